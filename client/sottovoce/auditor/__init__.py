@@ -1,0 +1,5 @@
+"""Measures what an owner's transmissions or vectors disclose. It runs at that owner."""
+
+from sottovoce.common.exports import lazy_exports
+
+__getattr__ = lazy_exports(__name__, {})

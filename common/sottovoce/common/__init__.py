@@ -1,0 +1,9 @@
+"""What owners and the coordinator must agree on. Nothing here handles a key or a word."""
+
+import os
+
+# Flower reports usage and looks for updates unless these are set before it is imported.
+# Every module that imports Flower belongs to a package that imports this one first.
+os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
+os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"
+os.environ["FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION"] = "1"

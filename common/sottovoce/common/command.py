@@ -1,0 +1,19 @@
+"""What a package gives the command line: its options, and a function that does the work."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+
+class Outcome(NamedTuple):
+    """A command's result: `data` is printed under `--json`, and `text` otherwise."""
+
+    data: Mapping[str, object]
+    text: str
+    status: int = 0
+
+
+class Command(NamedTuple):
+    summary: str
+    add_arguments: Callable[[ArgumentParser], None]
+    run: Callable[[Namespace], Outcome]

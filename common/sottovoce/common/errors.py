@@ -1,0 +1,44 @@
+"""The errors that users see, and the fixed codes that may cross the wire."""
+
+from enum import IntEnum
+
+
+class SottovoceError(ValueError):
+    """Says what is wrong, where, and what to do. It never quotes a document."""
+
+
+class Code(IntEnum):
+    """All that an owner says when it refuses. Exception text could carry a document."""
+
+    MALFORMED = 101
+    FEDERATION = 102
+    KEY = 103
+    COHORT = 104
+    EXACT = 105
+    RUN_BUDGET = 106
+    TOTAL_BUDGET = 107
+    VIEW = 108
+    STORAGE = 109
+    INTERNAL = 110
+
+
+REASONS = {
+    Code.MALFORMED: "the request is malformed",
+    Code.FEDERATION: "it confirmed a different federation file (roster, spec or settings)",
+    Code.KEY: "it holds a different shared key, or none",
+    Code.COHORT: "the cohort is smaller than its policy allows, or leaves it out",
+    Code.EXACT: "it has not agreed to an exact run with this cohort",
+    Code.RUN_BUDGET: "the request would take the run past the ε that it agreed to",
+    Code.TOTAL_BUDGET: "the request would take it past its total privacy budget",
+    Code.VIEW: "the request names a view that it was never sent",
+    Code.STORAGE: "it could not record its reply",
+    Code.INTERNAL: "it failed; the cause is shown on its own machine",
+}
+
+
+class Refusal(SottovoceError):
+    """An owner declines a request, and sends nothing but the code."""
+
+    def __init__(self, code: Code) -> None:
+        super().__init__(f"refused a request: {REASONS[code]}")
+        self.code = code

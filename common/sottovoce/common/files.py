@@ -1,0 +1,79 @@
+"""Writing files so that a failure leaves the old state, never half of the new one."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from sottovoce.common.errors import SottovoceError
+
+StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: Path, *, private: bool = False, durable: bool = True) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` only if the block succeeds.
+
+    `private` makes it mode 0600 from the start. `durable` waits until it is on the disk.
+    """
+    draft = _draft(path)
+    try:
+        descriptor = os.open(
+            draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666
+        )
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(descriptor)
+        draft.replace(path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+    if durable:
+        sync_folder(path.parent)
+
+
+def write_file(path: Path, data: bytes, *, private: bool = False, durable: bool = True) -> None:
+    with replacing(path, private=private, durable=durable) as file:
+        file.write(data)
+
+
+def sync_folder(folder: Path) -> None:
+    """Put a folder's new names on the disk."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def require_vacant(path: Path) -> None:
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise SottovoceError(f"{path} already exists; remove it or choose another name")
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a private draft folder that becomes `path` only if the block succeeds."""
+    require_vacant(path)
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = _draft(path)
+    draft.mkdir(mode=0o700)
+    try:
+        yield draft
+        draft.replace(path)
+    except BaseException:
+        shutil.rmtree(draft, ignore_errors=True)
+        raise
+
+
+def _draft(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")

@@ -1,0 +1,9 @@
+"""The largest inputs accepted. docs/limits.md lists them for users."""
+
+MAX_CLASSES = 64
+MAX_POSITIONS = 2**24
+MAX_OWNERS = 4096
+MAX_OWNER_DOCUMENTS = 5_000_000
+MAX_DOCUMENT_BYTES = 1_000_000
+MAX_FILE_BYTES = 4 * 2**30  # after decompression
+MAX_REPLY_VALUES = 2**26

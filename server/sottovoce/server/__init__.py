@@ -1,0 +1,5 @@
+"""What runs at the coordinator: secure sums, training and serving."""
+
+from sottovoce.common.exports import lazy_exports
+
+__getattr__ = lazy_exports(__name__, {})

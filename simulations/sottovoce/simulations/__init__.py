@@ -1,0 +1,5 @@
+"""Whole federations on one machine, and the paper's study."""
+
+from sottovoce.common.exports import lazy_exports
+
+__getattr__ = lazy_exports(__name__, {})
