@@ -20,6 +20,7 @@ class Code(IntEnum):
     VIEW = 108
     STORAGE = 109
     INTERNAL = 110
+    BAD_REPLY = 111  # set by the coordinator's server, in place of a reply that it will not read
 
 
 REASONS = {
@@ -33,6 +34,7 @@ REASONS = {
     Code.VIEW: "the request names a view that it was never sent",
     Code.STORAGE: "it could not record its reply",
     Code.INTERNAL: "it failed; the cause is shown on its own machine",
+    Code.BAD_REPLY: "its reply was malformed or too large",
 }
 
 

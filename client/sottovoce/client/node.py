@@ -1,0 +1,170 @@
+"""A long-lived Flower node that only connects outwards, and runs only the app that it is given.
+
+This is the one module on the owner's side that imports Flower's internals. A stock SuperNode runs
+whatever code the coordinator sends; this node has no call that could fetch any.
+"""
+
+import ssl
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
+from typing import TypeVar
+
+import httpx
+from cryptography.hazmat.primitives.asymmetric import ec
+from flwr.app import Context, Error, Message, RecordDict
+from flwr.clientapp import ClientApp
+from flwr.common.constant import HEARTBEAT_MAX_INTERVAL
+from flwr.common.serde import message_from_proto, message_to_proto
+from flwr.proto.fleet_pb2 import ActivateNodeRequest, PullMessagesRequest, PushMessagesRequest
+from flwr.proto.message_pb2 import ObjectTree
+from flwr.proto.node_pb2 import Node as NodeId
+from flwr.supercore.primitives.asymmetric import public_key_to_bytes
+from flwr.supernode.fleet_http_client import FleetHttpClient
+from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+
+from sottovoce.common.address import Address
+from sottovoce.common.errors import Code, SottovoceError
+from sottovoce.common.progress import log
+
+CALL_TIMEOUT = 15.0  # seconds of silence; the coordinator holds a poll for a third of this
+LONGEST_PAUSE = 0.5  # seconds between attempts to reconnect
+
+T = TypeVar("T")
+
+
+class Node:
+    """A connection to one coordinator, made again whenever it breaks."""
+
+    def __init__(
+        self, fleet: FleetHttpClient, address: Address, public_key: bytes, patience: float
+    ) -> None:
+        self._fleet, self._address, self._public_key = fleet, address, public_key
+        self._patience = patience
+        self._id: NodeId | None = None
+
+    def run(self, app: ClientApp, finished: Callable[[], bool]) -> None:
+        """Answer the coordinator's messages until one of them makes `finished` true."""
+        state = RecordDict()
+        while not finished():
+            if (message := self._persist(self._pull)) is None:
+                continue
+            context = Context(message.metadata.run_id, message.metadata.dst_node_id, {}, state, {})
+            try:
+                reply = app(message, context)
+            except ValueError:  # a kind of message that the app does not have
+                reply = Message(Error(Code.MALFORMED), reply_to=message)
+            self._push(reply)
+
+    def _pull(self) -> Message | None:
+        if self._id is None:
+            call = ActivateNodeRequest(
+                public_key=self._public_key, heartbeat_interval=HEARTBEAT_MAX_INTERVAL
+            )
+            self._id = NodeId(node_id=self._fleet.ActivateNode(call).node_id)
+            log.info(f"Connected to the coordinator at {self._address}")
+            return None
+        messages = self._fleet.PullMessages(PullMessagesRequest(node=self._id)).messages_list
+        return message_from_proto(messages[0]) if messages else None
+
+    def _push(self, reply: Message) -> None:
+        call = PushMessagesRequest(
+            node=self._id,
+            messages_list=[message_to_proto(reply)],
+            message_object_trees=[ObjectTree()],
+        )
+        # If the reply is lost, the next poll brings the same request, which gets the same bytes.
+        with suppress(httpx.HTTPError):
+            self._fleet.PushMessages(call)
+
+    def _persist(self, call: Callable[[], T]) -> T:
+        """Repeat a call through outages, for as long as this node's patience lasts."""
+        deadline, failures = time.monotonic() + self._patience, 0
+        while True:
+            try:
+                return call()
+            except httpx.HTTPError as error:
+                self._check_hopeless(error)
+            except ValueError:
+                raise SottovoceError(
+                    f"the coordinator at {self._address} sent something malformed or too large"
+                ) from None
+            if time.monotonic() > deadline:
+                raise SottovoceError(
+                    f"no answer from the coordinator at {self._address} for {self._patience:g} s; "
+                    "check that `sottovoce serve` is running there, then join again"
+                )
+            if failures == 0:
+                log.info(f"Waiting for the coordinator at {self._address}")
+            self._id = None
+            time.sleep(min(0.02 * 2 ** min(failures, 8), LONGEST_PAUSE))
+            failures += 1
+
+    def _check_hopeless(self, error: httpx.HTTPError) -> None:
+        cause: BaseException | None = error
+        while cause is not None:
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                raise SottovoceError(
+                    f"the server at {self._address} has no certificate from this federation's "
+                    f"authority ({cause.verify_message}); check that you have the coordinator's "
+                    "current federation file"
+                ) from None
+            cause = cause.__cause__ or cause.__context__
+        if not isinstance(error, httpx.HTTPStatusError):
+            return
+        if error.response.status_code == httpx.codes.FORBIDDEN:
+            raise SottovoceError(
+                f"the coordinator at {self._address} does not have this owner on its roster; "
+                "send it your card, and ask for the current federation file"
+            ) from None
+        if error.response.status_code == httpx.codes.UNAUTHORIZED:
+            # Flower signs the time, and allows 5 s ahead or 5 minutes behind. A call that was
+            # held up on the way fails too, and is simply made again.
+            with suppress(KeyError, ValueError):
+                theirs = parsedate_to_datetime(error.response.headers["date"]).timestamp()
+                if not -300 < (ahead := time.time() - theirs) < 5:
+                    log.info(f"This clock is {ahead:+.0f} s from the coordinator's; set it right")
+                    time.sleep(5)
+
+
+@contextmanager
+def connect(
+    address: Address,
+    authority: str,
+    key: ec.EllipticCurvePrivateKey,
+    *,
+    patience: float,
+    message_bytes: int,
+) -> Iterator[Node]:
+    """Yield a node that trusts only `authority` (in PEM), and proves that it holds `key`.
+
+    It gives up after `patience` seconds without an answer, and reads no message that is larger
+    than `message_bytes`.
+    """
+    trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    trust.minimum_version = ssl.TLSVersion.TLSv1_3
+    try:
+        trust.load_verify_locations(cadata=authority)
+    except (ssl.SSLError, TypeError, ValueError):
+        raise SottovoceError(
+            "the federation file's certificate is damaged; ask the coordinator for the file again"
+        ) from None
+
+    def check_size(response: httpx.Response) -> None:
+        headers = response.headers
+        unbounded = "content-encoding" in headers or "transfer-encoding" in headers
+        if unbounded or int(headers.get("content-length", "")) > message_bytes:
+            raise ValueError("too large")
+
+    signer = NodeAuthHttpInterceptor(key, key.public_key())
+    with FleetHttpClient(f"https://{address}", interceptors=[signer], verify=trust) as fleet:
+        # Flower's own client follows redirects and proxy settings, to hosts nobody confirmed.
+        fleet._client.close()
+        fleet._client = httpx.Client(
+            verify=trust,
+            timeout=httpx.Timeout(CALL_TIMEOUT, connect=min(patience, 5.0)),
+            trust_env=False,
+            event_hooks={"response": [check_size]},
+        )
+        yield Node(fleet, address, public_key_to_bytes(key.public_key()), patience)

@@ -1,0 +1,64 @@
+"""An ASGI application served over TLS by a thread of this process, which leaves no orphan."""
+
+import socket
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from sottovoce.common.address import Address
+from sottovoce.common.errors import SottovoceError
+
+
+@contextmanager
+def listening(app: ASGIApp, address: Address, certificate: Path) -> Iterator[None]:
+    """Serve `app` for as long as the block runs. `certificate` also holds the server's key."""
+    config = uvicorn.Config(
+        app,
+        ssl_certfile=certificate,
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="critical",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=60,
+        timeout_graceful_shutdown=1,
+    )
+    try:
+        config.load()
+    except OSError:
+        raise SottovoceError(
+            f"{certificate} is missing or damaged; restore it from a backup"
+        ) from None
+    assert config.ssl is not None
+    config.ssl.minimum_version = ssl.TLSVersion.TLSv1_3
+    server = uvicorn.Server(config)
+    with _bind(address) as port:
+        thread = threading.Thread(target=server.run, args=([port],), daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            thread.join(timeout=5)
+
+
+def _bind(address: Address) -> socket.socket:
+    try:
+        found = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)
+        family, *_, place = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+        port = socket.create_server(place, family=family, backlog=1024)
+    except OSError as error:
+        raise SottovoceError(
+            f"cannot listen on {address}: {error.strerror}; free the port, or give this "
+            "machine's own address with --listen"
+        ) from None
+    port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return port
