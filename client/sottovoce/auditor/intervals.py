@@ -1,0 +1,97 @@
+"""Measured values with their 95% intervals: shares, paired differences and AUC."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sottovoce.common.intervals import Z, wilson
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+    trials: int  # how many cases it rests on; for an AUC, the smaller group
+
+
+def rate(successes: float, trials: int) -> Estimate:
+    """The share of trials that succeeded."""
+    successes, trials = float(successes), int(trials)
+    return Estimate(successes / trials if trials else 0.0, *wilson(successes, trials), trials)
+
+
+def mean_rate(outcomes: ArrayLike) -> Estimate:
+    """The mean of outcomes from 0 to 1. Fractions vary less than a coin, so this errs wide."""
+    values = np.asarray(outcomes, dtype=np.float64)
+    return rate(values.sum(), values.size)
+
+
+def paired_difference(first: ArrayLike, second: ArrayLike) -> Estimate:
+    """How much more often `first` is true than `second`, over the same cases.
+
+    Half a case is added to each cell of the table (Agresti and Min), so that two methods which
+    always agree on a few cases are not declared exactly equal.
+    """
+    gaps = np.asarray(first, dtype=np.int64) - np.asarray(second, dtype=np.int64)
+    padded = gaps.size + 2
+    centre = float(gaps.sum()) / padded
+    reach = Z * math.sqrt(((np.count_nonzero(gaps) + 1) / padded - centre**2) / padded)
+    value = float(gaps.mean()) if gaps.size else 0.0
+    return Estimate(value, max(centre - reach, -1.0), min(centre + reach, 1.0), gaps.size)
+
+
+def auc(members: ArrayLike, others: ArrayLike) -> Estimate:
+    """The chance that a member scores above another document, with ties counting a half.
+
+    The interval is a score interval. Its variance is the larger of DeLong's, which follows the
+    data but vanishes at an AUC of 1, and Newcombe's, which assumes a shape but never vanishes.
+    """
+    inside, outside = _sorted(members), _sorted(others)
+    m, n = inside.size, outside.size
+    if not (m and n):
+        return Estimate(0.5, 0.0, 1.0, 0)
+    wins, losses = _share_below(inside, outside), _share_below(outside, inside)
+    value = float(wins.mean())
+    delong = float(wins.var() / max(m - 1, 1) + losses.var() / max(n - 1, 1))
+
+    def plausible(area: float) -> bool:
+        shape = (1 - area) / (2 - area) + area / (1 + area)
+        newcombe = area * (1 - area) * (1 + ((m + n) / 2 - 1) * shape) / (m * n)
+        return (area - value) ** 2 <= Z * Z * max(delong, newcombe)
+
+    return Estimate(value, _edge(plausible, value, 0.0), _edge(plausible, value, 1.0), min(m, n))
+
+
+def roc(members: ArrayLike, others: ArrayLike) -> tuple[Floats, Floats]:
+    """False and true positive rates from (0, 0) to (1, 1), one point for each distinct score."""
+    inside, outside = _sorted(members), _sorted(others)
+    thresholds = np.union1d(inside, outside)[::-1]
+
+    def flagged(scores: Floats) -> Floats:
+        counts = scores.size - np.searchsorted(scores, thresholds)
+        return np.concatenate([[0.0], counts / max(scores.size, 1)])
+
+    return flagged(outside), flagged(inside)
+
+
+def _sorted(scores: ArrayLike) -> Floats:
+    return np.sort(np.asarray(scores, dtype=np.float64))
+
+
+def _share_below(scores: Floats, ordered: Floats) -> Floats:
+    doubled = np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")
+    return doubled / (2.0 * ordered.size)
+
+
+def _edge(holds: Callable[[float], bool], inside: float, outside: float) -> float:
+    """Bisect for the last point at which `holds` is true."""
+    for _ in range(50):
+        middle = (inside + outside) / 2
+        inside, outside = (middle, outside) if holds(middle) else (inside, middle)
+    return inside

@@ -1,0 +1,27 @@
+"""Self-contained HTML pages: no script, no outside resource, and users' text always escaped.
+
+A page is a template that extends `base.html` and may import `pieces.html`. Plots are made in
+Python and passed in as values.
+"""
+
+from sottovoce.auditor.page.axes import Axis
+from sottovoce.auditor.page.plots import (
+    Series,
+    bar_plot,
+    histogram,
+    interval_plot,
+    line_plot,
+    roc_plot,
+)
+from sottovoce.auditor.page.rendering import render
+
+__all__ = [
+    "Axis",
+    "Series",
+    "bar_plot",
+    "histogram",
+    "interval_plot",
+    "line_plot",
+    "render",
+    "roc_plot",
+]

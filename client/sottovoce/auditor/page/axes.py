@@ -1,0 +1,76 @@
+"""Axes: their range, their ticks, and where a value falls on them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sottovoce.auditor.intervals import Floats
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str = ""
+    log: bool = False
+    percent: bool = False
+    limits: tuple[float, float] | None = None  # fitted to the data if not given
+    ticks: tuple[float, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Scale:
+    """An axis whose range is settled."""
+
+    axis: Axis
+    low: float
+    high: float
+    ticks: tuple[float, ...]
+
+    def place(self, values: ArrayLike) -> Floats:
+        """From 0 at one end to 1 at the other. Values past an end are drawn at that end."""
+        inside = np.clip(np.asarray(values, dtype=np.float64), self.low, self.high)
+        if self.axis.log:
+            return np.log(inside / self.low) / math.log(self.high / self.low)
+        return (inside - self.low) / (self.high - self.low)
+
+    def text(self, value: float) -> str:
+        if self.axis.percent:
+            return f"{value * 100:.3g}%"
+        if abs(value) >= 1e6:
+            return f"{value / 1e6:,.4g}M"
+        if abs(value) >= 1e4:
+            return f"{value / 1e3:.3g}k"
+        return f"{value:,.4g}"
+
+    def marks(self) -> list[tuple[float, str]]:
+        """Each tick's place and text."""
+        return [(float(self.place(tick)), self.text(tick)) for tick in self.ticks]
+
+
+def fit(axis: Axis, values: ArrayLike) -> Scale:
+    data = np.asarray(values, dtype=np.float64)
+    data = data[np.isfinite(data) & ((data > 0) | (not axis.log))]
+    low, high = axis.limits or ((float(data.min()), float(data.max())) if data.size else (1.0, 1.0))
+    if low >= high:
+        low, high = (low / 2, low * 2) if axis.log else (min(low, 0.0), max(low, 1.0))
+    ticks = _decades(low, high) if axis.log else _round_steps(low, high)
+    if not (axis.limits or axis.log or axis.ticks):
+        low, high = min(low, ticks[0]), max(high, ticks[-1])
+    shown = tuple(tick for tick in axis.ticks or ticks if low <= tick <= high)
+    return Scale(axis, low, high, shown)
+
+
+def _round_steps(low: float, high: float) -> list[float]:
+    """About five multiples of 1, 2 or 5 that cover the range."""
+    exponent = math.floor(math.log10((high - low) / 5))
+    step = next(s for k in (1, 2, 5, 10) if (s := k * 10.0**exponent) * 5.001 >= high - low)
+    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+    return [round(count * step, 1 - exponent) for count in range(first, last + 1)]
+
+
+def _decades(low: float, high: float) -> list[float]:
+    first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))
+    factors = (1, 2, 5) if high / low < 50 else (1,)
+    powers = range(first, last + 1, 1 + (last - first) // 8)
+    return [float(f"{factor}e{power}") for power in powers for factor in factors]

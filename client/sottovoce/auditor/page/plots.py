@@ -1,0 +1,154 @@
+"""Plots as inline SVG. Titles, legends and row names are HTML, so long ones wrap."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from markupsafe import Markup
+from numpy.typing import ArrayLike
+
+from sottovoce.auditor.intervals import Estimate, Floats, roc
+from sottovoce.auditor.page.axes import Axis, Scale, fit
+from sottovoce.auditor.page.rendering import TEMPLATES, render
+
+# The drawing area, in a picture of 400 by 270: about one unit a pixel on a phone.
+_FRAME = {"left": 58, "right": 382, "top": 10, "bottom": 222}
+_MOST_DOTS = 16
+_COLOURS = 8
+SHARES = Axis(percent=True, limits=(0, 1))
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    x: ArrayLike
+    y: ArrayLike
+    band: tuple[ArrayLike, ArrayLike] | None = None  # the low and high ends of y's interval
+    dashed: bool = False
+    colour: int | None = None  # from 0 to 7; by default the next one, or grey if dashed
+
+
+def line_plot(title: str, series: Sequence[Series], x: Axis, y: Axis, note: str = "") -> Markup:
+    """Several series over the same axes. Points that are not finite are left out."""
+    across = fit(x, _joined([line.x for line in series]))
+    up = fit(y, _joined([part for line in series for part in (line.y, *(line.band or ()))]))
+    shapes, solid = [], 0
+    for line in series:
+        colour = line.colour if line.colour is not None or line.dashed else solid
+        solid += not line.dashed
+        points = _points(across, up, line.x, line.y)
+        low, high = (_points(across, up, line.x, end) for end in line.band or ([], []))
+        shapes.append(
+            {
+                "name": line.name,
+                "classes": ("" if colour is None else f"c{colour % _COLOURS}")
+                + (" dashed" if line.dashed else ""),
+                "line": points,
+                "dots": points if len(points) <= _MOST_DOTS and not line.dashed else [],
+                "area": low + high[::-1],
+            }
+        )
+    return _chart(title, note, across, up, shapes)
+
+
+def roc_plot(
+    title: str,
+    scores: Mapping[str, tuple[ArrayLike, ArrayLike]],
+    note: str = "",
+    *,
+    log: bool = False,
+    extra: Sequence[Series] = (),
+) -> Markup:
+    """A curve for each pair of members' and others' scores. `log` opens up the low corner."""
+    limits = (0.001 if log else 0.0, 1.0)
+    curves = [Series(name, *roc(*pair)) for name, pair in scores.items()]
+    return line_plot(
+        title,
+        [*curves, *extra, Series("Chance", limits, limits, dashed=True)],
+        Axis("False positives", log=log, percent=True, limits=limits),
+        Axis("True positives", log=log, percent=True, limits=limits),
+        note,
+    )
+
+
+def histogram(
+    title: str, groups: Mapping[str, ArrayLike], x: Axis, note: str = "", *, bins: int = 30
+) -> Markup:
+    """Overlaid histograms, each as shares of its own group."""
+    across = fit(x, _joined(list(groups.values())))
+    edges = (np.geomspace if x.log else np.linspace)(across.low, across.high, bins + 1)
+    heights = {
+        name: np.histogram(across.place(values), bins, (0, 1))[0] / max(np.size(values), 1)
+        for name, values in groups.items()
+    }
+    up = fit(Axis("Share", percent=True), _joined([[0], *heights.values()]))
+    shapes = []
+    for number, (name, height) in enumerate(heights.items()):
+        outline = _points(across, up, np.repeat(edges, 2), np.pad(np.repeat(height, 2), 1))
+        classes = f"c{number % _COLOURS}"
+        shapes.append(
+            {"name": name, "classes": classes, "line": outline, "dots": [], "area": outline}
+        )
+    return _chart(title, note, across, up, shapes)
+
+
+def bar_plot(title: str, bars: Mapping[str, float], axis: Axis = SHARES, note: str = "") -> Markup:
+    """One horizontal bar for each name."""
+    scale = fit(axis, [0, *bars.values()])
+    rows = [
+        {"name": name, "text": scale.text(value), "span": np.sort(scale.place([0, value]))}
+        for name, value in bars.items()
+    ]
+    return _rows(title, note, scale, rows, None)
+
+
+def interval_plot(
+    title: str,
+    estimates: Mapping[str, Estimate],
+    axis: Axis = SHARES,
+    note: str = "",
+    *,
+    reference: float | None = None,
+) -> Markup:
+    """A dot and its interval for each name, and a dashed line at `reference`, such as chance."""
+    ends = [[estimate.low, estimate.high] for estimate in estimates.values()]
+    scale = fit(axis, _joined([*ends, [] if reference is None else [reference]]))
+    rows = [
+        {
+            "name": name,
+            "text": scale.text(estimate.value),
+            "span": scale.place([estimate.low, estimate.high]),
+            "dot": scale.place(estimate.value),
+        }
+        for name, estimate in estimates.items()
+    ]
+    return _rows(title, note, scale, rows, None if reference is None else scale.place(reference))
+
+
+def _joined(parts: Sequence[ArrayLike]) -> Floats:
+    return np.concatenate([np.empty(0), *(np.asarray(part, dtype=np.float64) for part in parts)])
+
+
+def _points(across: Scale, up: Scale, x: ArrayLike, y: ArrayLike) -> list[tuple[float, float]]:
+    """Places in the picture. A run of points on one spot becomes one, to keep pages small."""
+    if not np.size(y):
+        return []
+    left, right, top, bottom = _FRAME.values()
+    spots = np.column_stack(
+        [left + across.place(x) * (right - left), bottom - up.place(y) * (bottom - top)]
+    )
+    spots = np.round(spots[np.isfinite(_joined([x]) + _joined([y]))] * 2) / 2
+    moved = np.diff(spots, axis=0, prepend=np.nan).any(axis=1)
+    return [(a, b) for a, b in spots[moved].tolist()]
+
+
+def _chart(title: str, note: str, x: Scale, y: Scale, shapes: Sequence[object]) -> Markup:
+    values = {"title": title, "note": note, "x": x, "y": y, "shapes": shapes}
+    return Markup(render(TEMPLATES / "chart.html", **values, **_FRAME))
+
+
+def _rows(
+    title: str, note: str, scale: Scale, rows: Sequence[object], reference: Floats | None
+) -> Markup:
+    values = {"title": title, "note": note, "scale": scale, "rows": rows, "reference": reference}
+    return Markup(render(TEMPLATES / "rows.html", **values))
