@@ -1,0 +1,22 @@
+"""`sottovoce inspect`: show how a file is read."""
+
+from argparse import ArgumentParser, Namespace
+
+from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
+from sottovoce.common.command import Command, Outcome
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a file or folder of labelled documents, or -")
+    add_reading_arguments(parser)
+
+
+def _run(arguments: Namespace) -> Outcome:
+    from sottovoce.client.reading import read_corpus
+
+    corpus = read_corpus(arguments.file, reading_options(arguments))
+    data = {"documents": len(corpus), "classes": corpus.classes, "skipped": len(corpus.skipped)}
+    return Outcome(data, str(data))
+
+
+command = Command("Show how a file is read.", _add_arguments, _run)

@@ -1,0 +1,54 @@
+"""Labelled documents in memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike, NDArray
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The choices that the reader made, as `inspect` shows them."""
+
+    format: str = "list"
+    encoding: str | None = None
+    text_column: str | None = None
+    label_column: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    texts: pl.Series = field(repr=False)
+    labels: pl.Series = field(repr=False)
+    rows: NDArray[np.int64] = field(repr=False)
+    """Each document's row in its source, from 1, as a spreadsheet would number it."""
+    owners: pl.Series | None = field(default=None, repr=False)
+    authors: pl.Series | None = field(default=None, repr=False)
+    source: str = "the documents"
+    skipped: tuple[int, ...] = ()
+    """The rows that had no text or no label."""
+    reading: Reading = Reading()
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    @property
+    def classes(self) -> dict[str, int]:
+        """Each label with its number of documents, in the order of the labels."""
+        return dict(sorted(self.labels.alias("label").value_counts().iter_rows()))
+
+    def take(self, indices: ArrayLike) -> Corpus:
+        """The documents at these indices, or where this mask is true."""
+        chosen = np.asarray(indices)
+        at = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.int64)
+        return replace(
+            self,
+            texts=self.texts.gather(at),
+            labels=self.labels.gather(at),
+            rows=self.rows[at],
+            owners=None if self.owners is None else self.owners.gather(at),
+            authors=None if self.authors is None else self.authors.gather(at),
+        )
