@@ -1,9 +1,10 @@
 """How a text becomes a vector. Owners who share a spec and a key get the same vectors."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.limits import MAX_POSITIONS
+from sottovoce.common.languages import LANGUAGES, LEMMAS, STEMS, STOP_WORDS
+from sottovoce.common.limits import MAX_HASHES, MAX_NGRAM, MAX_POSITIONS
 from sottovoce.common.records import Record
 
 SPEC_VERSION = 1
@@ -16,19 +17,69 @@ Weighting = Literal["presence", "counts", "tfidf"]
 
 
 class Spec(Record, frozen=True):
+    """docs/vectors.md defines each field. `language` matters only to the three that follow it."""
+
     positions: int = 2**18
     hashes: int = 3
     scheme: Scheme = "summed"
     ngrams: tuple[int, int] = (1, 2)
     weighting: Weighting = "presence"
     lexicon: bool = True
+    char_ngrams: tuple[int, int] | None = None
+    language: str = "english"
+    stop_words: bool = False
+    stem: bool = False
+    lemmatise: bool = False
     version: int = SPEC_VERSION
 
     def __post_init__(self) -> None:
-        if not 2 <= self.positions <= MAX_POSITIONS:
-            raise SottovoceError(f"positions must be from 2 to {MAX_POSITIONS:,}")
+        if self.version != SPEC_VERSION:
+            raise SottovoceError(
+                f"these vectors follow spec version {self.version}, and this release makes "
+                f"version {SPEC_VERSION}; upgrade Sottovoce"
+            )
+        _check_number("positions", self.positions, 2, MAX_POSITIONS)
+        _check_number("hashes", self.hashes, 1, MAX_HASHES)
+        _check_choice("scheme", self.scheme, get_args(Scheme))
+        _check_choice("weighting", self.weighting, get_args(Weighting))
+        _check_choice("language", self.language, LANGUAGES)
+        _check_range("word n-grams", self.ngrams)
+        if self.char_ngrams is not None:
+            _check_range("character n-grams", self.char_ngrams)
+        for field in ("lexicon", "stop_words", "stem", "lemmatise"):
+            if not isinstance(getattr(self, field), bool):
+                raise SottovoceError(f"{field} must be true or false")
+        if self.stem and self.lemmatise:
+            raise SottovoceError("choose stemming or lemmatising, not both")
+        if self.stop_words:
+            _check_choice("with stop words, language", self.language, tuple(STOP_WORDS))
+        if self.stem:
+            _check_choice("with stemming, language", self.language, STEMS)
+        if self.lemmatise:
+            _check_choice("with lemmatising, language", self.language, tuple(LEMMAS))
 
     @property
     def columns(self) -> int:
         """How many dense columns stand beside the positions."""
         return LEXICON_COLUMNS if self.lexicon else 0
+
+    @property
+    def positions_per_term(self) -> int:
+        return self.hashes if self.scheme == "classic" else 1
+
+
+def _check_number(name: str, value: object, least: int, most: int) -> None:
+    if type(value) is not int or not least <= value <= most:
+        raise SottovoceError(f"{name} must be a whole number from {least} to {most:,}")
+
+
+def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise SottovoceError(f"{name} must be one of {', '.join(choices)}")
+
+
+def _check_range(name: str, value: object) -> None:
+    if not (isinstance(value, tuple) and len(value) == 2):
+        raise SottovoceError(f"{name} need a shortest and a longest length, such as (1, 2)")
+    _check_number(f"the shortest length of {name}", value[0], 1, MAX_NGRAM)
+    _check_number(f"the longest length of {name}", value[1], value[0], MAX_NGRAM)
