@@ -3,7 +3,7 @@
 import os
 
 # Flower reports usage and looks for updates unless these are set before it is imported.
-# Every module that imports Flower belongs to a package that imports this one first.
+# Each of the other packages imports this one before any of its modules.
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"
 os.environ["FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION"] = "1"

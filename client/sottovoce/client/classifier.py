@@ -1,0 +1,131 @@
+"""The trained classifier, for raw text."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from sottovoce.client.key import SharedKey
+from sottovoce.client.rows import rows_of
+from sottovoce.client.sanitiser import Vectors, vectorise
+from sottovoce.client.site import RunFolder, Site
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.files import StrPath
+from sottovoce.common.labels import normalise_label
+from sottovoce.common.linear import Floats, predictions, probabilities
+from sottovoce.common.model import MODEL, Model
+from sottovoce.common.threads import in_threads
+from sottovoce.common.view import View
+
+Texts = Iterable[str]
+
+_BLOCK = 2048  # documents scored at a time
+
+
+class Classifier:
+    """A federation's model with the shared key, used as a fitted scikit-learn classifier is."""
+
+    def __init__(self, model: Model, key: SharedKey) -> None:
+        if model.key != key.fingerprint:
+            raise SottovoceError("this is not the shared key with which the model was trained")
+        self.model, self.key = model, key
+        self.classes_ = np.array(model.labels)
+        self.view, self.weights = _over_all_positions(model)
+
+    @classmethod
+    def load(cls, run: StrPath) -> Self:
+        """From a simulation's folder, an owner's site (its latest model) or one of its runs."""
+        folder = finished_run(Path(run))
+        return cls(MODEL.read(folder.model), SharedKey.read(folder.key))
+
+    def predict(self, X: Texts) -> NDArray[np.str_]:
+        return self.classes_[predictions(self._scores(X))]
+
+    def predict_proba(self, X: Texts) -> Floats:
+        """Calibrated probabilities, a column for each of `classes_`."""
+        return probabilities(self._scores(X))
+
+    def decision_function(self, X: Texts) -> Floats:
+        """Log-odds: of the second class if there are two, else a column for each."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def score(self, X: Texts, y: Iterable[object]) -> float:
+        """Accuracy. Labels are compared as they are when read from a file."""
+        truth = np.array([normalise_label(str(label)) for label in y])
+        predicted = self.predict(X)
+        if len(truth) != len(predicted) or not len(truth):
+            raise SottovoceError(f"there are {len(predicted)} texts and {len(truth)} labels")
+        if unknown := np.setdiff1d(truth, self.classes_).tolist():
+            raise SottovoceError(f"the model has no label {unknown[0]!r}, only {self.model.labels}")
+        return float(np.mean(predicted == truth))
+
+    def fit(self, X: Texts, y: object = None) -> Self:
+        """Change nothing, like scikit-learn's FrozenEstimator: only a federation trains."""
+        return self
+
+    def scores_of(self, vectors: Vectors) -> Floats:
+        """Calibrated scores for documents that are already sanitised."""
+
+        def score(start: int) -> Floats:
+            block = vectors.take(np.arange(start, min(start + _BLOCK, len(vectors))))
+            return rows_of(block, self.view).scores(self.weights)
+
+        if len(vectors) <= _BLOCK:
+            return rows_of(vectors, self.view).scores(self.weights)
+        return np.concatenate(in_threads(score, range(0, len(vectors), _BLOCK)))
+
+    def _scores(self, texts: Texts) -> Floats:
+        if isinstance(texts, str | bytes):
+            raise SottovoceError("give a list of texts, not one string")
+        series = texts if isinstance(texts, pl.Series) else list(texts)
+        return self.scores_of(vectorise(series, self.key, self.model.spec))
+
+    def __repr__(self) -> str:
+        return f"Classifier({self.model.kind}, labels={list(self.model.labels)})"
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        # Inheriting these would make every `predict` import scikit-learn, which takes a second.
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+
+        return Tags(
+            estimator_type="classifier",
+            target_tags=TargetTags(required=False),
+            classifier_tags=ClassifierTags(),
+            input_tags=InputTags(string=True, two_d_array=False),
+        )
+
+
+def finished_run(path: Path) -> RunFolder:
+    """The folder with the model and key that `path` stands for."""
+    site = Site(path)
+    for folder in reversed(site.runs()) if site.ledger.exists() else [RunFolder(path)]:
+        if folder.model.exists():
+            return folder
+    raise SottovoceError(
+        f"{path} holds no model; give the folder that `simulate --out` wrote, "
+        "or a site that has finished a run"
+    )
+
+
+def _over_all_positions(model: Model) -> tuple[View, Floats]:
+    """The same model with zeros at the dropped positions, which saves picking columns out."""
+    view, positions = model.view, model.spec.positions
+    weights = model.weights.reshape(view.width, -1).astype(np.float64) * model.sharpness
+    if view.positions is None:
+        return view, weights
+    scale = np.zeros(positions, np.float32)
+    scale[view.positions] = 1 if view.scale is None else view.scale
+    spread = np.zeros((positions + len(view.dense), weights.shape[1]))
+    spread[view.positions], spread[positions:] = weights[: view.kept], weights[view.kept :]
+    return replace(view, kept=positions, positions=None, scale=scale), spread

@@ -1,0 +1,67 @@
+"""`sottovoce predict`."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
+from sottovoce.common.command import Command, Outcome
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.files import replacing
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a simulation's folder, or an owner's site")
+    parser.add_argument("file", metavar="FILE", help="the documents; - reads standard input")
+    parser.add_argument("--out", type=Path, metavar="CSV", help="write here, not to the terminal")
+    add_reading_arguments(parser, labelled=False)
+
+
+def _run(arguments: Namespace) -> Outcome:
+    from sottovoce.client.classifier import Classifier
+    from sottovoce.client.prediction import predict_batches
+    from sottovoce.client.reading import write_csv
+
+    out: Path | None = arguments.out
+    if out is not None and out.resolve() == Path(arguments.file).resolve():
+        raise SottovoceError(f"--out would replace the input, {out}; choose another name")
+    classifier = Classifier.load(arguments.run)
+    labels = classifier.model.labels
+    counts = Counter(dict.fromkeys(labels, 0))
+    listed: list[dict[str, object]] = []
+
+    def tables() -> Iterator["pl.DataFrame"]:
+        for table in predict_batches(classifier, arguments.file, reading_options(arguments)):
+            added = table[:, -len(labels) - 2 :]
+            counts.update(dict(added.to_series().value_counts().rows()))
+            yield table
+
+    if out is not None:
+        with replacing(out, private=True) as file:
+            write_csv(tables(), file)
+    elif not arguments.json:
+        write_csv(tables(), sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+    else:
+        for table in tables():
+            listed += (
+                {
+                    "prediction": label,
+                    "confidence": top,
+                    "probabilities": dict(zip(labels, rest, strict=True)),
+                }
+                for label, top, *rest in table[:, -len(labels) - 2 :].rows()
+            )
+    data = {"documents": counts.total(), "classes": counts}
+    if out is None:
+        return Outcome({**data, "predictions": listed}, "")
+    return Outcome({**data, "out": str(out)}, f"Labelled {counts.total():,} documents in {out}")
+
+
+command = Command("Label new documents, as CSV", _add_arguments, _run)

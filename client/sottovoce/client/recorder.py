@@ -1,0 +1,117 @@
+"""Keeps an owner's transcripts and ledger in step. Both are on disk before a reply leaves."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from sottovoce.client.identity import Identity
+from sottovoce.client.ledger import Account, Charge, read_ledger, write_ledger
+from sottovoce.client.site import Site
+from sottovoce.client.transcript import (
+    BrokenTranscript,
+    Entry,
+    append_entry,
+    read_entry,
+    read_transcript,
+)
+from sottovoce.common.records import unpack
+from sottovoce.common.request import Request, digest
+from sottovoce.common.view import View
+
+_Place = tuple[int, bytes]  # where a frame starts, and the chain's head before it
+
+
+@dataclass
+class RunRecord:
+    """An index of one transcript, with requests and views by digest, and its two fingerprints."""
+
+    run: str
+    federation: str
+    key: str
+    last: Entry
+    charges: list[Charge] = field(default_factory=list)
+    heads: list[bytes] = field(default_factory=list)
+    requests: dict[bytes, _Place] = field(default_factory=dict)
+    views: dict[bytes, _Place] = field(default_factory=dict)
+
+    def note(self, entry: Entry, request_digest: bytes, request: Request, rho: float) -> None:
+        self.requests[request_digest] = (entry.start, self.last.head)
+        if entry.view:
+            self.views[request.view] = (entry.start, self.last.head)
+        self.charges.append(Charge(request.query.split, rho))
+        self.heads.append(entry.head)
+        self.last = replace(entry, view=b"", request=b"", reply=b"")
+
+    def extends(self, account: Account) -> bool:
+        """Whether the transcript holds all that the ledger says was sent."""
+        count = len(account.charges)
+        return count == 0 or self.heads[count - 1 : count] == [account.head]
+
+
+class Recorder:
+    def __init__(self, site: Site, identity: Identity) -> None:
+        self._site, self._identity = site, identity
+        self.ledger = read_ledger(site.ledger, identity)
+        self._runs: dict[str, RunRecord] = {}
+        # A crash, or a ledger put back from a backup, can leave a transcript ahead of it.
+        for transcript in sorted(site.path.glob("runs/[!.]*/transcript")):
+            with suppress(BrokenTranscript):
+                self.open(transcript.parent.name)
+
+    def open(self, run: str) -> RunRecord | None:
+        """A run's record, fully charged to the ledger, or None if the run has not begun."""
+        path = self._site.run(run).transcript
+        if run not in self._runs and path.exists():
+            self._runs[run] = self._index(run)
+        record = self._runs.get(run)
+        if run in self.ledger.runs and not (record and record.extends(self.ledger.runs[run])):
+            # With a reply forgotten, its mask could cover a second, different value.
+            raise BrokenTranscript(f"{path} has lost replies that were sent; the run cannot go on")
+        if record is not None:
+            self._charge(record)
+        return record
+
+    def entry(self, record: RunRecord, place: _Place) -> Entry:
+        return read_entry(self._site.run(record.run).transcript, *place)
+
+    def append(
+        self,
+        record: RunRecord,
+        request: Request,
+        packed: bytes,
+        view: bytes,
+        reply: bytes,
+        rho: float,
+    ) -> None:
+        entry = append_entry(
+            self._site.run(request.run).transcript,
+            record.last,
+            b"" if request.view in record.views else view,
+            packed,
+            reply,
+            durable=self._site.durable,
+        )
+        record.note(entry, digest(packed), request, rho)
+        self._charge(record)
+
+    def _charge(self, record: RunRecord) -> None:
+        run = record.run
+        if len(record.charges) > len(self.ledger.runs.get(run, Account()).charges):
+            ledger = self.ledger.with_account(run, Account(tuple(record.charges), record.last.head))
+            write_ledger(self._site.ledger, ledger, self._identity, durable=self._site.durable)
+            self.ledger = ledger
+
+    def _index(self, run: str) -> RunRecord:
+        opening, first, entries = read_transcript(self._site.run(run).transcript)
+        federation = opening.federation
+        record = RunRecord(run, federation.fingerprint(), opening.key, first)
+        views: dict[bytes, View] = {}
+        # A torn last frame was never sent. Worse damage shows against the ledger's head.
+        with suppress(BrokenTranscript):
+            for entry in entries:
+                request = unpack(entry.request, Request)
+                if entry.view:
+                    views[request.view] = unpack(entry.view, View)
+                length = request.query.length(len(federation.labels), views.get(request.view))
+                rho = request.rho(length, federation.plan.colluders)
+                record.note(entry, digest(entry.request), request, rho)
+        return record

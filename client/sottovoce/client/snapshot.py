@@ -1,0 +1,84 @@
+"""The sanitised corpus from which one run is answered, divided into its three splits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sottovoce.client.documents import Documents
+from sottovoce.client.key import SharedKey
+from sottovoce.client.rows import Rows, rows_of
+from sottovoce.client.sanitiser import Vectors, keyed_digests, vectorise
+from sottovoce.client.sums import Contributions, bounded, contributions_to
+from sottovoce.common.federation import Federation
+from sottovoce.common.fixed_point import to_grid
+from sottovoce.common.linear import Classes
+from sottovoce.common.plan import SPLITS, Plan, Split
+from sottovoce.common.request import Query, Request
+from sottovoce.common.view import View
+
+
+@dataclass(frozen=True)
+class Part:
+    """One split. `indices` are places among the owner's documents; `authors` are numbered."""
+
+    indices: NDArray[np.int64]
+    vectors: Vectors
+    classes: Classes
+    authors: Classes | None
+
+
+def split_numbers(digests: NDArray[np.uint64], plan: Plan) -> Classes:
+    """Each document's index in SPLITS. It follows from a keyed hash, so copies share a split."""
+    draws = (digests >> np.uint64(11)) / 2.0**53
+    return (draws < plan.test + plan.validation).astype(np.int64) + (draws < plan.test)
+
+
+class Snapshot:
+    """Sums queries over the splits. It keeps the latest rows, since rounds share a view."""
+
+    def __init__(self, parts: dict[Split, Part], classes: int) -> None:
+        self.parts = parts
+        self._classes = classes
+        self._latest: tuple[Split, View, Rows] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        documents: Documents,
+        key: SharedKey,
+        federation: Federation,
+        vectors: Vectors | None = None,
+    ) -> "Snapshot":
+        """Sanitise the documents, unless their `vectors` are given."""
+        documents.check(federation)
+        if vectors is None:
+            vectors = vectorise(documents.texts, key, federation.spec)
+        names = documents.authors
+        digests = vectors.digests if names is None else keyed_digests(names, key)
+        numbers = split_numbers(digests, federation.plan)
+        parts = {}
+        for number, split in enumerate(SPLITS):
+            indices = np.flatnonzero(numbers == number)
+            authors = None if names is None else np.unique(digests[indices], return_inverse=True)[1]
+            parts[split] = Part(indices, vectors.take(indices), documents.classes[indices], authors)
+        return cls(parts, len(federation.labels))
+
+    def contributions(self, query: Query, view: View | None, *, exact: bool) -> Contributions:
+        """What each document of the query's split adds, bounded, in units of the clip."""
+        part = self.parts[query.split]
+        rows = None if view is None else self._rows(query.split, view)
+        unbounded = contributions_to(query, rows, part.classes, self._classes)
+        # An exact sum protects no author, and should equal the pooled one.
+        return bounded(unbounded, query.clip, None if exact else part.authors)
+
+    def sum(self, request: Request, view: View | None) -> NDArray[np.int64]:
+        """The local sum on the request's grid, before noise."""
+        parts = self.contributions(request.query, view, exact=request.exact)
+        return to_grid(parts.sum(), request.scale)
+
+    def _rows(self, split: Split, view: View) -> Rows:
+        if self._latest is None or self._latest[0] != split or self._latest[1] is not view:
+            self._latest = None  # free the old rows before making the new
+            self._latest = (split, view, rows_of(self.parts[split].vectors, view))
+        return self._latest[2]

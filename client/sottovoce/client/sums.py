@@ -1,0 +1,86 @@
+"""An owner's local sum for a query, with each document's part bounded."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sottovoce.client.rows import Rows
+from sottovoce.common.linear import (
+    SHARPNESSES,
+    Classes,
+    Floats,
+    losses_and_slopes,
+    predictions,
+    probabilities,
+)
+from sottovoce.common.request import Query
+
+
+@dataclass(frozen=True)
+class Contributions:
+    """Document i adds the outer product of row i and `factors[i]`, then `tail[i]`."""
+
+    rows: Rows | None
+    factors: Floats
+    tail: Floats
+
+    def lengths(self) -> Floats:
+        squares = (self.tail**2).sum(axis=1)
+        if self.rows is not None:
+            squares += (self.factors**2).sum(axis=1) * self.rows.lengths**2
+        lengths: Floats = np.sqrt(squares)
+        return lengths
+
+    def scaled(self, shrink: Floats) -> "Contributions":
+        return Contributions(self.rows, self.factors * shrink[:, None], self.tail * shrink[:, None])
+
+    def sum(self) -> Floats:
+        tail: Floats = self.tail.sum(axis=0)
+        if self.rows is None:
+            return tail
+        return np.concatenate([(self.rows.matrix.T @ self.factors).ravel(), tail])
+
+
+def contributions_to(
+    query: Query, rows: Rows | None, classes: Classes, count: int
+) -> Contributions:
+    """What each document would add, unbounded. `count` is the number of classes."""
+    nothing = np.empty((len(classes), 0))
+    if query.kind == "counts":
+        return Contributions(None, nothing, _one_hot(classes, count))
+    if query.kind == "sums":
+        return Contributions(rows, _one_hot(classes, count), nothing)
+
+    assert rows is not None and query.weights is not None
+    scores = rows.scores(query.weights)
+    if query.kind == "confusion":
+        cells = classes * count + predictions(scores)
+        return Contributions(None, nothing, _one_hot(cells, count**2))
+    if query.kind == "calibration":
+        confidence = np.column_stack([probabilities(scores * s).max(axis=1) for s in SHARPNESSES])
+        return Contributions(None, nothing, confidence - (predictions(scores) == classes)[:, None])
+
+    losses, slopes = losses_and_slopes(scores, classes, query.loss)
+    importance = np.array(query.class_weights or [1.0] * count)[classes, None]
+    tail = losses[:, None] * importance if query.kind == "objective" else nothing
+    return Contributions(rows, slopes * importance, tail)
+
+
+def bounded(parts: Contributions, clip: float, authors: Classes | None = None) -> Contributions:
+    """Measure in units of `clip`, and shrink each document's part to a length of at most 1.
+
+    With `authors`, the lengths of all one author's documents add up to at most 1. This is the
+    bound on which privacy rests, so it holds whatever the weights were: a part too long for a
+    double has infinite length, and shrinks to nothing.
+    """
+    with np.errstate(over="ignore"):
+        lengths = parts.lengths()
+    if authors is not None:
+        lengths = np.bincount(authors, lengths)[authors].astype(np.float64)
+    return parts.scaled(1 / np.maximum(lengths, clip))
+
+
+def _one_hot(indices: Classes, count: int) -> Floats:
+    table = np.zeros((len(indices), count))
+    table[np.arange(len(indices)), indices] = 1
+    return table

@@ -1,0 +1,27 @@
+"""The coordinator's record of one attempt at a round. A simulation's audit reads it too."""
+
+from pathlib import Path
+
+from sottovoce.common.fixed_point import Width
+from sottovoce.common.records import Format, Record
+
+
+class Attempt(Record, frozen=True):
+    """`request` is a digest, and `total` the summed words once the whole cohort has replied."""
+
+    round: int
+    number: int
+    cohort: tuple[int, ...]
+    request: bytes
+    scale: int
+    width: Width
+    sigma: float
+    rho: float
+    total: bytes | None = None
+
+
+ATTEMPT = Format("attempt", 1, Attempt, private=True)
+
+
+def attempt_path(folder: Path, round: int, number: int) -> Path:
+    return folder / f"round-{round:03}-{number}"

@@ -1,0 +1,75 @@
+"""The federation file: who takes part, and everything that they must agree on."""
+
+import hashlib
+
+import msgspec
+
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.limits import MAX_CLASSES, MAX_OWNERS
+from sottovoce.common.plan import Plan
+from sottovoce.common.records import Record, TomlFormat, pack, unpack
+from sottovoce.common.spec import Spec
+
+MAX_NAME_LENGTH = 200
+
+
+class Member(Record, frozen=True):
+    """An owner's name and public keys: Ed25519, X25519, and P-384 for Flower's node login."""
+
+    name: str
+    signing_key: bytes
+    exchange_key: bytes
+    node_key: bytes
+
+    def __post_init__(self) -> None:
+        if not (0 < len(self.name) <= MAX_NAME_LENGTH and self.name.isprintable()):
+            raise SottovoceError(
+                f"an owner's name must have 1 to {MAX_NAME_LENGTH} printable characters"
+            )
+        if len(self.signing_key) != 32 or len(self.exchange_key) != 32:
+            raise SottovoceError(f"{self.name}'s public keys have the wrong length")
+
+
+class Federation(Record, frozen=True):
+    """`id` is random, so that no two federations share a fingerprint, or masks."""
+
+    id: str
+    labels: tuple[str, ...]
+    spec: Spec
+    plan: Plan
+    roster: tuple[Member, ...] = ()
+    dealer: str = ""
+    address: str = ""
+    certificate: str = ""
+
+    def __post_init__(self) -> None:
+        if not 2 <= len(set(self.labels)) == len(self.labels) <= MAX_CLASSES:
+            raise SottovoceError(f"a federation needs 2 to {MAX_CLASSES} different labels")
+        if len(self.roster) > MAX_OWNERS:
+            raise SottovoceError(f"a federation can have at most {MAX_OWNERS:,} owners")
+        # One key under two names would count as two honest owners, and thin out the noise.
+        for field in Member.__struct_fields__:
+            if len({getattr(member, field) for member in self.roster}) < len(self.roster):
+                raise SottovoceError(f"two owners have the same {field.replace('_', ' ')}")
+
+    def fingerprint(self) -> str:
+        """A digest of every field, whatever the file's layout and comments."""
+        as_read = unpack(pack(self), Federation)  # so that an ε of 3 is an ε of 3.0
+        return hashlib.sha256(msgspec.json.encode(as_read, order="sorted")).hexdigest()
+
+    def place_of(self, member: Member) -> int:
+        """An owner's index in the roster, which is how requests name it."""
+        if member not in self.roster:
+            raise SottovoceError(f"{member.name} is not on this federation's roster")
+        return self.roster.index(member)
+
+    def require_quorum(self) -> None:
+        if len(self.roster) < self.plan.fewest_owners:
+            raise SottovoceError(
+                f"{'an exact' if self.plan.exact else 'a'} run that allows for "
+                f"{self.plan.colluders} colluding needs at least {self.plan.fewest_owners} owners, "
+                f"and there are {len(self.roster)}"
+            )
+
+
+FEDERATION = TomlFormat("federation", 1, Federation)

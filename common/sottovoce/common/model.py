@@ -1,0 +1,37 @@
+"""The trained model. It weighs positions, so it means nothing without the shared key."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sottovoce.common.linear import output_count
+from sottovoce.common.plan import ModelKind
+from sottovoce.common.records import Format, Record
+from sottovoce.common.spec import Spec
+from sottovoce.common.view import View
+
+
+class Model(Record, frozen=True):
+    """`weights` is the view's width by the outputs, flat. `key` is the key's fingerprint.
+
+    Scores times `sharpness` are calibrated log-odds. `epsilon` is None for an exact run.
+    """
+
+    run: str
+    kind: ModelKind
+    labels: tuple[str, ...]
+    spec: Spec
+    key: str
+    view: View
+    weights: NDArray[np.float32]
+    sharpness: float
+    epsilon: float | None
+
+    def __post_init__(self) -> None:
+        self.view.check(self.spec)
+        if self.weights.size != self.view.width * output_count(len(self.labels)):
+            raise ValueError("the weights do not fit the view")
+        if not (np.isfinite(self.weights).all() and 0 < self.sharpness < np.inf):
+            raise ValueError("the weights are not finite")
+
+
+MODEL = Format("model", 1, Model, private=True)

@@ -1,0 +1,84 @@
+"""What a finished run reports, as a record and in words."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from sottovoce.common.metrics import Quality
+from sottovoce.common.plan import ModelKind
+from sottovoce.common.records import Record
+
+
+class Result(Record, frozen=True):
+    """`validation` is Q1 and `test` is Q2; either is None if no documents were held out for it.
+
+    `epsilon` is what the run spent, or None if it was exact. `bytes_sent` is the most that one
+    owner sent in answer to requests. `dropped` names the owners who left before the end.
+    """
+
+    run: str
+    model: ModelKind
+    labels: tuple[str, ...]
+    validation: Quality | None
+    test: Quality | None
+    epsilon: float | None
+    delta: float | None
+    rounds: int
+    owners: int
+    bytes_sent: int
+    dropped: tuple[str, ...] = ()
+
+
+def result_json(result: Result) -> bytes:
+    """The contents of a run's `result.json`."""
+    fields = {"format": "sottovoce-result/1", **msgspec.to_builtins(result)}
+    return msgspec.json.format(msgspec.json.encode(fields)) + b"\n"
+
+
+def describe_result(result: Result) -> str:
+    privacy = "exact run: no noise, so no guarantee"
+    if result.epsilon is not None:
+        privacy = f"ε = {result.epsilon:.2f} spent, at δ = {result.delta:g}"
+    lines = [
+        f"Model       {result.model}, from {result.owners} owner{'s' * (result.owners != 1)} "
+        f"in {result.rounds} rounds",
+        f"Privacy     {privacy}",
+        f"Sent        {result.bytes_sent / 1e6:.2f} MB an owner",
+    ]
+    if result.dropped:
+        lines.append(f"Dropped     {', '.join(result.dropped)}")
+    for title, quality in (("Q1, validation", result.validation), ("Q2, test", result.test)):
+        if quality is not None:
+            lines += ["", describe_quality(quality, title)]
+    return "\n".join(lines)
+
+
+def describe_quality(quality: Quality, title: str) -> str:
+    low, high = quality.intervals["accuracy"]
+    size = f"{quality.documents:,} documents"
+    if quality.noise:
+        size = f"about {size}, counted with noise"
+    rows = [["", "precision", "recall", "F1", *(f"as {printable(c)}" for c in quality.classes)]]
+    for (label, one), counts in zip(quality.classes.items(), quality.confusion, strict=True):
+        scores = (f"{score:.1%}" for score in (one.precision, one.recall, one.f1))
+        rows.append([printable(label), *scores, *(f"{count:,}" for count in counts)])
+    macro = (quality.macro_precision, quality.macro_recall, quality.macro_f1)
+    rows.append(["macro", *(f"{score:.1%}" for score in macro)] + [""] * len(quality.classes))
+    return (
+        f"{title}: accuracy {quality.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}; {size})\n"
+        + text_table(rows)
+    )
+
+
+def text_table(rows: Sequence[Sequence[str]]) -> str:
+    """Indented columns: the first flush left, the others flush right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in rows
+    )
+
+
+def printable(text: str) -> str:
+    """Users' text without the control characters that a terminal would obey."""
+    return "".join(letter if letter.isprintable() else "�" for letter in text)

@@ -1,0 +1,16 @@
+"""Spreading array work over the cores. NumPy, SciPy and polars release the interpreter lock."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+THREADS = min(os.cpu_count() or 1, 8)
+
+
+def in_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    with ThreadPoolExecutor(THREADS) as threads:
+        return list(threads.map(work, items))

@@ -1,0 +1,190 @@
+"""The coordinator's side of the secure sum: rounds, attempts, and the budget."""
+
+import math
+
+import numpy as np
+from msgspec.structs import replace
+
+from sottovoce.common import wire
+from sottovoce.common.accounting import rho_of
+from sottovoce.common.attempt import Attempt
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.federation import Federation
+from sottovoce.common.fixed_point import (
+    MAX_SCALE,
+    Width,
+    from_words,
+    reply_size,
+    sensitivity,
+    word_type,
+)
+from sottovoce.common.plan import SPLITS
+from sottovoce.common.progress import log
+from sottovoce.common.records import pack
+from sottovoce.common.request import LEAST_OWNER_SIGMA, Query, Request, digest
+from sottovoce.common.view import View
+from sottovoce.server.journal import Journal
+from sottovoce.server.link import Link
+from sottovoce.server.totals import BudgetSpent, Total
+
+_MARGIN = 10  # deviations of noise for which a word leaves room
+_STEPS = {
+    "counts": "counting documents",
+    "sums": "summing each class",
+    "gradient": "training",
+    "objective": "training",
+    "calibration": "calibrating",
+    "confusion": "evaluating",
+}
+
+
+class SecureSum:
+    """An `Ask` whose totals come from the owners' masked replies."""
+
+    def __init__(self, link: Link, federation: Federation, journal: Journal) -> None:
+        self._link, self._federation, self._journal = link, federation, journal
+        self._plan = federation.plan
+        self.cohort = tuple(range(len(federation.roster)))
+        self.spent = dict.fromkeys(SPLITS, 0.0)
+        self.rounds = 0
+        self.bytes_sent = 0
+        self._most_documents = math.inf
+        self._view: tuple[View | None, bytes, bytes] = (None, b"", b"")
+        self._delivered: set[tuple[int, bytes]] = set()
+
+    def __call__(self, query: Query, view: View | None = None, *, share: float = 1.0) -> Total:
+        self.rounds += 1
+        if view is not self._view[0]:
+            packed = b"" if view is None else pack(view)
+            self._view = (view, packed, packed and digest(packed))
+        length = query.length(len(self._federation.labels), view)
+        attempt = self._settle(query, length, share)
+        assert attempt.total is not None
+
+        step = query.clip / attempt.scale
+        owners = len(attempt.cohort)
+        total = Total(
+            from_words(np.frombuffer(attempt.total, word_type(attempt.width))) * step,
+            attempt.sigma * math.sqrt(owners / (owners - self._plan.colluders)) * step,
+        )
+        if len(total.values) != length:
+            raise SottovoceError(f"{self._journal.folder} is the checkpoint of a different run")
+        if (query.kind, query.split, query.clip) == ("counts", "train", 1):
+            slack = _MARGIN * total.noise * math.sqrt(length)
+            self._most_documents = max(1, total.values.sum() + slack)
+        return total
+
+    def _settle(self, query: Query, length: int, share: float) -> Attempt:
+        """Make attempts until one has its whole cohort, picking up from those on record."""
+        recorded = self._journal.attempts(self.rounds)
+        number = 0
+        while True:
+            number += 1
+            attempt = recorded[number - 1] if number <= len(recorded) else None
+            if attempt is not None:
+                self.cohort = attempt.cohort
+                if attempt.total is not None or number < len(recorded):
+                    self._charge(query, attempt, length)
+                    if attempt.total is None:
+                        continue
+                    return attempt
+
+            request = self._request(query, length, share, number)
+            packed = pack(request)
+            rho = request.rho(length, self._plan.colluders)
+            planned = Attempt(
+                self.rounds, number, self.cohort, digest(packed),
+                request.scale, request.width, request.sigma, rho,
+            )  # fmt: skip
+            self._charge(query, attempt or planned, length)
+            if attempt is None:
+                self._journal.write(planned)
+            elif attempt.request != planned.request:
+                continue  # some may have answered the one on record, which cannot be rebuilt
+            log.info("Round %d: %s", self.rounds, _STEPS[query.kind])
+            if (total := self._collect(request, packed, length)) is not None:
+                settled = replace(planned, total=total)
+                self._journal.write(settled)
+                return settled
+
+    def _charge(self, query: Query, attempt: Attempt, length: int) -> None:
+        self.spent[query.split] += attempt.rho
+        self.bytes_sent += reply_size(length, attempt.width)
+
+    def _request(self, query: Query, length: int, share: float, number: int) -> Request:
+        multiplier = 0.0
+        if not self._plan.exact:
+            # Just under the budget, so that rounding never takes an owner past it.
+            budget = rho_of(self._plan.epsilon, self._plan.delta) * (1 - 1e-9)
+            left = budget - self.spent[query.split]
+            if left < budget * 1e-6:
+                raise BudgetSpent("an owner dropped out, and no budget is left to repeat the round")
+            multiplier = 1 / math.sqrt(2 * left * share)
+        honest = len(self.cohort) - self._plan.colluders
+        reach = self._most_documents if query.split == "train" else math.inf
+        reach += _MARGIN * 1.1 * multiplier * math.sqrt(len(self.cohort) / honest)
+        scale, width = _grid(reach, length, query.clip, exact=self._plan.exact)
+        sigma = multiplier * sensitivity(scale, length)
+        return Request(
+            run=self._journal.run,
+            round=self.rounds,
+            attempt=number,
+            cohort=self.cohort,
+            query=query,
+            view=self._view[2],
+            scale=scale,
+            width=width,
+            sigma=sigma and max(sigma, 2 * LEAST_OWNER_SIGMA * math.sqrt(honest)),
+        )
+
+    def _collect(self, request: Request, packed: bytes, length: int) -> bytes | None:
+        """Add up the cohort's replies. If some are missing, shrink the cohort instead."""
+        fields = {
+            place: {
+                "request": packed,
+                "view": b"" if (place, request.view) in self._delivered else self._view[1],
+            }
+            for place in self.cohort
+        }
+        total = np.zeros(length + 1, word_type(request.width))
+        answered = set()
+        for place, message in self._link.exchange(wire.SUM, fields):
+            try:
+                reply = wire.field_of(message, "reply")
+            except ValueError:
+                reply = b""
+            if len(reply) != total.nbytes:
+                log.warning("Refused a malformed reply from %s", self._link.names([place]))
+                continue
+            total += np.frombuffer(reply, total.dtype)
+            answered.add(place)
+            self._delivered.add((place, request.view))
+
+        if len(answered) < len(self.cohort):
+            self._drop(answered)
+            return None
+        if total[-1] != 0:
+            raise SottovoceError(
+                f"the masks of round {self.rounds} did not cancel: an owner sent a false reply"
+            )
+        return total.tobytes()
+
+    def _drop(self, answered: set[int]) -> None:
+        missing = self._link.names(place for place in self.cohort if place not in answered)
+        problem = f"no reply from {missing} in round {self.rounds}"
+        if self._plan.exact:
+            raise SottovoceError(f"{problem}, and an exact run needs every owner")
+        if len(answered) < max(2, self._plan.fewest_owners):
+            raise SottovoceError(f"{problem}, and too few owners are left")
+        log.warning("There was %s; going on with the other %d owners", problem, len(answered))
+        self.cohort = tuple(sorted(answered))
+
+
+def _grid(reach: float, length: int, clip: float, *, exact: bool) -> tuple[int, Width]:
+    """The scale and width for values of up to `reach` clips: four bytes, if that is fine enough."""
+    # Rounding adds the root of the length to the sensitivity, and a fiftieth is tolerable. Past
+    # a thousandth nothing is gained, and wide noise is slower to draw.
+    least = clip * 2**11 if exact else 50 * math.sqrt(length)
+    ample = MAX_SCALE if exact else min(MAX_SCALE, int(1000 * math.sqrt(length)))
+    narrow = int((2**31 - 2**13) / reach)  # less what each owner's rounding can add
+    return (min(narrow, ample), 4) if narrow >= least else (ample, 8)

@@ -1,0 +1,11 @@
+"""From totals to a model. Nothing here knows of Flower, masks or noise's source."""
+
+from sottovoce.common.federation import Federation
+from sottovoce.server.totals import Ask
+from sottovoce.server.training.exact import train_exact
+from sottovoce.server.training.fit import Fit
+from sottovoce.server.training.private import train_private
+
+
+def train(ask: Ask, federation: Federation) -> Fit:
+    return (train_exact if federation.plan.exact else train_private)(ask, federation)

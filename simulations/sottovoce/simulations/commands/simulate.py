@@ -1,0 +1,58 @@
+"""`sottovoce simulate`."""
+
+from argparse import ArgumentParser, Namespace
+
+from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
+from sottovoce.common.command import Command, Outcome
+from sottovoce.common.defaults import default_spec
+from sottovoce.common.plan import Plan
+from sottovoce.common.plan_options import add_plan_arguments, plan_from
+from sottovoce.common.spec_options import add_spec_arguments, spec_from
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="*", metavar="FILE", help="one owner each; the bundled sample if none")
+    add("--out", metavar="RUN", help="keep the model, the key and the records in this new folder")
+    add("--test", metavar="FILE", help="a public test file, scored without noise")
+    add("--owners", type=int, metavar="N", help="deal the documents out to this many owners")
+    add("--skew", type=float, metavar="ALPHA", help="skew each owner's labels; lower is more")
+    add("--owner-column", metavar="C", help="the column that names each document's owner")
+    add("--author-column", metavar="C", help="protect all of one author's documents together")
+    add("--labels", metavar="A,B", help="the classes; by default, those in the files")
+    add("--key", metavar="KEY", help="use this shared key rather than a new one")
+    add("--seed", type=int, metavar="S", help="fix the partition, keys and noise; not private")
+    add_plan_arguments(parser)
+    add_spec_arguments(parser)
+    add_reading_arguments(parser)
+
+
+def _run(arguments: Namespace) -> Outcome:
+    from msgspec import to_builtins
+
+    from sottovoce.common.result import describe_result
+    from sottovoce.simulations.simulation import simulate
+
+    plan = plan_from(arguments, Plan())
+    result = simulate(
+        *arguments.files,
+        test=arguments.test,
+        owners=arguments.owners,
+        skew=arguments.skew,
+        labels=arguments.labels and arguments.labels.split(","),
+        plan=plan,
+        spec=spec_from(arguments, default_spec(plan)),
+        options=reading_options(arguments),
+        key=arguments.key,
+        seed=arguments.seed,
+        out=arguments.out,
+    ).result
+    kept = "Nothing was kept; add --out RUN to predict or audit afterwards."
+    if arguments.out:
+        kept = f"The model and every party's records are in {arguments.out}"
+    return Outcome(
+        {**to_builtins(result), "out": arguments.out}, f"{describe_result(result)}\n\n{kept}"
+    )
+
+
+command = Command("Run a whole federation on this machine", _add_arguments, _run)

@@ -1,0 +1,75 @@
+"""Who the simulated owners are, and which documents each holds."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from sottovoce.client.documents import Documents
+from sottovoce.client.reading import Corpus
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.federation import MAX_NAME_LENGTH
+from sottovoce.common.limits import MAX_OWNERS
+from sottovoce.common.result import printable
+from sottovoce.simulations.partitions import Indices, even_partition, group, skewed_partition
+
+
+@dataclass(frozen=True)
+class Population:
+    """All the documents, and each owner's name and share of them."""
+
+    documents: Documents
+    owners: dict[str, Indices]
+
+
+def population_of(
+    corpora: Sequence[Corpus],
+    names: Sequence[str],
+    labels: tuple[str, ...],
+    *,
+    owners: int | None,
+    skew: float | None,
+    random: np.random.Generator,
+) -> Population:
+    """Owners come from a partition if `owners` is given, else from a column, else from files."""
+    by_author = corpora[0].authors is not None
+    tables = [Documents.of(corpus, labels, by_author=by_author).table for corpus in corpora]
+    documents = Documents(pl.concat(tables))
+    columns = [corpus.owners for corpus in corpora if corpus.owners is not None]
+
+    if owners is not None:
+        names = [f"owner-{number:0{len(str(owners))}}" for number in range(1, owners + 1)]
+        if skew is None:
+            shares = even_partition(len(documents), owners, random)
+        else:
+            shares = skewed_partition(documents.classes, owners, skew, random)
+    elif columns:
+        column = pl.concat(columns)
+        names = column.unique().sort().to_list()
+        if len(names) > MAX_OWNERS:
+            raise SottovoceError(
+                f"the owner column names {len(names):,} owners, and the limit is {MAX_OWNERS:,}"
+            )
+        shares = group(column.rank("dense").to_numpy().astype(np.int64) - 1, len(names))
+    else:
+        shares = np.split(np.arange(len(documents)), np.cumsum([len(c) for c in corpora])[:-1])
+    return Population(documents, dict(zip(_distinct(names), shares, strict=True)))
+
+
+def source_name(source: object) -> str:
+    """A file's name without its endings, or "owner" for data in memory."""
+    if not isinstance(source, str | os.PathLike):
+        return "owner"
+    return Path(Path(source).resolve().name.removesuffix(".gz")).stem
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """Names fit for a roster, numbered where they would clash."""
+    fitted = [printable(name)[: MAX_NAME_LENGTH - 10] or "owner" for name in names]
+    if max(Counter(fitted).values()) == 1:
+        return fitted
+    return [f"{name}-{number}" for number, name in enumerate(fitted, 1)]

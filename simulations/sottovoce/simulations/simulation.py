@@ -1,0 +1,142 @@
+"""A whole federation on one machine."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from dataclasses import replace as replace_field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sottovoce.client.classifier import Classifier
+from sottovoce.client.evaluation import evaluate
+from sottovoce.client.key import SharedKey
+from sottovoce.client.reading import ReadOptions, Source, agree_labels, class_indices, read_corpus
+from sottovoce.client.sanitiser import vectorise
+from sottovoce.client.site import RunFolder
+from sottovoce.common.defaults import default_spec
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.files import StrPath, new_folder, require_vacant, write_file
+from sottovoce.common.labels import normalise_label
+from sottovoce.common.limits import MAX_OWNERS
+from sottovoce.common.model import MODEL
+from sottovoce.common.plan import Plan
+from sottovoce.common.progress import log
+from sottovoce.common.result import Result, result_json
+from sottovoce.common.spec import Spec
+from sottovoce.common.threads import in_threads
+from sottovoce.simulations.chance import Chance
+from sottovoce.simulations.federate import federate, set_up
+from sottovoce.simulations.population import population_of, source_name
+from sottovoce.simulations.sample import sample_files
+
+
+@dataclass(frozen=True)
+class Simulation:
+    result: Result
+    classifier: Classifier
+
+
+def simulate(
+    *sources: Source,
+    test: Source | None = None,
+    owners: int | None = None,
+    skew: float | None = None,
+    labels: Sequence[str] | None = None,
+    plan: Plan | None = None,
+    spec: Spec | None = None,
+    options: ReadOptions | None = None,
+    key: SharedKey | StrPath | None = None,
+    seed: int | None = None,
+    out: StrPath | None = None,
+) -> Simulation:
+    """Train one classifier across simulated owners, with the protocol that real ones use.
+
+    Each source is one owner, unless `owners` deals the documents out (evenly, or with labels
+    skewed by a Dirichlet of concentration `skew`) or `options.owner_column` names them. With no
+    source, the bundled sample is used. `test` is a public corpus, scored without noise in place
+    of the owners' test split. `out` keeps the model, the key and every party's records.
+    """
+    options, plan, chance = options or ReadOptions(), plan or Plan(), Chance(seed)
+    _check_partition(owners, skew, options)
+    if out is not None:
+        require_vacant(Path(out))
+    if key is None:
+        key = SharedKey(chance.draw("key"))
+    elif not isinstance(key, SharedKey):
+        key = SharedKey.read(Path(key))
+
+    sources = sources or sample_files()
+    jobs = [(source, options) for source in sources]
+    if test is not None:
+        jobs.append((test, replace_field(options, owner_column=None, author_column=None)))
+    corpora = in_threads(lambda job: read_corpus(*job), jobs)
+    public = None if test is None else corpora.pop()
+    classes = (
+        agree_labels(corpora) if labels is None else tuple(sorted(map(normalise_label, labels)))
+    )
+    if public is not None:
+        class_indices(public, classes)
+    population = population_of(
+        corpora,
+        [source_name(source) for source in sources],
+        classes,
+        owners=owners,
+        skew=skew,
+        random=chance.generator("partition"),
+    )
+    plan = _fitted(plan, len(population.owners), options, tested=public is not None)
+    spec = spec or default_spec(plan)
+
+    log.info("Sanitising %s documents", f"{len(population.documents):,}")
+    with _workspace(out) as folder:
+        # A vector depends on its own document alone, so one pass serves every owner.
+        vectors = vectorise(population.documents.texts, key, spec)
+        members = set_up(folder, population, vectors, classes, spec, plan, key, chance)
+        del vectors
+        model, result = federate(folder, members, chance)
+        del members
+        classifier = Classifier(model, key)
+        if public is not None:
+            result = replace(result, test=evaluate(classifier, public))
+        if out is not None:
+            top = RunFolder(folder)
+            key.write(top.key)
+            MODEL.write(top.model, model)
+            write_file(top.result, result_json(result))
+    return Simulation(result, classifier)
+
+
+def _check_partition(owners: int | None, skew: float | None, options: ReadOptions) -> None:
+    if owners is not None and options.owner_column is not None:
+        raise SottovoceError("give --owners or --owner-column, not both")
+    if owners is not None and not 1 <= owners <= MAX_OWNERS:
+        raise SottovoceError(f"--owners must be from 1 to {MAX_OWNERS:,}")
+    if skew is not None and (owners is None or not 1e-3 <= skew <= 1e6):
+        raise SottovoceError("--skew needs --owners, and a value from 0.001 to 1e6, such as 0.5")
+
+
+def _fitted(plan: Plan, owners: int, options: ReadOptions, *, tested: bool) -> Plan:
+    """The plan, given what the inputs turned out to be."""
+    if owners == 1 and plan.colluders == 1 and not plan.exact:
+        log.info("There is one owner, so it adds all the noise; --owners N would divide the file")
+        plan = replace(plan, colluders=0)
+    if owners < plan.fewest_owners:
+        raise SottovoceError(
+            f"this run needs at least {plan.fewest_owners} owners, and there "
+            f"{'is' if owners == 1 else 'are'} {owners}; give more files, or --owners N"
+        )
+    if options.author_column is not None:
+        plan = replace(plan, unit="author")
+    return replace(plan, test=0.0) if tested else plan
+
+
+@contextmanager
+def _workspace(out: StrPath | None) -> Iterator[Path]:
+    if out is not None:
+        with new_folder(Path(out)) as folder:
+            yield folder
+    else:
+        with tempfile.TemporaryDirectory(prefix="sottovoce-") as name:
+            yield Path(name)

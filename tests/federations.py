@@ -1,0 +1,91 @@
+"""Small federations of real owners, for tests."""
+
+import random
+
+import numpy as np
+
+from sottovoce.client.documents import Documents
+from sottovoce.client.identity import Identity
+from sottovoce.client.key import SharedKey
+from sottovoce.client.owner import Owner
+from sottovoce.client.policy import Policy
+from sottovoce.client.reading import read_corpus
+from sottovoce.client.site import Site
+from sottovoce.common.federation import Federation
+from sottovoce.common.fixed_point import from_words, word_type
+from sottovoce.common.plan import Plan
+from sottovoce.common.records import pack
+from sottovoce.common.request import Query, Request, digest
+from sottovoce.common.spec import Spec
+from sottovoce.common.view import View
+
+KEY = SharedKey(bytes(range(32)))
+LABELS = ("negative", "positive")
+SPEC = Spec(positions=512)
+RUN = "0" * 32
+FULL_VIEW = View(SPEC.positions, np.ones(SPEC.columns + 1, np.float32))
+
+
+def reviews(count, seed=0, labels=LABELS):
+    """Made-up (text, label) pairs in which some words follow the label."""
+    chance = random.Random(seed)
+    pairs = []
+    for _ in range(count):
+        label = chance.randrange(len(labels))
+        words = [f"plain{chance.randrange(200)}" for _ in range(6)]
+        for _ in range(3):
+            hinted = label if chance.random() < 0.85 else chance.randrange(len(labels))
+            words.append(f"hint{hinted}x{chance.randrange(8)}")
+        chance.shuffle(words)
+        pairs.append((" ".join(words), labels[label]))
+    return pairs
+
+
+def documents_of(pairs, labels=LABELS):
+    return Documents.of(read_corpus(pairs), labels, by_author=False)
+
+
+def make_owners(folder, count=3, *, plan=None, policy=None, documents=60, spec=SPEC):
+    identities = [Identity(f"owner-{n}", bytes([n]) * 32) for n in range(count)]
+    roster = tuple(identity.member() for identity in identities)
+    federation = Federation("test", LABELS, spec, plan or Plan(), roster)
+    owners = []
+    for number, identity in enumerate(identities):
+        site = Site(folder / identity.name, durable=False)
+        site.create(identity, policy or Policy(allow_exact=federation.plan.exact))
+        corpus = documents_of(reviews(documents, seed=number))
+        owners.append(Owner(site, federation, KEY, corpus, noise_key=bytes([number + 1]) * 32))
+    return owners
+
+
+def request_for(query=None, *, owners=3, view=None, rho=0.01, **changes):
+    """A request that costs a little more than `rho`; None asks for an exact sum."""
+    scale = changes.get("scale", 2**20)
+    fields = {
+        "run": RUN,
+        "round": 1,
+        "attempt": 1,
+        "cohort": tuple(range(owners)),
+        "query": query or Query("counts"),
+        "view": b"" if view is None else digest(pack(view)),
+        "scale": scale,
+        "width": 8,
+        "sigma": 0.0 if rho is None else scale / (2 * rho) ** 0.5,
+    }
+    return Request(**{**fields, **changes})
+
+
+def answer(owner, request, view=None):
+    reply = owner.answer(pack(request), b"" if view is None else pack(view))
+    return np.frombuffer(reply, word_type(request.width))
+
+
+def added(replies):
+    return np.sum(replies, axis=0, dtype=replies[0].dtype)
+
+
+def total_of(owners, request, view=None):
+    """The owners' total, in units of the clip."""
+    words = added([answer(owner, request, view) for owner in owners])
+    assert words[-1] == 0
+    return from_words(words) / request.scale

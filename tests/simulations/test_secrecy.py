@@ -1,0 +1,82 @@
+"""A marker word and the keys must reach no message, error, log or coordinator's file."""
+
+import base64
+import logging
+
+import pytest
+
+from sottovoce.client.identity import IDENTITY
+from sottovoce.client.snapshot import Snapshot
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.plan import Plan
+from sottovoce.common.spec import Spec
+from sottovoce.simulations import simulate
+from sottovoce.simulations.grid import LocalGrid
+from tests.federations import KEY, reviews
+
+MARKER = "zanzibarquux"
+PAIRS = [(f"{text} {MARKER}", label) for text, label in reviews(200)]
+
+
+@pytest.fixture
+def messages(monkeypatch, caplog):
+    """Every message's bytes, as the Grid carries them."""
+    caplog.set_level(logging.INFO)
+    seen, carry = [], LocalGrid.carry
+
+    def overheard(grid, message):
+        seen.append(carry(grid, message))
+        return seen[-1]
+
+    monkeypatch.setattr(LocalGrid, "carry", overheard)
+    return seen
+
+
+def assert_absent(secrets, places):
+    for secret in secrets:
+        for form in (secret, secret.hex().encode(), base64.b64encode(secret)[:-4]):
+            assert not any(form in place for place in places)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_nothing_secret_reaches_the_coordinator(tmp_path, messages, caplog, exact):
+    out = tmp_path / "run"
+    done = simulate(
+        PAIRS, owners=3, plan=Plan(exact=exact), spec=Spec(positions=4096), key=KEY, out=out
+    )
+    files = [path.read_bytes() for path in (out / "coordinator").iterdir()]
+    identities = [IDENTITY.read(path).secret for path in out.glob("owners/*/identity.key")]
+    assert len(messages) >= 6 * done.result.rounds and len(files) > done.result.rounds
+    assert any(
+        MARKER.encode() in path.read_bytes() for path in out.glob("owners/*/runs/*/documents")
+    )
+    assert_absent(
+        [MARKER.encode(), KEY.secret, *identities], [*messages, *files, caplog.text.encode()]
+    )
+
+
+def test_an_owners_failure_crosses_as_a_code_and_leaves_nothing(
+    tmp_path, messages, caplog, monkeypatch
+):
+    monkeypatch.setattr(Snapshot, "sum", lambda *_: float(PAIRS[0][0]))
+    with pytest.raises(SottovoceError, match="no reply") as failure:
+        simulate(PAIRS, owners=3, out=tmp_path / "run")
+    assert_absent([MARKER.encode()], [*messages, caplog.text.encode(), str(failure.value).encode()])
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_owners_folder_holds_no_other_owners_text(tmp_path):
+    simulate(reviews(50), PAIRS, reviews(50, seed=2), spec=Spec(positions=64), out=tmp_path / "run")
+    holders = {
+        path.relative_to(tmp_path).parts[2][0]
+        for path in tmp_path.rglob("*")
+        if path.is_file() and MARKER.encode() in path.read_bytes()
+    }
+    assert holders == {"2"}
+
+
+def test_message_sizes_do_not_depend_on_an_owners_documents(tmp_path):
+    simulate(reviews(2), PAIRS, reviews(900), spec=Spec(positions=4096), out=tmp_path / "run")
+    assert (
+        len({path.stat().st_size for path in tmp_path.glob("run/owners/*/runs/*/transcript")}) == 1
+    )
