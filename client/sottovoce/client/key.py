@@ -7,6 +7,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
+from sottovoce.client.word_list import WordList
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath
 from sottovoce.common.records import Format, Record
@@ -16,6 +17,7 @@ KEY_BYTES = 32
 
 class _Stored(Record, frozen=True):
     secret: bytes
+    word_list: WordList | None = None
 
 
 _FILE = Format("key", 1, _Stored, private=True)
@@ -23,7 +25,10 @@ _FILE = Format("key", 1, _Stored, private=True)
 
 @dataclass(frozen=True)
 class SharedKey:
+    """With a dictionary from the owners' own `word_list`, positions depend on that list too."""
+
     secret: bytes = field(repr=False)
+    word_list: WordList | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.secret, bytes) or len(self.secret) != KEY_BYTES:
@@ -38,10 +43,11 @@ class SharedKey:
 
     @classmethod
     def read(cls, path: StrPath) -> "SharedKey":
-        return cls(_FILE.read(Path(path)).secret)
+        stored = _FILE.read(Path(path))
+        return cls(stored.secret, stored.word_list)
 
     def write(self, path: StrPath) -> None:
-        _FILE.write(Path(path), _Stored(self.secret))
+        _FILE.write(Path(path), _Stored(self.secret, self.word_list))
 
     @property
     def fingerprint(self) -> str:

@@ -6,6 +6,7 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.languages import LANGUAGES, LEMMAS, STEMS, STOP_WORDS
 from sottovoce.common.limits import MAX_HASHES, MAX_NGRAM, MAX_POSITIONS
 from sottovoce.common.records import Record
+from sottovoce.common.word_lists import DICTIONARY_COLUMNS
 
 SPEC_VERSION = 1
 
@@ -30,6 +31,7 @@ class Spec(Record, frozen=True):
     stop_words: bool = False
     stem: bool = False
     lemmatise: bool = False
+    word_list: str | None = None  # a dictionary's; see docs/models.md
     version: int = SPEC_VERSION
 
     def __post_init__(self) -> None:
@@ -61,6 +63,8 @@ class Spec(Record, frozen=True):
     @property
     def columns(self) -> int:
         """How many dense columns stand beside the positions."""
+        if self.word_list is not None:
+            return DICTIONARY_COLUMNS
         return LEXICON_COLUMNS if self.lexicon else 0
 
     @property
