@@ -2,4 +2,14 @@
 
 from sottovoce.common.exports import lazy_exports
 
-__getattr__ = lazy_exports(__name__, {})
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "Classifier": "classifier",
+        "predict": "prediction",
+        "predict_batches": "prediction",
+        "evaluate": "evaluation",
+        "ReadOptions": "reading",
+        "read_corpus": "reading",
+    },
+)

@@ -65,7 +65,7 @@ class Documents:
 
     @property
     def authors(self) -> pl.Series | None:
-        return self.table["author"] if "author" in self.table else None
+        return self.table["author"] if "author" in self.table.columns else None
 
     def take(self, indices: NDArray[np.int64]) -> "Documents":
         return Documents(self.table[indices])

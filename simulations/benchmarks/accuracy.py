@@ -1,0 +1,121 @@
+"""Accuracy with default settings, scored without noise on held-out documents.
+
+With --validation the held-out documents come from the training files, for choosing settings.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from harness import data_folder, peer, row, timed
+
+from sottovoce.client.reading import ReadOptions, read_corpus
+from sottovoce.common.plan import Plan
+from sottovoce.simulations import simulate
+
+DATA = data_folder()
+CORPORA = (
+    "imdb",
+    "uci",
+    "domains",
+    "semeval2017",
+    "sentiment140",
+    "chinese",
+    "emotions",
+    "spanish",
+)
+PLANS = {
+    "private": Plan(),
+    "exact": Plan(exact=True),
+    "svm": Plan(model="svm"),
+    "exact-svm": Plan(model="svm", exact=True),
+    "epsilon-1": Plan(epsilon=1.0),
+    "epsilon-8": Plan(epsilon=8.0),
+    "bayes": Plan(model="bayes"),
+    "dictionary": Plan(model="dictionary"),
+}
+
+
+def folds(table, seed):
+    fold = np.random.default_rng(seed).permutation(len(table)) % 5
+    return [(table.filter(fold != n), table.filter(fold == n)) for n in range(5)]
+
+
+def splits(name, validation):
+    """Pairs of training and held-out documents."""
+    if name == "uci":
+        corpora = {path.stem: read_corpus(path) for path in sorted(DATA.glob("uci/*_labelled.txt"))}
+        tables = [
+            pl.DataFrame({"text": corpus.texts, "label": corpus.labels, "owner": owner})
+            for owner, corpus in corpora.items()
+        ]
+        pairs = folds(pl.concat(tables), 2019)
+    elif (DATA / name / "all.csv.gz").exists():
+        pairs = folds(pl.read_csv(DATA / name / "all.csv.gz"), 2019)[:1]
+    else:
+        pairs = [tuple(pl.read_csv(DATA / name / f"{part}.csv.gz") for part in ("train", "test"))]
+    return [folds(train, 1)[0] for train, _ in pairs] if validation else pairs
+
+
+def calibration_error(classifier, test, bins=15):
+    chances = classifier.predict_proba(test["text"])
+    confidence = chances.max(axis=1)
+    right = classifier.classes_[chances.argmax(axis=1)] == test["label"].to_numpy()
+    place = np.minimum((confidence * bins).astype(int), bins - 1)
+    return np.abs(np.bincount(place, confidence - right)).sum() / len(test)
+
+
+def federated(train, test, plan, seed):
+    by_column = "owner" in train.columns
+    done = simulate(
+        train,
+        test=test,
+        owners=None if by_column else 10,
+        options=ReadOptions(owner_column="owner" if by_column else None),
+        plan=plan,
+        seed=seed,
+    )
+    quality = done.result.test
+    least_recall = min(one.recall for one in quality.classes.values())
+    return (
+        quality.accuracy,
+        quality.macro_recall,
+        least_recall,
+        calibration_error(done.classifier, test),
+    )
+
+
+def pooled(script, train, test):
+    with tempfile.TemporaryDirectory() as folder:
+        paths = Path(folder, "train.csv"), Path(folder, "test.csv")
+        train.write_csv(paths[0])
+        test.write_csv(paths[1])
+        return list(timed(*peer(script), *paths).json().values())
+
+
+def show(name, method, scores):
+    row(name, method, *(f"{100 * score:.2f}" for score in np.mean(scores, axis=0)))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpora", nargs="*", default=CORPORA)
+    parser.add_argument("--plans", nargs="*", choices=PLANS, default=["private", "exact"])
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--peers", action="store_true", help="also train on pooled plain text")
+    parser.add_argument("--validation", action="store_true")
+    arguments = parser.parse_args()
+    row("corpus", "method", "accuracy", "macro recall", "least recall", "calibration error")
+    for name in arguments.corpora:
+        pairs = splits(name, arguments.validation)
+        for plan in arguments.plans:
+            seeds = range(arguments.seeds)
+            show(
+                name,
+                plan,
+                [federated(*pair, PLANS[plan], seed) for pair in pairs for seed in seeds],
+            )
+        for script in ("sklearn_train.py", "fasttext_train.py") if arguments.peers else ():
+            show(name, script.removesuffix("_train.py"), [pooled(script, *pair) for pair in pairs])

@@ -1,0 +1,66 @@
+"""What the benchmarks share: corpora, the peers' environment, and timed processes."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+HERE = Path(__file__).resolve().parent
+SOTTOVOCE = str(Path(sys.executable).with_name("sottovoce"))
+
+
+def data_folder() -> Path:
+    if "SOTTOVOCE_DATA" not in os.environ:
+        sys.exit("Set SOTTOVOCE_DATA to the folder of corpora; see docs/benchmarks.md")
+    return Path(os.environ["SOTTOVOCE_DATA"]).resolve()
+
+
+def peer(script: str) -> list[str]:
+    """The command for a peer's script, in an environment that is made on first use."""
+    home = HERE.parents[1] / ".venv-peers"
+    python = str(home / "bin" / "python")
+    if not (home / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        wanted = HERE / "peers" / "requirements.txt"
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", wanted], check=True)
+        (home / "installed").touch()
+    return [python, str(HERE / "peers" / script)]
+
+
+class Timing(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: str
+
+    def json(self) -> dict:
+        return json.loads(self.output)
+
+
+def timed(*words: object) -> Timing:
+    """Run one whole process, and measure its wall time and peak memory."""
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(list(map(str, words)), stdout=output, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        errors.seek(0)
+        if process.returncode:
+            sys.exit(f"{words} failed:\n{errors.read().decode()[-2000:]}")
+        return Timing(seconds, usage.ru_maxrss / 1024, output.read().decode())
+
+
+def alternating(commands: dict[str, list], runs: int) -> dict[str, Timing]:
+    """Each command's median run. They take turns, so that a busy spell slows them all."""
+    rounds = [{name: timed(*words) for name, words in commands.items()} for _ in range(runs)]
+    return {name: statistics.median_low(one[name] for one in rounds) for name in commands}
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
