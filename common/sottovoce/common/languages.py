@@ -16,6 +16,12 @@ LEMMAS = {
     "turkish": "tr", "ukrainian": "uk",
 }  # fmt: skip
 
-STOP_WORDS = ("english",)
+# Languages with a list of stop words in bm25s, and its name for each.
+STOP_WORDS = {
+    "danish": "DANISH", "dutch": "DUTCH", "english": "EN_PLUS", "french": "FRENCH",
+    "german": "GERMAN", "italian": "ITALIAN", "norwegian": "NORWEGIAN",
+    "portuguese": "PORTUGUESE", "russian": "RUSSIAN", "spanish": "SPANISH", "swedish": "SWEDISH",
+    "turkish": "TURKISH",
+}  # fmt: skip
 
 LANGUAGES = tuple(sorted({*STEMS, *LEMMAS, *STOP_WORDS}))

@@ -26,6 +26,7 @@ class Spec(Record, frozen=True):
     ngrams: tuple[int, int] = (1, 2)
     weighting: Weighting = "presence"
     lexicon: bool = True
+    punctuation: bool = True
     char_ngrams: tuple[int, int] | None = None
     language: str = "english"
     stop_words: bool = False
@@ -48,7 +49,7 @@ class Spec(Record, frozen=True):
         _check_range("word n-grams", self.ngrams)
         if self.char_ngrams is not None:
             _check_range("character n-grams", self.char_ngrams)
-        for field in ("lexicon", "stop_words", "stem", "lemmatise"):
+        for field in ("lexicon", "punctuation", "stop_words", "stem", "lemmatise"):
             if not isinstance(getattr(self, field), bool):
                 raise SottovoceError(f"{field} must be true or false")
         if self.stem and self.lemmatise:

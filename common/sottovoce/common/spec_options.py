@@ -17,6 +17,7 @@ def add_spec_arguments(parser: ArgumentParser) -> None:
     add("--ngrams", type=_lengths, metavar="N", help="runs of up to N words, or a range as 2-3")
     add("--char-ngrams", type=_lengths, metavar="A-B", help="also runs of A to B characters")
     add("--weighting", choices=get_args(Weighting), help="what a position holds")
+    add("--punctuation", action=BooleanOptionalAction, help="count marks such as ! as words")
     add("--language", type=str.lower, help="for the next three options (default: english)")
     for name, purpose in [
         ("--stop-words", "drop common words, but not negations"),

@@ -4,6 +4,7 @@ mmh3's seed has 32 bits and can be searched, so secrecy rests on AES alone.
 """
 
 from collections.abc import Sequence
+from hashlib import blake2b
 from itertools import repeat
 
 import mmh3
@@ -25,7 +26,9 @@ _VALUES_PER_BLOCK = 4
 
 def digests_of(words: Sequence[str], key: SharedKey) -> Digests:
     seed = int.from_bytes(key.derive("mmh3 seed", 4), "little")
-    joined = b"".join(map(mmh3.mmh3_x64_128_digest, map(str.encode, words), repeat(seed)))
+    # Turkish I and ı are one letter, and I has already become i. Stemmers needed ı until now.
+    spelt = "\n".join([*words, ""]).replace("ı", "i").encode().split(b"\n")[:-1]
+    joined = b"".join(map(mmh3.mmh3_x64_128_digest, spelt, repeat(seed)))
     return np.frombuffer(joined, "<u8").reshape(-1, 2)
 
 
@@ -72,8 +75,11 @@ def document_digests(documents: Ragged, digests: Digests, key: SharedKey) -> NDA
 
 def keyed_digests(values: pl.Series, key: SharedKey) -> NDArray[np.uint64]:
     """A keyed, uniform hash of each value, such as an author's name, exact but for trimming."""
-    names = values.cast(pl.String).fill_null("").str.strip_chars().to_list()
-    return _encrypt(key.derive("names"), digests_of(names, key))[:, 0].copy()
+    names = values.cast(pl.String).fill_null("").str.strip_chars().cast(pl.Binary).to_list()
+    # Anyone can make mmh3 collide, and two authors must never share one bound.
+    secret = key.derive("names")
+    digests = {name: blake2b(name, key=secret, digest_size=8).digest() for name in set(names)}
+    return np.frombuffer(b"".join(map(digests.__getitem__, names)), "<u8").copy()
 
 
 def _encrypt(key: bytes, digests: Digests) -> Digests:

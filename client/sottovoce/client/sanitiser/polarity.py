@@ -4,11 +4,10 @@ from functools import cache
 from importlib.resources import files
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from sottovoce.client.sanitiser.ragged import Ragged
-from sottovoce.client.sanitiser.text import TOKEN, normalise_all
+from sottovoce.client.sanitiser.text import tokens_of
 
 _NOTS = {"not", "no", "never", "nothing", "without", "hardly", "cannot", "dont"}
 
@@ -17,10 +16,8 @@ _NOTS = {"not", "no", "never", "nothing", "without", "hardly", "cannot", "dont"}
 def lexicon() -> dict[str, float]:
     """The polarity, from -4 to 4, of each entry that is one token."""
     lines = (files("vaderSentiment") / "vader_lexicon.txt").read_text("utf-8").splitlines()
-    entries = [line.split("\t") for line in lines]
-    words = normalise_all(pl.Series([entry[0] for entry in entries]))
-    whole = words.str.extract(TOKEN, 0) == words
-    return {w: float(e[1]) for w, e, ok in zip(words, entries, whole, strict=True) if ok}
+    entries = (line.lower().split("\t", 2) for line in lines)
+    return {word: float(mean) for word, mean, _ in entries if tokens_of(word) == [word]}
 
 
 class Scorer:

@@ -1,7 +1,7 @@
 """Lists of integer lists, held as two flat arrays."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,21 +9,17 @@ from numpy.typing import ArrayLike, NDArray
 Integers = NDArray[np.intp]
 
 
-@dataclass(frozen=True)
 class Ragged:
     """List i is `values[bounds[i] : bounds[i + 1]]`."""
 
-    values: Integers
-    bounds: Integers
+    def __init__(self, values: NDArray[np.integer], bounds: Integers) -> None:
+        self.values, self.bounds = values, bounds
+        self.sizes = bounds[1:] - bounds[:-1]
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
 
-    @cached_property
-    def sizes(self) -> Integers:
-        return self.bounds[1:] - self.bounds[:-1]
-
-    @cached_property
+    @property
     def rows(self) -> Integers:
         """The list that each value is in."""
         return np.arange(len(self)).repeat(self.sizes)
@@ -34,11 +30,12 @@ class Ragged:
 
     def expand(self, table: "Ragged") -> "Ragged":
         """Put the whole of `table`'s list v in place of each value v."""
-        sizes = table.sizes.take(self.values)
+        values = self.values.astype(np.intp, copy=False)
+        sizes = table.sizes.take(values)
         bounds = bounds_of(sizes)
-        indices = (table.bounds.take(self.values) - bounds[:-1]).repeat(sizes)
+        indices = (table.bounds.take(values) - bounds[:-1]).repeat(sizes)
         indices += np.arange(len(indices))
-        return Ragged(table.values.take(indices), bounds.take(self.bounds))
+        return Ragged(table.values.take(indices).astype(np.intp), bounds.take(self.bounds))
 
 
 def bounds_of(sizes: ArrayLike) -> Integers:
@@ -46,3 +43,16 @@ def bounds_of(sizes: ArrayLike) -> Integers:
     bounds = np.zeros(len(sizes) + 1, np.intp)
     sizes.cumsum(out=bounds[1:])
     return bounds
+
+
+def joined(parts: Sequence[Ragged]) -> Ragged:
+    sizes = np.concatenate([part.sizes for part in parts])
+    return Ragged(np.concatenate([part.values for part in parts]), bounds_of(sizes))
+
+
+def numbered(lists: Sequence[Sequence[str]]) -> tuple[list[str], Ragged]:
+    """The distinct strings, and the lists with each string's number in its place."""
+    flat = list(chain.from_iterable(lists))
+    numbers = {string: number for number, string in enumerate(dict.fromkeys(flat))}
+    values = np.fromiter(map(numbers.__getitem__, flat), np.intp, len(flat))
+    return list(numbers), Ragged(values, bounds_of(list(map(len, lists))))

@@ -2,45 +2,60 @@
 
 import html
 import re
-import unicodedata
+from functools import cache
+from typing import Any
+from unicodedata import normalize
 
-import polars as pl
-
-_APOSTROPHES = "`´ʼ‘’′"
-# Soft hyphen, Arabic tatweel, joiners, direction marks, variation selectors, byte-order mark.
-_INVISIBLE = "\xad\u061c\u0640\u200c-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff"
-_ENTITY = re.compile(r"&#?[0-9A-Za-z]{1,8};")
-_APOSTROPHE = re.compile(f"[{_APOSTROPHES}]")
-_IGNORED = re.compile(f"[{_INVISIBLE}]")
+PUNCTUATION = frozenset("!?.,;。、،؛؟।")
+# Matched, so that ":/" is not read as a face nor "br" as a word, and then dropped.
+MARKUP = ("<br", "://")
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_LETTER = rf"[\p{{L}}\p{{N}}--[{_UNSPACED}]]"
-_WORD = rf"{_LETTER}[{_LETTER}\p{{M}}]*"
-MARKUP = ("<br", "://")  # matched, so that they are not misread, and then dropped
-TOKEN = "|".join(
-    [
-        rf"{_WORD}(?:'{_WORD})*",
-        rf"[[{_UNSPACED}]&&[\p{{L}}\p{{N}}]]\p{{M}}*",
-        r"<br(?-u:\b)|://",
-        r"[:;=][-']?(?:[()/]|[dp](?-u:\b))|<3",
-        r"[!?.,;。、،؛؟।]",
-        r"\p{Regional_Indicator}{2}|[\p{So}\p{Extended_Pictographic}]",
-    ]
+_FACE = r"[:;=][-']?(?:[()/]|[dp]\b)|<3"
+_SIGNS = rf"<br\b|://|{_FACE}|[{''.join(sorted(PUNCTUATION))}]"
+
+# A text with none of these characters needs only lower case and PLAIN_TOKEN.
+UNUSUAL = r"[&`\x80-\U0010ffff]"
+PLAIN_TOKEN = rf"[a-z0-9]+(?:'[a-z0-9]+)*|{_SIGNS}"
+
+_is_unusual = re.compile(r"[&`]").search
+_plain_tokens = re.compile(PLAIN_TOKEN).findall
+_ENTITY = re.compile(r"&#?[0-9A-Za-z]{1,8};")
+_APOSTROPHE = re.compile("[`´ʼ‘’′]")
+# Soft hyphen, Arabic tatweel, joiners, direction marks, variation selectors, byte-order mark.
+_INVISIBLE = re.compile(
+    "[\xad\u061c\u0640\u200c-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]"
 )
+
+
+def tokens_of(text: str) -> list[str]:
+    """The tokens of one text, with MARKUP still among them."""
+    if text.isascii() and not _is_unusual(text):
+        return _plain_tokens(text.lower())
+    tokens: list[str] = _patterns()[0].findall(normalise(text))
+    return tokens
 
 
 def normalise(text: str) -> str:
     """One spelling for texts that differ only in case, composition, width or escaping."""
     if "&" in text:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
-    text = _IGNORED.sub("", _APOSTROPHE.sub("'", text))
-    folded = unicodedata.normalize("NFKC", text).casefold()
+    text = _INVISIBLE.sub("", _APOSTROPHE.sub("'", text))
+    if text.isascii():
+        return text.lower()
+    # Python takes quadratic time to put a run of marks in order, and no language has 31.
+    text = normalize("NFKC", _patterns()[1].sub(r"\1", text)).casefold()
     # Folding leaves Turkish İ as an i with a second dot.
-    return unicodedata.normalize("NFKC", folded.replace("i\u0307", "i"))
+    return normalize("NFKC", text.replace("i\u0307", "i"))
 
 
-def normalise_all(texts: pl.Series) -> pl.Series:
-    """`normalise` for each text. Most need only ASCII's lower case, which is far quicker."""
-    unusual = texts.str.contains(r"[&`[:^ascii:]]").arg_true()
-    normal = [normalise(text) for text in texts.gather(unusual).to_list()]
-    return texts.str.to_lowercase().scatter(unusual, pl.Series(normal, dtype=pl.String))
+@cache
+def _patterns() -> tuple[Any, Any]:
+    import regex  # `re` knows neither scripts nor marks
+
+    letter = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]]"
+    word = rf"{letter}[{letter}\p{{M}}]*"
+    character = r"[\p{L}\p{N}]\p{M}*"
+    emoji = r"\p{Regional_Indicator}{2}|[\p{So}\p{Extended_Pictographic}]"
+    token = f"{word}(?:'{word})*|{character}|{_SIGNS}|{emoji}"
+    return regex.compile(token, regex.V1), regex.compile(r"([\p{M}ﾞﾟ]{30})[\p{M}ﾞﾟ]+")

@@ -7,8 +7,11 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from sottovoce.client.key import SharedKey
-from sottovoce.client.sanitiser.hashing import Placer, digests_of, document_digests, extended
+from sottovoce.client.sanitiser.hashing import digests_of, document_digests
+from sottovoce.client.sanitiser.matrix import Block, RowMaker, stacked
 from sottovoce.client.sanitiser.polarity import Scorer
+from sottovoce.client.sanitiser.ragged import Ragged
+from sottovoce.client.sanitiser.terms import Terms
 from sottovoce.client.sanitiser.tokens import Texts, tokenise
 from sottovoce.common.spec import Spec
 
@@ -30,26 +33,25 @@ class Vectors:
 
 
 def vectorise(texts: Texts, key: SharedKey, spec: Spec) -> Vectors:
+    """Sanitise texts. What a document gets depends on no other, which the privacy bound needs."""
     tokens = tokenise(texts)
-    (documents,) = tokens.map(lambda block: block)
-    table, place = digests_of(tokens.words, key), Placer(key, spec)
-    words = grams = table.take(documents.values, axis=0)
-    rows, columns = [], []
-    for n in range(1, spec.ngrams[1] + 1):
-        if n > 1:
-            grams = extended(grams[:-1], words[n - 1 :])
-        if n >= spec.ngrams[0]:
-            inside = documents.rows[: len(grams)] == documents.rows[n - 1 :]
-            rows.append(documents.rows[n - 1 :][inside].repeat(spec.positions_per_term))
-            columns.append(place(grams)[inside].ravel())
-    cells = np.concatenate(rows).astype(np.int32), np.concatenate(columns).astype(np.int32)
-    ones = np.ones(len(cells[0]), np.float32)
-    matrix = sparse.csr_array((ones, cells), shape=(len(documents), spec.positions))
-    if spec.weighting == "presence":
-        matrix.data[:] = 1
-    dense = Scorer(tokens.words)(documents)[:, : spec.columns]
-    return Vectors(matrix, dense, document_digests(documents, table, key))
+    terms = Terms(tokens.words, key, spec)
+    make_rows = RowMaker(terms, key, spec)
+    score = Scorer(tokens.words) if spec.lexicon else _no_columns
+    digests = digests_of(tokens.words, key) if spec.stem or spec.lemmatise else terms.digests
+
+    def step(words: Ragged) -> tuple[Block, NDArray[np.float32], NDArray[np.uint64]]:
+        return make_rows(words), score(words), document_digests(words, digests, key)
+
+    blocks, columns, hashes = zip(*tokens.map(step), strict=True)
+    return Vectors(stacked(blocks, spec), np.concatenate(columns), np.concatenate(hashes))
 
 
 def bloom_matrix(texts: Texts, key: SharedKey, spec: Spec) -> sparse.csr_array:
-    return vectorise(texts, key, spec).matrix
+    """`vectorise(...).matrix`, without the work for the rest."""
+    tokens = tokenise(texts)
+    return stacked(tokens.map(RowMaker(Terms(tokens.words, key, spec), key, spec)), spec)
+
+
+def _no_columns(words: Ragged) -> NDArray[np.float32]:
+    return np.empty((len(words), 0), np.float32)

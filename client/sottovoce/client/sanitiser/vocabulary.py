@@ -9,40 +9,67 @@ from scipy import sparse
 
 from sottovoce.client.key import SharedKey
 from sottovoce.client.sanitiser.hashing import Placer, Positions, digests_of, extended
+from sottovoce.client.sanitiser.preprocessing import base_forms
+from sottovoce.client.sanitiser.ragged import joined
+from sottovoce.client.sanitiser.terms import Runs, Terms
 from sottovoce.client.sanitiser.tokens import Texts, tokenise
 from sottovoce.common.spec import Spec
 
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """Each distinct term, its positions, and how often each document has it."""
+
     terms: pl.Series
     positions: Positions
     matrix: sparse.csr_array
 
 
 def vocabulary(texts: Texts, key: SharedKey, spec: Spec) -> Vocabulary:
+    """The terms in alphabetical order, so that their order does not depend on the key."""
     tokens = tokenise(texts)
-    (documents,) = tokens.map(lambda block: block)
-    words = grams = digests_of(tokens.words, key).take(documents.values, axis=0)
-    names = spelt = pl.Series(tokens.words, dtype=pl.String).gather(documents.values)
-    rows, digests, terms = [], [], []
-    for n in range(1, spec.ngrams[1] + 1):
-        if n > 1:
-            grams = extended(grams[:-1], words[n - 1 :])
-            names = names[:-1] + " " + spelt[n - 1 :]
-        if n >= spec.ngrams[0]:
-            inside = documents.rows[: len(grams)] == documents.rows[n - 1 :]
-            rows.append(documents.rows[n - 1 :][inside])
-            digests.append(grams[inside])
-            terms.append(names.filter(inside))
-    every = np.concatenate(digests)
-    _, first, numbers = np.unique(every[:, 0], return_index=True, return_inverse=True)
+    terms = Terms(tokens.words, key, spec)
+    symbols = pl.Series(terms.symbols, dtype=pl.String).str.replace_all("ı", "i", literal=True)
+    documents = joined(tokens.map(lambda words: words))
+    names, digests, counts = [], [], []
+    for runs in terms.runs(documents):
+        every = terms.digests[runs.stream.values] if runs.digests is None else runs.digests
+        starts, matrix = _distinct(runs, every[:, 0])
+        words = [symbols.gather(runs.stream.values[starts + n]) for n in range(runs.length)]
+        names.append(pl.select(pl.concat_str(words, separator=" ")).to_series())
+        digests.append(every[starts])
+        counts.append(matrix)
+    spelt = pl.concat(names).rename("term")
+    order = spelt.arg_sort().to_numpy()
+    matrix = sparse.hstack(counts, format="csr")[:, order]
+    matrix.sort_indices()
+    positions = Placer(key, spec)(np.concatenate(digests)[order])
+    return Vocabulary(spelt.gather(order), positions.view(np.int32), matrix)
+
+
+def _distinct(runs: Runs, identities: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
+    """Where each distinct run starts once, and each document's count of each."""
+    starts = np.delete(np.arange(runs.count), runs.straddling())
+    distinct, numbers = np.unique(identities[starts], return_inverse=True)
+    examples = np.empty(len(distinct), np.intp)
+    examples[numbers] = starts
+    bounds = starts.searchsorted(runs.stream.bounds)
     matrix = sparse.csr_array(
-        (np.ones(len(numbers), np.float32), (np.concatenate(rows), numbers)),
-        shape=(len(documents), len(first)),
+        (np.ones(len(starts), np.float32), numbers.astype(np.int32), bounds.astype(np.int32)),
+        shape=(len(runs.stream), len(distinct)),
     )
-    return Vocabulary(pl.concat(terms).gather(first), Placer(key, spec)(every[first]), matrix)
+    matrix.sum_duplicates()
+    return examples, matrix
 
 
 def word_positions(words: Sequence[str], key: SharedKey, spec: Spec) -> Positions:
-    return Placer(key, spec)(digests_of(words, key))
+    """Where each word falls, one row a word. An entry of several tokens is taken as one n-gram."""
+    tokens = tokenise(words)
+    entries = joined(tokens.map(lambda block: block))
+    singles = digests_of(base_forms(tokens.words, spec), key)
+    digests = np.zeros((len(entries), 2), np.uint64)
+    for place in range(entries.sizes.max(initial=0)):
+        longer = (entries.sizes > place).nonzero()[0]
+        following = singles[entries.values[entries.bounds[longer] + place]]
+        digests[longer] = extended(digests[longer], following)
+    return Placer(key, spec)(digests).view(np.int32)
