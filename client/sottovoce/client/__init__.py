@@ -5,6 +5,9 @@ from sottovoce.common.exports import lazy_exports
 __getattr__ = lazy_exports(
     __name__,
     {
+        "BloomVectorizer": "vectorizer",
+        "SharedKey": "key",
+        "keygen": "key",
         "Classifier": "classifier",
         "predict": "prediction",
         "predict_batches": "prediction",
