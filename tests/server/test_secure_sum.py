@@ -21,7 +21,8 @@ from tests.federations import RUN, documents_of, make_owners, reviews
 def run(folder, owners):
     outcomes = []
     journal = Journal(folder / "journal", RUN, durable=False)
-    job = Job(owners[0].federation, journal, lambda *both: outcomes.append(both), Deadlines(5, 5))
+    local = Deadlines(np.inf, np.inf)  # an owner that fails is not waited for
+    job = Job(owners[0].federation, journal, lambda *both: outcomes.append(both), local)
     clients = client_app(lambda context: owners[context.node_config["place"]])
     run_locally(server_app(lambda _: job), clients, len(owners))
     return outcomes[0]

@@ -5,6 +5,10 @@ from sottovoce.common.exports import lazy_exports
 __getattr__ = lazy_exports(
     __name__,
     {
+        "budget": "spending",
+        "enrol": "enrolment",
+        "join": "joining",
+        "prepare": "joining",
         "BloomVectorizer": "vectorizer",
         "SharedKey": "key",
         "keygen": "key",

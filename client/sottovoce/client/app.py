@@ -6,38 +6,93 @@ from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 
 from sottovoce.client.owner import Owner, well_formed
+from sottovoce.client.seat import Seat
 from sottovoce.common import wire
 from sottovoce.common.errors import REASONS, Code, Refusal, SottovoceError
 from sottovoce.common.progress import log
-from sottovoce.common.records import pack
+from sottovoce.common.records import pack, unpack
+from sottovoce.common.request import Request
+from sottovoce.common.result import printable
 
-Handler = Callable[[Owner, Message], dict[str, bytes]]
+Handler = Callable[[Seat, Message], dict[str, bytes]]
 
 
-def client_app(owner_at: Callable[[Context], Owner]) -> ClientApp:
-    """`owner_at` finds the owner that a node stands for."""
+def client_app(owner_at: Callable[[Context], Owner | Seat]) -> ClientApp:
+    """`owner_at` finds the owner that a node stands for, or its seat if it may lack the key."""
     app = ClientApp()
-    for action, handler in {wire.HELLO: _hello, wire.SUM: _sum, wire.FINISH: _finish}.items():
+    for action, handler in ACTIONS.items():
         app.query(action)(_guarded(handler, owner_at))
     return app
 
 
-def _hello(owner: Owner, message: Message) -> dict[str, bytes]:
-    (nonce,) = _fields(message, "nonce")
-    node, fingerprint = message.metadata.dst_node_id, owner.fingerprint
-    greeting = pack(
-        wire.Greeting(nonce, node, owner.masks.place, fingerprint, owner.key.fingerprint)
+def refusal_of(error: Exception, message: Message) -> tuple[Message, str]:
+    """A reply that holds only a fixed code, and what went wrong, for the owner's eyes."""
+    if isinstance(error, Refusal):
+        code, trouble = error.code, str(error)
+    elif isinstance(error, OSError | SottovoceError):
+        code = Code.STORAGE
+        trouble = f"no reply was sent: {error}; put that right, and join again"
+    else:
+        # In a simulation this log is the coordinator's too, so the text stays out of it.
+        code, trouble = Code.INTERNAL, f"no reply was sent: {type(error).__name__}"
+        log.debug("The failure in full:", exc_info=error)
+    return Message(Error(int(code), REASONS[code]), reply_to=message), trouble
+
+
+def _hello(seat: Seat, message: Message) -> dict[str, bytes]:
+    with well_formed():
+        invitation = unpack(wire.field_of(message, "invitation"), wire.Invitation)
+    objection = None
+    try:
+        seat.consider(invitation.federation, invitation.run)
+    except Refusal as refusal:
+        objection = refusal.code
+        seat.leave(str(refusal))
+    greeting = wire.Greeting(
+        nonce=invitation.nonce,
+        node=message.metadata.dst_node_id,
+        owner=seat.identity.signing_key().public_key().public_bytes_raw(),
+        key="" if seat.key is None else seat.key.fingerprint,
+        refusal=objection,
     )
-    return {"greeting": greeting, "signature": owner.identity.sign("greeting", greeting)}
+    return {"greeting": pack(greeting), "signature": seat.identity.sign("greeting", pack(greeting))}
 
 
-def _sum(owner: Owner, message: Message) -> dict[str, bytes]:
-    return {"reply": owner.answer(*_fields(message, "request", "view"))}
+def _deal(seat: Seat, message: Message) -> dict[str, bytes]:
+    return {"envelopes": pack(wire.Envelopes(seat.deal()))}
 
 
-def _finish(owner: Owner, message: Message) -> dict[str, bytes]:
-    owner.finish(*_fields(message, "model", "result"))
+def _key(seat: Seat, message: Message) -> dict[str, bytes]:
+    seat.receive_key(*_fields(message, "envelope"))
     return {}
+
+
+def _sum(seat: Seat, message: Message) -> dict[str, bytes]:
+    packed, view = _fields(message, "request", "view")
+    with well_formed():
+        request = unpack(packed, Request)
+    return {"reply": seat.answer(request, packed, view)}
+
+
+def _finish(seat: Seat, message: Message) -> dict[str, bytes]:
+    seat.finish(*_fields(message, "model", "result"))
+    return {}
+
+
+def _stop(seat: Seat, message: Message) -> dict[str, bytes]:
+    reason = printable(_fields(message, "reason")[0][:1000].decode(errors="replace"))
+    seat.leave(f"the coordinator ended the run: {reason or 'it finished without this owner'}")
+    return {}
+
+
+ACTIONS: dict[str, Handler] = {
+    wire.HELLO: _hello,
+    wire.DEAL: _deal,
+    wire.KEY: _key,
+    wire.SUM: _sum,
+    wire.FINISH: _finish,
+    wire.STOP: _stop,
+}
 
 
 def _fields(message: Message, *names: str) -> list[bytes]:
@@ -46,23 +101,22 @@ def _fields(message: Message, *names: str) -> list[bytes]:
 
 
 def _guarded(
-    handler: Handler, owner_at: Callable[[Context], Owner]
+    handler: Handler, owner_at: Callable[[Context], Owner | Seat]
 ) -> Callable[[Message, Context], Message]:
     """Flower would send an exception's text to the coordinator, so none may escape."""
 
     def respond(message: Message, context: Context) -> Message:
+        found = None
         try:
-            return Message(wire.content_of(**handler(owner_at(context), message)), reply_to=message)
-        except Refusal as refusal:
-            code = refusal.code
-        except (OSError, SottovoceError) as error:
-            code = Code.STORAGE
-            log.error("No reply was sent: %s", error)
+            found = owner_at(context)
+            seat = found if isinstance(found, Seat) else Seat.of(found)
+            return Message(wire.content_of(**handler(seat, message)), reply_to=message)
         except Exception as error:
-            code = Code.INTERNAL
-            # In a simulation this log is the coordinator's too, so the text stays out of it.
-            log.error("No reply was sent: %s", type(error).__name__)
-            log.debug("The failure in full:", exc_info=True)
-        return Message(Error(int(code), REASONS[code]), reply_to=message)
+            reply, trouble = refusal_of(error, message)
+            if isinstance(found, Seat):
+                found.leave(trouble)
+            elif not isinstance(error, Refusal):
+                log.error("At an owner, %s", trouble)
+            return reply
 
     return respond

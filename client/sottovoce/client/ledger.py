@@ -39,21 +39,23 @@ class Account(Record, frozen=True):
 
 
 class Ledger(Record, frozen=True):
-    """Accounts by run, oldest first."""
+    """Accounts by run, oldest first. `carried` is the ρ of runs whose records were lost."""
 
     runs: dict[str, Account]
+    carried: tuple[float, ...] = ()
 
     @property
     def exact(self) -> bool:
         """Whether an exact run has left what was spent unbounded."""
-        return any(account.exact for account in self.runs.values())
+        return float("inf") in self.carried or any(account.exact for account in self.runs.values())
 
     def rho(self, without: str = "") -> float:
         """What the noised replies cost. Runs add up, as a document's split can differ in each."""
-        return sum(account.rho() for run, account in self.runs.items() if run != without)
+        lost = sum(rho for rho in self.carried if rho < float("inf"))
+        return lost + sum(account.rho() for run, account in self.runs.items() if run != without)
 
     def with_account(self, run: str, account: Account) -> "Ledger":
-        return Ledger({**self.runs, run: account})
+        return Ledger({**self.runs, run: account}, self.carried)
 
 
 class _SignedLedger(Record, frozen=True):

@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
-from typing import TypeVar
 
 import httpx
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -31,8 +30,6 @@ from sottovoce.common.progress import log
 CALL_TIMEOUT = 15.0  # seconds of silence; the coordinator holds a poll for a third of this
 LONGEST_PAUSE = 0.5  # seconds between attempts to reconnect
 
-T = TypeVar("T")
-
 
 class Node:
     """A connection to one coordinator, made again whenever it breaks."""
@@ -48,7 +45,7 @@ class Node:
         """Answer the coordinator's messages until one of them makes `finished` true."""
         state = RecordDict()
         while not finished():
-            if (message := self._persist(self._pull)) is None:
+            if (message := self._await_message(finished)) is None:
                 continue
             context = Context(message.metadata.run_id, message.metadata.dst_node_id, {}, state, {})
             try:
@@ -78,12 +75,12 @@ class Node:
         with suppress(httpx.HTTPError):
             self._fleet.PushMessages(call)
 
-    def _persist(self, call: Callable[[], T]) -> T:
-        """Repeat a call through outages, for as long as this node's patience lasts."""
+    def _await_message(self, finished: Callable[[], bool]) -> Message | None:
+        """Poll once, trying through outages for as long as this node's patience lasts."""
         deadline, failures = time.monotonic() + self._patience, 0
-        while True:
+        while not finished():
             try:
-                return call()
+                return self._pull()
             except httpx.HTTPError as error:
                 self._check_hopeless(error)
             except ValueError:
@@ -100,6 +97,7 @@ class Node:
             self._id = None
             time.sleep(min(0.02 * 2 ** min(failures, 8), LONGEST_PAUSE))
             failures += 1
+        return None
 
     def _check_hopeless(self, error: httpx.HTTPError) -> None:
         cause: BaseException | None = error

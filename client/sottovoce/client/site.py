@@ -6,6 +6,8 @@ from pathlib import Path
 from sottovoce.client.identity import IDENTITY, Identity
 from sottovoce.client.ledger import Ledger, read_ledger, write_ledger
 from sottovoce.client.policy import POLICY, Policy
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.federation import Federation
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,30 @@ class Site:
     @property
     def ledger(self) -> Path:
         return self.path / "ledger"
+
+    @property
+    def pinned(self) -> Path:
+        """The federation that the owner last confirmed."""
+        return self.path / "pinned"
+
+    @property
+    def stamp(self) -> Path:
+        """What tells the site from a copy of it."""
+        return self.path / "stamp"
+
+    def key(self, federation: Federation) -> Path:
+        """Each federation file has its own shared key, so one who leaves knows no later key."""
+        return self.path / "keys" / f"{federation.fingerprint()}.key"
+
+    def prepared(self, federation: Federation) -> Path:
+        """The documents from which a stock SuperNode answers."""
+        return self.path / f"documents-{federation.fingerprint()}"
+
+    def require(self) -> None:
+        if not self.identity.is_file():
+            raise SottovoceError(
+                f"{self.path} is not an owner's site; make one with `sottovoce enrol`"
+            )
 
     def run(self, run: str) -> RunFolder:
         return RunFolder(self.path / "runs" / run)

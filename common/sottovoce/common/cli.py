@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import logging
 import os
 import signal
 import sys
@@ -11,24 +10,20 @@ from importlib.metadata import distribution
 
 from sottovoce.common.command import Command
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.progress import log
+from sottovoce.common.progress import show_progress
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     words = sys.argv[1:] if argv is None else list(argv)
     arguments = _parser(words[0] if words else "").parse_args(words)
-    handler = logging.StreamHandler(sys.stderr)
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    log.propagate = False
     # SIGTERM unwinds as Ctrl-C does, so that half-written output is removed.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        return _run(arguments)
+        with show_progress():
+            return _run(arguments)
     finally:
         signal.signal(signal.SIGTERM, previous)
-        log.removeHandler(handler)
 
 
 def _parser(wanted: str) -> argparse.ArgumentParser:

@@ -39,8 +39,8 @@ REASONS = {
 
 
 class Refusal(SottovoceError):
-    """An owner declines a request, and sends nothing but the code."""
+    """An owner declines a request, and sends nothing but the code. `detail` is for the owner."""
 
-    def __init__(self, code: Code) -> None:
-        super().__init__(f"refused a request: {REASONS[code]}")
+    def __init__(self, code: Code, detail: str = "") -> None:
+        super().__init__(detail or f"refused a request: {REASONS[code]}")
         self.code = code

@@ -63,6 +63,13 @@ class Federation(Record, frozen=True):
             raise SottovoceError(f"{member.name} is not on this federation's roster")
         return self.roster.index(member)
 
+    def dealer_place(self) -> int:
+        """The index of the owner who deals the shared key: the first, if none is named."""
+        for place, member in enumerate(self.roster):
+            if self.dealer in (member.name, ""):
+                return place
+        raise SottovoceError("the owner who is to deal the shared key is not on the roster")
+
     def require_quorum(self) -> None:
         if len(self.roster) < self.plan.fewest_owners:
             raise SottovoceError(

@@ -2,26 +2,46 @@
 
 from flwr.app import ConfigRecord, Message, RecordDict
 
+from sottovoce.common.errors import Code
+from sottovoce.common.federation import Federation
+from sottovoce.common.limits import MAX_REPLY_VALUES
 from sottovoce.common.records import Record
 
-HELLO = "hello"  # nonce -> greeting, signature
+HELLO = "hello"  # invitation -> greeting, signature
+DEAL = "deal"  # nothing -> envelopes
+KEY = "key"  # envelope -> nothing
 SUM = "sum"  # request, view -> reply
 FINISH = "finish"  # model, result -> nothing
+STOP = "stop"  # reason -> nothing
 
 _RECORD = "sottovoce"
 
 
+class Invitation(Record, frozen=True):
+    """The run that the coordinator means to make, and its federation file's fingerprint."""
+
+    nonce: bytes
+    federation: str
+    run: str
+
+
 class Greeting(Record, frozen=True):
-    """An owner's place in the roster, and the fingerprints of what it holds.
+    """An owner's signing key, its shared key's fingerprint if it has one, and any objection.
 
     It is signed, with the nonce and the node, so that no node can answer for another.
     """
 
     nonce: bytes
     node: int
-    place: int
-    federation: str
+    owner: bytes
     key: str
+    refusal: Code | None
+
+
+class Envelopes(Record, frozen=True):
+    """The shared key, sealed to each owner in roster order."""
+
+    sealed: tuple[bytes, ...]
 
 
 def content_of(**fields: bytes) -> RecordDict:
@@ -35,3 +55,10 @@ def field_of(message: Message, name: str) -> bytes:
     if not isinstance(value, bytes):
         raise ValueError(f"no {name} in the message")
     return value
+
+
+def largest_message(federation: Federation) -> int:
+    """The bytes that no honest message exceeds: a wide sum, a view, and the roster's names."""
+    width = federation.spec.positions + federation.spec.columns + 1
+    values = min(width * len(federation.labels), MAX_REPLY_VALUES)
+    return 8 * values + 8 * width + 1024 * len(federation.roster) + 2**20

@@ -2,4 +2,11 @@
 
 from sottovoce.common.exports import lazy_exports
 
-__getattr__ = lazy_exports(__name__, {})
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "admit": "roster",
+        "init": "roster",
+        "serve": "serving",
+    },
+)

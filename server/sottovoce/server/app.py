@@ -8,26 +8,37 @@ from flwr.serverapp import Grid, ServerApp
 
 from sottovoce.common import wire
 from sottovoce.common.accounting import epsilon_of
+from sottovoce.common.deadlines import Deadlines
+from sottovoce.common.errors import SottovoceError
 from sottovoce.common.federation import Federation
 from sottovoce.common.model import Model
-from sottovoce.common.progress import log
 from sottovoce.common.records import pack
 from sottovoce.common.result import Result
 from sottovoce.server.journal import Journal
-from sottovoce.server.link import Deadlines, Link
+from sottovoce.server.link import Link
 from sottovoce.server.secure_sum import SecureSum
 from sottovoce.server.training import train
 from sottovoce.server.training.evaluation import calibrate, evaluate
 
+_LAST_WORD_SECONDS = 3.0  # for a message to owners who may be gone
+
 
 @dataclass(frozen=True)
 class Job:
-    """One run to coordinate. `keep` is handed the outcome before the owners are."""
+    """One run to coordinate. `keep` is handed the outcome before the owners are.
+
+    A run that already has its `outcome` only delivers it, to the owners who are not among the
+    `holders`. Those who dropped out are offered it briefly, unless `await_dropped` is set.
+    """
 
     federation: Federation
     journal: Journal
     keep: Callable[[Model, Result], None]
     deadlines: Deadlines
+    outcome: tuple[Model, Result] | None = None
+    holders: frozenset[int] = frozenset()
+    note_holder: Callable[[int], None] | None = None
+    await_dropped: bool = False
 
 
 def server_app(job_for: Callable[[Context], Job]) -> ServerApp:
@@ -41,10 +52,20 @@ def server_app(job_for: Callable[[Context], Job]) -> ServerApp:
 
 
 def coordinate(grid: Grid, job: Job) -> None:
+    job.federation.require_quorum()
+    link = Link(grid, job.federation, job.deadlines, job.journal.run)
+    try:
+        model, result = job.outcome or _train(link, job)
+    except SottovoceError as error:
+        _dismiss(link, str(error))
+        raise
+    _deliver(link, job, model, result)
+    _dismiss(link, "")
+
+
+def _train(link: Link, job: Job) -> tuple[Model, Result]:
     federation, plan = job.federation, job.federation.plan
-    federation.require_quorum()
-    link = Link(grid, federation, job.deadlines)
-    key = link.greet()
+    key = link.greet(job.journal.cohort())
 
     ask = SecureSum(link, federation, job.journal)
     fit = train(ask, federation)
@@ -79,8 +100,22 @@ def coordinate(grid: Grid, job: Job) -> None:
         dropped=tuple(m.name for place, m in enumerate(federation.roster) if place not in stayed),
     )
     job.keep(model, result)
+    return model, result
 
+
+def _deliver(link: Link, job: Job, model: Model, result: Result) -> None:
     fields = {"model": pack(model), "result": pack(result)}
-    delivered = {place for place, _ in link.exchange(wire.FINISH, dict.fromkeys(stayed, fields))}
-    if stayed - delivered:
-        log.warning("The model did not reach %s", link.names(sorted(stayed - delivered)))
+    roster = job.federation.roster
+    lacking = set(range(len(roster))) - job.holders
+    gone = {p for p in lacking if roster[p].name in result.dropped and not job.await_dropped}
+    for places, patience in ((lacking - gone, job.deadlines.round), (gone, _LAST_WORD_SECONDS)):
+        messages = dict.fromkeys(sorted(places), fields)
+        for place, _ in link.exchange(wire.FINISH, messages, patience=patience, optional=True):
+            if job.note_holder is not None:
+                job.note_holder(place)
+
+
+def _dismiss(link: Link, reason: str) -> None:
+    """Tell the owners that the run is over, and why if it failed, so that none waits in vain."""
+    messages = {place: {"reason": reason.encode()} for place in link.present()}
+    list(link.exchange(wire.STOP, messages, patience=_LAST_WORD_SECONDS, optional=True))

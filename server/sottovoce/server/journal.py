@@ -24,6 +24,13 @@ class Journal:
             found.append(ATTEMPT.read(path))
         return found
 
+    def cohort(self) -> tuple[int, ...] | None:
+        """Who was still taking part at the last attempt, or None if the run has not begun."""
+        rounds = 0
+        while attempt_path(self.folder, rounds + 1, 1).exists():
+            rounds += 1
+        return self.attempts(rounds)[-1].cohort if rounds else None
+
     def write(self, attempt: Attempt) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         path = attempt_path(self.folder, attempt.round, attempt.number)

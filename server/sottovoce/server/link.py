@@ -1,111 +1,221 @@
 """The coordinator's messages to and from owners, over any Flower Grid."""
 
+import math
 import secrets
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from flwr.app import Message
 from flwr.serverapp import Grid
 
 from sottovoce.common import wire
+from sottovoce.common.deadlines import Deadlines
 from sottovoce.common.errors import REASONS, Code, SottovoceError
 from sottovoce.common.federation import Federation
 from sottovoce.common.progress import log
-from sottovoce.common.records import unpack
+from sottovoce.common.records import pack, unpack
 from sottovoce.common.signatures import is_signed
 
-_POLL_SECONDS = 0.005
-_FAULTS = (Code.STORAGE, Code.INTERNAL)  # an owner's trouble, as opposed to its decision
+__all__ = ["Deadlines", "Link"]
 
+Fields = Mapping[str, bytes]
 
-@dataclass(frozen=True)
-class Deadlines:
-    """Seconds to wait for all owners to join, and for each round's replies."""
-
-    join: float = 3600
-    round: float = 600
+_RETRY_SECONDS = 1.0
+_REMINDER_SECONDS = 5.0
+_CLOCK_SLACK = 5.0  # how far Flower lets an owner's clock run ahead
+_DECISIONS = set(Code) - {Code.STORAGE, Code.INTERNAL, Code.BAD_REPLY}
 
 
 class Link:
-    """Owners are known by their places in the roster."""
+    """Owners are known by their places in the roster. Without a `run`, none is proposed."""
 
-    def __init__(self, grid: Grid, federation: Federation, deadlines: Deadlines) -> None:
+    def __init__(
+        self, grid: Grid, federation: Federation, deadlines: Deadlines, run: str = ""
+    ) -> None:
         self._grid, self._federation, self._deadlines = grid, federation, deadlines
-        self._nodes: dict[int, int] = {}
+        self._invitation = wire.Invitation(secrets.token_bytes(16), federation.fingerprint(), run)
+        self._places = {member.signing_key: place for place, member in enumerate(federation.roster)}
+        self._nodes: dict[int, int] = {}  # by place
+        self._keys: dict[int, str] = {}  # fingerprints, by place
+        self._invited: dict[str, int] = {}  # nodes, by message
+        self._next_invitation: dict[int, float] = {}  # times, by node
+        self._warned: set[str] = set()
 
-    def greet(self) -> str:
-        """Wait for the roster, check that all hold the same file and key, and name that key."""
-        nonce, deadline = secrets.token_bytes(16), time.monotonic() + self._deadlines.join
-        fingerprint, everyone = self._federation.fingerprint(), range(len(self._federation.roster))
-        keys: dict[int, str] = {}
-        while absent := [place for place in everyone if place not in keys]:
-            if time.monotonic() > deadline:
-                raise SottovoceError(f"{self.names(absent)} did not join in time")
-            nodes = set(self._grid.get_node_ids()) - set(self._nodes.values())
-            hellos = {node: {"nonce": nonce} for node in nodes}
-            for node, reply in self._send(wire.HELLO, hellos, self._deadlines.round):
-                greeting = self._greeting(reply, node, nonce)
-                if greeting.federation != fingerprint:
-                    raise SottovoceError(self._refusal(greeting.place, Code.FEDERATION))
-                self._nodes[greeting.place], keys[greeting.place] = node, greeting.key
-            time.sleep(_POLL_SECONDS)
-        if others := [place for place in everyone if keys[place] != keys[0]]:
+    def greet(self, cohort: Collection[int] | None = None) -> str:
+        """Wait for the roster, have the shared key dealt, and return the key's fingerprint.
+
+        A resumed run gives its `cohort`. Any of it who stay away then count as dropping out.
+        """
+        wanted = range(len(self._federation.roster)) if cohort is None else cohort
+        wait = _Wait(self._deadlines.join)
+        while (absent := [place for place in wanted if place not in self._nodes]) and not wait.over:
+            if not self._welcome():
+                wait.pause(f"{self.names(absent)} to join")
+        if absent and (cohort is None or len(absent) == len(cohort)):
+            raise SottovoceError(f"{self.names(absent)} did not join in time")
+
+        holders = [place for place in wanted if self._keys.get(place)]
+        first = holders[0] if cohort and holders else self._federation.dealer_place()
+        key = self._keys.get(first, "")
+        if others := [place for place in holders if self._keys[place] != key]:
             raise SottovoceError(
-                f"the shared key at {self.names(others)} differs from that at {self.names([0])}"
+                f"the shared key at {self.names(others)} differs from that at {self.names([first])}"
             )
-        return keys[0]
+        if keyless := [place for place in wanted if self._keys.get(place) == ""]:
+            self._deal(keyless)
+        return key
 
     def exchange(
-        self, action: str, fields: Mapping[int, Mapping[str, bytes]]
+        self,
+        action: str,
+        fields: Mapping[int, Fields],
+        *,
+        patience: float | None = None,
+        optional: bool = False,
     ) -> Iterator[tuple[int, Message]]:
         """Send each owner its fields, and yield the replies that come by the deadline.
 
-        An owner that refuses ends the run. One that fails counts as not having replied.
+        An owner that fails is asked again, since it may recover. One that refuses ends the run,
+        unless its reply is `optional`.
         """
-        places = {self._nodes[place]: place for place in fields}
-        by_node = {node: fields[place] for node, place in places.items()}
-        for node, reply in self._send(action, by_node, self._deadlines.round):
-            if not reply.has_error():
-                yield places[node], reply
-            elif reply.error.code in REASONS and reply.error.code not in _FAULTS:
-                raise SottovoceError(self._refusal(places[node], Code(reply.error.code)))
-            else:
-                # Only the code is read: the text of an error is whatever its sender chose.
-                log.warning("%s failed with code %d", self.names([places[node]]), reply.error.code)
+        wait = _Wait(patience or self._deadlines.round)
+        due = dict.fromkeys(fields, 0.0)  # when to send to each
+        sent: dict[str, int] = {}
+        while (due or sent) and not wait.over:
+            now = time.monotonic()
+            if ready := [place for place in due if due[place] <= now and place in self._nodes]:
+                by_node = {self._nodes[place]: fields[place] for place in ready}
+                sent.update(zip(self._push(action, by_node, wait.left), ready, strict=True))
+                for place in ready:
+                    del due[place]
+            before = len(sent)
+            for place, reply in self._pull(sent):
+                if not reply.has_error():
+                    yield place, reply
+                elif self._may_recover(place, reply.error.code, optional=optional):
+                    due[place] = time.monotonic() + _RETRY_SECONDS
+            if len(sent) == before:
+                if due or wait.elapsed > _RETRY_SECONDS:
+                    # A stock node that restarts comes back as a new one.
+                    returned = set(self._welcome()) & {*sent.values()}
+                    due.update(dict.fromkeys(returned, 0.0))
+                    sent = {name: place for name, place in sent.items() if place not in returned}
+                wait.pause(self.names([*due, *sent.values()]))
+
+    def present(self) -> list[int]:
+        return sorted(self._nodes)
 
     def names(self, places: Iterable[int]) -> str:
         names = [self._federation.roster[place].name for place in places]
         return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if names[10:] else "")
 
-    def _refusal(self, place: int, code: Code) -> str:
-        return f"{self.names([place])} refused: {REASONS[code]}"
+    def _deal(self, keyless: list[int]) -> None:
+        """Carry the dealer's envelopes. Opening one includes sanitising, which may take long."""
+        dealer = self._federation.dealer_place()
+        log.info("Passing on the shared key, sealed by %s", self.names([dealer]))
+        replies = dict(self.exchange(wire.DEAL, {dealer: {}}))
+        try:
+            sealed = unpack(wire.field_of(replies[dealer], "envelopes"), wire.Envelopes).sealed
+            envelopes = {place: {"envelope": sealed[place]} for place in keyless}
+        except (LookupError, ValueError):
+            raise SottovoceError(f"{self.names([dealer])} did not deal the shared key") from None
+        opened = dict(self.exchange(wire.KEY, envelopes, patience=self._deadlines.join))
+        if late := [place for place in keyless if place not in opened]:
+            raise SottovoceError(f"{self.names(late)} did not take the shared key in time")
 
-    def _greeting(self, reply: Message, node: int, nonce: bytes) -> wire.Greeting:
+    def _may_recover(self, place: int, code: int, *, optional: bool) -> bool:
+        # Only the code is read: the text of an error is whatever its sender chose.
+        name = self.names([place])
+        if code in _DECISIONS and not optional:
+            raise SottovoceError(f"{name} refused: {REASONS[Code(code)]}")
+        self._warn(f"{name}: {REASONS[Code(code)] if code in REASONS else 'no reply came'}")
+        return code not in _DECISIONS and code != Code.BAD_REPLY and not self._deadlines.endless
+
+    def _welcome(self) -> list[int]:
+        """Invite the nodes that are new, and return the owners who have just accepted."""
+        now = time.monotonic()
+        nodes = [n for n in self._grid.get_node_ids() if self._next_invitation.get(n, 0) <= now]
+        if nodes:
+            invitations = {node: {"invitation": pack(self._invitation)} for node in nodes}
+            self._invited.update(zip(self._push(wire.HELLO, invitations), nodes, strict=True))
+            self._next_invitation.update(dict.fromkeys(nodes, math.inf))
+        accepted = []
+        for node, reply in self._pull(self._invited):
+            greeting = self._greeting(reply, node)
+            if greeting is None:
+                problem = f"node {node} has not proved that it is an owner on the roster"
+            elif greeting.refusal is not None:
+                name = self.names([self._places[greeting.owner]])
+                problem = f"{name} refused to join: {REASONS[greeting.refusal]}"
+            else:
+                place = self._places[greeting.owner]
+                self._nodes[place], self._keys[place] = node, greeting.key
+                accepted.append(place)
+                continue
+            if self._deadlines.endless:
+                raise SottovoceError(problem)
+            self._warn(problem)
+            # It may come back with the fault put right, and the others need not start again.
+            self._next_invitation[node] = time.monotonic() + _RETRY_SECONDS
+        return accepted
+
+    def _greeting(self, reply: Message, node: int) -> wire.Greeting | None:
         try:
             packed, signature = (wire.field_of(reply, name) for name in ("greeting", "signature"))
             greeting = unpack(packed, wire.Greeting)
-            key = self._federation.roster[greeting.place].signing_key
-            fresh = (greeting.nonce, greeting.node) == (nonce, node) and greeting.place >= 0
-            if fresh and is_signed(key, signature, "greeting", packed):
-                return greeting
-        except (ValueError, IndexError):
-            pass
-        raise SottovoceError(f"node {node} did not prove that it is an owner on the roster")
+        except ValueError:
+            return None
+        fresh = (greeting.nonce, greeting.node) == (self._invitation.nonce, node)
+        known = fresh and greeting.owner in self._places
+        return (
+            greeting if known and is_signed(greeting.owner, signature, "greeting", packed) else None
+        )
 
-    def _send(
-        self, action: str, fields: Mapping[int, Mapping[str, bytes]], patience: float
-    ) -> Iterator[tuple[int, Message]]:
-        messages = [
-            Message(wire.content_of(**content), node, f"query.{action}")
-            for node, content in fields.items()
-        ]
-        waiting = dict(zip(self._grid.push_messages(messages), fields, strict=True))
-        deadline = time.monotonic() + patience
-        while waiting and time.monotonic() < deadline:
-            before = len(waiting)
-            for reply in self._grid.pull_messages(list(waiting)):
-                if reply.metadata.reply_to_message_id in waiting:
-                    yield waiting.pop(reply.metadata.reply_to_message_id), reply
-            if len(waiting) == before:
-                time.sleep(_POLL_SECONDS)
+    def _push(
+        self, action: str, fields: Mapping[int, Fields], lifetime: float = math.inf
+    ) -> Iterable[str]:
+        # A request lapses with its round, so that a late owner does not pay for it in vain.
+        ttl = lifetime + _CLOCK_SLACK if math.isfinite(lifetime) else None
+        return self._grid.push_messages(
+            [
+                Message(wire.content_of(**content), node, f"query.{action}", ttl=ttl)
+                for node, content in fields.items()
+            ]
+        )
+
+    def _pull(self, waiting: dict[str, int]) -> Iterator[tuple[int, Message]]:
+        """The replies that have come, each with its entry, which is taken out of `waiting`."""
+        for reply in self._grid.pull_messages(list(waiting)) if waiting else ():
+            if reply.metadata.reply_to_message_id in waiting:
+                yield waiting.pop(reply.metadata.reply_to_message_id), reply
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            log.warning("%s", text)
+
+
+class _Wait:
+    """A deadline, polled briskly at first and then at leisure."""
+
+    def __init__(self, seconds: float) -> None:
+        self._start, self._seconds = time.monotonic(), seconds
+        self._reminder = _REMINDER_SECONDS
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._start
+
+    @property
+    def left(self) -> float:
+        return max(0.0, self._seconds - self.elapsed)
+
+    @property
+    def over(self) -> bool:
+        return self.left == 0
+
+    def pause(self, awaited: str) -> None:
+        if self.elapsed > self._reminder:
+            log.info("Waiting for %s (%.0f s left)", awaited, self.left)
+            self._reminder = self.elapsed + min(2 * self.elapsed, 300)
+        time.sleep(min(0.002 + self.elapsed / 50, 0.1))

@@ -1,0 +1,151 @@
+"""Taking part in a run, as an owner on its own machine."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sottovoce.client.app import client_app
+from sottovoce.client.consent import check_terms, obtain_consent
+from sottovoce.client.custody import custody
+from sottovoce.client.documents import DOCUMENTS, Documents
+from sottovoce.client.identity import IDENTITY
+from sottovoce.client.key import SharedKey
+from sottovoce.client.ledger import read_ledger
+from sottovoce.client.node import connect
+from sottovoce.client.reading import ReadOptions, Source, read_corpus
+from sottovoce.client.seat import Seat
+from sottovoce.client.site import Site
+from sottovoce.common.address import parse_address
+from sottovoce.common.card import check_deployable
+from sottovoce.common.deadlines import JOIN_SECONDS, check_wait
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.federation import FEDERATION, Federation
+from sottovoce.common.files import StrPath
+from sottovoce.common.progress import log
+from sottovoce.common.result import Result, read_result
+from sottovoce.common.wire import largest_message
+
+Confirmation = str | Callable[[], str] | None
+
+
+def join(
+    folder: StrPath,
+    source: Source,
+    *,
+    federation: StrPath,
+    fingerprint: Confirmation = None,
+    options: ReadOptions | None = None,
+    key: StrPath | None = None,
+    wait: float = JOIN_SECONDS,
+    moved: bool = False,
+) -> Result:
+    """Answer the coordinator's requests for one run, and keep the model in the site.
+
+    `fingerprint` confirms the `federation` file, and may be a function that asks for it; a file
+    that the site has already pinned needs none. With `key`, the dealer deals that key, and any
+    other owner accepts no other. `wait` is how many seconds to keep trying a silent coordinator.
+    `moved` vouches that a site which looks like a copy is the original.
+    """
+    check_wait(wait)
+    with _seated(Site(Path(folder)), source, federation, fingerprint, options, key, moved) as seat:
+        terms = seat.federation
+        if seat.key is not None:
+            seat.owner()  # sanitise now, rather than on a round's time
+        with connect(
+            parse_address(terms.address),
+            terms.certificate,
+            seat.identity.node_key(),
+            patience=wait,
+            message_bytes=largest_message(terms),
+        ) as node:
+            try:
+                node.run(client_app(lambda _: seat), lambda: seat.over)
+            except SottovoceError as error:
+                seat.leave(str(error))
+        if seat.kept is None:
+            raise SottovoceError(seat.trouble)
+        return read_result(seat.kept.result)
+
+
+def prepare(
+    folder: StrPath,
+    source: Source,
+    *,
+    federation: StrPath,
+    fingerprint: Confirmation = None,
+    options: ReadOptions | None = None,
+    key: StrPath | None = None,
+    moved: bool = False,
+) -> None:
+    """Make `join`'s checks, and store the documents in the site for a stock SuperNode to use."""
+    with _seated(Site(Path(folder)), source, federation, fingerprint, options, key, moved) as seat:
+        assert seat.documents is not None
+        if seat.key is not None:
+            seat.keep_key(seat.key)
+        DOCUMENTS.write(seat.site.prepared(seat.federation), seat.documents.stored())
+
+
+@contextmanager
+def _seated(
+    site: Site,
+    source: Source,
+    path: StrPath,
+    fingerprint: Confirmation,
+    options: ReadOptions | None,
+    key: StrPath | None,
+    moved: bool,
+) -> Iterator[Seat]:
+    """Every check that needs no connection. Once seated, an owner answers whatever its data."""
+    with custody(site, moved=moved):
+        federation = FEDERATION.read(Path(path))
+        resuming = _check_membership(site, federation, Path(path))
+        given = None if key is None else _given_key(site, federation, Path(key))
+        documents = _read(source, federation, options or ReadOptions())
+        obtain_consent(site, federation, fingerprint)
+        if resuming:
+            log.info("If the unfinished run goes on, it uses the documents that it began with")
+        yield Seat.take(site, federation, documents, given)
+
+
+def _check_membership(site: Site, federation: Federation, path: Path) -> bool:
+    """Check the roster and the policy, and say whether there is an unfinished run."""
+    identity = IDENTITY.read(site.identity)
+    if identity.member() not in federation.roster:
+        raise SottovoceError(
+            f"{identity.name}, with this site's keys, is not on the roster in {path}; send "
+            f"{site.path / identity.name}.card to the coordinator, and ask for the new file"
+        )
+    check_deployable(federation)
+    ledger = read_ledger(site.ledger, identity)
+    last = next(reversed(ledger.runs), "")
+    unfinished = last if last and not site.run(last).model.exists() else ""
+    check_terms(site, federation, unfinished)
+    return bool(unfinished)
+
+
+def _given_key(site: Site, federation: Federation, path: Path) -> SharedKey:
+    key, own = SharedKey.read(path), site.key(federation)
+    for stored in own.parent.glob("*.key"):
+        same = SharedKey.read(stored).fingerprint == key.fingerprint
+        if stored == own and not same:
+            raise SottovoceError(
+                f"{path} is a different key from this federation's, {own}; leave out --key"
+            )
+        if stored != own and same:
+            raise SottovoceError(
+                f"{path} was the key of another federation file, and every owner on that roster "
+                "knows it; leave out --key to have a new one dealt"
+            )
+    return key
+
+
+def _read(source: Source, federation: Federation, options: ReadOptions) -> Documents:
+    by_author = federation.plan.unit == "author"
+    if options.author_column is not None and not by_author:
+        raise SottovoceError(
+            "--author-column would protect nobody, since this federation's privacy unit is the "
+            'document; ask the coordinator for unit = "author" in the federation file'
+        )
+    documents = Documents.of(read_corpus(source, options), federation.labels, by_author=by_author)
+    documents.check(federation)
+    return documents

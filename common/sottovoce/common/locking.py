@@ -1,0 +1,25 @@
+"""One process at a time in a folder."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sottovoce.common.errors import SottovoceError
+
+
+@contextmanager
+def locked(folder: Path, users: str) -> Iterator[None]:
+    """Hold `folder` against the commands named in `users`. A kill leaves no stale lock."""
+    descriptor = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SottovoceError(
+                f"{folder} is in use by another {users}; stop it, or wait for it to finish"
+            ) from None
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,49 @@
+"""`sottovoce init`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import get_args
+
+from sottovoce.common.command import Command, Outcome
+from sottovoce.common.defaults import default_spec
+from sottovoce.common.plan import Plan, Unit
+from sottovoce.common.plan_options import add_plan_arguments, plan_from
+from sottovoce.common.spec_options import add_spec_arguments, spec_from
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", metavar="FED", help="the coordinator's folder, which must be new")
+    add("--labels", required=True, metavar="A,B", help="the classes, as owners' files name them")
+    add("--address", required=True, metavar="HOST:PORT", help="where owners reach this machine")
+    add(
+        "--unit",
+        choices=get_args(Unit),
+        default=Plan().unit,
+        help="what ε protects; with author, owners join with --author-column (default %(default)s)",
+    )
+    add_plan_arguments(parser)
+    add_spec_arguments(parser)
+
+
+def _run(arguments: Namespace) -> Outcome:
+    from sottovoce.server.home import FEDERATION_FILE
+    from sottovoce.server.roster import init
+
+    plan = plan_from(arguments, Plan(unit=arguments.unit))
+    federation = init(
+        arguments.folder,
+        labels=arguments.labels.split(","),
+        address=arguments.address,
+        plan=plan,
+        spec=spec_from(arguments, default_spec(plan)),
+    )
+    path = Path(arguments.folder) / FEDERATION_FILE
+    return Outcome(
+        {"federation": str(path), "address": federation.address, "labels": federation.labels},
+        f"Wrote {path} and a certificate for {federation.address}.\n"
+        "Next, each owner runs `sottovoce enrol` and sends you its card, for `sottovoce admit`.",
+    )
+
+
+command = Command("Found a federation, as its coordinator", _add_arguments, _run)

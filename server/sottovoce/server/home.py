@@ -1,0 +1,82 @@
+"""The coordinator's folder: the federation file, the TLS key, and a folder for each run."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.federation import FEDERATION, Federation
+from sottovoce.common.files import new_folder, sync_folder, write_file
+from sottovoce.common.locking import locked
+from sottovoce.common.model import MODEL, Model
+from sottovoce.common.result import Result, read_result, result_json
+from sottovoce.server.journal import Journal
+
+FEDERATION_FILE = "federation.toml"
+CERTIFICATE_FILE = "server.pem"
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """A run is unfinished until it has a result, and is closed once owners have been told."""
+
+    folder: Path
+
+    @property
+    def journal(self) -> Journal:
+        return Journal(self.folder, self.folder.name.partition("-")[2])
+
+    def federation(self) -> Federation:
+        return FEDERATION.read(self.folder / FEDERATION_FILE)
+
+    def keep(self, model: Model, result: Result) -> None:
+        MODEL.write(self.folder / "model", model)
+        write_file(self.folder / "result.json", result_json(result))
+
+    def outcome(self) -> tuple[Model, Result] | None:
+        path = self.folder / "result.json"
+        if not path.exists():
+            return None
+        return MODEL.read(self.folder / "model"), read_result(path)
+
+    def note_holder(self, place: int) -> None:
+        (self.folder / f"delivered-{place}").touch()
+
+    def is_holder(self, place: int) -> bool:
+        """Whether the owner at this place in the roster has said that it has the model."""
+        return (self.folder / f"delivered-{place}").exists()
+
+    def close(self) -> None:
+        write_file(self.folder / "closed", b"")
+
+    @property
+    def closed(self) -> bool:
+        return (self.folder / "closed").exists()
+
+
+@contextmanager
+def open_home(folder: Path) -> Iterator[Federation]:
+    """Lock the coordinator's folder, and yield its federation."""
+    if not (folder / FEDERATION_FILE).is_file():
+        raise SottovoceError(
+            f"{folder} is not a federation's folder; make one with `sottovoce init`"
+        )
+    with locked(folder, "`serve` or `admit`"):
+        yield FEDERATION.read(folder / FEDERATION_FILE)
+
+
+def stored_runs(folder: Path) -> list[StoredRun]:
+    """Oldest first."""
+    return [StoredRun(path) for path in sorted(folder.glob("runs/" + "[0-9]" * 6 + "-*"))]
+
+
+def begin_run(folder: Path, federation: Federation) -> StoredRun:
+    number = 1 + max((int(run.folder.name[:6]) for run in stored_runs(folder)), default=0)
+    path = folder / "runs" / f"{number:06}-{secrets.token_hex(16)}"
+    with new_folder(path) as draft:
+        FEDERATION.write(draft / FEDERATION_FILE, federation)
+    sync_folder(path.parent)
+    sync_folder(folder)
+    return StoredRun(path)

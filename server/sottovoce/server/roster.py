@@ -1,0 +1,91 @@
+"""Founding a federation, and changing who is in it."""
+
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sottovoce.common.address import parse_address
+from sottovoce.common.card import read_card
+from sottovoce.common.defaults import default_spec
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.federation import FEDERATION, Federation
+from sottovoce.common.files import StrPath, new_folder, write_file
+from sottovoce.common.labels import normalise_label
+from sottovoce.common.plan import Plan
+from sottovoce.common.spec import Spec
+from sottovoce.server.certificates import make_certificates
+from sottovoce.server.home import CERTIFICATE_FILE, FEDERATION_FILE, open_home
+
+
+def init(
+    folder: StrPath,
+    *,
+    labels: Sequence[str],
+    address: str,
+    plan: Plan | None = None,
+    spec: Spec | None = None,
+) -> Federation:
+    """Make a coordinator's folder, with certificates for `address` and an empty roster."""
+    place, plan = parse_address(address), plan or Plan()
+    if place.ip is not None and place.ip.is_unspecified:
+        raise SottovoceError(
+            f"owners cannot connect to {place}; give the name or address by which they reach "
+            "this machine, and use `serve --listen` to listen on every interface"
+        )
+    classes = tuple(sorted(map(normalise_label, labels)))
+    if "" in classes:
+        raise SottovoceError("a label is empty; list them as in --labels negative,positive")
+    certificates = make_certificates(place)
+    federation = Federation(
+        id=secrets.token_hex(16),
+        labels=classes,
+        spec=spec or default_spec(plan),
+        plan=plan,
+        address=str(place),
+        certificate=certificates.authority,
+    )
+    with new_folder(Path(folder)) as draft:
+        write_file(draft / CERTIFICATE_FILE, certificates.server, private=True)
+        FEDERATION.write(draft / FEDERATION_FILE, federation)
+    return federation
+
+
+def admit(
+    folder: StrPath,
+    *cards: StrPath,
+    remove: Sequence[str] = (),
+    dealer: str | None = None,
+    new_key: bool = False,
+) -> Federation:
+    """Take the owners named in `remove` off the roster, then add those on the `cards`.
+
+    The first owner deals the shared key unless `dealer` names another. Any change gives the file
+    a new fingerprint, which every owner must confirm, and with it comes a new shared key.
+    `new_key` asks for that with no other change.
+    """
+    with open_home(Path(folder)) as before:
+        roster = {member.name: member for member in before.roster}
+        for name in dict.fromkeys(remove):
+            if roster.pop(name, None) is None:
+                raise SottovoceError(f"cannot remove {name!r}: it is not on the roster")
+        for card in cards:
+            member = read_card(Path(card))
+            if roster.setdefault(member.name, member) != member:
+                raise SottovoceError(
+                    f"{card}: the roster has another owner called {member.name}; "
+                    f"to replace it, add --remove {member.name!r}"
+                )
+        if dealer is None:
+            dealer = before.dealer if before.dealer in roster else next(iter(roster), "")
+        elif dealer not in roster:
+            raise SottovoceError(f"{dealer!r} cannot deal the key: it is not on the roster")
+        after = replace(before, roster=tuple(roster.values()), dealer=dealer)
+        if after == before and not new_key:
+            return before
+        # A roster that returns to what it was must not bring back its old key, or old consent.
+        after = replace(after, id=secrets.token_hex(16))
+        after.__post_init__()
+        FEDERATION.write(Path(folder) / FEDERATION_FILE, after)
+        return after

@@ -1,0 +1,183 @@
+"""The embedded Fleet server and the node, over real TLS on loopback."""
+
+import socket
+import ssl
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+
+import httpx
+import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+from flwr.app import Message
+from flwr.clientapp import ClientApp
+from flwr.supercore.primitives.asymmetric import public_key_to_bytes
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sottovoce.client.node import connect
+from sottovoce.common import wire
+from sottovoce.common.address import Address, parse_address
+from sottovoce.common.errors import Code, SottovoceError
+from sottovoce.server.certificates import make_certificates
+from sottovoce.server.fleet import fleet
+
+LIMIT = 50_000
+
+
+class Killed(BaseException):
+    pass
+
+
+class Rig:
+    def __init__(self, folder):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.address = Address(*probe.getsockname())
+        self.authority, server = make_certificates(self.address)
+        self.certificate = folder / "server.pem"
+        self.certificate.write_bytes(server)
+        self.key = ec.generate_private_key(ec.SECP384R1())
+
+    def server(self):
+        keys = [public_key_to_bytes(self.key.public_key())]
+        return fleet(self.address, self.certificate, keys, reply_bytes=LIMIT)
+
+    def answer_once(self, handler, **changes):
+        app, seen = ClientApp(), []
+
+        @app.query("test")
+        def _(message, context):
+            seen.append(message)
+            return handler(message)
+
+        options = {"authority": self.authority, "key": self.key, "patience": 20} | changes
+        with connect(self.address, message_bytes=LIMIT, **options) as node:
+            node.run(app, lambda: bool(seen))
+
+    @contextmanager
+    def node(self, *handlers):
+        """One node after another with the same key, each for one message."""
+
+        def work():
+            for handler in handlers:
+                try:
+                    self.answer_once(handler)
+                except (Killed, SottovoceError) as error:
+                    failures.append(error)
+
+        failures = []
+        thread = threading.Thread(target=work, daemon=True)
+        thread.start()
+        yield failures
+        thread.join(30)
+        assert not thread.is_alive()
+
+
+@pytest.fixture
+def rig(tmp_path):
+    return Rig(tmp_path)
+
+
+def backwards(message):
+    return Message(wire.content_of(data=wire.field_of(message, "data")[::-1]), reply_to=message)
+
+
+def message_for(grid, data):
+    deadline = time.monotonic() + 20
+    while not grid.get_node_ids() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    (node,) = grid.get_node_ids()
+    return Message(wire.content_of(data=data), node, "query.test")
+
+
+def ask(grid, data=b"abc"):
+    (reply,) = grid.send_and_receive([message_for(grid, data)], timeout=20)
+    return reply
+
+
+def test_a_node_that_dies_with_a_message_is_given_it_again(rig):
+    def die(message):
+        raise Killed
+
+    with rig.server() as grid, rig.node(die, backwards) as failures:
+        assert wire.field_of(ask(grid), "data") == b"cba"
+    assert [type(failure) for failure in failures] == [Killed]
+
+
+def test_a_node_outlives_its_coordinator(rig):
+    with ExitStack() as stack:
+        with rig.server() as grid:
+            stack.enter_context(rig.node(backwards))
+            message_for(grid, b"")
+        with rig.server() as grid:
+            assert wire.field_of(ask(grid), "data") == b"cba"
+
+
+def oversized(message):
+    return Message(wire.content_of(data=bytes(2 * LIMIT)), reply_to=message)
+
+
+def misnamed(message):
+    reply = backwards(message)
+    reply.metadata.__dict__["_src_node_id"] = 12345
+    return reply
+
+
+def instruction(message):
+    return Message(wire.content_of(data=b""), message.metadata.dst_node_id, "query.test")
+
+
+@pytest.mark.parametrize("handler", [oversized, misnamed, instruction])
+def test_a_bad_reply_becomes_an_error_from_its_sender(rig, handler):
+    with rig.server() as grid, rig.node(handler):
+        reply = ask(grid)
+        assert reply.error.code == Code.BAD_REPLY
+        assert {reply.metadata.src_node_id} == set(grid.get_node_ids())
+
+
+def test_a_node_reads_no_oversized_message(rig):
+    with rig.server() as grid, rig.node(backwards) as failures:
+        grid.push_messages([message_for(grid, bytes(2 * LIMIT))])
+    assert "too large" in str(failures[0])
+
+
+def test_only_the_fleet_is_served_and_only_to_the_roster(rig):
+    trust = ssl.create_default_context(cadata=rig.authority)
+    trust.verify_flags |= ssl.VERIFY_X509_STRICT
+    statuses = {
+        "/v1/control/start-run": 404,
+        "/v1/control/register-node": 404,
+        "/v1/runtime/acquire-task": 404,
+        "/v1/fleet/register-node": 404,
+        "/v1/fleet/get-fab": 404,
+        "/docs": 404,
+        "/v1/fleet/pull-messages": 403,
+    }
+    with rig.server(), httpx.Client(verify=trust, trust_env=False) as client:
+        for path, status in statuses.items():
+            assert client.post(f"https://{rig.address}{path}").status_code == status
+        with pytest.raises(SottovoceError, match="not have this owner on its roster"):
+            rig.answer_once(backwards, key=ec.generate_private_key(ec.SECP384R1()))
+        with pytest.raises(SottovoceError, match="no certificate from this federation"):
+            rig.answer_once(backwards, authority=make_certificates(rig.address).authority)
+        with pytest.raises(SottovoceError, match="cannot listen"), rig.server():
+            pass
+
+
+def test_a_node_gives_up_on_a_silent_coordinator(rig):
+    with socket.socket() as reserved:
+        reserved.bind(rig.address)
+        with pytest.raises(SottovoceError, match="no answer from the coordinator"):
+            rig.answer_once(backwards, patience=0.2)
+
+
+@given(st.ip_addresses().map(str) | st.just("a-b.example.org"), st.integers(1, 65535))
+def test_an_address_reads_back(host, port):
+    if "%" not in host:
+        assert parse_address(str(Address(host, port))) == (host, port)
+
+
+@pytest.mark.parametrize("text", ["", "host", "host:0", "host:65536", "a b:1", "::1:80", "a/b:1"])
+def test_what_is_not_an_address_is_refused(text):
+    with pytest.raises(SottovoceError, match="HOST:PORT"):
+        parse_address(text)
