@@ -2,4 +2,4 @@
 
 from sottovoce.common.exports import lazy_exports
 
-__getattr__ = lazy_exports(__name__, {})
+__getattr__ = lazy_exports(__name__, {"RunAudit": "run.results", "audit_run": "run.audit"})

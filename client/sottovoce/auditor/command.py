@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from sottovoce.client.commands.reading_options import add_reading_options, reading_options
+from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
 from sottovoce.common.command import Command, Outcome
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import write_file
@@ -13,6 +13,8 @@ from sottovoce.common.progress import log
 
 if TYPE_CHECKING:
     from sottovoce.auditor.risk import Risk
+
+_BROKEN_RECORD = 5  # an exit status, after those of `Gate`
 
 
 class Audit(Protocol):
@@ -54,6 +56,13 @@ def _add_arguments(parser: ArgumentParser) -> None:
         help="exit with status 3 if a risk exceeds R, where 0 is guessing and 1 is certainty, "
         "and with 4 if the audit cannot show that none does",
     )
+    run = parser.add_argument_group("for a run")
+    run.add_argument("--owner", metavar="NAME", help="one owner of a simulation (default: all)")
+    run.add_argument(
+        "--run",
+        metavar="ID",
+        help="one of a site's runs, by its first digits (default: the latest)",
+    )
     vectors = parser.add_argument_group("for a vectors file")
     vectors.add_argument("--originals", type=Path, metavar="FILE", help="the file it was made from")
     vectors.add_argument("--key", type=Path, help="the key it was made with")
@@ -70,13 +79,22 @@ def _add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="how many of the originals the observer holds (default: all)",
     )
-    add_reading_options(parser)
+    add_reading_arguments(parser)
 
 
 def _audit(arguments: Namespace) -> Audit:
     arguments.target.stat()  # a missing path is reported as that, not as missing options
     if arguments.target.is_dir():
-        raise SottovoceError(f"{arguments.target} is a folder; name a vectors file")
+        if arguments.originals or arguments.key or arguments.reference or arguments.candidates:
+            raise SottovoceError(
+                f"{arguments.target} is a folder, and a run holds its own documents and key; "
+                "--originals, --key, --reference and --candidates are for a vectors file"
+            )
+        from sottovoce.auditor.run.audit import audit_run
+
+        return audit_run(arguments.target, owner=arguments.owner, run=arguments.run)
+    if arguments.owner or arguments.run:
+        raise SottovoceError(f"--owner and --run are for a run's folder, not {arguments.target}")
     if not (arguments.originals and arguments.key):
         raise SottovoceError("to audit a vectors file, give --originals FILE and --key KEY")
     from sottovoce.auditor.vectors.audit import audit_vectors
@@ -111,6 +129,8 @@ def _run(arguments: Namespace) -> Outcome:
         page = audit.as_page(internal=arguments.internal)
         write_file(arguments.report, page.encode(), private=arguments.internal)
         log.info("Wrote %s", arguments.report)
+    if audit.as_json().get("checks_passed") is False:
+        return Outcome(audit.as_json(), audit.as_text(), _BROKEN_RECORD)
     if arguments.max_risk is None:
         return Outcome(audit.as_json(), audit.as_text())
     status = gate(audit.risks, arguments.max_risk)

@@ -58,6 +58,7 @@ class Risk:
     control: Estimate  # the same test where there is nothing to find
     unprotected: Estimate  # the same test with no protection, to show that it has power
     percent: bool = True  # False for a figure that is not a share, such as an AUC
+    serious: float = SERIOUS_EXCESS  # the excess from which a disclosure is serious
 
     @property
     def excess(self) -> Estimate:
@@ -74,7 +75,7 @@ class Risk:
     def verdict(self) -> Verdict:
         baseline = max(self.chance, self.control.value)
         if self.measured.low > baseline:
-            return Verdict.SERIOUS if self.excess.value >= SERIOUS_EXCESS else Verdict.SOME
+            return Verdict.SERIOUS if self.excess.value >= self.serious else Verdict.SOME
         margin = self.measured.high - self.measured.value
         if self.measured.trials < FEWEST_TRIALS or margin >= WIDEST_MARGIN * (1 - self.chance):
             return Verdict.TOO_FEW

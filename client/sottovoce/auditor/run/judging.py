@@ -1,0 +1,112 @@
+"""From clues to measured risks. Whatever is fitted is fitted on the calibration half alone."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from sottovoce.auditor.intervals import Estimate, auc, mean_rate, rate
+from sottovoce.auditor.run.candidates import Cases, Flags
+from sottovoce.common.intervals import wilson
+from sottovoce.common.linear import Floats
+
+FALSE_POSITIVES = 0.01
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One score for each case."""
+
+    values: Floats
+    cases: Cases
+
+    def judged(self) -> tuple[Floats, Floats]:
+        """The members' and the others' scores, in the half that nothing was fitted on."""
+        member, judged = self.cases.member, ~self.cases.calibration
+        return self.values[judged & member], self.values[judged & ~member]
+
+    def control(self) -> tuple[Floats, Floats]:
+        """Two groups of held-out cases."""
+        held_out, decoy = ~self.cases.member, self.cases.decoy
+        return self.values[held_out & decoy], self.values[held_out & ~decoy]
+
+    def threshold(self) -> float:
+        """The score above which to link, chosen for the greatest DR − IL."""
+        member, calibration = self.cases.member, self.cases.calibration
+        inside, outside = (np.sort(self.values[calibration & side]) for side in (member, ~member))
+        if not (len(inside) and len(outside)):
+            return math.inf
+        levels = np.union1d(inside, outside)
+        below = [np.searchsorted(side, levels, "right") / len(side) for side in (inside, outside)]
+        best = int(np.argmax(below[1] - below[0]))
+        return float(levels[best : best + 2].mean())
+
+    def among(self, chosen: Flags) -> "Scores":
+        return Scores(
+            self.values[chosen], Cases(*(part[chosen] for part in vars(self.cases).values()))
+        )
+
+    def linked(self, threshold: float) -> tuple[Estimate, Estimate]:
+        """DR, the share of members linked, and IL, the share of the others linked wrongly."""
+        members, others = self.judged()
+        return mean_rate(members > threshold), mean_rate(others > threshold)
+
+
+def best_scores(clues: Mapping[str, Floats], cases: Cases) -> Scores:
+    """The clue, or the blend of clues, that does best on the calibration half."""
+    options = list(clues.values()) or [np.zeros(len(cases.member))]
+    inside, outside = cases.calibration & cases.member, cases.calibration & ~cases.member
+    if len(options) > 1 and min(inside.sum(), outside.sum()) > 1:
+        # Fisher's discriminant. A clue only ever speaks one way, so a negative weight is noise.
+        table = np.column_stack([normal_scores(clue) for clue in options])
+        spread = (np.cov(table[inside].T) + np.cov(table[outside].T)) / 2
+        gap = table[inside].mean(axis=0) - table[outside].mean(axis=0)
+        weights = np.linalg.solve(spread + 0.1 * np.eye(len(gap)), gap)
+        options.append(table @ np.maximum(weights, 0))
+    return Scores(max(options, key=lambda clue: auc(clue[inside], clue[outside]).value), cases)
+
+
+def normal_scores(values: Floats) -> Floats:
+    """The values' ranks, laid out as a standard Gaussian."""
+    _, numbers, counts = np.unique(values, return_inverse=True, return_counts=True)
+    scores: Floats = special.ndtri((counts.cumsum() - counts / 2) / len(values))[numbers]
+    return scores
+
+
+def confident_rate(members: Floats, others: Floats) -> Estimate:
+    """The share of members found at 1% false positives.
+
+    The threshold rests on the few highest of the others, so the interval allows for the rate of
+    false positives being higher or lower than it looks. An observer whose rate is too high can
+    thin its guesses at random, which gives the lower end.
+    """
+    if not (len(members) and len(others)):
+        return Estimate(0.0, 0.0, 1.0, 0)
+    descending, count = np.sort(others)[::-1], len(others)
+    allowed = int(FALSE_POSITIVES * count)
+
+    def found(wrong: int) -> Estimate:
+        """At a threshold that `wrong` of the others pass. Ties are broken at random."""
+        level = descending[min(wrong, count - 1)]
+        share = (wrong - np.count_nonzero(others > level)) / np.count_nonzero(others == level)
+        tied = share * np.count_nonzero(members == level)
+        return rate(np.count_nonzero(members > level) + tied, len(members))
+
+    low = max(
+        found(wrong).low * min(1.0, FALSE_POSITIVES / wilson(wrong, count)[1])
+        for wrong in (0, allowed // 2, allowed)
+    )
+    most = next((w for w in range(allowed, count) if wilson(w, count)[0] >= FALSE_POSITIVES), count)
+    return Estimate(found(allowed).value, low, found(most).high, min(len(members), count))
+
+
+def auc_ceiling(rho: float) -> float:
+    """The best AUC against Gaussian noise that costs `rho`."""
+    return float(special.ndtr(math.sqrt(rho)))
+
+
+def true_positive_ceiling(rho: float, false_positives: Floats | float) -> Floats:
+    ceiling: Floats = special.ndtr(math.sqrt(2 * rho) + special.ndtri(false_positives))
+    return ceiling

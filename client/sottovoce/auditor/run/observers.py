@@ -1,0 +1,105 @@
+"""The observers of a run, and the three risks measured for each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sottovoce.auditor.intervals import Estimate, auc
+from sottovoce.auditor.risk import SERIOUS_EXCESS, Risk
+from sottovoce.auditor.run.candidates import Candidates
+from sottovoce.auditor.run.clues import Clues
+from sottovoce.auditor.run.judging import FALSE_POSITIVES, Scores, best_scores, confident_rate
+from sottovoce.common.linear import Floats
+
+# An AUC of 0.55 is a coin with a slight bias, not one document in ten laid bare. It is serious
+# from 0.75, halfway to certainty; being sure of one document in ten is serious already.
+_SERIOUS_AUC_EXCESS = 0.5
+
+
+@dataclass(frozen=True)
+class Observer:
+    key: str
+    name: str
+    holds: str
+
+
+COORDINATOR = Observer(
+    "coordinator", "The coordinator alone", "It holds every round's total, but not the key."
+)
+KEY_HOLDER = Observer(
+    "key_holder",
+    "Another owner",
+    "It holds the shared key and the final model, as every owner does.",
+)
+TOGETHER = Observer(
+    "together",
+    "The two together",
+    "They hold the key, the model, every round's total, and the colluders' own noise.",
+)
+INFORMED = Observer(
+    "informed",
+    "The worst case",
+    "The two together, who also know every other training document. This is the observer that "
+    "ε speaks of.",
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What one observer achieved."""
+
+    observer: Observer
+    scores: Scores
+    membership: Risk
+    confident: Risk
+    rare_word: Risk
+    disclosure_risk: Estimate
+    information_loss: Estimate
+
+    @property
+    def risks(self) -> tuple[Risk, Risk, Risk]:
+        return self.membership, self.confident, self.rare_word
+
+
+def finding_of(
+    observer: Observer, clues: Clues, unprotected: Clues, candidates: Candidates
+) -> Finding:
+    units = "documents" if candidates.documents.authors is None else "authors"
+    pair = (clues, unprotected)
+    documents = [best_scores(one.documents, candidates.cases) for one in pair]
+    words = [best_scores(one.words, candidates.words) for one in pair]
+
+    def risk(
+        name: str,
+        test: str,
+        measure: str,
+        scores: list[Scores],
+        statistic: Callable[[Floats, Floats], Estimate],
+    ) -> Risk:
+        share = statistic is confident_rate
+        return Risk(
+            name=f"{observer.key}_{name}",
+            test=test,
+            observer=observer.holds,
+            measure=measure,
+            measured=statistic(*scores[0].judged()),
+            chance=FALSE_POSITIVES if share else 0.5,
+            control=statistic(*scores[0].control()),
+            unprotected=statistic(*scores[1].judged()),
+            percent=share,
+            serious=SERIOUS_EXCESS if share else _SERIOUS_AUC_EXCESS,
+        )
+
+    return Finding(
+        observer,
+        documents[0],
+        risk("membership", f"Telling which {units} were trained on", "AUC", documents, auc),
+        risk(
+            "confident",
+            f"Picking {units} out with confidence",
+            "true positives at 1% false positives",
+            documents,
+            confident_rate,
+        ),
+        risk("rare_word", "Detecting a rare word, such as a name", "AUC", words, auc),
+        *documents[0].linked(documents[0].threshold()),
+    )

@@ -1,0 +1,100 @@
+"""Each audited owner's share of the findings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from sottovoce.auditor.intervals import Estimate, auc
+from sottovoce.auditor.run.accounts import Message, account_of
+from sottovoce.auditor.run.candidates import Candidates
+from sottovoce.auditor.run.judging import Scores
+from sottovoce.auditor.run.records import OwnerRecord
+from sottovoce.auditor.run.replay import Replay
+from sottovoce.common.accounting import epsilon_of
+from sottovoce.common.intervals import Z
+
+
+@dataclass(frozen=True)
+class OwnerFinding:
+    """`rho` is recomputed from the transcript. It and `epsilon` are None if anything was exact."""
+
+    name: str
+    documents: int
+    trained: int
+    messages: tuple[Message, ...]
+    head: str
+    rho: float | None
+    epsilon: float | None
+    sound: bool
+    disclosure_risk: Estimate
+    information_loss: Estimate
+    membership: Estimate
+    stands_out: bool
+
+    @property
+    def bytes_sent(self) -> int:
+        return sum(message.size for message in self.messages)
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "name": self.name,
+            "documents": self.documents,
+            "trained": self.trained,
+            "messages": len(self.messages),
+            "bytes_sent": self.bytes_sent,
+            "epsilon": self.epsilon,
+            "transcript_head": self.head,
+            "checks_passed": self.sound,
+            "stands_out": self.stands_out,
+            **figures_json(self.disclosure_risk, self.information_loss, self.membership),
+        }
+
+
+def figures_json(linked: Estimate, wrong: Estimate, membership: Estimate) -> dict[str, object]:
+    """An observer who guesses links both groups alike, so IL is also DR's chance level."""
+    named = {"disclosure_risk": linked, "information_loss": wrong, "membership_auc": membership}
+    return {
+        **{name: estimate.value for name, estimate in named.items()},
+        "chance": wrong.value,
+        "intervals": {name: [estimate.low, estimate.high] for name, estimate in named.items()},
+    }
+
+
+def owner_findings(
+    records: Sequence[OwnerRecord],
+    replays: Sequence[Replay],
+    candidates: Candidates,
+    scores: Scores,
+) -> tuple[OwnerFinding, ...]:
+    """Judge each owner's documents by the scores and the threshold fixed for all."""
+    threshold, overall = scores.threshold(), auc(*scores.judged()).value
+    places = candidates.places[scores.cases.documents]
+    # The worst of many noisy figures is high by luck, so the interval widens with their number.
+    widening = -special.ndtri(0.025 / len(records)) / Z
+    findings = []
+    for record, replayed in zip(records, replays, strict=True):
+        own = scores.among(places == record.place)
+        membership, account = auc(*own.judged()), account_of(replayed.messages)
+        rho = None if account.exact else account.rho()
+        delta = record.opening.federation.plan.delta
+        linked, wrong = own.linked(threshold)
+        least = membership.value - widening * (membership.value - membership.low)
+        findings.append(
+            OwnerFinding(
+                name=record.opening.owner,
+                documents=len(record.documents),
+                trained=int(np.count_nonzero(candidates.member[candidates.places == record.place])),
+                messages=replayed.messages,
+                head=replayed.head.hex(),
+                rho=rho,
+                epsilon=None if rho is None else epsilon_of(rho, delta),
+                sound=not record.checks.problems,
+                disclosure_risk=linked,
+                information_loss=wrong,
+                membership=membership,
+                stands_out=bool(least > overall),
+            )
+        )
+    return tuple(findings)

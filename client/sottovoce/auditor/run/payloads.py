@@ -1,0 +1,99 @@
+"""Tests of one message: its mask, the bound on each document, and its noise.
+
+These redo the owner's arithmetic rather than call it, so that a fault in the owner's code cannot
+vouch for itself. Each returns what is wrong, or None.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse, special
+
+from sottovoce.client.sums import Contributions
+from sottovoce.common.fixed_point import Words
+from sottovoce.common.linear import Classes, Floats
+
+# An audit of a thousand owners makes about 10⁵ tests, and should not cry wolf.
+_FALSE_ALARM = 1e-9
+DEVIATIONS = 6.0  # as rare as that, for a Gaussian
+_FEWEST_BYTES = 2560  # ten for each value of a byte
+
+
+def uniformity_fault(counts: NDArray[np.int64]) -> str | None:
+    """Pearson's test on how often each of the 256 bytes occurs."""
+    if counts.sum() < _FEWEST_BYTES:
+        return None
+    statistic = ((counts - counts.mean()) ** 2).sum() / counts.mean()
+    if special.chdtrc(255, statistic) < _FALSE_ALARM:
+        return "does not look like random bytes"
+    return None
+
+
+def byte_counts(payload: bytes) -> NDArray[np.int64]:
+    return np.bincount(np.frombuffer(payload, np.uint8), minlength=256)
+
+
+def mask_mark(payload: Words, unmasked: Words) -> bytes:
+    """Enough of a message's mask to know it again.
+
+    If unmasking failed, the check word is all that is known of the mask, as it covers a zero.
+    """
+    if unmasked[-1] == 0:
+        return (payload[:2] - unmasked[:2]).tobytes()[:8]
+    return payload[-1:].tobytes() + len(payload).to_bytes(4)
+
+
+def summed(parts: Contributions) -> Floats:
+    body = [] if parts.rows is None else (parts.rows.matrix.T @ parts.factors).ravel()
+    return np.concatenate([body, parts.tail.sum(axis=0)])
+
+
+def row_squares(matrix: sparse.csr_array) -> Floats:
+    squares: Floats = matrix.multiply(matrix).sum(axis=1)
+    return squares
+
+
+def bound_fault(parts: Contributions, squares: Floats, authors: Classes | None) -> str | None:
+    """`squares` are the rows' squared lengths, and the parts are in units of the bound."""
+    lengths = np.sqrt((parts.factors**2).sum(axis=1) * squares + (parts.tail**2).sum(axis=1))
+    longest = (lengths if authors is None else np.bincount(authors, lengths)).max(initial=0)
+    if not longest <= 1 + 1e-6:
+        unit = "a document" if authors is None else "an author"
+        return f"lets {unit} add {longest:.3g} times the bound"
+    return None
+
+
+def noise_fault(noise: Floats, sigma: float) -> str | None:
+    """Whether `noise`, in grid steps, could be independent draws of deviation `sigma`."""
+    if sigma == 0:
+        wrong = np.count_nonzero(np.abs(noise) > 1)  # another machine may round the other way
+        return f"differs from the right sum in {wrong:,} values" if wrong else None
+    if fault := variance_fault(noise, sigma):
+        return fault
+    count = len(noise)
+    if abs(noise.sum()) > DEVIATIONS * sigma * math.sqrt(count):
+        return "has noise that is not centred on zero"
+    # The right variance could also come from a few large values, with the rest left bare.
+    small = np.count_nonzero(np.abs(noise) <= math.floor(sigma / 2))
+    expected = math.erf((math.floor(sigma / 2) + 0.5) / sigma / math.sqrt(2))
+    if abs(small - count * expected) > DEVIATIONS * math.sqrt(count) / 2 + count / 100:
+        return "has noise that is not Gaussian"
+    return None
+
+
+def variance_fault(noise: Floats, sigma: float) -> str | None:
+    count, energy = len(noise), float(noise @ noise) / sigma**2
+    # Noise of zero in a message of two or three values is rare on a coarse grid, but possible.
+    smallest = special.chdtr(count, max(energy, count / 4 / sigma**2) if count < 8 else energy)
+    if min(smallest, special.chdtrc(count, energy)) < _FALSE_ALARM:
+        return f"holds {math.sqrt(energy / count):.3g} times the stated noise"
+    return None
+
+
+def are_related(noise: Floats, earlier: Floats) -> bool:
+    """Whether two rounds' noise is correlated, so that a difference would cancel it."""
+    count = min(len(noise), len(earlier))
+    first, second = noise[:count], earlier[:count]
+    reach = DEVIATIONS * math.sqrt(float(first @ first) * float(second @ second) / max(count, 1))
+    return abs(float(first @ second)) > reach

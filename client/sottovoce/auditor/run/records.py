@@ -1,0 +1,136 @@
+"""Finding and opening what each audited owner kept of a run."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from sottovoce.auditor.run.checks import Check, Checklist
+from sottovoce.client.documents import DOCUMENTS, Documents
+from sottovoce.client.identity import IDENTITY, Identity
+from sottovoce.client.key import SharedKey
+from sottovoce.client.ledger import Ledger, read_ledger
+from sottovoce.client.policy import POLICY, Policy
+from sottovoce.client.site import RunFolder, Site
+from sottovoce.client.transcript import Opening, read_transcript
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.request import digest
+from sottovoce.common.result import printable
+from sottovoce.common.simulation_layout import OWNERS
+
+
+@dataclass(frozen=True)
+class OwnerRecord:
+    """`ledger` is None if it is missing or fails its signature."""
+
+    folder: RunFolder
+    opening: Opening
+    documents: Documents
+    key: SharedKey
+    identity: Identity
+    policy: Policy
+    ledger: Ledger | None
+    checks: Checklist
+
+    @cached_property
+    def place(self) -> int:
+        return self.opening.federation.place_of(self.identity.member())
+
+
+def open_records(
+    path: Path, *, owner: str | None, run: str | None
+) -> tuple[list[OwnerRecord], list[Checklist]]:
+    """The records that could be opened, and a checklist for every owner, opened or not."""
+    if (path / OWNERS).is_dir():
+        sites = sorted(site for site in (path / OWNERS).iterdir() if site.is_dir())
+    else:
+        sites = [path]
+    if owner is not None:
+        sites = _named(sites, owner)
+    records: list[OwnerRecord] = []
+    checklists = []
+    for site in sites:
+        try:
+            record = _open(site, run)
+            if records and _pinned(record) != _pinned(records[0]):
+                raise SottovoceError("its transcript is of another run than the other owners'")
+        except (SottovoceError, OSError) as error:
+            if len(sites) == 1:
+                raise
+            checklists.append(Checklist(site.name))
+            checklists[-1].note(Check.TRANSCRIPT, _without_path(error, site))
+        else:
+            records.append(record)
+            checklists.append(record.checks)
+    if not records:
+        first = f": {checklists[0].problems[0]}" if checklists else ""
+        raise SottovoceError(f"no owner's record in {path} can be read{first}")
+    return records, checklists
+
+
+def _named(sites: list[Path], owner: str) -> list[Path]:
+    names = [IDENTITY.read(Site(site).identity).name for site in sites]
+    if owner not in names:
+        known = ", ".join(names[:10]) + ", ..." * (len(names) > 10)
+        raise SottovoceError(f"there is no owner {printable(owner)!r}; choose from {known}")
+    return [sites[names.index(owner)]]
+
+
+def _open(path: Path, run: str | None) -> OwnerRecord:
+    """`path` is a site, or one of its runs."""
+    inside = RunFolder(path).transcript.exists()
+    site = Site(path.resolve().parent.parent if inside else path)
+    ledger, fault = _ledger(site)
+    folder = RunFolder(path) if inside else _chosen_run(site, ledger, run)
+    opening, _, _ = read_transcript(folder.transcript)
+    if not opening.run.startswith(run or ""):
+        raise SottovoceError(f"{path} holds run {opening.run}, not {printable(run or '')}")
+
+    checks = Checklist(opening.owner)
+    if ledger is None:
+        checks.note(Check.LEDGER, f"{fault}, so a cut or rewritten transcript would not show")
+    stored, key = folder.documents.read_bytes(), SharedKey.read(folder.key)
+    if digest(stored) != opening.documents:
+        raise SottovoceError(f"{folder.documents} was edited or replaced after the run began")
+    if key.fingerprint != opening.key:
+        raise SottovoceError(f"{folder.key} is not the key that the run used")
+    documents = Documents.load(DOCUMENTS.decode(stored, folder.documents))
+    identity, policy = IDENTITY.read(folder.identity), POLICY.read(folder.policy)
+    return OwnerRecord(folder, opening, documents, key, identity, policy, ledger, checks)
+
+
+def _ledger(site: Site) -> tuple[Ledger | None, str]:
+    try:
+        return read_ledger(site.ledger, IDENTITY.read(site.identity)), ""
+    except (SottovoceError, OSError) as error:
+        return None, _without_path(error, site.path)
+
+
+def _chosen_run(site: Site, ledger: Ledger | None, prefix: str | None) -> RunFolder:
+    """The latest run, or the one whose name starts with `prefix`."""
+    kept = sorted(site.path.glob("runs/[!.]*/transcript"), key=lambda file: file.stat().st_mtime)
+    charged = list(ledger.runs) if ledger else []
+    runs = [file.parent.name for file in kept if file.parent.name not in charged] + charged
+    if not runs:
+        raise SottovoceError(
+            f"{site.path} holds no run; give the folder that `simulate --out` wrote, "
+            "or a site that has taken part in a run"
+        )
+    if prefix is None:
+        return site.run(runs[-1])
+    matches = [run for run in runs if run.startswith(prefix)]
+    if len(matches) != 1:
+        raise SottovoceError(
+            f"{len(matches)} runs start with {printable(prefix)!r}; choose from {', '.join(runs)}"
+        )
+    return site.run(matches[0])
+
+
+def _pinned(record: OwnerRecord) -> tuple[object, ...]:
+    return record.opening.run, record.opening.key, record.opening.federation
+
+
+def _without_path(error: Exception, folder: Path) -> str:
+    """A report may be handed over, so it should not map the owner's disk."""
+    if isinstance(error, OSError):
+        return f"the {Path(error.filename or 'record').name} cannot be read ({error.strerror})"
+    return str(error).replace(f"{folder}/", "the ")

@@ -1,0 +1,179 @@
+"""Going through one owner's transcript: checking each message, and adding it to its round."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from sottovoce.auditor.run import payloads
+from sottovoce.auditor.run.accounts import Message, check_accounts
+from sottovoce.auditor.run.checks import Check
+from sottovoce.auditor.run.records import OwnerRecord
+from sottovoce.auditor.run.totals import Round
+from sottovoce.client.masks import Masks
+from sottovoce.client.rows import Rows
+from sottovoce.client.snapshot import Snapshot
+from sottovoce.client.sums import Contributions
+from sottovoce.client.transcript import BrokenTranscript, Entry, read_transcript
+from sottovoce.common.fixed_point import Words, from_words, reply_size, to_words, word_type
+from sottovoce.common.linear import Floats
+from sottovoce.common.records import unpack
+from sottovoce.common.request import Request, digest
+from sottovoce.common.view import View
+
+_NO_CLIP = 2.0**30
+_KEPT_NOISE = 4096  # values of one round's noise that are compared with the next one's
+
+
+@dataclass(frozen=True)
+class Replay:
+    """What one owner sent, as far as its transcript is sound, and the hash chain's head there."""
+
+    messages: tuple[Message, ...]
+    head: bytes
+
+
+def replay(record: OwnerRecord, snapshot: Snapshot, rounds: dict[bytes, Round]) -> Replay:
+    """Note the results on the record's checklist. `rounds` is keyed by the requests' digests."""
+    examiner = _Examiner(record, snapshot)
+    colluders = record.opening.federation.plan.colluders
+    messages: list[Message] = []
+    heads: list[bytes] = []
+    whole = True
+    try:
+        for entry, request, view in _entries(record, rounds):
+            payload = np.frombuffer(entry.reply, word_type(request.width))
+            name, length = digest(entry.request), len(payload) - 1
+            if name not in rounds:
+                empty = np.zeros_like(payload), np.zeros(length)
+                rounds[name] = Round(request, name, view, colluders, *empty)
+            rho = request.rho(length, colluders)
+            ratio = examiner.examine(rounds[name], payload, f"round {request.round}")
+            messages.append(Message(rounds[name].request, length, len(entry.reply), rho, ratio))
+            heads.append(entry.head)
+    except BrokenTranscript as error:
+        where = str(error).replace(str(record.folder.transcript), "the transcript")
+        record.checks.note(Check.TRANSCRIPT, where)
+        whole = False
+    examiner.conclude()
+    check_accounts(record, messages, heads, whole=whole)
+    return Replay(tuple(messages), heads[-1] if heads else b"")
+
+
+def _entries(
+    record: OwnerRecord, rounds: dict[bytes, Round]
+) -> Iterator[tuple[Entry, Request, View | None]]:
+    federation = record.opening.federation
+    views = {one.request.view: one.view for one in rounds.values()}  # owners share one copy
+    for number, entry in enumerate(read_transcript(record.folder.transcript)[2], 1):
+        try:
+            request = unpack(entry.request, Request)
+            if request.view and request.view not in views:
+                views[request.view] = view = unpack(entry.view, View)
+                view.check(federation.spec)
+            length = request.query.length(len(federation.labels), views.get(request.view))
+            request.rho(length, federation.plan.colluders)
+            if (
+                len(entry.reply) != reply_size(length, request.width)
+                or request.run != record.opening.run
+                or (entry.view and digest(entry.view) != request.view)
+                or request.cohort[-1] >= len(federation.roster)
+                or record.place not in request.cohort
+            ):
+                raise ValueError("the parts do not fit together")
+        except (ValueError, ZeroDivisionError):
+            raise BrokenTranscript(
+                f"the transcript, entry {number}, was edited: no owner would have written it"
+            ) from None
+        yield entry, request, views.get(request.view)
+
+
+class _Examiner:
+    """Tests an owner's messages in turn. Some faults show only across rounds."""
+
+    def __init__(self, record: OwnerRecord, snapshot: Snapshot) -> None:
+        self._checks, self._snapshot = record.checks, snapshot
+        self._masks = Masks(record.identity, record.opening.federation, record.key.fingerprint)
+        self._marks: dict[bytes, str] = {}
+        self._bytes = np.zeros(256, np.int64)
+        self._noise: list[Floats] = []  # the start of each round's, in deviations
+        self._squares: tuple[Rows | None, Floats] = (None, np.zeros(1))
+        self._lean = self._lean_variance = 0.0
+
+    def examine(self, one: Round, payload: Words, where: str) -> float | None:
+        """Return the noise found over the noise stated, if the message has any and opens."""
+        request = one.request
+        held, bare = self._unmask(one, payload, where)
+        parts = self._snapshot.contributions(request.query, one.view, exact=request.exact)
+        authors = None if request.exact else self._snapshot.parts[request.query.split].authors
+        self._checks.note(
+            Check.BOUND, payloads.bound_fault(parts, self._row_squares(parts), authors), where
+        )
+        if held is None:
+            return None
+
+        right = np.rint(payloads.summed(parts) * request.scale)
+        noise = from_words(held - to_words(right.astype(np.int64), request.width)).astype(float)
+        one.add(self._masks.place, payload, right, noise, bare=bare)
+        sigma = request.sigma / math.sqrt(one.honest)
+        fault = payloads.noise_fault(noise, sigma)
+        if sigma:
+            start = noise[:_KEPT_NOISE] / sigma
+            if fault is None and self._noise and payloads.are_related(start, self._noise[-1]):
+                fault = "repeats the noise of the round before"
+            self._noise.append(start)
+            self._weigh_clipping(one, right, noise / sigma, sigma)
+        self._checks.note(Check.NOISE, fault, where)
+        return math.sqrt(float(noise @ noise) / len(noise)) / sigma if sigma else None
+
+    def conclude(self) -> None:
+        """Short messages say little one at a time, so they are also tested together."""
+        failed = {problem.check for problem in self._checks.problems}
+        together = "the run as a whole"
+        if Check.MASKS not in failed and (fault := payloads.uniformity_fault(self._bytes)):
+            self._checks.note(Check.MASKS, fault, together)
+        if Check.NOISE not in failed and self._noise:
+            noise = np.concatenate(self._noise)
+            if fault := payloads.variance_fault(noise, 1.0):
+                self._checks.note(Check.NOISE, fault, together)
+        if self._lean > payloads.DEVIATIONS * math.sqrt(self._lean_variance):
+            self._checks.note(Check.BOUND, "the messages hold sums that were not clipped")
+
+    def _unmask(self, one: Round, payload: Words, where: str) -> tuple[Words | None, bool]:
+        """What the message holds, if that can be told, and whether anyone could read it."""
+        if len(one.request.cohort) == 1:
+            return payload, False  # a lone owner has nobody to share a mask with
+        held = payload.copy()
+        self._masks.remove(held, one.request.cohort, one.digest)
+        mark, counts = payloads.mask_mark(payload, held), payloads.byte_counts(payload.tobytes())
+        self._bytes += counts
+        bare = not any(mark) or (held[-1] != 0 and payload[-1] == 0)
+        if bare:
+            fault: str | None = "was sent with no mask"
+        elif mark in self._marks:
+            fault = f"reuses the mask of {self._marks[mark]}"
+        elif held[-1] != 0:
+            fault = "does not have the mask that its request calls for"
+        else:
+            fault = payloads.uniformity_fault(counts)
+        self._marks.setdefault(mark, where)
+        self._checks.note(Check.MASKS, fault, where)
+        return payload if bare else held if held[-1] == 0 else None, bare
+
+    def _weigh_clipping(self, one: Round, right: Floats, noise: Floats, sigma: float) -> None:
+        """Honest noise has no reason to point from the clipped sum towards the unclipped one."""
+        query = one.request.query
+        free = self._snapshot.contributions(replace(query, clip=_NO_CLIP), one.view, exact=True)
+        gap = (payloads.summed(free) * (_NO_CLIP / query.clip * one.request.scale) - right) / sigma
+        if np.isfinite(size := float(gap @ gap)):
+            self._lean += float(gap @ noise)
+            self._lean_variance += size
+
+    def _row_squares(self, parts: Contributions) -> Floats:
+        if parts.rows is None:
+            return np.zeros(1)
+        if parts.rows is not self._squares[0]:
+            self._squares = (parts.rows, payloads.row_squares(parts.rows.matrix))
+        return self._squares[1]

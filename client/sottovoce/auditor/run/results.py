@@ -1,0 +1,107 @@
+"""The outcome of a run's audit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sottovoce.auditor.risk import Risk, Verdict, overall
+from sottovoce.auditor.run.candidates import Candidates
+from sottovoce.auditor.run.checks import Checked
+from sottovoce.auditor.run.judging import auc_ceiling
+from sottovoce.auditor.run.observers import Finding
+from sottovoce.auditor.run.owners import OwnerFinding, figures_json
+from sottovoce.common.federation import Federation
+
+
+def strongest(findings: Sequence[Finding]) -> Finding:
+    """Of equals, the observer who needs to know least."""
+    return max(findings, key=lambda finding: finding.membership.measured.value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunAudit:
+    """`findings` are over all the audited owners' documents. `key` is the key's fingerprint."""
+
+    run: str
+    federation: Federation
+    key: str
+    finished: bool
+    checks: tuple[Checked, ...]
+    findings: tuple[Finding, ...]
+    owners: tuple[OwnerFinding, ...]
+    candidates: Candidates = field(repr=False)
+
+    @property
+    def strongest(self) -> Finding:
+        return strongest(self.findings)
+
+    @property
+    def risks(self) -> list[Risk]:
+        return [risk for finding in self.findings for risk in finding.risks]
+
+    @property
+    def sound(self) -> bool:
+        """Whether the records passed every check that could be made."""
+        return not any(checked.problems for checked in self.checks)
+
+    @property
+    def rebuilt(self) -> bool:
+        """Whether the other owners' noise was drawn afresh, for want of their messages."""
+        return len(self.owners) < len(self.federation.roster)
+
+    @property
+    def dearest(self) -> OwnerFinding:
+        """The owner who spent the most."""
+        return max(self.owners, key=lambda owner: (owner.rho is None, owner.rho or 0))
+
+    @property
+    def epsilon(self) -> float | None:
+        return self.dearest.epsilon
+
+    @property
+    def auc_ceiling(self) -> float:
+        rho = self.dearest.rho
+        return 1.0 if rho is None else auc_ceiling(rho)
+
+    @property
+    def above_ceiling(self) -> bool:
+        """Whether an observer did better than the guarantee allows."""
+        return self.strongest.membership.measured.low > self.auc_ceiling
+
+    @property
+    def verdict(self) -> Verdict:
+        return overall(self.risks) if self.sound else Verdict.SERIOUS
+
+    def as_json(self) -> dict[str, object]:
+        best = self.strongest
+        return {
+            "run": self.run,
+            "verdict": self.verdict.key,
+            "observer": best.observer.key,
+            **_figures(best),
+            "auc_ceiling": self.auc_ceiling,
+            "epsilon": self.epsilon,
+            "delta": None if self.epsilon is None else self.federation.plan.delta,
+            "totals": "rebuilt" if self.rebuilt else "recorded",
+            "checks_passed": self.sound,
+            "checks": {one.check.name.lower(): one.as_json() for one in self.checks},
+            "observers": {one.observer.key: _figures(one) for one in self.findings},
+            "risks": [risk.as_json() for risk in self.risks],
+            "owners": [owner.as_json() for owner in self.owners],
+        }
+
+    def as_text(self) -> str:
+        from sottovoce.auditor.run.summary import run_text
+
+        return run_text(self)
+
+    def as_page(self, *, internal: bool = False) -> str:
+        """The report. With `internal` it quotes the most exposed documents."""
+        from sottovoce.auditor.run.report import run_page
+
+        return run_page(self, internal=internal)
+
+
+def _figures(finding: Finding) -> dict[str, object]:
+    return figures_json(
+        finding.disclosure_risk, finding.information_loss, finding.membership.measured
+    )

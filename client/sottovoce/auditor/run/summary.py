@@ -1,0 +1,169 @@
+"""The verdict in plain words, and the audit as a terminal shows it."""
+
+import textwrap
+from dataclasses import dataclass
+
+from sottovoce.auditor.intervals import Estimate
+from sottovoce.auditor.risk import Verdict, overall
+from sottovoce.auditor.run.results import RunAudit
+from sottovoce.auditor.wording import share, with_span
+from sottovoce.common.result import printable, text_table
+
+_MOST_OWNERS = 20  # in a terminal
+_NAME_WIDTH = 40
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    headline: str
+    reasons: list[str]
+    advice: str
+
+
+def conclusion_of(audit: RunAudit) -> Conclusion:
+    if not audit.sound:
+        return Conclusion(
+            "The record fails its checks",
+            [f"{problem}." for checked in audit.checks for problem in checked.told[:1]],
+            "Rely neither on the stated ε nor on the figures below. Keep the folder as it is, and "
+            "take part in no further run until the cause is known.",
+        )
+    verdict, reasons = audit.verdict, _reasons(audit)
+    if verdict is Verdict.SERIOUS or audit.epsilon is None:
+        headline = "This run reveals which documents were used"
+        if verdict is not Verdict.SERIOUS:
+            headline = f"{verdict.value}, and no guarantee"
+        remedy = "Train without --exact" if audit.epsilon is None else "Train at a lower ε"
+        advice = (
+            "Treat the model and the coordinator's records as you would the documents themselves. "
+            f"{remedy} if the other parties must not learn which documents you hold."
+        )
+        return Conclusion(headline, reasons, advice)
+    if verdict is Verdict.SOME and audit.above_ceiling:
+        advice = "One audit in forty can show this by luck. Run `sottovoce canary` to settle it."
+        return Conclusion("Some disclosure, above what ε allows", reasons, advice)
+    if verdict is Verdict.SOME:
+        advice = (
+            "Noise limits disclosure and does not abolish it, so this is what a sound run looks "
+            "like. If it is more than you can accept, lower epsilon_per_run in your policy."
+        )
+        return Conclusion("Some disclosure, within the guarantee", reasons, advice)
+    if verdict is Verdict.NONE_FOUND:
+        advice = "A test can only fail to find a leak. What you can rely on is the guarantee."
+        return Conclusion(verdict.value, reasons, advice)
+    return Conclusion(
+        verdict.value,
+        [verdict.meaning, *reasons],
+        "Rely on the guarantee, not on these measurements. The tests need a few hundred held-out "
+        "documents.",
+    )
+
+
+def _reasons(audit: RunAudit) -> list[str]:
+    best, plan = audit.strongest, audit.federation.plan
+    membership = best.membership.measured
+    reasons = []
+    if membership.trials:
+        one = "a document" if plan.unit == "document" else "an author"
+        reasons.append(
+            f"Shown {one} that was trained on and one that was not, the strongest observer picks "
+            f"the right one {membership.value:.0%} of the time ({membership.low:.0%} to "
+            f"{membership.high:.0%}). A coin would get 50%."
+        )
+    if audit.epsilon is None:
+        reasons.append("This was an exact run. It added no noise, so nothing bounds that figure.")
+    else:
+        reasons.append(
+            f"The noise guarantees ε = {audit.epsilon:.2f}, at which nobody, whatever they know, "
+            f"can exceed {audit.auc_ceiling:.0%}."
+        )
+    coordinator = audit.findings[0]
+    if (verdict := overall(coordinator.risks)) is Verdict.NONE_FOUND:
+        reasons.append("The coordinator alone, without the key, did no better than guessing.")
+    elif verdict.conclusive:
+        reasons.append("Even the coordinator alone, without the key, did better than guessing.")
+    if exposed := [owner.name for owner in audit.owners if owner.stands_out]:
+        reasons.append(f"More exposed than the other owners: {', '.join(exposed)}.")
+    reasons.append("Every message held what it should, and the record is intact.")
+    return reasons
+
+
+def observer_rows(audit: RunAudit) -> list[list[str]]:
+    return [
+        [
+            finding.observer.name,
+            *(_figure(risk.measured, risk.percent) for risk in finding.risks),
+            overall(finding.risks).value,
+        ]
+        for finding in audit.findings
+    ]
+
+
+def owner_rows(audit: RunAudit) -> list[list[str]]:
+    return [
+        [
+            owner.name,
+            f"{owner.documents:,}",
+            size_text(owner.bytes_sent),
+            "none" if owner.epsilon is None else f"{owner.epsilon:.2f}",
+            share(owner.disclosure_risk.value) if owner.disclosure_risk.trials else "–",
+            share(owner.information_loss.value) if owner.information_loss.trials else "–",
+            _figure(owner.membership, False),
+            "passed" if owner.sound else "failed",
+        ]
+        for owner in audit.owners
+    ]
+
+
+OWNER_HEADINGS = ["Owner", "Documents", "Sent", "ε", "DR", "IL", "Membership AUC", "Checks"]
+
+
+def size_text(size: int) -> str:
+    return f"{size / 1e6:,.2f} MB" if size >= 1e5 else f"{size / 1e3:.2f} kB"
+
+
+def _figure(estimate: Estimate, percent: bool) -> str:
+    return with_span(estimate, percent) if estimate.trials else "–"
+
+
+def run_text(audit: RunAudit) -> str:
+    conclusion, best = conclusion_of(audit), audit.strongest
+    paragraph = printable(" ".join([*conclusion.reasons, conclusion.advice]))
+    ceiling = "none in an exact run" if audit.epsilon is None else f"{audit.auc_ceiling:.3f}"
+    lines = [
+        f"{conclusion.headline}.",
+        textwrap.fill(paragraph, 100, initial_indent="  ", subsequent_indent="  "),
+        "",
+        f"The strongest observer ({best.observer.name.lower()}), with 95% intervals:",
+        f"  DR   {_figure(best.disclosure_risk, True)} of training documents linked",
+        f"  IL   {_figure(best.information_loss, True)} of held-out ones linked; DR = IL is chance",
+        f"  AUC  {_figure(best.membership.measured, False)}; chance 0.500, ceiling {ceiling}",
+        "",
+        text_table(
+            [
+                ["Observer", "Membership AUC", "Found at 1% false", "Rare-word AUC"],
+                *(row[:-1] for row in observer_rows(audit)),
+            ]
+        ),
+        "",
+        _owner_table(audit),
+        "",
+        "Checks:",
+    ]
+    for checked in audit.checks:
+        lines.append(f"  {checked.status:<8}  {checked.check.value}")
+        lines += [f"              {problem}" for problem in checked.told]
+    lines += ["", "These figures were computed without noise, and lie outside ε."]
+    return "\n".join(lines)
+
+
+def _owner_table(audit: RunAudit) -> str:
+    """Where there are many owners, those who need a look come first."""
+    pairs = list(zip(audit.owners, owner_rows(audit), strict=True))
+    if len(pairs) > _MOST_OWNERS:
+        pairs.sort(key=lambda pair: (pair[0].sound, not pair[0].stands_out))
+    rows = [[printable(row[0])[:_NAME_WIDTH], *row[1:]] for _, row in pairs[:_MOST_OWNERS]]
+    table = text_table([OWNER_HEADINGS, *rows])
+    if more := len(pairs) - len(rows):
+        table += f"\n  and {more:,} more, which --json and --report list"
+    return table

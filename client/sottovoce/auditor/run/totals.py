@@ -1,0 +1,91 @@
+"""What the coordinator saw in each round, put together from the owners' messages."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from sottovoce.auditor.run.checks import Check, Checklist
+from sottovoce.common.attempt import ATTEMPT, attempt_path
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.fixed_point import Words
+from sottovoce.common.linear import Floats
+from sottovoce.common.request import Request
+from sottovoce.common.view import View
+
+
+@dataclass(frozen=True)
+class Total:
+    """A training round's total, in units of the clip, over the audited owners in `places`.
+
+    `noise` is the deviation in each value, and `rounding` what is left of it in an exact sum.
+    """
+
+    request: Request
+    view: View | None
+    places: list[int]
+    values: Floats
+    noise: float
+    rounding: float
+
+
+@dataclass
+class Round:
+    """One request, with the messages that answered it added up so far."""
+
+    request: Request
+    digest: bytes
+    view: View | None
+    colluders: int
+    payloads: Words
+    held: Floats
+    places: list[int] = field(default_factory=list)
+    bare: bool = False
+
+    @property
+    def honest(self) -> int:
+        return max(len(self.request.cohort) - self.colluders, 1)
+
+    def add(self, place: int, payload: Words, right: Floats, noise: Floats, *, bare: bool) -> None:
+        # Those who collude tell the observer their noise. Each share is alike, so any will do.
+        self.held += right + noise if len(self.places) < self.honest else right
+        self.payloads += payload
+        self.places.append(place)
+        self.bare |= bare
+
+    def total(self, seed: bytes) -> Total:
+        """With every message at hand, this is the real total less the colluders' noise.
+
+        Otherwise it is the worst case: the other owners' documents are known and subtracted,
+        and only the honest ones' noise is left, for which a fresh draw stands in.
+        """
+        request = self.request
+        present = min(len(self.places), self.honest)
+        absent = 0 if self.bare else self.honest - present
+        share = request.sigma**2 / self.honest
+        values = self.held
+        if absent and share:
+            random = np.random.default_rng(int.from_bytes(seed + self.digest))
+            values = values + random.normal(0, math.sqrt(absent * share), len(values))
+        rounding = math.sqrt(len(self.places) / 12)
+        noise = math.hypot(math.sqrt((present + absent) * share), rounding)
+        step = 1 / request.scale
+        return Total(request, self.view, self.places, values * step, noise * step, rounding * step)
+
+
+def check_totals(rounds: list[Round], folder: Path) -> Checklist:
+    """Compare the totals that a simulation's coordinator recorded with the messages."""
+    checks = Checklist("")
+    for one in rounds:
+        request = one.request
+        if len(one.places) < len(request.cohort):
+            continue
+        try:
+            attempt = ATTEMPT.read(attempt_path(folder, request.round, request.attempt))
+            same = (attempt.request, attempt.total) == (one.digest, one.payloads.tobytes())
+            fault = None if same else "differs from the sum of the messages"
+        except (SottovoceError, OSError):
+            fault = "is missing or damaged"
+        checks.note(Check.TOTALS, fault, f"the total of round {request.round}")
+    return checks
