@@ -16,6 +16,8 @@ __getattr__ = lazy_exports(
         "predict": "prediction",
         "predict_batches": "prediction",
         "evaluate": "evaluation",
+        "export_dictionary": "dictionary",
+        "read_word_list": "dictionary",
         "ReadOptions": "reading",
         "read_corpus": "reading",
     },

@@ -7,6 +7,7 @@ from pathlib import Path
 from sottovoce.client.app import client_app
 from sottovoce.client.consent import check_terms, obtain_consent
 from sottovoce.client.custody import custody
+from sottovoce.client.dictionary import keep_word_list
 from sottovoce.client.documents import DOCUMENTS, Documents
 from sottovoce.client.identity import IDENTITY
 from sottovoce.client.key import SharedKey
@@ -36,6 +37,7 @@ def join(
     fingerprint: Confirmation = None,
     options: ReadOptions | None = None,
     key: StrPath | None = None,
+    word_list: Source | None = None,
     wait: float = JOIN_SECONDS,
     moved: bool = False,
 ) -> Result:
@@ -44,10 +46,12 @@ def join(
     `fingerprint` confirms the `federation` file, and may be a function that asks for it; a file
     that the site has already pinned needs none. With `key`, the dealer deals that key, and any
     other owner accepts no other. `wait` is how many seconds to keep trying a silent coordinator.
-    `moved` vouches that a site which looks like a copy is the original.
+    `moved` vouches that a site which looks like a copy is the original. `word_list` is the
+    owners' own list, if the federation trains a dictionary from one; the site keeps a copy.
     """
     check_wait(wait)
-    with _seated(Site(Path(folder)), source, federation, fingerprint, options, key, moved) as seat:
+    site = Site(Path(folder))
+    with _seated(site, source, federation, fingerprint, options, key, word_list, moved) as seat:
         terms = seat.federation
         if seat.key is not None:
             seat.owner()  # sanitise now, rather than on a round's time
@@ -75,10 +79,12 @@ def prepare(
     fingerprint: Confirmation = None,
     options: ReadOptions | None = None,
     key: StrPath | None = None,
+    word_list: Source | None = None,
     moved: bool = False,
 ) -> None:
     """Make `join`'s checks, and store the documents in the site for a stock SuperNode to use."""
-    with _seated(Site(Path(folder)), source, federation, fingerprint, options, key, moved) as seat:
+    site = Site(Path(folder))
+    with _seated(site, source, federation, fingerprint, options, key, word_list, moved) as seat:
         assert seat.documents is not None
         if seat.key is not None:
             seat.keep_key(seat.key)
@@ -93,6 +99,7 @@ def _seated(
     fingerprint: Confirmation,
     options: ReadOptions | None,
     key: StrPath | None,
+    word_list: Source | None,
     moved: bool,
 ) -> Iterator[Seat]:
     """Every check that needs no connection. Once seated, an owner answers whatever its data."""
@@ -100,6 +107,7 @@ def _seated(
         federation = FEDERATION.read(Path(path))
         resuming = _check_membership(site, federation, Path(path))
         given = None if key is None else _given_key(site, federation, Path(key))
+        keep_word_list(site, federation.spec, word_list)
         documents = _read(source, federation, options or ReadOptions())
         obtain_consent(site, federation, fingerprint)
         if resuming:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sottovoce.client.consent import check_terms
 from sottovoce.client.dealing import open_key, seal_key
+from sottovoce.client.dictionary import kept_word_list
 from sottovoce.client.documents import Documents
 from sottovoce.client.identity import IDENTITY, Identity
 from sottovoce.client.key import SharedKey
@@ -70,7 +71,8 @@ class Seat:
             if self.key is None or self.documents is None:
                 raise Refusal(Code.KEY)
             log.info("Sanitising %s documents", f"{len(self.documents):,}")
-            self._owner = Owner(self.site, self.federation, self.key, self.documents)
+            key = SharedKey(self.key.secret, kept_word_list(self.site, self.federation.spec))
+            self._owner = Owner(self.site, self.federation, key, self.documents)
         return self._owner
 
     def consider(self, fingerprint: str, run: str) -> None:

@@ -83,6 +83,10 @@ class Site:
         """The documents from which a stock SuperNode answers."""
         return self.path / f"documents-{federation.fingerprint()}"
 
+    def word_list(self, name: str) -> Path:
+        """The owners' own list, from which a dictionary starts."""
+        return self.path / f"words-{name}"
+
     def require(self) -> None:
         if not self.identity.is_file():
             raise SottovoceError(

@@ -1,9 +1,46 @@
 """The spec that suits a plan, for users who choose none."""
 
+from sottovoce.common.errors import SottovoceError
 from sottovoce.common.plan import Plan
+from sottovoce.common.progress import log
 from sottovoce.common.spec import Spec
+from sottovoce.common.word_lists import PUBLIC, positions_for
 
 
 def default_spec(plan: Plan) -> Spec:
     """Without noise, rare features are worth keeping apart, so there are more positions."""
+    if plan.model == "dictionary":
+        return _dictionary_spec(PUBLIC)
+    if plan.model == "bayes":
+        # Smoothing adds one at every position, so more of them would drown a small corpus.
+        return Spec(positions=2**18, lexicon=not plan.exact)
     return Spec(positions=2**20) if plan.exact else Spec()
+
+
+def spec_for(plan: Plan, spec: Spec | None, word_list: str | None = None) -> Spec:
+    """The spec of a federation, given the one chosen, if any, and the name of a word list."""
+    if plan.model != "dictionary":
+        if word_list is not None:
+            raise SottovoceError("a word list is for a dictionary; add --model dictionary")
+        return spec or default_spec(plan)
+    fitting = _dictionary_spec(word_list or (spec and spec.word_list) or PUBLIC)
+    if spec not in (None, fitting, default_spec(plan)):
+        log.warning("A dictionary counts listed words as they stand, so vector options are ignored")
+    return fitting
+
+
+def check_fit(plan: Plan, spec: Spec) -> None:
+    """Refuse a spec from which the plan's model cannot be trained."""
+    if (plan.model == "dictionary") != (spec.word_list is not None) or (
+        spec.word_list is not None and spec.positions != positions_for(spec.word_list)
+    ):
+        raise SottovoceError(
+            "a dictionary, and no other model, needs a spec with a word list and its positions; "
+            "make the file again with `sottovoce init --model`"
+        )
+    if plan.model == "bayes" and spec.weighting == "tfidf":
+        raise SottovoceError("naive Bayes counts terms; choose --weighting presence or counts")
+
+
+def _dictionary_spec(word_list: str) -> Spec:
+    return Spec(positions=positions_for(word_list), ngrams=(1, 1), word_list=word_list)

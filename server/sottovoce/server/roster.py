@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sottovoce.common.address import parse_address
 from sottovoce.common.card import read_card
-from sottovoce.common.defaults import default_spec
+from sottovoce.common.defaults import spec_for
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.federation import FEDERATION, Federation
 from sottovoce.common.files import StrPath, new_folder, write_file
@@ -26,8 +26,12 @@ def init(
     address: str,
     plan: Plan | None = None,
     spec: Spec | None = None,
+    word_list: str | None = None,
 ) -> Federation:
-    """Make a coordinator's folder, with certificates for `address` and an empty roster."""
+    """Make a coordinator's folder, with certificates for `address` and an empty roster.
+
+    `word_list` is the name of the owners' own list for a dictionary, which they keep to themselves.
+    """
     place, plan = parse_address(address), plan or Plan()
     if place.ip is not None and place.ip.is_unspecified:
         raise SottovoceError(
@@ -41,7 +45,7 @@ def init(
     federation = Federation(
         id=secrets.token_hex(16),
         labels=classes,
-        spec=spec or default_spec(plan),
+        spec=spec_for(plan, spec, word_list),
         plan=plan,
         address=str(place),
         certificate=certificates.authority,

@@ -10,12 +10,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sottovoce.client.classifier import Classifier
+from sottovoce.client.dictionary import read_word_list
 from sottovoce.client.evaluation import evaluate
 from sottovoce.client.key import SharedKey
 from sottovoce.client.reading import ReadOptions, Source, agree_labels, class_indices, read_corpus
 from sottovoce.client.sanitiser import vectorise
 from sottovoce.client.site import RunFolder
-from sottovoce.common.defaults import default_spec
+from sottovoce.common.defaults import spec_for
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath, new_folder, require_vacant, write_file
 from sottovoce.common.labels import normalise_label
@@ -46,6 +47,7 @@ def simulate(
     labels: Sequence[str] | None = None,
     plan: Plan | None = None,
     spec: Spec | None = None,
+    word_list: Source | None = None,
     options: ReadOptions | None = None,
     key: SharedKey | StrPath | None = None,
     seed: int | None = None,
@@ -57,6 +59,7 @@ def simulate(
     skewed by a Dirichlet of concentration `skew`) or `options.owner_column` names them. With no
     source, the bundled sample is used. `test` is a public corpus, scored without noise in place
     of the owners' test split. `out` keeps the model, the key and every party's records.
+    A dictionary starts from `word_list`, if it is given, in place of the public lexicon.
     """
     options, plan, chance = options or ReadOptions(), plan or Plan(), Chance(seed)
     _check_partition(owners, skew, options)
@@ -66,6 +69,8 @@ def simulate(
         key = SharedKey(chance.draw("key"))
     elif not isinstance(key, SharedKey):
         key = SharedKey.read(Path(key))
+    words = None if word_list is None else read_word_list(word_list)
+    key = SharedKey(key.secret, words)
 
     sources = sources or sample_files()
     jobs = [(source, options) for source in sources]
@@ -87,7 +92,7 @@ def simulate(
         random=chance.generator("partition"),
     )
     plan = _fitted(plan, len(population.owners), options, tested=public is not None)
-    spec = spec or default_spec(plan)
+    spec = spec_for(plan, spec, None if words is None else words.name)
 
     log.info("Sanitising %s documents", f"{len(population.documents):,}")
     with _workspace(out) as folder:

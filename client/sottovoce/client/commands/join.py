@@ -16,6 +16,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add("--federation", required=True, metavar="TOML", help="the coordinator's federation.toml")
     add("--fingerprint", metavar="F", help="as agreed with the other owners; asked for if left out")
     add("--author-column", metavar="C", help="who wrote each document, if the unit is the author")
+    add("--word-list", metavar="FILE", help="the owners' own list, if a dictionary starts from one")
     add("--key", metavar="KEY", help="deal this shared key, or accept no other")
     add(
         "--wait",
@@ -57,6 +58,7 @@ def _run(arguments: Namespace) -> Outcome:
         fingerprint=_ask if arguments.fingerprint is None else arguments.fingerprint,
         options=reading_options(arguments),
         key=arguments.key,
+        word_list=arguments.word_list,
         moved=arguments.moved,
     )
     if result is None:

@@ -13,7 +13,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sottovoce.client.key import SharedKey
-from sottovoce.client.sanitiser.hashing import keyed_digests
+from sottovoce.client.sanitiser.hashing import (
+    Positions,
+    digests_of,
+    document_digests,
+    keyed_digests,
+)
 from sottovoce.client.sanitiser.polarity import lexicon
 from sottovoce.client.sanitiser.ragged import Integers, Ragged
 from sottovoce.client.sanitiser.tokens import Tokens
@@ -26,10 +31,12 @@ from sottovoce.common.word_lists import PUBLIC
 NEGATED_SCORE = -0.74  # VADER's factor (Hutto and Gilbert 2014)
 
 _NEGATION_REACH = 3
-_NEGATIONS = frozenset(
-    ["not", "no", "never", "nothing", "none", "nor", "neither", "without", "hardly", "barely", "cannot", "aint", "arent", "cant", "couldnt", "didnt", "doesnt", "dont", "isnt", "wasnt", "wont", "wouldnt"]
-)
-_CLAUSE_ENDS = frozenset([*"!?.,;", "but"])
+_NEGATIONS = {
+    "not", "no", "never", "nothing", "none", "nor", "neither", "without", "hardly", "barely",
+    "cannot", "aint", "arent", "cant", "couldnt", "didnt", "doesnt", "dont", "isnt", "wasnt",
+    "wont", "wouldnt",
+}  # fmt: skip
+_CLAUSE_ENDS = {*"!?.,;", "but"}
 
 
 @cache
@@ -70,7 +77,7 @@ class Layout:
         scores = starting_scores(words)
         assert len(scores) <= spec.positions
         # Lists come on any scale, and training expects a typical score of 1.
-        scores /= np.sqrt(np.mean(np.square(words.scores)))
+        scores /= np.sqrt(np.mean(np.square(words.scores))) or 1
         columns = np.column_stack([scores, np.ones(len(scores))])
         return cls(words, draws.argsort(kind="stable")[: len(scores)], columns)
 
@@ -82,8 +89,8 @@ class Layout:
 
 def listed_vectors(
     tokens: Tokens, key: SharedKey, spec: Spec
-) -> tuple[sparse.csr_array, NDArray[np.float32]]:
-    """Each document's vector and its dense columns."""
+) -> tuple[sparse.csr_array, NDArray[np.float32], NDArray[np.uint64]]:
+    """The fields of `Vectors`."""
     layout = Layout.of(key, spec)
     found = forms_in(tokens, layout.words)
     places = layout.positions.take(found.indices).astype(found.indices.dtype)
@@ -92,7 +99,20 @@ def listed_vectors(
         (found.data, places, found.indptr), shape=(found.shape[0], spec.positions)
     )
     matrix.sort_indices()
-    return matrix, columns
+    digests = digests_of(tokens.words, key)
+    hashes = tokens.map(lambda documents: document_digests(documents, digests, key))
+    return matrix, columns, np.concatenate(hashes)
+
+
+def listed_terms(
+    tokens: Tokens, key: SharedKey, spec: Spec
+) -> tuple[pl.Series, Positions, sparse.csr_array]:
+    """The fields of `Vocabulary`."""
+    layout = Layout.of(key, spec)
+    found, terms = forms_in(tokens, layout.words), layout.terms.rename("term")
+    order = terms.arg_sort().to_numpy()
+    order = order[found.sum(axis=0)[order] > 0]
+    return terms.gather(order), layout.positions[order, None].astype(np.int32), found[:, order]
 
 
 def forms_in(tokens: Tokens, words: WordList) -> sparse.csr_array:
@@ -155,7 +175,8 @@ class _Trie:
         """Where each match starts, and its entry. One that lies within a longer one is left out."""
         nodes = self.from_root.take(documents.values)
         starts = np.flatnonzero(nodes >= 0)
-        nodes, limits = nodes.take(starts), documents.bounds.take(documents.rows.take(starts) + 1)
+        nodes = nodes.take(starts)
+        limits = documents.bounds.take(documents.bounds.searchsorted(starts, side="right"))
         entries, ends = np.full(len(starts), -1), np.zeros(len(starts), np.intp)
         alive, length = np.arange(len(starts)), 1
         while len(alive):

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from sottovoce.client.key import SharedKey
 from sottovoce.client.sanitiser.hashing import digests_of, document_digests
+from sottovoce.client.sanitiser.listed import listed_vectors
 from sottovoce.client.sanitiser.matrix import Block, RowMaker, stacked
 from sottovoce.client.sanitiser.polarity import Scorer
 from sottovoce.client.sanitiser.ragged import Ragged
@@ -35,6 +36,8 @@ class Vectors:
 def vectorise(texts: Texts, key: SharedKey, spec: Spec) -> Vectors:
     """Sanitise texts. What a document gets depends on no other, which the privacy bound needs."""
     tokens = tokenise(texts)
+    if spec.word_list is not None:
+        return Vectors(*listed_vectors(tokens, key, spec))
     terms = Terms(tokens.words, key, spec)
     make_rows = RowMaker(terms, key, spec)
     score = Scorer(tokens.words) if spec.lexicon else _no_columns
@@ -50,6 +53,8 @@ def vectorise(texts: Texts, key: SharedKey, spec: Spec) -> Vectors:
 def bloom_matrix(texts: Texts, key: SharedKey, spec: Spec) -> sparse.csr_array:
     """`vectorise(...).matrix`, without the work for the rest."""
     tokens = tokenise(texts)
+    if spec.word_list is not None:
+        return listed_vectors(tokens, key, spec)[0]
     return stacked(tokens.map(RowMaker(Terms(tokens.words, key, spec), key, spec)), spec)
 
 

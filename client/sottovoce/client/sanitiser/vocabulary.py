@@ -9,6 +9,7 @@ from scipy import sparse
 
 from sottovoce.client.key import SharedKey
 from sottovoce.client.sanitiser.hashing import Placer, Positions, digests_of, extended
+from sottovoce.client.sanitiser.listed import listed_terms
 from sottovoce.client.sanitiser.preprocessing import base_forms
 from sottovoce.client.sanitiser.ragged import joined
 from sottovoce.client.sanitiser.terms import Runs, Terms
@@ -28,6 +29,8 @@ class Vocabulary:
 def vocabulary(texts: Texts, key: SharedKey, spec: Spec) -> Vocabulary:
     """The terms in alphabetical order, so that their order does not depend on the key."""
     tokens = tokenise(texts)
+    if spec.word_list is not None:
+        return Vocabulary(*listed_terms(tokens, key, spec))
     terms = Terms(tokens.words, key, spec)
     symbols = pl.Series(terms.symbols, dtype=pl.String).str.replace_all("ı", "i", literal=True)
     documents = joined(tokens.map(lambda words: words))

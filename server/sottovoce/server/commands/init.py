@@ -22,6 +22,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
         default=Plan().unit,
         help="what ε protects; with author, owners join with --author-column (default %(default)s)",
     )
+    add("--word-list", dest="words", metavar="NAME", help="as `sottovoce dictionary LIST` prints")
     add_plan_arguments(parser)
     add_spec_arguments(parser)
 
@@ -36,6 +37,7 @@ def _run(arguments: Namespace) -> Outcome:
         labels=arguments.labels.split(","),
         address=arguments.address,
         plan=plan,
+        word_list=arguments.words,
         spec=spec_from(arguments, default_spec(plan)),
     )
     path = Path(arguments.folder) / FEDERATION_FILE

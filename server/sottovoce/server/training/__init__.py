@@ -2,10 +2,16 @@
 
 from sottovoce.common.federation import Federation
 from sottovoce.server.totals import Ask
+from sottovoce.server.training.bayes import train_bayes
+from sottovoce.server.training.dictionary import train_dictionary
 from sottovoce.server.training.exact import train_exact
 from sottovoce.server.training.fit import Fit
 from sottovoce.server.training.private import train_private
 
 
 def train(ask: Ask, federation: Federation) -> Fit:
+    if federation.plan.model == "bayes":
+        return train_bayes(ask, federation)
+    if federation.plan.model == "dictionary":
+        return train_dictionary(ask, federation)
     return (train_exact if federation.plan.exact else train_private)(ask, federation)

@@ -22,6 +22,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add("--labels", metavar="A,B", help="the classes; by default, those in the files")
     add("--key", metavar="KEY", help="use this shared key rather than a new one")
     add("--seed", type=int, metavar="S", help="fix the partition, keys and noise; not private")
+    add("--word-list", dest="words", metavar="FILE", help="words and scores for a dictionary")
     add_plan_arguments(parser)
     add_spec_arguments(parser)
     add_reading_arguments(parser)
@@ -42,6 +43,7 @@ def _run(arguments: Namespace) -> Outcome:
         labels=arguments.labels and arguments.labels.split(","),
         plan=plan,
         spec=spec_from(arguments, default_spec(plan)),
+        word_list=arguments.words,
         options=reading_options(arguments),
         key=arguments.key,
         seed=arguments.seed,

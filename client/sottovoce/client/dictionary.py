@@ -1,0 +1,180 @@
+"""Word lists as people keep them: reading the one a dictionary starts from, and exporting it."""
+
+import re
+from itertools import pairwise
+from os import PathLike
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from sottovoce.client.classifier import Classifier
+from sottovoce.client.reading import ReadOptions, Source, read_table
+from sottovoce.client.sanitiser import Vectors
+from sottovoce.client.sanitiser.listed import Layout
+from sottovoce.client.sanitiser.ragged import joined
+from sottovoce.client.sanitiser.text import normalise
+from sottovoce.client.sanitiser.tokens import tokenise
+from sottovoce.client.site import Site
+from sottovoce.client.spellings import polarity_of
+from sottovoce.client.word_list import WORD_LIST, WordList
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.files import StrPath
+from sottovoce.common.labels import normalise_label
+from sottovoce.common.limits import MAX_LISTED_WORDS
+from sottovoce.common.linear import Floats
+from sottovoce.common.progress import log
+from sottovoce.common.spec import Spec
+from sottovoce.common.word_lists import PUBLIC
+
+INTERCEPT = "(intercept)"
+
+_WORD_COLUMNS = ("word", "words", "term", "token", "phrase", "entry", "text")
+_SCORE_COLUMNS = ("score", "polarity", "valence", "value", "weight", "sentiment", "label")
+_LARGEST_SCORE = 1e9
+_JOINERS = re.compile(r"\s|(?<=\w)[-_](?=\w)")
+
+
+def read_word_list(source: Source, options: ReadOptions | None = None) -> WordList:
+    """Read words or phrases, each with a number, or with `positive` or `negative`.
+
+    Entries are cut into tokens as documents are, and those that come out the same share their
+    mean score. A list of words alone starts every word at 0.
+    """
+    table = read_table(source, options or ReadOptions())
+    place = source if isinstance(source, str | PathLike) else "the word list"
+    if len(table) > MAX_LISTED_WORDS:
+        raise SottovoceError(f"{place} has more than the limit of {MAX_LISTED_WORDS:,} entries")
+    named = {name.strip().casefold(): name for name in table.columns}
+    word_column = next((named[n] for n in _WORD_COLUMNS if n in named), table.columns[0])
+    rest = [name for name in table.columns if name != word_column]
+    words = table[word_column].fill_null("")
+    kept = (words.str.strip_chars() != "") & (words != INTERCEPT)
+    scores = pl.repeat(0.0, len(table), eager=True)
+    if rest:
+        column = next((named[n] for n in _SCORE_COLUMNS if n in named), rest[0])
+        scores = pl.Series(map(_score, table[column].fill_null("")), dtype=pl.Float64)
+        if len(bad := (scores.is_null() & kept).arg_true()):
+            raise SottovoceError(
+                f"{place}: entry {bad[0] + 1:,} has no usable score in column {column!r}; give "
+                "each word a number, or positive or negative"
+            )
+
+    listed = pl.DataFrame({"entry": _spelt(words), "score": scores}).filter(kept)
+    if lost := (listed["entry"] == "").sum():
+        log.warning("%s: left out %d entries that documents' tokens cannot spell", place, lost)
+    merged = (
+        listed.filter(pl.col("entry") != "")
+        .sort("entry", "score")
+        .group_by("entry", maintain_order=True)
+        .agg(pl.col("score").mean().round(9))
+    )
+    if merged.is_empty():
+        raise SottovoceError(f"{place} has no words; give one a row, with its score beside it")
+    return WordList(tuple(merged["entry"]), tuple(score + 0.0 for score in merged["score"]))
+
+
+def keep_word_list(site: Site, spec: Spec, source: Source | None) -> None:
+    """Check that `source` is the list that the spec names, and keep it in the site."""
+    if source is None:
+        kept_word_list(site, spec)
+    elif spec.word_list in (None, PUBLIC):
+        raise SottovoceError("this federation uses no word list of yours; leave out --word-list")
+    elif (words := read_word_list(source)).name != spec.word_list:
+        raise SottovoceError(
+            f"your word list's name is {words.name}, and the federation's is {spec.word_list}; "
+            "get the same list as the other owners"
+        )
+    else:
+        WORD_LIST.write(site.word_list(words.name), words)
+
+
+def kept_word_list(site: Site, spec: Spec) -> WordList | None:
+    """The owners' own list, if the spec names one."""
+    if spec.word_list is None or spec.word_list == PUBLIC:
+        return None
+    if not (path := site.word_list(spec.word_list)).exists():
+        raise SottovoceError(
+            f"this federation's dictionary starts from the owners' word list {spec.word_list}; "
+            "get it from another owner, and give it with --word-list"
+        )
+    return WORD_LIST.read(path)
+
+
+def export_dictionary(run: StrPath | Classifier) -> pl.DataFrame:
+    """A trained dictionary as a table: the intercept, then its words, the weightiest first.
+
+    With two classes there is one `score`, whose sign follows the list that it started from;
+    `label` says which class a word points to. With more, each class has its own columns.
+    """
+    classifier = run if isinstance(run, Classifier) else Classifier.load(run)
+    model = classifier.model
+    if model.spec.word_list is None:
+        raise SottovoceError(
+            f"this is a {model.kind} model, and only a dictionary has a word list; "
+            "`sottovoce explain` shows its weightiest words"
+        )
+    layout = Layout.of(classifier.key, model.spec)
+    scores, intercept = form_scores(classifier, layout)
+    plain, negated = (np.vstack([intercept, half]) for half in np.split(scores, 2))
+    negated[0] = np.nan
+    if len(model.labels) == 2:
+        leaning = (plain[:, 0] > 0).astype(int)
+        sign = -1 if classifier.weights[model.spec.positions, 0] < 0 else 1
+        columns = {"score": sign * plain[:, 0], "negated": sign * negated[:, 0]}
+    else:
+        leaning = plain.argmax(axis=1)
+        columns = {
+            f"{prefix}_{label}": values[:, index]
+            for prefix, values in (("score", plain), ("negated", negated))
+            for index, label in enumerate(model.labels)
+        }
+    table = pl.DataFrame(
+        {
+            "word": [INTERCEPT, *layout.words.entries],
+            **{name: values.round(6) for name, values in columns.items()},
+            "label": pl.Series(model.labels).gather(leaning),
+            "listed": [np.nan, *layout.words.scores],
+        }
+    )
+    order = np.argsort(-np.abs(plain[1:]).max(axis=1), kind="stable") + 1
+    return table[np.concatenate([[0], order])].fill_nan(None)
+
+
+def form_scores(classifier: Classifier, layout: Layout) -> tuple[Floats, Floats]:
+    """What each form of each entry adds to a document's scores, and what they start from."""
+    forms = len(layout.positions)
+    # A document for each form alone, and a last one that is empty.
+    matrix = sparse.csr_array(
+        (np.ones(forms, np.float32), (np.arange(forms), layout.positions)),
+        shape=(forms + 1, classifier.model.spec.positions),
+    )
+    columns = np.vstack([layout.columns, np.zeros(layout.columns.shape[1])]).astype(np.float32)
+    scores = classifier.scores_of(Vectors(matrix, columns, np.zeros(forms + 1, np.uint64)))
+    return scores[:-1] - scores[-1], scores[-1]
+
+
+def _score(cell: str) -> float | None:
+    spelt = normalise_label(cell)
+    try:
+        score = float(spelt)
+    except ValueError:
+        return polarity_of(spelt)
+    return score if abs(score) <= _LARGEST_SCORE else None
+
+
+def _spelt(words: pl.Series) -> list[str]:
+    """Each entry's tokens, or nothing if cutting it would lose more than spaces and hyphens.
+
+    Otherwise the emoticon `:-o` would come out as the word `o`, and lend it its score.
+    """
+    # `write_csv` puts an apostrophe before what a spreadsheet would take for a formula.
+    words = words.str.replace(r"^'([=+\-@])", "$1")
+    tokens = tokenise(words)
+    entries = joined(tokens.map(lambda block: block))
+    flat = [tokens.words[number] for number in entries.values.tolist()]
+    spelt = (" ".join(flat[start:end]) for start, end in pairwise(entries.bounds.tolist()))
+    return [
+        entry if _JOINERS.sub("", entry) == _JOINERS.sub("", normalise(word)) else ""
+        for entry, word in zip(spelt, words, strict=True)
+    ]
