@@ -1,6 +1,7 @@
 """`sottovoce inspect`: show how a file is read."""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
 from sottovoce.common.command import Command, Outcome
@@ -12,11 +13,10 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> Outcome:
-    from sottovoce.client.reading import read_corpus
+    from sottovoce.client.reading.inspection import describe, inspect
 
-    corpus = read_corpus(arguments.file, reading_options(arguments))
-    data = {"documents": len(corpus), "classes": corpus.classes, "skipped": len(corpus.skipped)}
-    return Outcome(data, str(data))
+    found = inspect(arguments.file, reading_options(arguments))
+    return Outcome(asdict(found), describe(found))
 
 
 command = Command("Show how a file is read.", _add_arguments, _run)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import fields
 from typing import TYPE_CHECKING
@@ -16,12 +17,15 @@ def add_reading_arguments(parser: ArgumentParser, *, labelled: bool = True) -> N
     ).add_argument
     add("--text-column", metavar="COLUMN", help="the documents' column, by name or number")
     if labelled:
+        # Before Python 3.14, argparse takes values such as -1,1 and -1=negative for options.
+        parser._negative_number_matcher = re.compile(r"-\.?\d")
         add("--label-column", metavar="COLUMN", help="the labels' column, by name or number")
         add(
             "--thresholds",
             type=_thresholds,
             metavar="LOW[,HIGH]",
-            help="read labels as scores: negative below LOW, positive above HIGH, else neutral",
+            help="read labels as scores: negative below LOW, positive above HIGH, neutral between; "
+            "with LOW alone, two classes",
         )
         add(
             "--score-columns",
@@ -41,7 +45,7 @@ def add_reading_arguments(parser: ArgumentParser, *, labelled: bool = True) -> N
 
 
 def reading_options(arguments: Namespace) -> ReadOptions:
-    """Collect the reading options, with --owner-column and --author-column if the command has them."""
+    """Collect these options, and --owner-column and --author-column if the command has them."""
     from sottovoce.client.reading import ReadOptions
 
     names = {field.name for field in fields(ReadOptions)}

@@ -15,8 +15,9 @@ class Reading:
 
     format: str = "list"
     encoding: str | None = None
-    text_column: str | None = None
-    label_column: str | None = None
+    text_column: str = "text"
+    label_columns: tuple[str, ...] = ("label",)
+    label_rule: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class Corpus:
     owners: pl.Series | None = field(default=None, repr=False)
     authors: pl.Series | None = field(default=None, repr=False)
     source: str = "the documents"
-    skipped: tuple[int, ...] = ()
+    skipped: tuple[int, ...] = field(default=(), repr=False)
     """The rows that had no text or no label."""
     reading: Reading = Reading()
 

@@ -2,6 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from math import isfinite
+
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.labels import normalise_label
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,8 +24,47 @@ class ReadOptions:
     separator: str | None = None
     sheet: str | None = None
     thresholds: Sequence[float] | None = None
-    """One cuts scores into negative and positive. Two put neutral from the first to the second."""
+    """Scores are negative below the first and positive above the last. The rest are neutral if
+    there are two thresholds, and left out if there is one."""
     score_columns: tuple[str, str] | None = None
     """A positivity and a negativity column, whose difference is the score."""
     label_map: Mapping[str, str] | None = None
     """New names for labels. An empty name leaves the label's rows out."""
+
+    def __post_init__(self) -> None:
+        # Equivalent ways to give an option are reduced to one, here.
+        settle = partial(object.__setattr__, self)
+        if self.encoding is not None:
+            try:
+                "".encode(self.encoding)
+            except (LookupError, ValueError):
+                raise SottovoceError(
+                    f"--encoding {self.encoding!r} is unknown; use a name such as cp1251 or gbk"
+                ) from None
+        if self.separator is not None:
+            separator = {"tab": "\t", "\\t": "\t", "none": ""}.get(self.separator, self.separator)
+            if len(separator) > 1 or not separator.isascii() or separator in ('"', "\n", "\r"):
+                raise SottovoceError("--separator takes one ASCII character, tab or none")
+            settle("separator", separator)
+        if self.thresholds is not None:
+            cuts = tuple(self.thresholds)
+            if len(cuts) not in (1, 2) or not all(map(isfinite, cuts)) or cuts[0] > cuts[-1]:
+                raise SottovoceError("--thresholds takes one number, or a low and a high one")
+            settle("thresholds", cuts)
+        if self.score_columns and self.label_column:
+            raise SottovoceError("give --label-column or --score-columns, not both")
+        if self.label_map is not None:
+            pairs = self.label_map.items()
+            settle(
+                "label_map",
+                {normalise_label(str(old)): normalise_label(str(new)) for old, new in pairs},
+            )
+
+    @property
+    def columns(self) -> list[str]:
+        """Every column that the options name."""
+        named = [self.text_column, self.label_column, self.owner_column, self.author_column]
+        return [name for name in (*named, *(self.score_columns or ())) if name]
+
+
+DEFAULTS = ReadOptions()

@@ -1,9 +1,12 @@
 """Writing tables that are safe to open in a spreadsheet."""
 
 from collections.abc import Iterable
+from io import BytesIO
 from typing import BinaryIO
 
 import polars as pl
+
+from sottovoce.client.reading.table import as_text
 
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
 _NUMBER = r"^[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?%?$"
@@ -21,7 +24,17 @@ def write_csv(tables: Iterable[pl.DataFrame], file: BinaryIO) -> None:
 
 
 def _write(table: pl.DataFrame, file: BinaryIO) -> None:
-    cells = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
-    runs = cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)
-    safe = table.with_columns(pl.when(runs).then("'" + cells).otherwise(cells).name.keep())
-    file.write(safe.write_csv(include_header=False).encode())
+    safe = pl.DataFrame({str(number): _inert(column) for number, column in enumerate(table)})
+    buffer = BytesIO()  # polars would bypass the file's own buffer, and its errors
+    safe.write_csv(buffer, include_header=False)
+    file.write(buffer.getbuffer())
+
+
+def _inert(column: pl.Series) -> pl.Series:
+    if column.dtype.is_numeric():
+        return column
+    cells = as_text(column)
+    runs = cells.str.contains(_FORMULA).fill_null(False)
+    if not runs.any():
+        return cells
+    return ("'" + cells).zip_with(runs & ~cells.str.contains(_NUMBER).fill_null(False), cells)

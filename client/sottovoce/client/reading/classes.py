@@ -1,0 +1,122 @@
+"""Matching each owner's labels to the classes of a federation."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from difflib import SequenceMatcher
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from sottovoce.client.reading import words
+from sottovoce.client.reading.corpus import Corpus
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.labels import normalise_label
+from sottovoce.common.limits import MAX_CLASSES
+
+_MAP = "--label-map OLD=NEW (or OLD= to leave its rows out)"
+
+
+def class_indices(corpus: Corpus, labels: Sequence[str]) -> NDArray[np.int64]:
+    """Each document's label as an index into `labels`."""
+    index = {normalise_label(label): at for at, label in enumerate(labels)}
+    if unknown := [label for label in corpus.classes if label not in index]:
+        raise SottovoceError(
+            f"{corpus.source} has labels that are not among the classes {_named(labels)}: "
+            f"{words.listed(_located(corpus, label) for label in unknown)}. "
+            f"Correct them, or rename each with {_MAP}"
+        )
+    return corpus.labels.replace_strict(index, return_dtype=pl.Int64).to_numpy(writable=True)
+
+
+def agree_labels(corpora: Sequence[Corpus]) -> tuple[str, ...]:
+    """The sorted classes of all these documents, if they are plainly what the owners meant."""
+    counts = [corpus.classes for corpus in corpora]
+    totals: Counter[str] = Counter()
+    for classes in counts:
+        totals.update(classes)
+    if len(totals) < 2:
+        raise SottovoceError(
+            f"training needs at least two classes, and the documents have {_named(totals) or 'none'}; "
+            "add documents of another class, or choose another column with --label-column"
+        )
+    if len(totals) > MAX_CLASSES:
+        raise SottovoceError(
+            f"the documents have {len(totals)} classes, and the limit is {MAX_CLASSES}; "
+            f"merge some with {_MAP}"
+        )
+    if strays := stray_labels(totals):
+        places = [
+            f"{corpus.source} has {_located(corpus, label)}"
+            for label in strays
+            for corpus, classes in zip(corpora, counts, strict=True)
+            if label in classes
+        ]
+        raise SottovoceError(
+            f"a rare label may be a mistake: {words.listed(places)}. Correct it, rename it with "
+            f"{_MAP}, or keep it by listing every class with --labels"
+        )
+    _require_one_spelling({frozenset(c): corpus for c, corpus in zip(counts, corpora, strict=True)})
+    return tuple(sorted(totals))
+
+
+def stray_labels(counts: dict[str, int]) -> list[str]:
+    """Labels that look like a slip: very rare, a repeated header, or a misspelt common label."""
+    total, most = sum(counts.values()), max(counts.values())
+    return [
+        label
+        for label, count in sorted(counts.items())
+        if (count == 1 and most >= 3)
+        or (count < 50 and count < 0.002 * total)
+        or (count < most and label in words.LABEL_NAMES | {"class", "target", "rating"})
+        or any(4 * count <= counts[other] and _misspells(label, other) for other in counts)
+    ]
+
+
+def _misspells(label: str, other: str) -> bool:
+    if any({label, other} <= spellings for spellings in words.POLARITIES.values()):
+        return True
+    # "unhappy" is not "happy", nor "class 2" "class 1".
+    if abs(len(label) - len(other)) > 1 or any(map(str.isdigit, other)):
+        return False
+    return SequenceMatcher(None, label, other).ratio() >= 0.85
+
+
+def _require_one_spelling(owners: dict[frozenset[str], Corpus]) -> None:
+    for one, first in owners.items():
+        for other, second in owners.items():
+            if _clash(one, other, first, second) and not any(
+                one | other <= third for third in owners
+            ):
+                raise SottovoceError(
+                    f"the owners spell their labels differently: {first.source} has "
+                    f"{_named(sorted(one))} and {second.source} has {_named(sorted(other))}. "
+                    "Rename them with --label-map OLD=NEW,OLD=NEW or, if all are "
+                    "different classes, list them with --labels"
+                )
+
+
+def _clash(one: frozenset[str], other: frozenset[str], first: Corpus, second: Corpus) -> bool:
+    own, theirs = one - other, other - one
+    if not own or not theirs:
+        return False
+    if any(own & spellings and theirs & spellings for spellings in words.POLARITIES.values()):
+        return True
+    numeric = [all(map(words.is_figure, labels)) for labels in (one, other)]
+    if numeric[0] != numeric[1]:
+        return True
+    if min(len(one), len(other)) < 2:
+        return False
+    # 0 and 1 against -1 and 1, in more documents than chance would leave a third class out of.
+    binary = numeric[0] and len(one) == len(other) == 2 and min(len(first), len(second)) >= 20
+    return binary or not one & other
+
+
+def _located(corpus: Corpus, label: str) -> str:
+    found = (corpus.labels == label).arg_true()
+    count = words.counted(len(found), "document")
+    return f"{words.quoted(label)} ({count}, first in row {corpus.rows[found].min()})"
+
+
+def _named(labels: Iterable[str]) -> str:
+    return words.listed(map(words.quoted, labels))
