@@ -2,4 +2,6 @@
 
 from sottovoce.common.exports import lazy_exports
 
-__getattr__ = lazy_exports(__name__, {"Simulation": "simulation", "simulate": "simulation"})
+__getattr__ = lazy_exports(
+    __name__, {"Simulation": "simulation", "canary": "canaries", "simulate": "simulation"}
+)

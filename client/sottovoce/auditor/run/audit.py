@@ -8,6 +8,7 @@ from sottovoce.auditor.run import observers
 from sottovoce.auditor.run.candidates import Candidates, as_if_trained, candidates_of, pooled
 from sottovoce.auditor.run.checks import merged
 from sottovoce.auditor.run.keyless_clues import keyless_clues
+from sottovoce.auditor.run.measured_epsilon import stored_epsilon
 from sottovoce.auditor.run.model_clues import model_clues
 from sottovoce.auditor.run.observers import Finding, finding_of
 from sottovoce.auditor.run.owners import owner_findings
@@ -54,6 +55,7 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
         checks=merged(checklists),
         findings=findings,
         owners=owner_findings(records, replays, candidates, strongest(findings).scores),
+        measured_epsilon=stored_epsilon([folder, records[0].folder.path], records[0].opening.run),
         candidates=candidates,
     )
 

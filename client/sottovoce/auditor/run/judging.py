@@ -27,6 +27,11 @@ class Scores:
         member, judged = self.cases.member, ~self.cases.calibration
         return self.values[judged & member], self.values[judged & ~member]
 
+    def fitted(self) -> tuple[Floats, Floats]:
+        """The same, in the calibration half."""
+        member, calibration = self.cases.member, self.cases.calibration
+        return self.values[calibration & member], self.values[calibration & ~member]
+
     def control(self) -> tuple[Floats, Floats]:
         """Two groups of held-out cases."""
         held_out, decoy = ~self.cases.member, self.cases.decoy
@@ -34,8 +39,7 @@ class Scores:
 
     def threshold(self) -> float:
         """The score above which to link, chosen for the greatest DR − IL."""
-        member, calibration = self.cases.member, self.cases.calibration
-        inside, outside = (np.sort(self.values[calibration & side]) for side in (member, ~member))
+        inside, outside = map(np.sort, self.fitted())
         if not (len(inside) and len(outside)):
             return math.inf
         levels = np.union1d(inside, outside)

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec import to_builtins
+
 from sottovoce.auditor.risk import Risk, Verdict, overall
 from sottovoce.auditor.run.candidates import Candidates
 from sottovoce.auditor.run.checks import Checked
 from sottovoce.auditor.run.judging import auc_ceiling
+from sottovoce.auditor.run.measured_epsilon import MeasuredEpsilon
 from sottovoce.auditor.run.observers import Finding
 from sottovoce.auditor.run.owners import OwnerFinding, figures_json
 from sottovoce.common.federation import Federation
@@ -28,6 +31,7 @@ class RunAudit:
     checks: tuple[Checked, ...]
     findings: tuple[Finding, ...]
     owners: tuple[OwnerFinding, ...]
+    measured_epsilon: MeasuredEpsilon | None
     candidates: Candidates = field(repr=False)
 
     @property
@@ -40,8 +44,9 @@ class RunAudit:
 
     @property
     def sound(self) -> bool:
-        """Whether the records passed every check that could be made."""
-        return not any(checked.problems for checked in self.checks)
+        """Whether the records passed every check that could be made, a canary audit included."""
+        refuted = self.measured_epsilon is not None and self.measured_epsilon.refuted
+        return not (refuted or any(checked.problems for checked in self.checks))
 
     @property
     def rebuilt(self) -> bool:
@@ -81,6 +86,7 @@ class RunAudit:
             "auc_ceiling": self.auc_ceiling,
             "epsilon": self.epsilon,
             "delta": None if self.epsilon is None else self.federation.plan.delta,
+            "measured_epsilon": to_builtins(self.measured_epsilon),
             "totals": "rebuilt" if self.rebuilt else "recorded",
             "checks_passed": self.sound,
             "checks": {one.check.name.lower(): one.as_json() for one in self.checks},

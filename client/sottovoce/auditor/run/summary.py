@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sottovoce.auditor.intervals import Estimate
 from sottovoce.auditor.risk import Verdict, overall
+from sottovoce.auditor.run.measured_epsilon import describe_epsilon
 from sottovoce.auditor.run.results import RunAudit
 from sottovoce.auditor.wording import share, with_span
 from sottovoce.common.result import printable, text_table
@@ -15,6 +16,7 @@ _NAME_WIDTH = 40
 
 @dataclass(frozen=True)
 class Conclusion:
+    tone: Verdict
     headline: str
     reasons: list[str]
     advice: str
@@ -22,9 +24,12 @@ class Conclusion:
 
 def conclusion_of(audit: RunAudit) -> Conclusion:
     if not audit.sound:
+        faults = [f"{problem}." for checked in audit.checks for problem in checked.told[:1]]
+        measured = audit.measured_epsilon
         return Conclusion(
-            "The record fails its checks",
-            [f"{problem}." for checked in audit.checks for problem in checked.told[:1]],
+            Verdict.SERIOUS,
+            "The record fails its checks" if faults else "The stated ε is false",
+            faults + ([describe_epsilon(measured)] if measured and measured.refuted else []),
             "Rely neither on the stated ε nor on the figures below. Keep the folder as it is, and "
             "take part in no further run until the cause is known.",
         )
@@ -38,20 +43,21 @@ def conclusion_of(audit: RunAudit) -> Conclusion:
             "Treat the model and the coordinator's records as you would the documents themselves. "
             f"{remedy} if the other parties must not learn which documents you hold."
         )
-        return Conclusion(headline, reasons, advice)
+        return Conclusion(Verdict.SERIOUS, headline, reasons, advice)
     if verdict is Verdict.SOME and audit.above_ceiling:
         advice = "One audit in forty can show this by luck. Run `sottovoce canary` to settle it."
-        return Conclusion("Some disclosure, above what ε allows", reasons, advice)
+        return Conclusion(Verdict.SERIOUS, "Some disclosure, above what ε allows", reasons, advice)
     if verdict is Verdict.SOME:
         advice = (
             "Noise limits disclosure and does not abolish it, so this is what a sound run looks "
             "like. If it is more than you can accept, lower epsilon_per_run in your policy."
         )
-        return Conclusion("Some disclosure, within the guarantee", reasons, advice)
+        return Conclusion(verdict, "Some disclosure, within the guarantee", reasons, advice)
     if verdict is Verdict.NONE_FOUND:
         advice = "A test can only fail to find a leak. What you can rely on is the guarantee."
-        return Conclusion(verdict.value, reasons, advice)
+        return Conclusion(verdict, verdict.value, reasons, advice)
     return Conclusion(
+        verdict,
         verdict.value,
         [verdict.meaning, *reasons],
         "Rely on the guarantee, not on these measurements. The tests need a few hundred held-out "
@@ -153,6 +159,8 @@ def run_text(audit: RunAudit) -> str:
     for checked in audit.checks:
         lines.append(f"  {checked.status:<8}  {checked.check.value}")
         lines += [f"              {problem}" for problem in checked.told]
+    if audit.measured_epsilon is not None:
+        lines += ["", textwrap.fill(describe_epsilon(audit.measured_epsilon), 100)]
     lines += ["", "These figures were computed without noise, and lie outside ε."]
     return "\n".join(lines)
 

@@ -1,0 +1,213 @@
+"""A run's audit as a page. Unless it is internal, the page holds no text, word or key."""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from markupsafe import Markup
+
+from sottovoce.auditor import page
+from sottovoce.auditor.run import summary
+from sottovoce.auditor.run.accounts import Message
+from sottovoce.auditor.run.judging import FALSE_POSITIVES, normal_scores, true_positive_ceiling
+from sottovoce.auditor.run.measured_epsilon import describe_epsilon, epsilon_figures
+from sottovoce.auditor.run.results import RunAudit
+from sottovoce.auditor.wording import share, span
+
+_MOST_EXPOSED = 10
+_EXCERPT = 300  # characters
+_MOST_OWNERS_PLOTTED = 30
+_CONTENTS = {
+    "counts": "How many documents are in each class",
+    "sums": "Each class's sum at each position",
+    "gradient": "A gradient",
+    "objective": "A gradient and a loss",
+    "calibration": "How confident the model is",
+    "confusion": "Counts of right and wrong predictions",
+}
+
+
+def run_page(audit: RunAudit, *, internal: bool) -> str:
+    measured, rho = audit.measured_epsilon, audit.dearest.rho
+    return page.render(
+        Path(__file__).with_name("report.html"),
+        audit=audit,
+        plan=audit.federation.plan,
+        conclusion=summary.conclusion_of(audit),
+        headline_figures=_headline_figures(audit),
+        ladder=_ladder(audit),
+        sent=_sent(audit),
+        cards=[replace(one.membership, test=one.observer.name) for one in audit.findings],
+        confident_ceiling=rho and float(true_positive_ceiling(rho, FALSE_POSITIVES)),
+        plots=_plots(audit),
+        owner_headings=summary.OWNER_HEADINGS,
+        owner_rows=summary.owner_rows(audit),
+        measured=measured and (describe_epsilon(measured), epsilon_figures(measured)),
+        provenance=_provenance(audit),
+        exposed=_most_exposed(audit) if internal else None,
+    )
+
+
+def _headline_figures(audit: RunAudit) -> list[tuple[str, str, str]]:
+    best, owner = audit.strongest, audit.dearest
+    linked, wrong = best.disclosure_risk, best.information_loss
+    guarantee = ("None", "an exact run adds no noise")
+    if owner.epsilon is not None:
+        guarantee = (f"ε = {owner.epsilon:.2f}", f"at δ = {audit.federation.plan.delta:g}")
+    figures = [
+        ("Guarantee", *guarantee),
+        (
+            "Sent" if len(audit.owners) == 1 else "Sent by each owner",
+            summary.size_text(owner.bytes_sent),
+            f"in {len(owner.messages)} messages",
+        ),
+    ]
+    if linked.trials and wrong.trials:
+        figures += [
+            (
+                "Disclosure risk (DR)",
+                share(linked.value),
+                f"training documents linked; {span(linked)}",
+            ),
+            (
+                "Chance level (IL)",
+                share(wrong.value),
+                f"held-out ones linked wrongly; {span(wrong)}",
+            ),
+        ]
+    return figures
+
+
+def _ladder(audit: RunAudit) -> Markup:
+    estimates = {one.observer.name: one.membership.measured for one in audit.findings}
+    ticks = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+    note = "A coin gets 50%. Bars are 95% intervals."
+    if audit.epsilon is not None:
+        note += f" The dashed line, {audit.auc_ceiling:.1%}, is the most that ε allows."
+    return page.interval_plot(
+        "How often each observer tells a training document from a held-out one",
+        estimates,
+        page.Axis(percent=True, limits=(0.4, 1.0), ticks=ticks),
+        note,
+        reference=None if audit.epsilon is None else audit.auc_ceiling,
+    )
+
+
+def _sent(audit: RunAudit) -> list[list[str]]:
+    """The dearest owner's messages, by what they hold."""
+    groups: dict[tuple[str, str], list[Message]] = defaultdict(list)
+    for message in audit.dearest.messages:
+        groups[message.request.query.kind, message.request.query.split].append(message)
+    rows, rho = [], audit.dearest.rho
+    for (kind, split), messages in groups.items():
+        opened = [one for one in messages if one.noise is not None]
+        values = sum(one.length for one in opened)
+        energy = sum((one.noise or 0) ** 2 * one.length for one in opened)
+        rows.append(
+            [
+                _CONTENTS.get(kind, kind),
+                "training" if split == "train" else split,
+                f"{len(messages):,}",
+                f"{sum(one.length for one in messages):,}",
+                summary.size_text(sum(one.size for one in messages)),
+                f"{sum(one.rho for one in messages) / rho:.0%}" if rho else "–",
+                f"{math.sqrt(energy / values):.2f}" if values else "–",
+            ]
+        )
+    return rows
+
+
+def _plots(audit: RunAudit) -> list[Markup]:
+    best, rho = audit.strongest, audit.dearest.rho
+    if not best.membership.measured.trials:
+        return []
+    curves = {one.observer.name: one.scores.judged() for one in audit.findings}
+    ceiling = []
+    if rho is not None:
+        rates = np.geomspace(0.0005, 1, 120)
+        limit = true_positive_ceiling(rho, rates)
+        ceiling.append(page.Series("The most that ε allows", rates, limit, dashed=True, colour=7))
+    ranked = replace(best.scores, values=normal_scores(best.scores.values)).judged()
+    plots = [
+        page.roc_plot(
+            "Documents found against false accusations",
+            curves,
+            "A curve near the diagonal means that the observer is guessing.",
+            extra=ceiling,
+        ),
+        page.roc_plot(
+            "The same, where the observer is surest",
+            curves,
+            "The left end rests on a few held-out documents, so it can stray above the limit.",
+            log=True,
+            extra=ceiling,
+        ),
+        page.histogram(
+            "The strongest observer's scores",
+            dict(zip(("Trained on", "Held out"), ranked, strict=True)),
+            page.Axis("Score, ranked and in deviations", limits=(-3, 3)),
+            "The more the two overlap, the less a score says about a document.",
+            bins=20,
+        ),
+    ]
+    if 1 < len(audit.owners) <= _MOST_OWNERS_PLOTTED:
+        plots.append(
+            page.interval_plot(
+                "Each owner's membership AUC",
+                {one.name: one.membership for one in audit.owners if one.membership.trials},
+                page.Axis(limits=(0, 1), ticks=(0, 0.5, 1)),
+                "For the strongest observer. The dashed line is chance.",
+                reference=0.5,
+            )
+        )
+    return plots
+
+
+def _provenance(audit: RunAudit) -> list[tuple[str, str]]:
+    federation, cases, words = audit.federation, audit.candidates.cases, audit.candidates.words
+    plan, spec = federation.plan, federation.spec
+    trained = int(audit.candidates.member.sum())
+    facts = [
+        ("Run", audit.run + ("" if audit.finished else " (no final model was found)")),
+        ("Federation", federation.fingerprint()),
+        ("Key's fingerprint", audit.key),
+        ("Owners", f"{len(federation.roster):,}, of whom {plan.colluders} may collude"),
+        ("Model", f"{plan.model}, over {spec.positions:,} positions"),
+        ("Labels", ", ".join(federation.labels)),
+        ("Privacy unit", f"one {plan.unit}"),
+        (
+            "Documents",
+            f"{trained:,} trained on, {len(audit.candidates.member) - trained:,} held out",
+        ),
+        (
+            "Trials",
+            f"{len(cases.member):,} distinct {plan.unit}s, {len(words.member):,} rare words",
+        ),
+    ]
+    if len(audit.owners) == 1:
+        facts.append(("Transcript's head", audit.owners[0].head))
+    return facts
+
+
+def _most_exposed(audit: RunAudit) -> list[list[str]]:
+    """The training documents that the strongest observer is surest of."""
+    scores, candidates = audit.strongest.scores, audit.candidates
+    members = np.flatnonzero(scores.cases.member)
+    held_out = np.sort(scores.values[~scores.cases.member])
+    rows = []
+    for case in members[np.argsort(-scores.values[members], kind="stable")[:_MOST_EXPOSED]]:
+        index = int(scores.cases.documents[case])
+        document = candidates.documents.table.row(index, named=True)
+        beaten = int(np.searchsorted(held_out, scores.values[case]))
+        rows.append(
+            [
+                document["text"][:_EXCERPT] + "…" * (len(document["text"]) > _EXCERPT),
+                audit.federation.roster[candidates.places[index]].name,
+                audit.federation.labels[document["class"]],
+                f"{document['row']:,}",
+                f"{beaten:,} of {len(held_out):,}",
+            ]
+        )
+    return rows

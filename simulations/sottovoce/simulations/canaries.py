@@ -1,0 +1,155 @@
+"""Measuring ε: plant canaries at real owners, and attack them as a hostile coordinator would.
+
+Training drops rare words after the first rounds, so it would show canaries only part of the
+budget. This coordinator spends all of it on them, in requests that lean hard on the owners' bound.
+Each canary is one word at a position of its own, so its trial is independent of the others.
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from sottovoce.auditor.run.candidates import Cases, as_if_trained
+from sottovoce.auditor.run.judging import Scores
+from sottovoce.auditor.run.measured_epsilon import (
+    MEASURED_EPSILON,
+    MeasuredEpsilon,
+    canary_path,
+    measure_epsilon,
+)
+from sottovoce.auditor.run.records import open_records
+from sottovoce.client.app import client_app
+from sottovoce.client.documents import Documents
+from sottovoce.client.key import SharedKey
+from sottovoce.client.owner import Owner
+from sottovoce.client.sanitiser import vectorise, word_positions
+from sottovoce.client.transcript import read_transcript
+from sottovoce.common.accounting import epsilon_of
+from sottovoce.common.deadlines import Deadlines
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.files import StrPath
+from sottovoce.common.fixed_point import from_words, word_type
+from sottovoce.common.limits import MAX_CANARIES, MAX_OWNERS
+from sottovoce.common.linear import Floats
+from sottovoce.common.plan import Plan
+from sottovoce.common.records import unpack
+from sottovoce.common.request import Query, Request, digest
+from sottovoce.common.simulation_layout import COORDINATOR, OWNERS
+from sottovoce.common.spec import Spec
+from sottovoce.common.view import View
+from sottovoce.server.journal import Journal
+from sottovoce.server.link import Link
+from sottovoce.server.secure_sum import SecureSum
+from sottovoce.simulations.chance import Chance
+from sottovoce.simulations.federate import set_up
+from sottovoce.simulations.grid import local_grid
+from sottovoce.simulations.population import Population
+
+_FEWEST_CANARIES = 100
+_OVERSIZE = 8.0  # how much longer than the bound the requests make each canary's row
+
+
+def canary(
+    run: StrPath | None = None,
+    *,
+    plan: Plan | None = None,
+    owners: int | None = None,
+    canaries: int = 40_000,
+    seed: int | None = None,
+    save: bool = False,
+) -> MeasuredEpsilon:
+    """Bound from below the ε of `plan` with this many `owners`, or that of a `run`'s settings.
+
+    No document of the run is used, and none of its budget. `save` keeps the result with the run,
+    where `audit` will find it.
+    """
+    name, kept = "", None
+    if run is not None:
+        if plan is not None or owners is not None:
+            raise SottovoceError("a run has its own settings; give either RUN or the settings")
+        record = open_records(Path(run), owner=None, run=None)[0][0]
+        federation, name = record.opening.federation, record.opening.run
+        plan, owners = federation.plan, len(federation.roster)
+        kept = Path(run) if (Path(run) / OWNERS).is_dir() else record.folder.path
+    elif save:
+        raise SottovoceError("--save keeps the result with a run; name the run's folder")
+    plan = replace(plan or Plan(), validation=0.0, test=0.0)
+    owners = max(3, plan.fewest_owners) if owners is None else owners
+    if not 1 <= owners <= MAX_OWNERS:
+        raise SottovoceError(f"--owners must be from 1 to {MAX_OWNERS:,}")
+    if not _FEWEST_CANARIES <= canaries <= MAX_CANARIES:
+        raise SottovoceError(f"--canaries must be from {_FEWEST_CANARIES} to {MAX_CANARIES:,}")
+
+    with tempfile.TemporaryDirectory(prefix="sottovoce-") as folder:
+        scores, rho = _attack(Path(folder), plan, owners, canaries, Chance(seed))
+    claimed = None if plan.exact else epsilon_of(rho, plan.delta)
+    measured = measure_epsilon(scores, claimed=claimed, delta=plan.delta, owners=owners, run=name)
+    if save and kept is not None:
+        MEASURED_EPSILON.write(canary_path(kept), measured)
+    return measured
+
+
+def _attack(
+    folder: Path, plan: Plan, owners: int, count: int, chance: Chance
+) -> tuple[Scores, float]:
+    """Score the canaries, and return the ρ that their owner's ledger was charged."""
+    key = SharedKey(chance.draw("key"))
+    spec = Spec(positions=2 * count, ngrams=(1, 1), lexicon=False)
+    documents = _canaries(count, key, spec, plan)
+    vectors = vectorise(documents.texts, key, spec)
+    planted = chance.generator("coins").random(count) < 0.5
+    shares = {f"owner-{number}": np.arange(0) for number in range(owners)}
+    population = Population(documents, shares | {"owner-0": np.flatnonzero(planted)})
+    members = set_up(folder, population, vectors, ("no", "yes"), spec, plan, key, chance)
+    federation = members[0].federation
+
+    scale, intercept = np.full(spec.positions, _OVERSIZE, np.float32), np.zeros(1, np.float32)
+    view = View(spec.positions, intercept, scale=scale, normalise=False)
+    gradient = Query("gradient", weights=np.zeros(view.width, np.float32))
+    queries = [Query("sums"), gradient, Query("sums"), gradient]
+    journal = Journal(folder / COORDINATOR, chance.draw("run")[:16].hex(), durable=False)
+    app = client_app(lambda context: members[int(context.node_config["place"])])
+    with local_grid(app, owners) as grid:
+        link = Link(grid, federation, Deadlines(join=np.inf, round=np.inf), journal.run)
+        link.greet()
+        ask = SecureSum(link, federation, journal)
+        totals = [
+            ask(query, view, share=1 / (len(queries) - done)).values
+            for done, query in enumerate(queries)
+        ]
+    for colluder in members[owners - plan.colluders :]:
+        for total, noise in zip(totals, _own_noise(colluder, journal.run), strict=True):
+            total -= noise
+
+    snapshot, scores = as_if_trained(documents, key, federation, vectors), np.zeros(count)
+    for query, total in zip(queries, totals, strict=True):
+        parts = snapshot.contributions(query, view, exact=plan.exact)
+        assert parts.rows is not None
+        scores += (parts.rows.matrix @ total.reshape(view.width, -1) * parts.factors).sum(axis=1)
+    halves = np.arange(count) % 2 == 0
+    cases = Cases(np.arange(count), planted, halves, halves)
+    return Scores(scores, cases), members[0].recorder.ledger.rho()
+
+
+def _canaries(count: int, key: SharedKey, spec: Spec, plan: Plan) -> Documents:
+    words = [f"canary{number}" for number in range(4 * count)]
+    _, alone = np.unique(word_positions(words, key, spec)[:, 0], return_index=True)
+    texts = pl.Series(words).gather(alone[:count])
+    table = pl.DataFrame(
+        {"text": texts, "class": np.ones(count, np.int64), "row": np.arange(count)}
+    )
+    return Documents(table.with_columns(author=texts) if plan.unit == "author" else table)
+
+
+def _own_noise(colluder: Owner, run: str) -> list[Floats]:
+    """A colluder has no documents, so its noise is all that lies under its masks."""
+    found = []
+    for entry in read_transcript(colluder.site.run(run).transcript)[2]:
+        request = unpack(entry.request, Request)
+        words = np.frombuffer(entry.reply, word_type(request.width)).copy()
+        colluder.masks.remove(words, request.cohort, digest(entry.request))
+        found.append(from_words(words) * (request.query.clip / request.scale))
+    return found

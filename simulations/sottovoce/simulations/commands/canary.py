@@ -1,0 +1,47 @@
+"""`sottovoce canary`."""
+
+from argparse import ArgumentParser, Namespace
+
+from sottovoce.common.command import Command, Outcome
+from sottovoce.common.plan import Plan
+
+_REFUTED = 3  # an exit status, as for a risk beyond `audit --max-risk`
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", nargs="?", metavar="RUN", help="take the settings from this simulation or site")
+    add("--save", action="store_true", help="keep the result with RUN, for its audit report")
+    add("--canaries", type=int, default=40_000, metavar="N", help="default %(default)s")
+    add("--seed", type=int, metavar="S", help="fix the canaries, keys and noise")
+    add = parser.add_argument_group("settings, without RUN").add_argument
+    add("--epsilon", type=float, metavar="E", help=f"default {Plan().epsilon:g}")
+    add("--delta", type=float, metavar="D", help=f"default {Plan().delta:g}")
+    add("--colluders", type=int, metavar="N", help=f"default {Plan().colluders}")
+    add("--owners", type=int, metavar="N", help="default 3")
+
+
+def _run(arguments: Namespace) -> Outcome:
+    from msgspec import to_builtins
+
+    from sottovoce.auditor.run.measured_epsilon import describe_epsilon, epsilon_figures
+    from sottovoce.simulations.canaries import canary
+
+    settings = {name: getattr(arguments, name) for name in ("epsilon", "delta", "colluders")}
+    given = {name: value for name, value in settings.items() if value is not None}
+    measured = canary(
+        arguments.run,
+        plan=Plan(**given) if given else None,
+        owners=arguments.owners,
+        canaries=arguments.canaries,
+        seed=arguments.seed,
+        save=arguments.save,
+    )
+    lines = [f"{name:<20}{value}  ({note})" for name, value, note in epsilon_figures(measured)]
+    lines += ["", describe_epsilon(measured)]
+    if arguments.save:
+        lines.append(f"The audit of {arguments.run} will now show this.")
+    return Outcome(to_builtins(measured), "\n".join(lines), _REFUTED * measured.refuted)
+
+
+command = Command("Measure a lower bound on ε with planted documents", _add_arguments, _run)
