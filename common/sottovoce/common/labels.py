@@ -13,6 +13,7 @@ def normalise_label(label: str) -> str:
     """Remove differences of case, spacing, Unicode form and number spelling (1, 1.0, +1, 1,0)."""
     folded = unicodedata.normalize("NFKC", label.translate(_INVISIBLE)).casefold()
     words = " ".join(unicodedata.normalize("NFKC", folded).split())
+    words = re.sub(r"(?<=[^\W\d])\.$", "", words)  # a full stop typed after a word
     number = words.replace("\N{MINUS SIGN}", "-")
     if not _NUMBER.fullmatch(number):
         return words

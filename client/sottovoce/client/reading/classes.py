@@ -37,7 +37,7 @@ def agree_labels(corpora: Sequence[Corpus]) -> tuple[str, ...]:
         totals.update(classes)
     if len(totals) < 2:
         raise SottovoceError(
-            f"training needs at least two classes, and the documents have {_named(totals) or 'none'}; "
+            f"training needs at least two classes, and every label is {_named(totals)}; "
             "add documents of another class, or choose another column with --label-column"
         )
     if len(totals) > MAX_CLASSES:

@@ -31,12 +31,8 @@ class Column:
         return self.cells.name
 
     def __str__(self) -> str:
-        shown = words.quoted(self.name)
-        return (
-            shown
-            if self.name and shown == repr(self.name) != f"'column {self.number}'"
-            else f"column {self.number}"
-        )
+        shown, place = words.quoted(self.name), f"column {self.number}"
+        return shown if shown == repr(self.name) and self.name not in ("", place) else place
 
     @cached_property
     def sample(self) -> list[str]:
@@ -104,9 +100,10 @@ def choose_text(cells: pl.DataFrame, name: str, options: ReadOptions) -> str:
         return cells.columns[0]
     free = _free_columns(cells, name, options)
     found = [column for column in free if column.is_named(frozenset({"text"}))]
-    if not found:
-        named = [c for c in free if c.mentions(words.TEXT_NAMES) and c.length and not c.sentiments]
-        found = [c for c in named if c.is_named(words.TEXT_NAMES) or c.length > 2]
+    if found:
+        return _the_one(found, free, name, "text", "--text-column").name
+    named = [c for c in free if c.mentions(words.TEXT_NAMES) and c.length and not c.sentiments]
+    found = [c for c in named if c.is_named(words.TEXT_NAMES) or c.length > 2]
     if not found:
         wordy = [c for c in free if c.length and not c.mentions(words.LABEL_NAMES)]
         wordy = [c for c in wordy if not c.sentiments] or wordy
@@ -195,5 +192,6 @@ def _the_one(found: list[Column], every: list[Column], name: str, role: str, opt
             "If it has both, give --separator"
         )
     raise SottovoceError(
-        f"{name} has no evident {role} column among {words.listed(every, 20)}; name it with {option}"
+        f"{name} has no evident {role} column among {words.listed(every, 20)}; "
+        f"name it with {option}"
     )

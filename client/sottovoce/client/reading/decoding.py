@@ -3,8 +3,9 @@
 import codecs
 import re
 from collections.abc import Iterator
-from io import BufferedReader
-from typing import BinaryIO, cast
+from io import BufferedReader, BytesIO
+from itertools import takewhile
+from typing import BinaryIO
 
 import numpy as np
 import polars as pl
@@ -35,14 +36,14 @@ def chunks_of(file: BufferedReader, name: str) -> Iterator[bytes]:
 
 
 def _sized_chunks(file: BinaryIO, name: str, gzipped: bool) -> Iterator[tuple[int, bytes]]:
-    stream = cast(BinaryIO, igzip.IGzipFile(fileobj=file, mode="rb")) if gzipped else file
+    stream = igzip.open(file) if gzipped else file  # type: ignore[no-untyped-call]
     size = 0
     try:
         while chunk := stream.read(CHUNK_BYTES):
             size += len(chunk)
             require_size(size, name)
             yield size, chunk
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error):
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error):  # type: ignore[misc]
         raise SottovoceError(
             f"{name} is a damaged or unfinished gzip file; copy it again"
         ) from None
@@ -126,17 +127,24 @@ class Text:
                     f"{self.name} is not a text file; if it is UTF-16 with no byte-order mark, "
                     "give --encoding utf-16-le"
                 )
-        if block.endswith(b"\n") and pl.Series([block]).cast(pl.String, strict=False).has_nulls():
-            try:
-                block.decode()
-            except UnicodeDecodeError as error:
-                line = self._lines + block.count(b"\n", 0, error.start) + 1
-                raise SottovoceError(
-                    f"{self.name}, line {line}: not valid UTF-8; correct the line or, "
-                    f"if the file is in another encoding, {_ADVICE}"
-                ) from None
+        if block.endswith(b"\n") and not is_utf8(block):
+            valid = takewhile(
+                lambda line: line.decode(errors="ignore").encode() == line, BytesIO(block)
+            )
+            raise SottovoceError(
+                f"{self.name}, line {self._lines + len(list(valid)) + 1}: not valid UTF-8; "
+                f"correct the line or, if the file is in another encoding, {_ADVICE}"
+            )
         self._lines += block.count(b"\n")
         return block
+
+
+def is_utf8(data: bytes) -> bool:
+    try:
+        pl.Series([data]).cast(pl.String)  # several times faster than bytes.decode
+    except pl.exceptions.ComputeError:
+        return False
+    return True
 
 
 def whole_lines(blocks: Iterator[bytes], name: str) -> Iterator[tuple[int, bytes]]:

@@ -14,6 +14,7 @@ from sottovoce.common import limits
 # In order of preference: prose often holds commas, and seldom tabs.
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma"}
 NO_SEPARATOR = "\x1f"
+_SAMPLE_LINES = 3 * SAMPLE_ROWS
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ def find_dialect(
     head: bytes, options: ReadOptions, *, expect_table: bool, csv: bool
 ) -> Dialect | None:
     """The separator that best divides the first rows, or None for a single column."""
-    lines = re.match(rb"(?:[^\n]*+\n){0,%d}" % (3 * SAMPLE_ROWS), head)
+    lines = re.match(rb"(?:[^\n]*+\n){0,%d}" % _SAMPLE_LINES, head)
     start = lines[0] if lines else head
     if options.separator:
         return Dialect(options.separator, sample_rows(start, options.separator))
@@ -82,7 +83,7 @@ def _merit(dialect: Dialect, options: ReadOptions, expect_table: bool) -> float:
     if header is not None:
         tidy = header == 0 and words.TEXT_NAMES & {cell.casefold() for cell in rows[0]}
         return 1 + agreement if expect_table or agreement > 0.8 or (tidy and width == 2) else 0
-    if expect_table or (dialect.separator == "\t" and len(body) > 1):
+    if expect_table or dialect.separator == "\t":
         return agreement if agreement > 0.5 else 0
     columns = zip(*(row for row in body if len(row) == width), strict=True)
     # Sentences can have a comma each. A table also has a column of numbers or of labels.

@@ -63,7 +63,7 @@ def read_corpus(source: Source, options: ReadOptions = DEFAULTS) -> Corpus:
         count = words.counted(len(skipped), "row")
         log.info("%s: skipped %s with no text or no label: %s", name, count, words.listed(skipped))
     members = {role: _members(kept, column, role, name) for role, column in groups.items()}
-    encoding = opened.text and (opened.text.encoding or "utf-8")
+    encoding = (opened.text.encoding or "utf-8") if opened.text else None
     return Corpus(
         texts=kept.cells[text].str.strip_chars().alias("text"),
         labels=labelling.labels.drop_nulls().alias("label"),
@@ -100,9 +100,14 @@ def read_batches(source: Source, options: ReadOptions = DEFAULTS) -> Iterator[Ba
 
 def read_table(source: Source, options: ReadOptions = DEFAULTS) -> pl.DataFrame:
     """Read all the rows and columns of a source as strings, choosing no column."""
-    with open_source(source, options, labelled=False) as opened:
+    return read_numbered(source, options).cells
+
+
+def read_numbered(source: Source, options: ReadOptions, *, labelled: bool = False) -> Part:
+    """`read_table`, with each row's number. `labelled` expects more than one column."""
+    with open_source(source, options, labelled=labelled) as opened:
         _, parts = _start(opened, opened.table.parts)
-        return _gather(parts, None, opened.name).cells
+        return _gather(parts, None, opened.name)
 
 
 def _start(opened: Opened, parts: Iterator[Part]) -> tuple[Part, Iterator[Part]]:
@@ -117,9 +122,9 @@ def _start(opened: Opened, parts: Iterator[Part]) -> tuple[Part, Iterator[Part]]
 
 def _choose(cells: pl.DataFrame, opened: Opened, options: ReadOptions) -> tuple[str, list[str]]:
     name = opened.name
-    if opened.table.format == "list" and cells.columns == ["column 1", "column 2"]:
-        if not options.columns:
-            return "column 1", ["column 2"]
+    pairs = opened.table.format == "list" and cells.columns == ["column 1", "column 2"]
+    if pairs and not options.columns:
+        return "column 1", ["column 2"]
     text = choose_text(cells, name, options)
     labels = choose_labels(cells, name, options, text)
     if text in labels:

@@ -52,20 +52,20 @@ def usual_width(rows: Rows) -> int:
 def named_header(rows: Rows, options: ReadOptions) -> int | None:
     """The row that best names a text and a label column, if any does."""
     given = {normalise_label(name) for name in options.columns if not name.isdecimal()}
-    labels = words.LABEL_NAMES | words.WEAK_LABEL_NAMES
-    best, found = (0, 0), None
-    for at, row in enumerate(rows[:_TITLE_ROWS]):
-        cells = {normalise_label(cell[:300]) for cell in row} - {""}
-        if len(row) < 2 or not cells or (len(cells) < 2 and usual_width(rows) > 2):
-            continue
-        roles = sum(not cells.isdisjoint(names) for names in (given, words.TEXT_NAMES, labels))
-        if roles and (roles, len(cells)) > best and not _is_data(row, rows[at + 1 :]):
-            # Below rows of data, this is a document that reads "review", or a second header.
-            above = [i for i in range(at) if len(rows[i]) == len(row)]
-            if sum(_is_data(rows[i], rows[at + 1 :]) for i in above) == 0 and (
-                len(cells) > 1 or at == 0
-            ):
-                best, found = (roles, len(cells)), at
+    known = given | words.TEXT_NAMES | words.LABEL_NAMES | words.WEAK_LABEL_NAMES
+    top = [{normalise_label(cell[:300]) for cell in row} - {""} for row in rows[:_TITLE_ROWS]]
+    for at, cells in enumerate(top):
+        if len(cells & known) > 1 and cells & (given | words.TEXT_NAMES):
+            return at
+    # One name is weak evidence: it may be a title, or a document that reads "review".
+    found = None
+    for at, cells in enumerate(top):
+        if _is_data(rows[at], rows[at + 1 :]):
+            break
+        if cells & known and len(cells) > (1 if found is None else len(top[found])):
+            found = at if at == 0 or at + 1 < len(rows) else found
+    if found is None and len(rows[0]) == 2 and not rows[0][0] and top[0] & known:
+        return 0  # pandas' index, which has no name, and one column
     return found
 
 
@@ -100,16 +100,13 @@ def _is_data(row: Sequence[str], below: Rows) -> bool:
     return any(
         (words.is_figure(cell) and _mostly_figures(column))
         or (normalise_label(cell[:20]) in words.SENTIMENTS and _has_sentiments(column))
-        or (
-            cell in column and len(set(column)) <= max(3, len(column) / 2) and _recurs(cell, column)
-        )
+        or (cell in column and _repeats(column))
         for cell, column in _columns(row, others)
     )
 
 
-def _recurs(cell: str, column: Sequence[str]) -> bool:
-    # One document may happen to read "text".
-    return column.count(cell) > 1 or normalise_label(cell) not in words.TEXT_NAMES
+def _repeats(column: Sequence[str]) -> bool:
+    return len(set(column)) <= max(3, len(column) / 2)
 
 
 def _columns(row: Sequence[str], below: Rows) -> list[tuple[str, list[str]]]:
@@ -139,8 +136,8 @@ def heads_sentences(cell: str, column: Sequence[str]) -> bool:
         return False
     if cell.endswith("?"):
         return not any(other.endswith("?") for other in column[:10])
-    lone = words.count_words(cell) <= 1
-    return lone and looks_like_name(cell) and min(map(words.count_words, column[:10])) > 1
+    lone = words.count_words(cell) <= 2 and bool(re.fullmatch(r"[\w-]+", cell))
+    return lone and min(map(words.count_words, column[:5])) > 1
 
 
 def has_lone_header(cells: Sequence[str], name: str, options: ReadOptions, table: bool) -> bool:

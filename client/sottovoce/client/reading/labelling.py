@@ -101,7 +101,8 @@ def _scores(cells: pl.Series, rows: NDArray[np.int64], name: str) -> pl.Series:
     if len(wrong):
         raise SottovoceError(
             f"{name}, row {rows[wrong[0]]}: {words.quoted(cells[wrong[0]])} in column "
-            f"{words.quoted(cells.name)} is not a score; correct it, or give it one with --label-map"
+            f"{words.quoted(cells.name)} is not a score; "
+            "correct it, or give it one with --label-map"
         )
     return scores
 
@@ -119,7 +120,8 @@ def _cut(scores: pl.Series, thresholds: Sequence[float], subject: str) -> Labell
         .when(score.is_not_null())
         .then(pl.lit(middle, pl.String))
     )
-    rule = f"{subject} is negative below {low:g}, positive above {high:g} and otherwise {middle or 'left out'}"
+    rule = f"{subject} is negative below {low:g}, positive above {high:g}"
+    rule += f" and otherwise {middle or 'left out'}"
     return Labelling(labels.to_series(), rule)
 
 

@@ -78,11 +78,14 @@ def _regular(block: bytes, separator: str) -> Records | None:
 
 def _joins_rows(records: Records, separator: str, final: bool) -> bool:
     """Whether a quotation runs over lines that are each a whole row."""
-    if final and last_end(records) < len(records.data):
+    end = last_end(records)
+    if final and end < len(records.data):
         return True
-    if records.data.count(b"\n") == len(records.ends):
+    # A short open quotation is judged with the next block, which may close it.
+    judged = records.data if records.data.count(b"\n", end) > 50 else records.data[:end]
+    if judged.count(b"\n") == len(records.ends):
         return False
-    lines = pl.read_lines(records.data).to_series()
+    lines = pl.read_lines(judged).to_series()
     widths = lines.filter(lines != "").str.count_matches(separator, literal=True)
     return widths.n_unique() == 1 and widths[0] > 0
 

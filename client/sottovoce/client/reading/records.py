@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from sottovoce.client.reading.decoding import whole_lines
+from sottovoce.client.reading.decoding import is_utf8, whole_lines
 from sottovoce.client.reading.table import (
     Part,
     Table,
@@ -65,10 +65,9 @@ def _json_lines(blocks: Iterator[bytes], name: str) -> Iterator[Part]:
 
 def _json_values(data: bytes, name: str) -> Any:
     """One JSON value, or the list of several that follow each other, as jq prints them."""
-    text, decoder, values = data.decode(errors="surrogateescape").rstrip(), json.JSONDecoder(), []
-    if not text.isascii() and re.search("[\udc80-\udcff]", text):
+    if not is_utf8(data):
         raise SottovoceError(f"{name} is not valid UTF-8; give its encoding with --encoding")
-    at = 0
+    text, decoder, values, at = data.decode().rstrip(), json.JSONDecoder(), [], 0
     try:
         while at < len(text) and (gap := _BETWEEN_VALUES.match(text, at)):
             value, at = decoder.raw_decode(text, gap.end())

@@ -25,6 +25,7 @@ from sottovoce.common.errors import SottovoceError
 Source = str | os.PathLike[str] | pl.DataFrame | Iterable[Any] | Corpus
 """A file, a folder, "-" for standard input, a polars or pandas frame, a list, or a corpus."""
 
+_HEAD_BYTES = 2**20
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _UNREADABLE = (
     b"BZh91AY",
@@ -80,10 +81,9 @@ def _open_file(file: io.BufferedReader, name: str, options: ReadOptions, labelle
         raise SottovoceError(f"{name} is not in a format that can be read; unpack it or export CSV")
     text = Text(name, options.encoding)
     blocks = text.blocks(chunks)
-    head = next(blocks, b"")
-    # The last line of a file comes in a block of its own if no line feed ends it.
-    if len(head) < 2**20:
-        head += next(blocks, b"")
+    head = b""
+    while len(head) < _HEAD_BYTES and (block := next(blocks, b"")):
+        head += block
     if not head or head.isspace():
         raise SottovoceError(f"{name} is empty")
     blocks = chain([head], blocks)

@@ -22,7 +22,7 @@ LABEL_NAMES = _names("""
     метка тональность 标签 情感 ラベル 感情
 """)
 # These name a label only if nothing better does: an airline's reviews have a class too.
-WEAK_LABEL_NAMES = _names("class target y rating stars star score overall clase classe klasse")
+WEAK_LABEL_NAMES = _names("class target rating stars star score overall clase classe klasse")
 # A word that makes a name describe something else, as in review_id or sentiment_confidence.
 OTHER_NAMES = _names("""
     id index date time timestamp created url title length count confidence probability reason

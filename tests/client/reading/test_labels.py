@@ -1,0 +1,109 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sottovoce.client.reading import ReadOptions, agree_labels, class_indices, read_corpus
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.labels import normalise_label
+
+
+def owner(counts):
+    return read_corpus([("A text", label) for label, n in counts.items() for _ in range(n)])
+
+
+def labels(header, cells, **options):
+    records = [{"text": "A text", **dict(zip(header, row, strict=True))} for row in cells]
+    return read_corpus(records, ReadOptions(**options)).labels.to_list()
+
+
+@pytest.mark.parametrize(
+    ("normal", "spellings"),
+    [
+        ("1", ["1.0", "+1", "1,0", " 01 ", "１", "1e0", "1."]),
+        ("-1", ["−1", "-1.00"]),
+        ("0", ["-0.0", ".0"]),
+        ("10", ["10.0", "1E1"]),
+        ("très bon", ["TRE\u0300S\u00a0 bon", "\ufefftrès bon."]),
+    ],
+)
+def test_spellings(normal, spellings):
+    assert {normalise_label(spelling) for spelling in spellings} == {normal}
+
+
+@given(st.text() | st.text("01.,e-+ aß\u0301\u200b"))
+def test_normalising_twice_changes_nothing(label):
+    assert normalise_label(normalise_label(label)) == normalise_label(label)
+
+
+def test_thresholds():
+    stars = [["1"], ["2 stars"], ["3/5"], ["4,5"], ["5.0 out of 5 stars"]]
+    cut = labels(["stars"], stars, thresholds=(3, 3))
+    assert cut == ["negative", "negative", "neutral", "positive", "positive"]
+    assert labels(["stars"], stars, thresholds=(3,)) == [*cut[:2], *cut[3:]]
+    with pytest.raises(SottovoceError, match="row 2: 'four' in column 'stars' is not a score"):
+        labels(["stars"], [["1"], ["four"]], thresholds=(3,))
+
+
+def test_only_signed_scores_are_cut_unasked():
+    assert labels(["score"], [[-0.5], [0.0], [2.0]]) == ["negative", "neutral", "positive"]
+    assert labels(["score"], [[-1], [0], [1]]) == ["-1", "0", "1"]
+    with pytest.raises(SottovoceError, match=r"--thresholds 0\.5"):
+        labels(["score"], [[n / 20] for n in range(21)])
+
+
+def test_two_scores():
+    expected = ["positive", "neutral", "negative"]
+    assert labels(["pos", "neg"], [[3, 1], [2, 2], [1, 4]]) == expected
+    assert labels(["b", "a"], [[-1, 3], [-2, 2], [-4, 1]], score_columns=("a", "b")) == expected
+    assert labels(["pos", "neg"], [[3, 1], [2, 2]], label_map={"neutral": ""}) == ["positive"]
+
+
+def test_label_map_applies_once():
+    renames = {"1.0": "2", "2": "Good", "junk": "", "NA": "other"}
+    assert labels(["label"], [["1"], ["2"], ["JUNK"], ["na"]], label_map=renames) == [
+        "2",
+        "good",
+        "other",
+    ]
+
+
+def test_class_indices():
+    corpus = owner({"b": 2, "a": 1, "c": 2})
+    assert class_indices(corpus, ["c", "b", "a", "d"]).tolist() == [1, 1, 2, 0, 0]
+    with pytest.raises(SottovoceError, match=r"'c' \(2 documents, first in row 4\).*--label-map"):
+        class_indices(corpus, ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    "owners",
+    [
+        [{"positive": 9}, {"negative": 9}],
+        [{"0": 9}, {"1": 9}, {"2": 9}],
+        [{"positive": 9}, {"negative": 9, "neutral": 9}],
+        [{"joy": 30, "anger": 30}, {"joy": 30, "fear": 30}],
+        [{"happy": 90, "unhappy": 9}],
+        [{"positive": 1, "negative": 1}],
+    ],
+)
+def test_agreement(owners):
+    assert agree_labels([*map(owner, owners)]) == tuple(sorted(set().union(*owners)))
+
+
+@pytest.mark.parametrize(
+    ("owners", "message"),
+    [
+        ([{"a": 5}, {"a": 5}], "at least two classes"),
+        ([{str(n): 2} for n in range(65)], "limit is 64"),
+        ([{"positive": 9, "negative": 9, "postive": 2}], r"'postive' \(2 documents.*--labels"),
+        ([{"a": 9, "b": 9, "label": 3}], r"'label' \(3 documents"),
+        ([{"a": 9, "b": 9}, {"a": 9, "z": 1}], r"'z' \(1 document, first in row 10\)"),
+        ([{"0": 9, "1": 9}, {"negative": 9, "positive": 9}], "spell"),
+        ([{"1": 9}, {"negative": 9, "positive": 9}], "spell"),
+        ([{"0": 20, "1": 20}, {"-1": 20, "1": 20}], "spell"),
+        ([{"pos": 9, "neutral": 9}, {"positive": 9, "neutral": 9}], "spell"),
+        ([{"yes": 9, "no": 9}, {"liked": 9, "disliked": 9}], "spell"),
+    ],
+)
+def test_disagreement(owners, message):
+    with pytest.raises(SottovoceError, match=message):
+        agree_labels([*map(owner, owners)])
