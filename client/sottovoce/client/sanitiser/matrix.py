@@ -1,6 +1,7 @@
 """Sparse rows from a block's terms, by one sort of integers that each hold a row and a position."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,11 @@ from scipy import sparse
 
 from sottovoce.client.key import SharedKey
 from sottovoce.client.sanitiser.hashing import Placer
-from sottovoce.client.sanitiser.ragged import Integers, Ragged, bounds_of
-from sottovoce.client.sanitiser.terms import Terms
+from sottovoce.client.sanitiser.ragged import Integers, Ragged, bounds_of, side_by_side
+from sottovoce.client.sanitiser.terms import Runs, Terms
 from sottovoce.common.spec import Spec
+
+_WINDOW = 512
 
 
 class Block(NamedTuple):
@@ -21,39 +24,61 @@ class Block(NamedTuple):
 
 
 class RowMaker:
+    """A cell is 32 bits: the low bits of a row's number, then a position, then a grade."""
+
     def __init__(self, terms: Terms, key: SharedKey, spec: Spec) -> None:
         self._terms, self._spec = terms, spec
         self._place = Placer(key, spec)
-        self._singles = self._place(terms.digests)
-        self._bits = (spec.positions - 1).bit_length()
+        self._grade_bits = 1
+        self._singles = self._place(terms.digests) << self._grade_bits
+        self._position_bits = (spec.positions - 1).bit_length()
 
     def __call__(self, words: Ragged) -> Block:
-        kind = np.uint32 if len(words) << self._bits < 2**32 else np.uint64
-        # The first cell of each row, and of one row more, which takes what is not a term.
-        origins = np.arange(len(words) + 1, dtype=kind) << self._bits
-        parts, stream = [], None
-        for runs in self._terms.runs(words):
-            if runs.stream is not stream:
-                stream, rows = runs.stream, origins[:-1].repeat(runs.stream.sizes)[:, None]
-            if runs.digests is None:
-                part = self._singles.take(runs.stream.values, axis=0) | rows
-            else:
-                part = self._place(runs.digests) | rows[: runs.count]
-                part[runs.straddling()] = origins[-1]
-            parts.append(part.ravel())
-        cells = np.concatenate([*parts, origins[-1:]])
-        cells.sort()
-        lasts = (cells[1:] != cells[:-1]).nonzero()[0]
-        cells = cells.take(lasts)
-        sizes = np.diff(cells.searchsorted(origins))
-        cells &= 2**self._bits - 1
-        positions = cells.astype(np.uint32, copy=False).view(np.int32)
+        cells = side_by_side([self._cells(group) for group in self._terms.runs(words)])
+        values, used = cells.values, self._position_bits + self._grade_bits
+        values |= (np.arange(len(cells), dtype=np.uint32) << used).repeat(cells.sizes)
+        # Row numbers start again when they run out of bits, and so does the sort.
+        for start, end in pairwise([*cells.bounds[: -1 : 2 ** (32 - used)].tolist(), len(values)]):
+            _sort(values[start:end])
+        values >>= self._grade_bits
+        last = np.empty(len(values), bool)
+        np.not_equal(values[1:], values[:-1], out=last[:-1])
+        last[cells.bounds[1:][cells.sizes > 0] - 1] = True
+        lasts = last.nonzero()[0]
+        positions = values.take(lasts).view(np.int32)
+        positions &= 2**self._position_bits - 1
+        sizes = np.diff(lasts.searchsorted(cells.bounds))
         if self._spec.weighting == "presence":
             return Block(sizes, positions, None)
         counts = np.empty(len(lasts), np.float32)
         counts[:1] = lasts[:1] + 1
         np.subtract(lasts[1:], lasts[:-1], out=counts[1:])
         return Block(sizes, positions, counts)
+
+    def _cells(self, group: list[Runs]) -> Ragged:
+        """The position and grade of each term, document by document."""
+        stream, each = group[0].stream, self._spec.positions_per_term
+        grid = np.empty((len(stream.values), len(group), each), np.uint32)
+        for column, runs in enumerate(group):
+            if runs.digests is None:
+                placed = self._singles.take(runs.stream.values, axis=0)
+            else:
+                placed = self._place(runs.digests) << self._grade_bits
+            np.bitwise_or(placed, runs.grades[:, None], out=grid[:, column])
+        cells = Ragged(grid.ravel(), stream.bounds * (len(group) * each))
+        return cells.where(cells.values & (2**self._grade_bits - 1) != 0)
+
+
+def _sort(cells: NDArray[np.integer]) -> None:
+    """Sort cells that are already in order of row.
+
+    NumPy sorts up to 512 numbers in vector registers, and a stable sort then has little to merge.
+    One plain sort is up to twenty times slower.
+    """
+    whole = len(cells) // _WINDOW * _WINDOW
+    cells[:whole].reshape(-1, _WINDOW).sort()
+    cells[whole:].sort()
+    cells.sort(kind="stable")
 
 
 def stacked(blocks: Sequence[Block], spec: Spec) -> sparse.csr_array:

@@ -24,6 +24,10 @@ class Ragged:
         """The list that each value is in."""
         return np.arange(len(self)).repeat(self.sizes)
 
+    def slice(self, start: int, end: int) -> "Ragged":
+        bounds = self.bounds[start : end + 1]
+        return Ragged(self.values[bounds[0] : bounds[-1]], bounds - bounds[0])
+
     def where(self, kept: NDArray[np.bool_]) -> "Ragged":
         indices = kept.nonzero()[0]
         return Ragged(self.values.take(indices), indices.searchsorted(self.bounds))
@@ -35,7 +39,7 @@ class Ragged:
         bounds = bounds_of(sizes)
         indices = (table.bounds.take(values) - bounds[:-1]).repeat(sizes)
         indices += np.arange(len(indices))
-        return Ragged(table.values.take(indices).astype(np.intp), bounds.take(self.bounds))
+        return Ragged(table.values.take(indices), bounds.take(self.bounds))
 
 
 def bounds_of(sizes: ArrayLike) -> Integers:
@@ -48,6 +52,15 @@ def bounds_of(sizes: ArrayLike) -> Integers:
 def joined(parts: Sequence[Ragged]) -> Ragged:
     sizes = np.concatenate([part.sizes for part in parts])
     return Ragged(np.concatenate([part.values for part in parts]), bounds_of(sizes))
+
+
+def side_by_side(parts: Sequence[Ragged]) -> Ragged:
+    """List i of the result is list i of each part in turn."""
+    if len(parts) == 1:
+        return parts[0]
+    count = len(parts[0])
+    order = np.arange(len(parts) * count).reshape(len(parts), count).T.ravel()
+    return Ragged(order, np.arange(count + 1) * len(parts)).expand(joined(parts))
 
 
 def numbered(lists: Sequence[Sequence[str]]) -> tuple[list[str], Ragged]:

@@ -4,43 +4,44 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sottovoce.client.key import SharedKey
 from sottovoce.client.sanitiser.hashing import Digests, digests_of, extended
 from sottovoce.client.sanitiser.preprocessing import base_forms, stop_words
-from sottovoce.client.sanitiser.ragged import Integers, Ragged, numbered
+from sottovoce.client.sanitiser.ragged import Ragged, numbered
 from sottovoce.client.sanitiser.text import PUNCTUATION
+from sottovoce.client.sanitiser.tokens import among
 from sottovoce.common.spec import Spec
 
 
 class Runs(NamedTuple):
-    """The runs of `length` symbols in a stream, one starting at each place where one fits."""
+    """The runs of `length` symbols, one starting at each place in a stream.
+
+    A run's grade stands for its weight. Grade 0 marks one that is not a term, such as a run that
+    reaches into the next document.
+    """
 
     stream: Ragged
     length: int
     digests: Digests | None  # None for single symbols, which have theirs in `Terms.digests`
+    grades: NDArray[np.uint8]
 
-    @property
-    def count(self) -> int:
-        return max(len(self.stream.values) - self.length + 1, 0)
 
-    def straddling(self) -> Integers:
-        """The runs that reach from one document into the next, and so are not terms."""
-        starts = (self.stream.bounds[1:-1, None] - np.arange(1, self.length)).ravel()
-        return starts[(starts >= 0) & (starts < self.count)]
+def dropped(spec: Spec) -> frozenset[str]:
+    """The tokens that are in no term. Dropping them in `tokenise` is quicker than in `Terms`."""
+    marks = frozenset() if spec.punctuation else PUNCTUATION
+    return marks | stop_words(spec.language) if spec.stop_words else marks
 
 
 class Terms:
     """The symbols of a batch. The first are its words, after stemming or lemmatising."""
 
-    def __init__(self, words: list[str], key: SharedKey, spec: Spec) -> None:
+    def __init__(
+        self, words: list[str], key: SharedKey, spec: Spec, dropping: frozenset[str] = frozenset()
+    ) -> None:
         self._spec = spec
-        dropped = frozenset() if spec.punctuation else PUNCTUATION
-        if spec.stop_words:
-            dropped |= stop_words(spec.language)
-        self._kept = None
-        if dropped:
-            self._kept = ~np.fromiter(map(dropped.__contains__, words), bool, len(words))
+        self._kept = ~among(words, dropping) if dropping else None
         self.symbols = base_forms(words, spec)
         self._pieces = None
         if spec.char_ngrams:
@@ -49,20 +50,33 @@ class Terms:
             self.symbols = self.symbols + names
         self.digests = digests_of(self.symbols, key)
 
-    def runs(self, words: Ragged) -> Iterator[Runs]:
+    def runs(self, words: Ragged) -> list[list[Runs]]:
+        """The runs of a block, in groups whose streams have the same bounds."""
         if self._kept is not None:
             words = words.where(self._kept.take(words.values))
-        shortest, longest = self._spec.ngrams
-        if shortest == 1:
-            yield Runs(words, 1, None)
-        if longest > 1:
-            singles = digests = self.digests.take(words.values, axis=0)
-            for length in range(2, longest + 1):
-                digests = extended(digests[:-1], singles[length - 1 :])
-                if length >= shortest:
-                    yield Runs(words, length, digests)
+        groups = [list(self._ngrams(words))]
         if self._pieces is not None:
-            yield Runs(words.expand(self._pieces), 1, None)
+            pieces = words.expand(self._pieces)
+            groups.append([Runs(pieces, 1, None, np.ones(len(pieces.values), np.uint8))])
+        return groups
+
+    def _ngrams(self, words: Ragged) -> Iterator[Runs]:
+        shortest, longest = self._spec.ngrams
+        inside = np.ones(len(words.values), np.uint8)
+        if shortest == 1:
+            yield Runs(words, 1, None, inside)
+        if longest == 1:
+            return
+        # Spare words at the end give every place a run, though not one inside a document.
+        padded = np.concatenate([words.values, words.values[:1].repeat(longest)])
+        singles = self.digests.take(padded, axis=0)
+        digests = singles[: len(inside)]
+        for length in range(2, longest + 1):
+            digests = extended(digests, singles[length - 1 :][: len(inside)])
+            inside = inside.copy()
+            inside[words.bounds[1:][words.sizes >= length - 1] - (length - 1)] = 0
+            if length >= shortest:
+                yield Runs(words, length, digests, inside)
 
 
 def _pieces(word: str, shortest: int, longest: int) -> list[str]:

@@ -2,13 +2,13 @@
 
 import html
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from unicodedata import normalize
 
 PUNCTUATION = frozenset("!?.,;。、،؛؟।")
 # Matched, so that ":/" is not read as a face nor "br" as a word, and then dropped.
-MARKUP = ("<br", "://")
+MARKUP = frozenset(["<br", "://"])
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _FACE = r"[:;=][-']?(?:[()/]|[dp]\b)|<3"
@@ -18,9 +18,9 @@ _SIGNS = rf"<br\b|://|{_FACE}|[{''.join(sorted(PUNCTUATION))}]"
 UNUSUAL = r"[&`\x80-\U0010ffff]"
 PLAIN_TOKEN = rf"[a-z0-9]+(?:'[a-z0-9]+)*|{_SIGNS}"
 
-_is_unusual = re.compile(r"[&`]").search
-_plain_tokens = re.compile(PLAIN_TOKEN).findall
+_PLAIN = re.compile(PLAIN_TOKEN)
 _ENTITY = re.compile(r"&#?[0-9A-Za-z]{1,8};")
+_unescape = lru_cache(html.unescape)
 _APOSTROPHE = re.compile("[`´ʼ‘’′]")
 # Soft hyphen, Arabic tatweel, joiners, direction marks, variation selectors, byte-order mark.
 _INVISIBLE = re.compile(
@@ -30,23 +30,22 @@ _INVISIBLE = re.compile(
 
 def tokens_of(text: str) -> list[str]:
     """The tokens of one text, with MARKUP still among them."""
-    if text.isascii() and not _is_unusual(text):
-        return _plain_tokens(text.lower())
-    tokens: list[str] = _patterns()[0].findall(normalise(text))
+    text = normalise(text)
+    tokens: list[str] = (_PLAIN if text.isascii() else _patterns()[0]).findall(text)
     return tokens
 
 
 def normalise(text: str) -> str:
     """One spelling for texts that differ only in case, composition, width or escaping."""
     if "&" in text:
-        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
-    text = _INVISIBLE.sub("", _APOSTROPHE.sub("'", text))
+        text = _ENTITY.sub(lambda entity: _unescape(entity[0]), text)
     if text.isascii():
-        return text.lower()
+        return text.lower().replace("`", "'")
+    text = _INVISIBLE.sub("", _APOSTROPHE.sub("'", text))
     # Python takes quadratic time to put a run of marks in order, and no language has 31.
-    text = normalize("NFKC", _patterns()[1].sub(r"\1", text)).casefold()
+    text = normalize("NFKD", _patterns()[1].sub(r"\1", text)).casefold()
     # Folding leaves Turkish İ as an i with a second dot.
-    return normalize("NFKC", text.replace("i\u0307", "i"))
+    return normalize("NFC", text.replace("i\u0307", "i"))
 
 
 @cache
@@ -57,5 +56,6 @@ def _patterns() -> tuple[Any, Any]:
     word = rf"{letter}[{letter}\p{{M}}]*"
     character = r"[\p{L}\p{N}]\p{M}*"
     emoji = r"\p{Regional_Indicator}{2}|[\p{So}\p{Extended_Pictographic}]"
-    token = f"{word}(?:'{word})*|{character}|{_SIGNS}|{emoji}"
+    han = r"[一-鿕]\p{M}*"  # a quick way to what `character` would match
+    token = f"{han}|{word}(?:'{word})*|{character}|{_SIGNS}|{emoji}"
     return regex.compile(token, regex.V1), regex.compile(r"([\p{M}ﾞﾟ]{30})[\p{M}ﾞﾟ]+")

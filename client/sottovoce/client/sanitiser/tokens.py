@@ -1,18 +1,20 @@
 """Documents to numbered tokens, doing the slow work once for each distinct chunk of text.
 
 A chunk is what lies between two spaces. No token holds a space, so a document's tokens are those
-of its chunks in turn. The numbers depend on the batch and on threads; no result depends on them.
+of its chunks in turn. The numbers depend on the batch, but no result depends on them.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from sottovoce.client.sanitiser.numbering import Numbered, merged, number
 from sottovoce.client.sanitiser.ragged import Integers, Ragged, bounds_of, joined, numbered
 from sottovoce.client.sanitiser.text import MARKUP, PLAIN_TOKEN, UNUSUAL, tokens_of
 from sottovoce.common.errors import SottovoceError
@@ -24,10 +26,10 @@ T = TypeVar("T")
 
 # Under this many bytes, polars takes longer to start than Python takes to finish.
 _FEW_BYTES = 2**16
-# A block's arrays stay in the processor's cache, and its row numbers need at most 12 bits.
-_BLOCK_BYTES = 2**19
-_BLOCK_DOCUMENTS = 4000
-_BLOCK_CHUNKS = 2**15
+# Each step takes enough to hide the cost of its calls, and little enough to stay in cache.
+_SPLIT_BYTES = 2**21
+_CUT_CHUNKS = 2**15
+_BLOCK_CHUNKS = 2**16
 
 
 @dataclass(frozen=True)
@@ -43,70 +45,65 @@ class Tokens:
         return _in_threads(lambda block: step(block.expand(self.chunks)), self.blocks)
 
 
-def tokenise(texts: Texts) -> Tokens:
+def tokenise(texts: Texts, without: frozenset[str] = frozenset()) -> Tokens:
+    """Tokens in `without` occur in no chunk, though they may stand among the words."""
+    without |= MARKUP
     series, sizes = _checked(texts)
     if sizes.sum() + len(sizes) < _FEW_BYTES:
-        words, chunks = numbered([tokens_of(text) for text in series.to_list()])
+        words, chunks = _cut_in_python(series, without)
         blocks = [_singles(np.arange(len(series)))]
     else:
-        numbering = _Numbering()
-        blocks = _in_threads(
-            lambda part: numbering.lists(part.str.split(" ")), _blocks(series, sizes)
+        parts = _in_threads(
+            lambda span: number(series[span[0] : span[1]].str.split(" ")),
+            _spans(sizes + 1, _SPLIT_BYTES),
         )
-        words, chunks = _cut(numbering.strings())
-    for markup in MARKUP:
-        if markup in words:
-            chunks = chunks.where(chunks.values != words.index(markup))
+        distinct, lists = merged(parts)
+        blocks = [part.slice(*span) for part in lists for span in _spans(part.sizes, _BLOCK_CHUNKS)]
+        words, chunks = _cut(distinct, without)
     return Tokens(words, chunks, blocks)
 
 
-class _Numbering:
-    """Numbers distinct strings as they come, from any thread."""
-
-    def __init__(self) -> None:
-        self._categories = pl.Categories.random()
-        # polars forgets the strings as soon as no series has this type.
-        self._anchor = pl.Series(dtype=pl.Categorical(self._categories))
-
-    def lists(self, lists: pl.Series) -> Ragged:
-        return self.flat(lists.explode(empty_as_null=False), lists.list.len().to_numpy())
-
-    def flat(self, strings: pl.Series, sizes: Sequence[int] | np.ndarray) -> Ragged:
-        return Ragged(strings.cast(self._anchor.dtype).to_physical().to_numpy(), bounds_of(sizes))
-
-    def strings(self) -> pl.Series:
-        return self._categories.to_series()
+def _cut_in_python(texts: pl.Series, without: frozenset[str]) -> tuple[list[str], Ragged]:
+    words, lists = numbered([tokens_of(text) for text in texts.to_list()])
+    return words, lists.where(~among(words, without).take(lists.values))
 
 
-def _cut(chunks: pl.Series) -> tuple[list[str], Ragged]:
+def among(words: list[str], chosen: frozenset[str]) -> NDArray[np.bool_]:
+    return np.fromiter(map(chosen.__contains__, words), bool, len(words))
+
+
+def _cut(chunks: pl.Series, without: frozenset[str]) -> tuple[list[str], Ragged]:
     """The distinct words, and those of each chunk."""
-    numbering = _Numbering()
     unusual = chunks.str.contains(UNUSUAL).to_numpy()
 
-    def cut(places: Integers) -> Ragged:
+    def cut(places: Integers) -> Numbered:
         part = chunks.gather(places)
-        if not unusual[places[0]]:
-            return numbering.lists(part.str.to_lowercase().str.extract_all(PLAIN_TOKEN))
-        # Python alone cuts these, however many there are, since polars has other Unicode tables.
-        lists = [tokens_of(chunk) for chunk in part.to_list()]
-        strings = pl.Series(list(chain.from_iterable(lists)), dtype=pl.String)
-        return numbering.flat(strings, list(map(len, lists)))
+        if unusual[places[0]]:
+            # Python alone cuts these, however many, since polars has other Unicode tables.
+            strings, lists = _cut_in_python(part, without)
+            return pl.Series(strings, dtype=pl.String), lists
+        words, lists = number(part.str.to_lowercase().str.extract_all(PLAIN_TOKEN))
+        return words, lists.where(~words.is_in(list(without)).to_numpy().take(lists.values))
 
     groups = [
-        places[start : start + _BLOCK_CHUNKS]
+        places[start : start + _CUT_CHUNKS]
         for places in (unusual.nonzero()[0], (~unusual).nonzero()[0])
-        for start in range(0, len(places), _BLOCK_CHUNKS)
+        for start in range(0, len(places), _CUT_CHUNKS)
     ]
-    table = joined(_in_threads(cut, groups))
+    words, tables = merged(_in_threads(cut, groups))
     order = np.empty(len(chunks), np.intp)
     order[np.concatenate(groups)] = np.arange(len(chunks))
-    return numbering.strings().to_list(), _singles(order).expand(table)
+    table = _singles(order).expand(joined(tables))
+    return words.to_list(), Ragged(table.values.astype(np.intp), table.bounds)
 
 
 def _checked(texts: Texts) -> tuple[pl.Series, Integers]:
     """The texts, with a missing one taken as empty, and the size of each in bytes."""
     if isinstance(texts, str | bytes):
         raise SottovoceError("expected a list of documents, not a single string")
+    if len(getattr(texts, "shape", ())) > 1:
+        # Going through a data frame would yield its column names, which pass for documents.
+        raise SottovoceError("expected one column of documents, not a table")
     try:
         series = texts if isinstance(texts, pl.Series) else pl.Series(list(texts), dtype=pl.String)
     except (TypeError, ValueError, pl.exceptions.PolarsError):
@@ -125,10 +122,11 @@ def _checked(texts: Texts) -> tuple[pl.Series, Integers]:
     return series, sizes
 
 
-def _blocks(series: pl.Series, sizes: Integers) -> list[pl.Series]:
-    totals = np.maximum(sizes, _BLOCK_BYTES // _BLOCK_DOCUMENTS).cumsum() // _BLOCK_BYTES
-    starts = np.diff(totals, prepend=-1).nonzero()[0].tolist()
-    return [series.slice(start, end - start) for start, end in pairwise([*starts, len(series)])]
+def _spans(sizes: Integers, most: int) -> list[tuple[int, int]]:
+    """Cut a sequence into even spans, whose sizes each add up to about `most` or less."""
+    totals = bounds_of(sizes)
+    marks = np.linspace(0, totals[-1], -(-totals[-1] // most) + 1)
+    return list(pairwise(sorted(set(totals.searchsorted(marks).tolist()))))
 
 
 def _singles(values: Integers) -> Ragged:

@@ -12,7 +12,7 @@ from sottovoce.client.sanitiser.listed import listed_vectors
 from sottovoce.client.sanitiser.matrix import Block, RowMaker, stacked
 from sottovoce.client.sanitiser.polarity import Scorer
 from sottovoce.client.sanitiser.ragged import Ragged
-from sottovoce.client.sanitiser.terms import Terms
+from sottovoce.client.sanitiser.terms import Terms, dropped
 from sottovoce.client.sanitiser.tokens import Texts, tokenise
 from sottovoce.common.spec import Spec
 
@@ -38,7 +38,7 @@ def vectorise(texts: Texts, key: SharedKey, spec: Spec) -> Vectors:
     tokens = tokenise(texts)
     if spec.word_list is not None:
         return Vectors(*listed_vectors(tokens, key, spec))
-    terms = Terms(tokens.words, key, spec)
+    terms = Terms(tokens.words, key, spec, dropped(spec))
     make_rows = RowMaker(terms, key, spec)
     score = Scorer(tokens.words) if spec.lexicon else _no_columns
     digests = digests_of(tokens.words, key) if spec.stem or spec.lemmatise else terms.digests
@@ -52,9 +52,9 @@ def vectorise(texts: Texts, key: SharedKey, spec: Spec) -> Vectors:
 
 def bloom_matrix(texts: Texts, key: SharedKey, spec: Spec) -> sparse.csr_array:
     """`vectorise(...).matrix`, without the work for the rest."""
-    tokens = tokenise(texts)
     if spec.word_list is not None:
-        return listed_vectors(tokens, key, spec)[0]
+        return vectorise(texts, key, spec).matrix
+    tokens = tokenise(texts, dropped(spec))
     return stacked(tokens.map(RowMaker(Terms(tokens.words, key, spec), key, spec)), spec)
 
 

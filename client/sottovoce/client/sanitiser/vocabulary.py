@@ -12,7 +12,7 @@ from sottovoce.client.sanitiser.hashing import Placer, Positions, digests_of, ex
 from sottovoce.client.sanitiser.listed import listed_terms
 from sottovoce.client.sanitiser.preprocessing import base_forms
 from sottovoce.client.sanitiser.ragged import joined
-from sottovoce.client.sanitiser.terms import Runs, Terms
+from sottovoce.client.sanitiser.terms import Runs, Terms, dropped
 from sottovoce.client.sanitiser.tokens import Texts, tokenise
 from sottovoce.common.spec import Spec
 
@@ -31,11 +31,11 @@ def vocabulary(texts: Texts, key: SharedKey, spec: Spec) -> Vocabulary:
     tokens = tokenise(texts)
     if spec.word_list is not None:
         return Vocabulary(*listed_terms(tokens, key, spec))
-    terms = Terms(tokens.words, key, spec)
+    terms = Terms(tokens.words, key, spec, dropped(spec))
     symbols = pl.Series(terms.symbols, dtype=pl.String).str.replace_all("ı", "i", literal=True)
     documents = joined(tokens.map(lambda words: words))
     names, digests, counts = [], [], []
-    for runs in terms.runs(documents):
+    for runs in (runs for group in terms.runs(documents) for runs in group):
         every = terms.digests[runs.stream.values] if runs.digests is None else runs.digests
         starts, matrix = _distinct(runs, every[:, 0])
         words = [symbols.gather(runs.stream.values[starts + n]) for n in range(runs.length)]
@@ -52,7 +52,7 @@ def vocabulary(texts: Texts, key: SharedKey, spec: Spec) -> Vocabulary:
 
 def _distinct(runs: Runs, identities: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
     """Where each distinct run starts once, and each document's count of each."""
-    starts = np.delete(np.arange(runs.count), runs.straddling())
+    starts = runs.grades.nonzero()[0]
     distinct, numbers = np.unique(identities[starts], return_inverse=True)
     examples = np.empty(len(distinct), np.intp)
     examples[numbers] = starts
