@@ -1,6 +1,7 @@
 """Word lists as people keep them: reading the one a dictionary starts from, and exporting it."""
 
 import re
+from collections.abc import Mapping
 from itertools import pairwise
 from os import PathLike
 
@@ -9,7 +10,9 @@ import polars as pl
 from scipy import sparse
 
 from sottovoce.client.classifier import Classifier
-from sottovoce.client.reading import ReadOptions, Source, read_table
+from sottovoce.client.reading import ReadOptions, Source
+from sottovoce.client.reading.documents import read_numbered
+from sottovoce.client.reading.table import numbered
 from sottovoce.client.sanitiser import Vectors
 from sottovoce.client.sanitiser.listed import Layout
 from sottovoce.client.sanitiser.ragged import joined
@@ -41,7 +44,12 @@ def read_word_list(source: Source, options: ReadOptions | None = None) -> WordLi
     Entries are cut into tokens as documents are, and those that come out the same share their
     mean score. A list of words alone starts every word at 0.
     """
-    table = read_table(source, options or ReadOptions())
+    if isinstance(source, Mapping):
+        source = list(source.items())
+    part = read_numbered(source, options or ReadOptions(), labelled=True)
+    if len(part.rows) == 1 and all(_score(cell or "") is not None for cell in part.cells.row(0)):
+        part = numbered(part.cells.unpivot())  # one JSON object, from words to scores
+    table = part.cells
     place = source if isinstance(source, str | PathLike) else "the word list"
     if len(table) > MAX_LISTED_WORDS:
         raise SottovoceError(f"{place} has more than the limit of {MAX_LISTED_WORDS:,} entries")
@@ -56,7 +64,7 @@ def read_word_list(source: Source, options: ReadOptions | None = None) -> WordLi
         scores = pl.Series(map(_score, table[column].fill_null("")), dtype=pl.Float64)
         if len(bad := (scores.is_null() & kept).arg_true()):
             raise SottovoceError(
-                f"{place}: entry {bad[0] + 1:,} has no usable score in column {column!r}; give "
+                f"{place}, row {part.rows[bad[0]]}: the score is missing or unusable; give "
                 "each word a number, or positive or negative"
             )
 

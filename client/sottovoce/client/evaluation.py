@@ -1,17 +1,124 @@
-"""Scoring a model on a labelled file, at one owner and without noise."""
+"""Scoring a model on a labelled file, at one owner and without noise, alone or beside others."""
+
+import numpy as np
 
 from sottovoce.client.classifier import Classifier
-from sottovoce.client.reading import ReadOptions, Source, class_indices, read_corpus
+from sottovoce.client.dictionary import read_word_list
+from sottovoce.client.outside_predictions import LEFT_OUT, Matched, Predictions, match, own_cells
+from sottovoce.client.reading import Corpus, ReadOptions, Source, class_indices, read_corpus, words
+from sottovoce.client.sanitiser.listed import forms_in, public_list, starting_scores
+from sottovoce.client.sanitiser.tokens import tokenise
+from sottovoce.client.spellings import by_polarity
+from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath
-from sottovoce.common.metrics import Quality, confusion_matrix, quality_of
+from sottovoce.common.linear import Classes
+from sottovoce.common.metrics import (
+    Difference,
+    Quality,
+    confusion_matrix,
+    paired_differences,
+    quality_of,
+)
+from sottovoce.common.records import Record
+
+
+class Comparison(Record, frozen=True):
+    """The model and another source of predictions, on the documents that both have labelled.
+
+    `difference` is the model's score less the other's. `left_out` counts the other documents.
+    """
+
+    name: str
+    model: Quality
+    other: Quality
+    difference: dict[str, Difference]
+    left_out: int
+    matched_by: str | None
+    renamed: dict[str, str]
+
+
+class Evaluation(Record, frozen=True):
+    """`quality` is the model's on the whole file."""
+
+    quality: Quality
+    comparisons: list[Comparison]
 
 
 def evaluate(
     run: StrPath | Classifier, source: Source, options: ReadOptions | None = None
 ) -> Quality:
+    return compare(run, source, options=options).quality
+
+
+def compare(
+    run: StrPath | Classifier,
+    source: Source,
+    *predictions: Predictions | Source,
+    lexicon: bool = False,
+    word_list: Source | None = None,
+    options: ReadOptions | None = None,
+) -> Evaluation:
+    """Score the model beside others' `predictions`, the public `lexicon` or a `word_list`."""
     classifier = run if isinstance(run, Classifier) else Classifier.load(run)
-    labels = classifier.model.labels
-    corpus = read_corpus(source, options or ReadOptions())
+    labels, options = classifier.model.labels, options or ReadOptions()
+    corpus = read_corpus(source, options)
     truth = class_indices(corpus, labels)
+
+    others: list[tuple[str, Matched]] = []
+    if predictions:
+        own = own_cells(source, corpus, options)
+        for one in predictions:
+            given = one if isinstance(one, Predictions) else Predictions(one)
+            others.append((given.name, match(given, corpus, own, labels)))
+    if lexicon:
+        others.append(("the lexicon", Matched(_by_listed_scores(corpus, labels, None))))
+    if word_list is not None:
+        others.append(("the word list", Matched(_by_listed_scores(corpus, labels, word_list))))
+
     predicted = classifier.predict_proba(corpus.texts).argmax(axis=1)
+    comparisons = []
+    for name, other in others:
+        kept = other.classes != LEFT_OUT
+        true, ours, theirs = truth[kept], predicted[kept], other.classes[kept]
+        comparisons.append(
+            Comparison(
+                name=name,
+                model=_quality(true, ours, labels),
+                other=_quality(true, theirs, labels),
+                difference=paired_differences(true, ours, theirs, len(labels)),
+                left_out=int((~kept).sum()),
+                matched_by=other.matched_by,
+                renamed=other.renamed,
+            )
+        )
+    return Evaluation(_quality(truth, predicted, labels), comparisons)
+
+
+def evaluate_lexicon(
+    source: Source, options: ReadOptions | None = None, *, word_list: Source | None = None
+) -> Quality:
+    """Score the public lexicon, or a `word_list`, as it stands: a dictionary before training."""
+    corpus = read_corpus(source, options or ReadOptions())
+    labels = tuple(corpus.classes)
+    predicted = _by_listed_scores(corpus, labels, word_list)
+    return _quality(class_indices(corpus, labels), predicted, labels)
+
+
+def _by_listed_scores(corpus: Corpus, labels: tuple[str, ...], source: Source | None) -> Classes:
+    """The sign of each document's sum. A sum of 0 is neutral or, with no such class, negative."""
+    named = by_polarity(labels)
+    if not named.keys() >= {-1, 1}:
+        raise SottovoceError(
+            "an untrained list tells only positive from negative, and the labels are "
+            f"{words.listed(map(words.quoted, labels))}; score it with no RUN, and say which is "
+            "which with --label-map OLD=positive,OLD=negative"
+        )
+    listed = public_list() if source is None else read_word_list(source)
+    sums = forms_in(tokenise(corpus.texts), listed) @ starting_scores(listed)
+    classes = np.array([labels.index(named.get(sign, named[-1])) for sign in (-1, 0, 1)])
+    chosen: Classes = classes[np.sign(sums.round(9)).astype(int) + 1]
+    return chosen
+
+
+def _quality(truth: Classes, predicted: Classes, labels: tuple[str, ...]) -> Quality:
     return quality_of(confusion_matrix(truth, predicted, len(labels)), labels)

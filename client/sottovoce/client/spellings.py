@@ -1,13 +1,11 @@
-"""The ways in which people and services spell positive, neutral and negative."""
+"""Which labels mean positive, neutral or negative, however they are spelt."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 
-_POLARITIES = {
-    "negative": -1, "neg": -1, "-": -1,
-    "neutral": 0, "neu": 0, "neut": 0,
-    "positive": 1, "pos": 1, "+": 1,
-}  # fmt: skip
-# Sets of labels that have one usual reading. 0 and 1 beside 2 have none, nor have stars.
+from sottovoce.client.reading.words import POLARITIES
+
+_SIGNS = {"negative": -1, "neutral": 0, "positive": 1}
+# Sets of numbers that have one usual reading. 0, 1 and 2 have none, nor have stars.
 _NUMBERED = (
     {"0": -1, "1": 1},
     {"-1": -1, "1": 1},
@@ -19,12 +17,19 @@ _NUMBERED = (
 
 def polarity_of(label: str) -> int | None:
     """1, 0 or -1 for a normalised label that names one of the three in words."""
-    return _POLARITIES.get(label)
+    return next((sign for name, sign in _SIGNS.items() if label in POLARITIES[name]), None)
 
 
-def polarities(labels: Sequence[str]) -> dict[str, int]:
+def polarities(labels: Collection[str]) -> dict[str, int]:
     """The polarity of each of a set of normalised labels whose meaning is beyond doubt."""
     for reading in _NUMBERED:
         if reading.keys() == set(labels):
             return reading
-    return {label: _POLARITIES[label] for label in labels if label in _POLARITIES}
+    return {label: sign for label in labels if (sign := polarity_of(label)) is not None}
+
+
+def by_polarity(labels: Collection[str]) -> dict[int, str]:
+    """The label for each polarity that has exactly one."""
+    signs = polarities(labels)
+    every = list(signs.values())
+    return {sign: label for label, sign in signs.items() if every.count(sign) == 1}

@@ -49,8 +49,7 @@ def quality_of(confusion: ArrayLike, labels: tuple[str, ...], noise: float = 0.0
     prior = np.where(np.eye(len(labels)), 0.5, 0.5 / (len(labels) - 1)) / len(labels)
     intervals = {}
     for name, draws in _summary(random.gamma(denoised + prior), present).items():
-        low, high = np.sort(draws)[[_DRAWS // 40, -_DRAWS // 40]]
-        intervals[name] = (min(float(low), scores[name]), max(float(high), scores[name]))
+        intervals[name] = _interval(draws, scores[name])
 
     rows = zip(labels, *_by_class(counts), counts.sum(axis=1), strict=True)
     return Quality(
@@ -64,6 +63,51 @@ def quality_of(confusion: ArrayLike, labels: tuple[str, ...], noise: float = 0.0
         documents=int(counts.sum()),
         noise=noise,
     )
+
+
+class Difference(Record, frozen=True):
+    value: float
+    interval: tuple[float, float]
+
+
+def paired_differences(
+    truth: Classes, first: Classes, second: Classes, classes: int
+) -> dict[str, Difference]:
+    """Each score of the first predictions less that of the second, on the same documents.
+
+    The 95% intervals are a Bayesian bootstrap that reweighs a document for both sides at once,
+    so that what is hard for both adds no width.
+    """
+    cells, counts = np.unique((truth * classes + first) * classes + second, return_counts=True)
+    # Half a document that each side alone gets right: agreement on a few proves little.
+    right = np.unique(truth)
+    wrong = (right + 1) % classes
+    true, ones, others = np.unravel_index(cells, (classes,) * 3)
+    true = np.concatenate([true, right, right])
+    sides = np.concatenate([ones, right, wrong]), np.concatenate([others, wrong, right])
+    observed = np.concatenate([counts, np.zeros(2 * len(right))])
+    shape = np.where(observed > 0, observed, 0.5 / len(right))
+
+    random = np.random.default_rng(0)
+    matrices = np.empty((2, 1 + _DRAWS, classes**2))
+    for draw in range(1 + _DRAWS):
+        weights = random.gamma(shape) if draw else observed
+        for side, predicted in enumerate(sides):
+            matrices[side, draw] = np.bincount(true * classes + predicted, weights, classes**2)
+    one, other = (
+        _summary(stack, stack[0].sum(axis=0) + stack[0].sum(axis=1) > 0)
+        for stack in matrices.reshape(2, -1, classes, classes)
+    )
+    gaps = {name: one[name] - other[name] for name in one}
+    return {
+        name: Difference(float(gap[0]), _interval(gap[1:], float(gap[0])))
+        for name, gap in gaps.items()
+    }
+
+
+def _interval(draws: Floats, score: float) -> tuple[float, float]:
+    low, high = np.sort(draws)[[_DRAWS // 40, -_DRAWS // 40]]
+    return min(float(low), score), max(float(high), score)
 
 
 def _by_class(counts: Floats) -> tuple[Floats, Floats, Floats]:

@@ -35,7 +35,7 @@ def add_reading_arguments(parser: ArgumentParser, *, labelled: bool = True) -> N
         )
         add(
             "--label-map",
-            type=_label_map,
+            type=label_map,
             metavar="OLD=NEW,...",
             help="rename labels, as in 0=negative,1=positive; OLD= leaves those rows out",
         )
@@ -66,7 +66,7 @@ def _two_columns(text: str) -> tuple[str, str]:
     return positive, negative
 
 
-def _label_map(text: str) -> dict[str, str]:
+def label_map(text: str) -> dict[str, str]:
     pairs = [pair.split("=") for pair in text.split(",")]
     if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
         raise ArgumentTypeError("give each label once, as in 0=negative,1=positive")

@@ -13,12 +13,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sottovoce.client.key import SharedKey
-from sottovoce.client.sanitiser.hashing import (
-    Positions,
-    digests_of,
-    document_digests,
-    keyed_digests,
-)
+from sottovoce.client.keystream import Keystream
+from sottovoce.client.sanitiser.hashing import Positions, digests_of, document_digests
 from sottovoce.client.sanitiser.polarity import lexicon
 from sottovoce.client.sanitiser.ragged import Integers, Ragged
 from sottovoce.client.sanitiser.tokens import Tokens
@@ -73,7 +69,7 @@ class Layout:
     def of(cls, key: SharedKey, spec: Spec) -> "Layout":
         words = word_list_of(key, spec)
         # Unused positions are shuffled in too, so that no range of them stands out.
-        draws = keyed_digests(pl.Series(np.arange(spec.positions)), key)
+        draws = Keystream(key.derive("dictionary")).words(spec.positions, np.uint64)
         scores = starting_scores(words)
         assert len(scores) <= spec.positions
         # Lists come on any scale, and training expects a typical score of 1.

@@ -1,0 +1,178 @@
+"""Which words a model weighs. Only an owner can tell, since it takes the key and some text."""
+
+from pathlib import Path
+from typing import overload
+
+import numpy as np
+import polars as pl
+
+from sottovoce.client.classifier import Classifier, finished_run
+from sottovoce.client.dictionary import form_scores
+from sottovoce.client.documents import DOCUMENTS, Documents
+from sottovoce.client.identity import IDENTITY
+from sottovoce.client.rows import rows_of
+from sottovoce.client.sanitiser import Vocabulary, vectorise, vocabulary
+from sottovoce.client.sanitiser.listed import Layout
+from sottovoce.client.site import RunFolder, Site
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.files import StrPath
+from sottovoce.common.linear import Floats, predictions, probabilities
+from sottovoce.common.records import Record
+from sottovoce.common.simulation_layout import simulated_sites
+
+# A word that weighs much is common enough to show in this much text.
+_SAMPLE_BYTES = 2**23
+
+
+class Word(Record, frozen=True):
+    """A word, or a run of words or characters, and how many of the documents read have it."""
+
+    word: str
+    weight: float
+    documents: int
+
+
+class Overview(Record, frozen=True):
+    """For each label, the words that do most for it, from `documents` of the `stored` ones."""
+
+    words: dict[str, list[Word]]
+    documents: int
+    stored: int
+
+
+class Contribution(Record, frozen=True):
+    word: str
+    weight: float
+
+
+class Breakdown(Record, frozen=True):
+    """One text's `score` for its prediction: the `words`, the `lexicon` and the `intercept`.
+
+    With two labels the score is the log-odds of the prediction against the other.
+    """
+
+    prediction: str
+    confidence: float
+    score: float
+    words: list[Contribution]
+    lexicon: float
+    intercept: float
+
+
+@overload
+def explain(run: StrPath, *, owner: str | None = None, top: int = 15) -> Overview: ...
+@overload
+def explain(run: StrPath | Classifier, text: str) -> Breakdown: ...
+def explain(
+    run: StrPath | Classifier, text: str | None = None, *, owner: str | None = None, top: int = 15
+) -> Overview | Breakdown:
+    """Every word's part in the score of `text`, or else each label's `top` words.
+
+    Those come from the documents that the run stored. A simulation has every owner's, and
+    `owner` picks one by name.
+    """
+    classifier = run if isinstance(run, Classifier) else Classifier.load(run)
+    if text is not None:
+        return _breakdown(classifier, text)
+    if isinstance(run, Classifier):
+        raise SottovoceError("a classifier holds no words; give a text, or the run's folder")
+    if top < 1:
+        raise SottovoceError("--top must be at least 1")
+    folders = _stored_runs(Path(run), classifier.model.run, owner)
+    samples, stored = zip(*(_sample(folder, len(folders)) for folder in folders), strict=True)
+    texts = pl.concat(samples)
+    return Overview(_weightiest(classifier, texts, top), len(texts), sum(stored))
+
+
+def _breakdown(classifier: Classifier, text: str) -> Breakdown:
+    spec = classifier.model.spec
+    vectors = vectorise([text], classifier.key, spec)
+    scores = classifier.scores_of(vectors)
+    best = int(predictions(scores)[0])
+    row = rows_of(vectors, classifier.view).matrix.toarray()[0]
+    parts = row * _by_label(classifier.weights)[:, best]
+    found = vocabulary([text], classifier.key, spec)
+
+    if spec.word_list is None:
+        # Words of this text that share a position share its part, as they share its value.
+        counts = found.matrix.toarray()[0].astype(np.float64)
+        claims = (counts > 0 if spec.weighting == "presence" else counts)[:, None] * np.ones(
+            found.positions.shape
+        )
+        claimed = np.bincount(found.positions.ravel(), claims.ravel(), spec.positions)
+        weights = (parts[found.positions] * claims / claimed[found.positions]).sum(axis=1)
+        lexicon = parts[spec.positions : -1].sum()
+    else:
+        weights, lexicon = _weights_of(found, classifier)[:, best], 0.0
+    order = np.argsort(-np.abs(weights), kind="stable")
+    return Breakdown(
+        prediction=classifier.model.labels[best],
+        confidence=float(probabilities(scores)[0, best]),
+        score=float(_by_label(scores)[0, best]),
+        words=list(map(Contribution, found.terms.gather(order), weights[order].tolist())),
+        lexicon=float(lexicon),
+        intercept=float(parts[-1]),
+    )
+
+
+def _weightiest(classifier: Classifier, texts: pl.Series, top: int) -> dict[str, list[Word]]:
+    """Rank words by their weight times the root of their documents: the spread they give scores.
+
+    A weight belongs to a position, and many rare words fall on each. The word that occurs there
+    most is the one that earned the weight, so the others are left out.
+    """
+    spec = classifier.model.spec
+    found = vocabulary(texts, classifier.key, spec)
+    documents = np.bincount(found.matrix.indices, minlength=len(found.terms))
+    most = np.zeros(spec.positions, documents.dtype)
+    np.maximum.at(most, found.positions, documents[:, None])
+    earned = (most[found.positions] == documents[:, None]).mean(axis=1) > 0.5
+    # What occurs once may stand where another owner's common word does.
+    candidates = np.flatnonzero(earned & (documents >= min(2, documents.max(initial=0))))
+    weights = _weights_of(found, classifier)[candidates]
+    words = {}
+    for label, column in zip(classifier.model.labels, weights.T, strict=True):
+        best = np.argsort(-column * np.sqrt(documents[candidates]), kind="stable")[:top]
+        best = best[column[best] > 0]
+        terms, counts = found.terms.gather(candidates[best]), documents[candidates[best]]
+        words[label] = list(map(Word, terms, column[best].tolist(), counts.tolist()))
+    return words
+
+
+def _weights_of(found: Vocabulary, classifier: Classifier) -> Floats:
+    """What each term adds to each label's score, before its document's length is allowed for."""
+    spec, scale = classifier.model.spec, classifier.view.scale
+    weights = classifier.weights[: spec.positions].copy()
+    if spec.word_list is not None:
+        layout = Layout.of(classifier.key, spec)
+        weights[layout.positions] = form_scores(classifier, layout)[0]
+    elif scale is not None:
+        weights *= scale[:, None]
+    return _by_label(weights[found.positions].sum(axis=1))
+
+
+def _by_label(values: Floats) -> Floats:
+    return np.hstack([-values, values]) if values.shape[1] == 1 else values
+
+
+def _stored_runs(path: Path, run: str, owner: str | None) -> list[RunFolder]:
+    folders = [Site(site).run(run) for site in simulated_sites(path)] or [finished_run(path)]
+    if not all(folder.documents.exists() for folder in folders):
+        raise SottovoceError(f"{path} no longer holds the run's documents; give a text to explain")
+    if owner is None:
+        return folders
+    named = {IDENTITY.read(folder.identity).name: folder for folder in folders}
+    if owner not in named:
+        names = ", ".join(map(repr, list(named)[:10])) + ", …" * (len(named) > 10)
+        raise SottovoceError(f"{path} has no owner {owner!r}, only {names}")
+    return [named[owner]]
+
+
+def _sample(folder: RunFolder, owners: int) -> tuple[pl.Series, int]:
+    """A fixed random sample of one owner's texts, and how many it has."""
+    texts = Documents.load(DOCUMENTS.read(folder.documents)).texts
+    order = np.random.default_rng(0).permutation(len(texts))
+    sizes = texts.str.len_bytes().to_numpy()[order].astype(np.int64)
+    kept = order[sizes.cumsum() - sizes < _SAMPLE_BYTES / owners]
+    # A copy, since a gathered column would keep every text in memory.
+    return pl.Series(texts.gather(kept).to_list(), dtype=pl.String), len(texts)
