@@ -31,7 +31,7 @@ def refusal_of(error: Exception, message: Message) -> tuple[Message, str]:
         code, trouble = error.code, str(error)
     elif isinstance(error, OSError | SottovoceError):
         code = Code.STORAGE
-        trouble = f"no reply was sent: {error}; put that right, and join again"
+        trouble = f"no reply was sent, as the site could not be used: {error}; fix that and rejoin"
     else:
         # In a simulation this log is the coordinator's too, so the text stays out of it.
         code, trouble = Code.INTERNAL, f"no reply was sent: {type(error).__name__}"

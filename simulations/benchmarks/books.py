@@ -1,0 +1,43 @@
+"""Checks on what a run left on disk, for the tests and the fault trials."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from sottovoce.client.identity import IDENTITY
+from sottovoce.client.ledger import read_ledger
+from sottovoce.client.site import Site
+from sottovoce.client.transcript import read_transcript
+from sottovoce.common.attempt import ATTEMPT
+from sottovoce.common.fixed_point import word_type
+from sottovoce.common.request import digest
+from sottovoce.server.home import stored_runs
+
+
+def check_books(home: Path, sites: list[Path]) -> int:
+    """Show that the last run's owners recorded, and paid for, all that the coordinator received.
+
+    Each total must be the sum of replies in the transcripts, and no request may have been
+    answered twice. `sites` are in roster order. Returns the number of totals.
+    """
+    run = stored_runs(home)[-1]
+    attempts = {
+        attempt.request: attempt for attempt in map(ATTEMPT.read, run.folder.glob("round-*"))
+    }
+    replies = []
+    for site in map(Site, sites):
+        ledger = read_ledger(site.ledger, IDENTITY.read(site.identity))
+        account = ledger.runs[run.journal.run]
+        entries = list(read_transcript(site.run(run.journal.run).transcript)[2])
+        assert len(entries) == len(account.charges) and entries[-1].head == account.head
+        for entry, charge in zip(entries, account.charges, strict=True):
+            assert math.isclose(charge.rho, attempts[digest(entry.request)].rho)
+        replies.append({digest(entry.request): entry.reply for entry in entries})
+        assert len(replies[-1]) == len(entries)
+    settled = [attempt for attempt in attempts.values() if attempt.total is not None]
+    for attempt in settled:
+        words = word_type(attempt.width)
+        sent = [np.frombuffer(replies[place][attempt.request], words) for place in attempt.cohort]
+        assert np.sum(sent, axis=0, dtype=words).tobytes() == attempt.total
+    return len(settled)

@@ -1,0 +1,194 @@
+"""Runs with real processes under faults: nothing lost, nothing sent unrecorded, and no hang.
+
+    unshare --map-root-user --mount --net python simulations/benchmarks/faults.py [TRIAL...]
+
+The disks and networks that it breaks are made inside those private namespaces.
+"""
+
+import argparse
+import json
+import random
+import signal
+import socket
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from benchmarks.books import check_books
+from benchmarks.deployment import deal_out, round_seconds
+from benchmarks.loopback import Loopback, Process
+from sottovoce.client.site import Site
+from sottovoce.common.model import MODEL
+from sottovoce.server.home import stored_runs
+from sottovoce.simulations.sample import sample_files
+
+Report = dict[str, object]
+KILLS = 20
+
+
+def kills(folder: Path, corpus: Path) -> Report:
+    """Twenty kills among private runs, and twenty among exact runs, which must all agree."""
+    files, labels = deal_out(corpus, 3, folder)
+    chance, report = random.Random(0), Report()
+    for mode, init in (("private", []), ("exact", ["--exact"])):
+        with Loopback(folder / mode, files) as rig:
+            rig.found(labels, init=init, enrol=["--allow-exact", "--epsilon-total=1000"])
+            _run_with_kills(rig, chance, 0)
+            left = KILLS
+            while left:
+                left -= _run_with_kills(rig, chance, left)
+            runs = Site(rig.sites["owner1"]).runs()
+            models = {MODEL.read(run.model).weights.tobytes() for run in runs}
+            assert len(models) == (1 if mode == "exact" else len(runs))
+            report[mode] = {"kills": KILLS, "runs": len(runs), "different_models": len(models)}
+    return report
+
+
+def _run_with_kills(rig: Loopback, chance: random.Random, most: int) -> int:
+    parties, done = {"serve": rig.serve(), **rig.join_all()}, 0
+    while done < most and parties["serve"].running:
+        # Mostly in the thick of the rounds, and sometimes while a party is still starting.
+        if chance.random() < 0.75:
+            begun = time.monotonic()
+            while parties["serve"].running and not any(
+                moment > begun and "Round" in line for moment, line in parties["serve"].lines
+            ):
+                time.sleep(0.002)
+            time.sleep(chance.uniform(0, 0.2))
+        else:
+            time.sleep(chance.uniform(0, 2))
+        name = chance.choice(list(parties))
+        if not parties[name].running:
+            continue
+        parties[name].kill()
+        done += 1
+        if not any(run.closed for run in stored_runs(rig.home)[-1:]) or "Round" not in "".join(
+            party.log for party in parties.values()
+        ):
+            parties[name] = rig.serve() if name == "serve" else rig.join(name)
+    parties["serve"].wait()
+    outcome = stored_runs(rig.home)[-1].outcome()
+    assert outcome is not None and not outcome[1].dropped, parties["serve"].log
+    for name, site in rig.sites.items():
+        assert Site(site).run(outcome[1].run).model.exists()
+        parties[name].kill()  # one that was restarted with its model is waiting for the next run
+    check_books(rig.home, list(rig.sites.values()))
+    return done
+
+
+def frozen(folder: Path, corpus: Path) -> Report:
+    """An owner stops for good in mid-run. It is dropped, and gets the model when it thaws."""
+    files, labels = deal_out(corpus, 3, folder)
+    with Loopback(folder, files).found(labels) as rig:
+        coordinator, owners = rig.serve("--round-deadline=10"), rig.join_all()
+        owners["owner3"].await_log("Round 4").popen.send_signal(signal.SIGSTOP)
+        assert coordinator.result()["undelivered"] == ["owner3"]
+        owners["owner3"].popen.send_signal(signal.SIGCONT)
+        return _concluded(rig, rig.serve("--deliver"), owners, dropped=["owner3"])
+
+
+def full_disk(folder: Path, corpus: Path) -> Report:
+    files, labels = deal_out(corpus, 3, folder)
+    disk = folder / "disk"
+    disk.mkdir()
+    _system(f"mount -t tmpfs -o size=128m tmpfs {disk}")
+    try:
+        with Loopback(folder, files) as rig:
+            rig.sites["owner2"] = disk / "owner2"
+            coordinator, owners = rig.found(labels).serve(), rig.join_all()
+            coordinator.await_log("Round 4").popen.send_signal(signal.SIGSTOP)
+            with suppress(OSError):
+                (disk / "filler").write_bytes(bytes(2**27))
+            coordinator.popen.send_signal(signal.SIGCONT)
+            message = owners["owner2"].error()
+            assert "No space left" in message and coordinator.running
+            (disk / "filler").unlink()
+            owners["owner2"] = rig.join("owner2")
+            return _concluded(rig, coordinator, owners, dropped=[]) | {"message": message}
+    finally:
+        _system(f"umount {disk}")
+
+
+def partition(folder: Path, corpus: Path) -> Report:
+    """An owner's packets vanish: for less than the round's deadline, and then for more."""
+    files, labels = deal_out(corpus, 3, folder)
+    _system(
+        "mount -t tmpfs tmpfs /run",
+        "ip netns add far",
+        "ip link add near type veth peer name far netns far",
+        "ip address add 192.0.2.1/24 dev near",
+        "ip link set near up",
+        "ip -n far address add 192.0.2.2/24 dev far",
+        "ip -n far link set far up",
+    )
+    report = Report()
+    with Loopback(folder, files, "192.0.2.1:9443").found(labels) as rig:
+        for name, deadline, dropped in (("healed", 120, []), ("lasting", 10, ["owner3"])):
+            coordinator = rig.serve(f"--round-deadline={deadline}")
+            owners = {owner: rig.join(owner) for owner in ("owner1", "owner2")}
+            owners["owner3"] = rig.join("owner3", within=["ip", "netns", "exec", "far"])
+            owners["owner3"].await_log("Round 4")
+            _system("ip route add blackhole 192.0.2.2/32")
+            if dropped:
+                coordinator.result()
+                coordinator = rig.serve("--deliver")
+            else:
+                time.sleep(25)
+            _system("ip route delete blackhole 192.0.2.2/32")
+            healed = time.monotonic()
+            report[name] = _concluded(rig, coordinator, owners, dropped=dropped) | {
+                "seconds_after_healing": time.monotonic() - healed
+            }
+    return report
+
+
+def twenty_owners(folder: Path, corpus: Path) -> Report:
+    files, labels = deal_out(corpus, 20, folder)
+    with Loopback(folder, files).found(labels) as rig:
+        start = time.monotonic()
+        coordinator, owners = rig.serve(), rig.join_all()
+        return _concluded(rig, coordinator, owners, dropped=[]) | {
+            "seconds": time.monotonic() - start,
+            "median_round_seconds": statistics.median(round_seconds(coordinator)),
+        }
+
+
+def _concluded(
+    rig: Loopback, coordinator: Process, owners: dict[str, Process], *, dropped: list[str]
+) -> Report:
+    result = coordinator.result()
+    assert (result["dropped"], result["undelivered"]) == (dropped, [])
+    for owner in owners.values():
+        cost = owner.result()["budget"]["runs"][-1]
+        assert cost["finished"] and cost["epsilon"] <= result["epsilon"] + 1e-9 <= 3 + 1e-9
+    totals = check_books(rig.home, list(rig.sites.values()))
+    return {"totals_checked": totals, "epsilon": result["epsilon"], "dropped": dropped}
+
+
+def _system(*commands: str) -> None:
+    for command in commands:
+        subprocess.run(command.split(), check=True)
+
+
+def main() -> None:
+    trials: dict[str, Callable[[Path, Path], Report]] = {
+        trial.__name__: trial for trial in (kills, frozen, full_disk, partition, twenty_owners)
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trials", nargs="*", default=list(trials), help=", ".join(trials))
+    parser.add_argument("--corpus", type=Path, default=sample_files()[0], help="a text,label CSV")
+    arguments = parser.parse_args()
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        parser.error("run this under `unshare --map-root-user --mount --net`")
+    _system("ip link set lo up")
+    for name in arguments.trials:
+        with tempfile.TemporaryDirectory() as temporary:
+            print(json.dumps({name: trials[name](Path(temporary), arguments.corpus)}), flush=True)
+
+
+if __name__ == "__main__":
+    main()
