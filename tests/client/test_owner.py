@@ -125,6 +125,7 @@ def test_a_run_cannot_go_on_under_other_shares(tmp_path):
         (Code.MALFORMED, {"scale": 1, "sigma": 5.0}),
         (Code.MALFORMED, {"query": Query("sums")}),
         (Code.MALFORMED, {"query": Query("counts", clip=float("nan"))}),
+        (Code.MALFORMED, {"query": Query("counts", class_weights=(1.0, 2.0))}),
         (Code.VIEW, {"view": FULL_VIEW}),
     ],
 )

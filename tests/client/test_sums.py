@@ -43,13 +43,14 @@ def hostile_requests(draw, spec, classes):
         positions=positions.astype(np.int32),
         scale=numbers(len(positions)),
         normalise=draw(st.booleans()),
+        binary=draw(st.booleans()),
     )
     query = Query(
         kind=draw(st.sampled_from(get_args(Kind))),
         clip=draw(st.sampled_from([1e-6, 0.5, 1.0, 2.0**30])),
         weights=numbers(view.width * output_count(classes)),
         loss=draw(st.sampled_from(["logistic", "squared_hinge"])),
-        class_weights=draw(st.sampled_from([(), (1e6,) * classes])),
+        class_weights=draw(st.sampled_from([(), (1.0, 0.0, 0.3)[:classes]])),
     )
     return request_for(query, view=view, scale=draw(st.sampled_from([1, 1000, 2**28]))), view
 

@@ -31,7 +31,7 @@ class Rows:
 
 def rows_of(vectors: Vectors, view: View) -> Rows:
     kept = vectors.matrix if view.positions is None else vectors.matrix[:, view.positions]
-    values = kept.data.astype(np.float64)
+    values = np.ones(kept.nnz) if view.binary else kept.data.astype(np.float64)
     if view.scale is not None:
         values *= view.scale.take(kept.indices)
     sizes = np.diff(kept.indptr)

@@ -69,8 +69,9 @@ class Snapshot:
         part = self.parts[query.split]
         rows = None if view is None else self._rows(query.split, view)
         unbounded = contributions_to(query, rows, part.classes, self._classes)
+        importance = np.array(query.class_weights or [1.0] * self._classes)[part.classes]
         # An exact sum protects no author, and should equal the pooled one.
-        return bounded(unbounded, query.clip, None if exact else part.authors)
+        return bounded(unbounded, query.clip, importance, None if exact else part.authors)
 
     def sum(self, request: Request, view: View | None) -> NDArray[np.int64]:
         """The local sum on the request's grid, before noise."""

@@ -61,13 +61,13 @@ def contributions_to(
         return Contributions(None, nothing, confidence - (predictions(scores) == classes)[:, None])
 
     losses, slopes = losses_and_slopes(scores, classes, query.loss)
-    importance = np.array(query.class_weights or [1.0] * count)[classes, None]
-    tail = losses[:, None] * importance if query.kind == "objective" else nothing
-    return Contributions(rows, slopes * importance, tail)
+    return Contributions(rows, slopes, losses[:, None] if query.kind == "objective" else nothing)
 
 
-def bounded(parts: Contributions, clip: float, authors: Classes | None = None) -> Contributions:
-    """Measure in units of `clip`, and shrink each document's part to a length of at most 1.
+def bounded(
+    parts: Contributions, clip: float, importance: Floats, authors: Classes | None
+) -> Contributions:
+    """Measure in units of `clip`, and shrink each part to at most its `importance`, from 0 to 1.
 
     With `authors`, the lengths of all one author's documents add up to at most 1. This is the
     bound on which privacy rests, so it holds whatever the weights were: a part too long for a
@@ -75,9 +75,11 @@ def bounded(parts: Contributions, clip: float, authors: Classes | None = None) -
     """
     with np.errstate(over="ignore"):
         lengths = parts.lengths()
+    shrink = importance / np.maximum(lengths, clip)
     if authors is not None:
-        lengths = np.bincount(authors, lengths)[authors].astype(np.float64)
-    return parts.scaled(1 / np.maximum(lengths, clip))
+        by_author = np.bincount(authors, importance * np.minimum(lengths / clip, 1))
+        shrink /= np.maximum(by_author[authors], 1)
+    return parts.scaled(shrink)
 
 
 def _one_hot(indices: Classes, count: int) -> Floats:

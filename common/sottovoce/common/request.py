@@ -31,7 +31,11 @@ _RUN = re.compile(r"[0-9a-f]{32}")
 
 
 class Query(Record, frozen=True):
-    """What to sum. The owner shrinks each document's part to a length of at most `clip`."""
+    """What to sum.
+
+    The owner shrinks each document's part to a length of at most `clip`, and then multiplies it
+    by its class's weight, which is at most 1.
+    """
 
     kind: Kind
     split: Split = "train"
@@ -45,7 +49,7 @@ class Query(Record, frozen=True):
         if not 1e-6 <= self.clip <= 2**30:
             raise ValueError("clip out of range")
         if len(self.class_weights) not in (0, classes) or not all(
-            0 <= weight <= 1e6 for weight in self.class_weights
+            0 <= weight <= 1 for weight in self.class_weights
         ):
             raise ValueError("class weights out of range")
         if self.kind == "counts":

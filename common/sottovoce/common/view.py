@@ -11,8 +11,9 @@ class View(Record, frozen=True):
     """A row is the kept positions times their `scale`, then the dense columns times theirs.
 
     `positions` is ascending; None keeps all `kept` of them, and a `scale` of None is all ones.
-    With `normalise`, the positions' part is brought to unit length. `dense` has a factor for
-    each lexicon column and, last, the constant that carries the intercept.
+    With `binary`, every value is first set to 1. With `normalise`, the positions' part is brought
+    to unit length. `dense` has a factor for each lexicon column and, last, the constant that
+    carries the intercept.
     """
 
     kept: int
@@ -20,6 +21,7 @@ class View(Record, frozen=True):
     positions: NDArray[np.int32] | None = None
     scale: NDArray[np.float32] | None = None
     normalise: bool = True
+    binary: bool = False
 
     @property
     def width(self) -> int:

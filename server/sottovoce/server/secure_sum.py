@@ -123,7 +123,7 @@ class SecureSum:
         honest = len(self.cohort) - self._plan.colluders
         reach = self._most_documents if query.split == "train" else math.inf
         reach += _MARGIN * 1.1 * multiplier * math.sqrt(len(self.cohort) / honest)
-        scale, width = _grid(reach, length, query.clip, exact=self._plan.exact)
+        scale, width = _grid(reach, length, query, exact=self._plan.exact)
         sigma = multiplier * sensitivity(scale, length)
         return Request(
             run=self._journal.run,
@@ -180,11 +180,13 @@ class SecureSum:
         self.cohort = tuple(sorted(answered))
 
 
-def _grid(reach: float, length: int, clip: float, *, exact: bool) -> tuple[int, Width]:
+def _grid(reach: float, length: int, query: Query, *, exact: bool) -> tuple[int, Width]:
     """The scale and width for values of up to `reach` clips: four bytes, if that is fine enough."""
     # Rounding adds the root of the length to the sensitivity, and a fiftieth is tolerable. Past
     # a thousandth nothing is gained, and wide noise is slower to draw.
-    least = clip * 2**11 if exact else 50 * math.sqrt(length)
+    least = 50 * math.sqrt(length)
+    if exact:
+        least = query.clip * (2**11 if query.kind == "objective" else 2**8)
     ample = MAX_SCALE if exact else min(MAX_SCALE, int(1000 * math.sqrt(length)))
     narrow = int((2**31 - 2**13) / reach)  # less what each owner's rounding can add
     return (min(narrow, ample), 4) if narrow >= least else (ample, 8)

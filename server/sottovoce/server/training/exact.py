@@ -1,28 +1,86 @@
-"""Training without noise: quasi-Newton steps to the model that pooling would give."""
+"""Training without noise: quasi-Newton steps to the model that pooling would give.
+
+It minimises the class-balanced sum of losses plus |weights|² / 2C, intercept included.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from sottovoce.common.federation import Federation
-from sottovoce.common.linear import Floats, output_count
+from sottovoce.common.linear import Floats, Loss, output_count
 from sottovoce.common.request import Query
+from sottovoce.common.spec import Spec
+from sottovoce.common.view import View
 from sottovoce.server.totals import Ask
-from sottovoce.server.training.features import informative_view, survey
 from sottovoce.server.training.fit import Fit, loss_of
-from sottovoce.server.training.lbfgs import minimise
+from sottovoce.server.training.lbfgs import Preconditioner, Vector, minimise
+from sottovoce.server.training.survey import Survey, centred_logs, contrast, survey, view_of
+
+_DENSE = 0.15
+_LEAST_TOTAL = 1.03  # more than one document; off the round figures that sums often equal
+_CLIP = 32.0  # beyond any document's loss and gradient near the optimum
+_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The rows, scikit-learn's C, and the sum of each kept position over all documents."""
+
+    view: View
+    c: float
+    totals: Floats
+
+
+def problem_for(found: Survey, spec: Spec, loss: Loss) -> Problem:
+    totals = found.sums @ np.ones(len(found.counts))
+    kept = np.flatnonzero(totals > _LEAST_TOTAL)
+    sums, totals = found.sums[kept], totals[kept]
+    if spec.weighting == "tfidf":
+        scale = 1 + np.log((1 + found.documents) / (1 + totals))
+    else:
+        sizes = np.maximum(sums.sum(axis=0), 1)
+        scale = (contrast(centred_logs(sums * (sizes.mean() / sizes) + 1)) + 0.1) ** 0.7
+    # Rows have unit length, so the features of long documents are small and need larger weights.
+    c = 0.1 * max(totals.sum() / found.documents, 30) / (8 if loss == "squared_hinge" else 1)
+    return Problem(view_of(kept, scale, _DENSE, spec), float(c), totals)
 
 
 def train_exact(ask: Ask, federation: Federation) -> Fit:
-    found = survey(ask, federation)
-    view = informative_view(found, federation)
-    penalty = 0.1
+    found, loss = survey(ask, federation.spec, exact=True), loss_of(federation.plan)
+    problem = problem_for(found, federation.spec, loss)
+    to_balanced = found.documents / float(found.counts @ found.class_weights)
 
-    def objective(weights: Floats) -> tuple[float, Floats]:
-        query = Query(
-            "objective", "train", 32, weights.astype(np.float32), loss_of(federation.plan)
-        )
-        total = ask(query, view).values
-        return total[-1] + penalty / 2 * weights @ weights, total[:-1] + penalty * weights
+    def objective(weights: Vector) -> tuple[float, Vector]:
+        query = Query("objective", "train", _CLIP, weights, loss, found.class_weights)
+        total = ask(query, problem.view).values
+        value = to_balanced * total[-1] + float(weights @ weights) / (2 * problem.c)
+        return value, to_balanced * total[:-1].astype(np.float32) + weights / problem.c
 
-    start = np.zeros(view.width * output_count(len(found.counts)))
-    weights = minimise(objective, start, start + 4 / found.counts.sum(), evaluations=15)
-    return Fit(view, weights.astype(np.float32))
+    size = problem.view.width * output_count(len(found.counts))
+    precondition = _preconditioner(problem, found, loss)
+    return Fit(problem.view, minimise(objective, size, precondition, tolerance=_TOLERANCE))
+
+
+def _preconditioner(problem: Problem, found: Survey, loss: Loss) -> Preconditioner:
+    """The inverse of a guess at the Hessian: a diagonal, plus the mean row times itself."""
+    view, documents = problem.view, found.documents
+    assert view.scale is not None
+    bend = 0.3 * documents * (2 if loss == "squared_hinge" else 1 / max(len(found.counts), 4))
+    energy = problem.totals * view.scale**2
+    whole, columns = max(energy.sum(), 1e-9), np.zeros(len(view.dense) - 1)
+    variances = np.concatenate([energy / whole, columns + 0.3 * _DENSE**2, [0]])
+    mean = np.concatenate(
+        [problem.totals * view.scale / (documents * whole) ** 0.5, columns, [_DENSE]]
+    )
+
+    inverse = 1 / (1 / problem.c + bend * variances)
+    correction = inverse * mean / np.sqrt(1 / bend + (inverse * mean) @ mean)  # Sherman–Morrison
+    diagonal, rank_one = (part.astype(np.float32)[:, None] for part in (inverse, correction))
+
+    def precondition(flat: Vector) -> Vector:
+        gradient = flat.reshape(view.width, -1)
+        result: Vector = diagonal * gradient - rank_one * (rank_one.T @ gradient)
+        return result.ravel()
+
+    return precondition

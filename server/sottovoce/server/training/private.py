@@ -1,31 +1,85 @@
-"""Training under noise: clipped gradient steps with momentum."""
+"""Training under noise: start from naive Bayes, then take clipped gradient steps with momentum.
+
+Every setting follows from public numbers or from totals that are already noised.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from sottovoce.common.federation import Federation
-from sottovoce.common.linear import output_count
+from sottovoce.common.linear import Floats, output_count
 from sottovoce.common.request import Query
+from sottovoce.common.spec import Spec
+from sottovoce.common.view import View
 from sottovoce.server.totals import Ask, BudgetSpent
-from sottovoce.server.training.features import informative_view, survey
 from sottovoce.server.training.fit import Fit, loss_of
+from sottovoce.server.training.survey import Survey, centred_logs, contrast, survey, view_of
 
-_STEPS = 25
+_KEPT = 15_000
+_DENSE = 0.2
+_STEPS = 20
+_AVERAGED = 4
+_MOMENTUM = 0.9
+_STEP_SIZE = 3.5
+_CLIP = 0.3
+_DAMPING = 0.8
+
+
+@dataclass(frozen=True)
+class _Start:
+    """`common` is the unit direction that all rows share. Both arrays have the view's width."""
+
+    view: View
+    weights: Floats
+    common: Floats
 
 
 def train_private(ask: Ask, federation: Federation) -> Fit:
-    found = survey(ask, federation)
-    view = informative_view(found, federation)
-    weights = np.zeros(view.width * output_count(len(found.counts)))
-    velocity, history = np.zeros_like(weights), [weights]
+    found = survey(ask, federation.spec, exact=False)
+    start = _start(found, federation.spec)
+    loss, outputs = loss_of(federation.plan), start.weights.shape[1]
+    # At a third of the scores and a quarter of the slope, the hinge takes logistic's step sizes.
+    to_scores, to_slopes = (1 / 3, 1 / 4) if loss == "squared_hinge" else (1.0, 1.0)
+    clip = _CLIP * (1 if outputs == 1 else 1.4) / to_slopes
+
+    iterates, velocity = [start.weights], np.zeros_like(start.weights)
     for left in range(_STEPS, 0, -1):
-        query = Query(
-            "gradient", "train", 0.5, weights.astype(np.float32), loss_of(federation.plan)
-        )
+        ahead = ((iterates[-1] + _MOMENTUM * velocity) * to_scores).astype(np.float32).ravel()
+        query = Query("gradient", "train", clip, ahead, loss, found.class_weights)
         try:
-            gradient = ask(query, view, share=1 / left).values
+            total = ask(query, start.view, share=1 / left)
         except BudgetSpent:
             break
-        velocity = 0.85 * velocity - 20 * gradient / found.counts.sum()
-        weights = weights + velocity
-        history.append(weights)
-    return Fit(view, np.mean(history[-5:], axis=0).astype(np.float32))
+        gradient = total.values.reshape(-1, outputs) * to_slopes
+        # The loss curves far more along the common direction, which would limit the step.
+        gradient -= _DAMPING * start.common * (start.common.T @ gradient)
+        if outputs > 1 and loss == "logistic":
+            gradient -= gradient.mean(axis=1, keepdims=True)  # only noise lies that way
+        step = _STEP_SIZE / np.sqrt(found.documents * total.noise / clip)
+        velocity = _MOMENTUM * velocity - step * gradient
+        iterates.append(iterates[-1] + velocity)
+    weights = np.mean(iterates[-_AVERAGED:], axis=0) * to_scores
+    return Fit(start.view, weights.astype(np.float32).ravel())
+
+
+def _start(found: Survey, spec: Spec) -> _Start:
+    """Keep the positions that stand highest above the noise, and weigh them as naive Bayes does."""
+    classes, documents = len(found.counts), found.documents
+    positive = np.maximum(found.sums, 0)
+    count = min(_KEPT, spec.positions)
+    kept = np.sort(np.argpartition(np.einsum("ij,ij->i", positive, positive), -count)[-count:])
+    totals = np.maximum(found.sums[kept].sum(axis=1), found.noise)
+    leanings = centred_logs(positive[kept] * (documents / classes / found.counts) + found.noise)
+    scale = np.log1p(0.2 * documents / totals)  # the inverse document frequency, near enough
+    if spec.weighting != "tfidf":
+        scale *= (contrast(leanings) + 0.05) ** 0.25
+    view = view_of(kept, scale, _DENSE, spec)
+
+    common = np.zeros((view.width, 1))
+    common[:count, 0] = np.maximum(totals - 3 * found.noise * classes**0.5, 0) * scale
+    common /= np.linalg.norm(common) + 1e-9
+    weights = np.zeros((view.width, output_count(classes)))
+    ratios = leanings[:, 1:] - leanings[:, :1] if classes == 2 else leanings
+    weights[:count] = ratios / scale[:, None] * np.sqrt(np.average(scale**2, weights=totals))
+    return _Start(view, weights - common * (common.T @ weights), common)

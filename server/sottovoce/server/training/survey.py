@@ -1,0 +1,66 @@
+"""What logistic regression and the SVM learn before their first step, in two rounds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sottovoce.common.linear import Floats
+from sottovoce.common.request import Query
+from sottovoce.common.spec import Spec
+from sottovoce.common.view import View
+from sottovoce.server.totals import Ask
+
+_COUNTS_SHARE = 0.01
+_SUMS_SHARE = 0.27
+_EXACT_CLIP = 128.0  # longer than the row of any but a freak document
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Documents in each class, and each class's sum at each position, with that sum's noise."""
+
+    counts: Floats
+    sums: Floats
+    noise: float
+
+    @property
+    def documents(self) -> float:
+        return float(self.counts.sum())
+
+    @property
+    def class_weights(self) -> tuple[float, ...]:
+        """Weights that make all classes count alike, so that a rare one is not abandoned."""
+        return tuple((self.counts.min() / self.counts).tolist())
+
+
+def survey(ask: Ask, spec: Spec, *, exact: bool) -> Survey:
+    """Under noise, rows have unit length, which uses all the room that the bound leaves."""
+    counts = ask(Query("counts"), share=_COUNTS_SHARE)
+    view = View(
+        spec.positions,
+        np.zeros(spec.columns + 1, np.float32),
+        normalise=not exact,
+        binary=spec.weighting == "tfidf",
+    )
+    total = ask(Query("sums", clip=_EXACT_CLIP if exact else 1.0), view, share=_SUMS_SHARE)
+    sums = total.values.reshape(view.width, -1)[: view.kept]
+    return Survey(np.maximum(counts.values, max(counts.noise, 1)), sums, total.noise)
+
+
+def centred_logs(rates: Floats) -> Floats:
+    """How each position leans to each class."""
+    logs: Floats = np.log(rates)
+    logs -= logs.mean(axis=1, keepdims=True)
+    return logs
+
+
+def contrast(leanings: Floats) -> Floats:
+    """How far a position tells the classes apart: with two, the size of their log ratio."""
+    spread: Floats = 2 * np.sqrt((leanings**2).mean(axis=1))
+    return spread
+
+
+def view_of(kept: NDArray[np.intp], scale: Floats, dense: float, spec: Spec) -> View:
+    factors = np.full(spec.columns + 1, dense, np.float32)
+    return View(len(kept), factors, kept.astype(np.int32), scale.astype(np.float32))
