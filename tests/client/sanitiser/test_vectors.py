@@ -30,7 +30,24 @@ KEY = SharedKey(bytes(range(32)))
 PIECES = [
     *["good", "Awful", "NOT", "don’t", "but", "the", "of", "would", "wonderful", "film", "é"],
     *["e\u0301", "İı", "很好", "ไม่ดี", "👍🏽", "😡", "🇵🇪", ":)", ":-D", ";p", "<3", "://", "<br />"],
-    *["&amp;", "&#32;", "&", "`", "'", "_", ".", ",", "!", "?", "\n", "\0", "\u200d", "\xa0"],
+    *[
+        "&amp;",
+        "lt;3",
+        "&lt;3",
+        "&#32;",
+        "&",
+        "`",
+        "'",
+        "_",
+        ".",
+        ",",
+        "!",
+        "?",
+        "\n",
+        "\0",
+        "\u200d",
+        "\xa0",
+    ],
     *[" "] * 20,
 ]
 TEXTS = st.lists(st.sampled_from(PIECES) | st.characters(codec="utf-8"), max_size=30).map("".join)
@@ -51,7 +68,7 @@ SPECS = st.builds(
 @contextmanager
 def as_a_large_corpus():
     """Send a few documents down the path that millions take, in many blocks."""
-    sizes = {"_FEW_BYTES": 1, "_SPLIT_BYTES": 90, "_CUT_CHUNKS": 5, "_BLOCK_CHUNKS": 7}
+    sizes = {"_FEW_BYTES": 1, "_SPLIT_BYTES": 90, "_CUT_BYTES": 40, "_BLOCK_CHUNKS": 7}
     with patch.multiple(tokens, **sizes), patch.object(numbering, "_FEW", 2):
         yield
 

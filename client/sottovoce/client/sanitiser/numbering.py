@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sottovoce.client.sanitiser.ragged import Ragged, bounds_of
+from sottovoce.common.threads import in_threads
 
 # Distinct strings, and lists that hold each string's place among them.
 Numbered = tuple[pl.Series, Ragged]
@@ -23,11 +24,14 @@ def number(lists: pl.Series) -> Numbered:
 def merged(parts: Sequence[Numbered]) -> tuple[pl.Series, list[Ragged]]:
     """Renumber the parts, in place, so that they share one series of strings."""
     distinct, numbers = _distinct(pl.concat([strings for strings, _ in parts], rechunk=True))
-    start = 0
-    for strings, lists in parts:
-        lists.values = numbers[start:].take(lists.values)
-        start += len(strings)
-    return distinct, [lists for _, lists in parts]
+    starts = bounds_of([len(strings) for strings, _ in parts])
+
+    def renumber(index: int) -> Ragged:
+        lists = parts[index][1]
+        lists.values = numbers[starts[index] :].take(lists.values)
+        return lists
+
+    return distinct, in_threads(renumber, range(len(parts)))
 
 
 def _distinct(strings: pl.Series) -> tuple[pl.Series, NDArray[np.uint32]]:

@@ -4,10 +4,9 @@ A chunk is what lies between two spaces. No token holds a space, so a document's
 of its chunks in turn. The numbers depend on the batch, but no result depends on them.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -16,20 +15,20 @@ from numpy.typing import NDArray
 
 from sottovoce.client.sanitiser.numbering import Numbered, merged, number
 from sottovoce.client.sanitiser.ragged import Integers, Ragged, bounds_of, joined, numbered
-from sottovoce.client.sanitiser.text import MARKUP, PLAIN_TOKEN, UNUSUAL, tokens_of
+from sottovoce.client.sanitiser.text import COMMON_ENTITIES, MARKUP, PLAIN_TOKEN, UNUSUAL, tokens_of
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_DOCUMENT_BYTES
+from sottovoce.common.threads import in_threads
 
 Texts = pl.Series | Iterable[str]
-S = TypeVar("S")
 T = TypeVar("T")
 
 # Under this many bytes, polars takes longer to start than Python takes to finish.
 _FEW_BYTES = 2**16
 # Each step takes enough to hide the cost of its calls, and little enough to stay in cache.
-_SPLIT_BYTES = 2**21
-_CUT_CHUNKS = 2**15
-_BLOCK_CHUNKS = 2**16
+_SPLIT_BYTES = 2**20
+_CUT_BYTES = 2**18
+_BLOCK_CHUNKS = 2**17
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,9 @@ class Tokens:
 
     def map(self, step: Callable[[Ragged], T]) -> list[T]:
         """Apply `step` to each block, given as the word numbers of each of its documents."""
-        return _in_threads(lambda block: step(block.expand(self.chunks)), self.blocks)
+        if len(self.blocks) == 1:
+            return [step(self.blocks[0].expand(self.chunks))]
+        return in_threads(lambda block: step(block.expand(self.chunks)), self.blocks)
 
 
 def tokenise(texts: Texts, without: frozenset[str] = frozenset()) -> Tokens:
@@ -53,7 +54,7 @@ def tokenise(texts: Texts, without: frozenset[str] = frozenset()) -> Tokens:
         words, chunks = _cut_in_python(series, without)
         blocks = [_singles(np.arange(len(series)))]
     else:
-        parts = _in_threads(
+        parts = in_threads(
             lambda span: number(series[span[0] : span[1]].str.split(" ")),
             _spans(sizes + 1, _SPLIT_BYTES),
         )
@@ -74,26 +75,23 @@ def among(words: list[str], chosen: frozenset[str]) -> NDArray[np.bool_]:
 
 def _cut(chunks: pl.Series, without: frozenset[str]) -> tuple[list[str], Ragged]:
     """The distinct words, and those of each chunk."""
-    unusual = chunks.str.contains(UNUSUAL).to_numpy()
 
-    def cut(places: Integers) -> Numbered:
-        part = chunks.gather(places)
-        if unusual[places[0]]:
-            # Python alone cuts these, however many, since polars has other Unicode tables.
-            strings, lists = _cut_in_python(part, without)
-            return pl.Series(strings, dtype=pl.String), lists
-        words, lists = number(part.str.to_lowercase().str.extract_all(PLAIN_TOKEN))
-        return words, lists.where(~words.is_in(list(without)).to_numpy().take(lists.values))
+    def cut(span: tuple[int, int]) -> tuple[list[Numbered], Integers]:
+        part = chunks[span[0] : span[1]].str.replace_many(COMMON_ENTITIES)
+        unusual = part.str.contains(UNUSUAL)
+        words, plain = number(part.filter(~unusual).str.to_lowercase().str.extract_all(PLAIN_TOKEN))
+        plain = plain.where(~words.is_in(list(without)).to_numpy().take(plain.values))
+        # Python alone cuts the rest, however many, since polars has other Unicode tables.
+        others, rest = _cut_in_python(part.filter(unusual), without)
+        order = span[0] + unusual.to_numpy().argsort(kind="stable")
+        return [(words, plain), (pl.Series(others, dtype=pl.String), rest)], order
 
-    groups = [
-        places[start : start + _CUT_CHUNKS]
-        for places in (unusual.nonzero()[0], (~unusual).nonzero()[0])
-        for start in range(0, len(places), _CUT_CHUNKS)
-    ]
-    words, tables = merged(_in_threads(cut, groups))
-    order = np.empty(len(chunks), np.intp)
-    order[np.concatenate(groups)] = np.arange(len(chunks))
-    table = _singles(order).expand(joined(tables))
+    sizes = chunks.str.len_bytes().to_numpy().astype(np.intp)
+    parts, orders = zip(*in_threads(cut, _spans(sizes + 1, _CUT_BYTES)), strict=True)
+    words, tables = merged(list(chain.from_iterable(parts)))
+    places = np.empty(len(chunks), np.intp)
+    places[np.concatenate(orders)] = np.arange(len(chunks))
+    table = _singles(places).expand(joined(tables))
     return words.to_list(), Ragged(table.values.astype(np.intp), table.bounds)
 
 
@@ -131,11 +129,3 @@ def _spans(sizes: Integers, most: int) -> list[tuple[int, int]]:
 
 def _singles(values: Integers) -> Ragged:
     return Ragged(values, np.arange(len(values) + 1))
-
-
-def _in_threads(step: Callable[[S], T], items: Sequence[S]) -> list[T]:
-    if len(items) == 1:
-        return [step(items[0])]
-    # More threads than this would mostly wait for the interpreter's lock.
-    with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:
-        return list(pool.map(step, items))
