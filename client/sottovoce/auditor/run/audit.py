@@ -1,12 +1,22 @@
 """`audit_run`: check the records, rebuild what was seen, and try each observer's tests."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from sottovoce.auditor.run import observers
-from sottovoce.auditor.run.candidates import Candidates, as_if_trained, candidates_of, pooled
+from sottovoce.auditor.run.candidates import (
+    Candidates,
+    Flags,
+    as_if_trained,
+    candidates_of,
+    pooled,
+    single_words,
+)
 from sottovoce.auditor.run.checks import merged
+from sottovoce.auditor.run.information import information_lost
+from sottovoce.auditor.run.judging import worst_case_auc
 from sottovoce.auditor.run.keyless_clues import keyless_clues
 from sottovoce.auditor.run.measured_epsilon import stored_epsilon
 from sottovoce.auditor.run.model_clues import model_clues
@@ -17,7 +27,7 @@ from sottovoce.auditor.run.replay import Replay, replay
 from sottovoce.auditor.run.results import RunAudit, strongest
 from sottovoce.auditor.run.total_clues import total_clues
 from sottovoce.auditor.run.totals import Round, Total, check_totals
-from sottovoce.client.sanitiser import vectorise
+from sottovoce.client.sanitiser import Vectors, vectorise
 from sottovoce.client.snapshot import Snapshot
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath
@@ -37,25 +47,40 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
     key, federation = records[0].key, records[0].opening.federation
     model = _model(records)
 
+    documents = pooled(records)
     rounds: dict[bytes, Round] = {}
-    candidates, replays = _replay_all(records, rounds)
-    if (folder / COORDINATOR).is_dir():
-        checklists.append(check_totals(list(rounds.values()), folder / COORDINATOR))
-    # The evaluation rounds would give the held-out documents away, and they are the control.
-    seed = key.derive("audit noise")
-    totals = [one.total(seed) for one in rounds.values() if one.request.query.split == "train"]
-    del rounds
+    # The work on readable words needs nothing from the messages, so it takes a second core.
+    with ThreadPoolExecutor(1) as background:
+        words = background.submit(single_words, documents, key, federation.spec)
+        log.info("Sanitising %s documents", f"{len(documents):,}")
+        vectors = vectorise(documents.texts, key, federation.spec)
+        log.info("Checking every message")
+        replays, member = _replay_all(records, vectors, rounds)
+        places = np.repeat([one.place for one in records], [len(one.documents) for one in records])
+        candidates = candidates_of(documents, vectors, places, member, words.result(), key)
+        information = background.submit(information_lost, words.result(), model, candidates)
 
-    findings = _findings(totals, model, candidates, records[0])
+        if (folder / COORDINATOR).is_dir():
+            checklists.append(check_totals(list(rounds.values()), folder / COORDINATOR))
+        # The evaluation rounds would give the held-out documents away, and they are the control.
+        seed = key.derive("audit noise")
+        totals = [one.total(seed) for one in rounds.values() if one.request.query.split == "train"]
+        rounds.clear()
+        log.info("Trying each observer's tests")
+        findings, worst_case = _findings(totals, model, candidates, records[0])
+
+    name = records[0].opening.run
     return RunAudit(
-        run=records[0].opening.run,
+        run=name,
         federation=federation,
         key=key.fingerprint,
         finished=model is not None,
         checks=merged(checklists),
         findings=findings,
+        worst_case_auc=worst_case,
         owners=owner_findings(records, replays, candidates, strongest(findings).scores),
-        measured_epsilon=stored_epsilon([folder, records[0].folder.path], records[0].opening.run),
+        information=information.result(),
+        measured_epsilon=stored_epsilon([folder, records[0].folder.path], name),
         candidates=candidates,
     )
 
@@ -72,40 +97,33 @@ def _model(records: list[OwnerRecord]) -> Model | None:
 
 
 def _replay_all(
-    records: list[OwnerRecord], rounds: dict[bytes, Round]
-) -> tuple[Candidates, list[Replay]]:
-    key, federation = records[0].key, records[0].opening.federation
-    documents = pooled(records)
-    log.info("Sanitising %s documents", f"{len(documents):,}")
-    vectors = vectorise(documents.texts, key, federation.spec)
-
-    log.info("Checking every message")
-    member, places = np.zeros(len(documents), bool), np.zeros(len(documents), np.int64)
-    replays, start = [], 0
+    records: list[OwnerRecord], vectors: Vectors, rounds: dict[bytes, Round]
+) -> tuple[list[Replay], Flags]:
+    """Each owner's replay, and whether each of the pooled documents was trained on."""
+    replays, member, start = [], np.zeros(len(vectors), bool), 0
     for record in records:
-        own = np.arange(start, start := start + len(record.documents))
-        snapshot = Snapshot.of(record.documents, key, federation, vectors.take(own))
+        own = start + np.arange(len(record.documents))
+        start += len(own)
+        federation = record.opening.federation
+        snapshot = Snapshot.of(record.documents, record.key, federation, vectors.take(own))
         member[own[snapshot.parts["train"].indices]] = True
-        places[own] = record.place
         replays.append(replay(record, snapshot, rounds))
-        del snapshot
-    return candidates_of(documents, vectors, places, member, key, federation.spec), replays
+    return replays, member
 
 
 def _findings(
     totals: list[Total], model: Model | None, candidates: Candidates, record: OwnerRecord
-) -> tuple[Finding, ...]:
-    log.info("Trying each observer's tests")
+) -> tuple[tuple[Finding, ...], float]:
+    """What each observer achieves, and the AUC of one who knew every other document too."""
     key, federation = record.key, record.opening.federation
     keyless = keyless_clues(totals, candidates, key, federation)
     modelled, plain_model = model_clues(model, candidates, len(federation.labels))
     snapshot = as_if_trained(candidates.documents, key, federation, candidates.vectors)
-    seen, plain = total_clues(totals, candidates, snapshot)
+    seen = total_clues(totals, candidates, snapshot)
     views = [
         # With no protection there is no secret key either, so the coordinator knows the positions.
-        (observers.COORDINATOR, keyless, plain.blind),
+        (observers.COORDINATOR, keyless, seen.unprotected),
         (observers.KEY_HOLDER, modelled, plain_model),
-        (observers.TOGETHER, seen.blind | modelled, plain.blind | plain_model),
-        (observers.INFORMED, seen.informed, plain.informed),
+        (observers.TOGETHER, seen.real | modelled | keyless, seen.unprotected | plain_model),
     ]
-    return tuple(finding_of(*view, candidates) for view in views)
+    return tuple(finding_of(*view, candidates) for view in views), worst_case_auc(seen.exposure)

@@ -12,7 +12,7 @@ from scipy import sparse
 from sottovoce.auditor.run.records import OwnerRecord
 from sottovoce.client.documents import Documents
 from sottovoce.client.key import SharedKey
-from sottovoce.client.sanitiser import Vectors, vocabulary
+from sottovoce.client.sanitiser import Vectors, Vocabulary, vocabulary
 from sottovoce.client.snapshot import Snapshot
 from sottovoce.common.federation import Federation
 from sottovoce.common.linear import Classes
@@ -77,13 +77,19 @@ def as_if_trained(
     return Snapshot.of(documents, key, replace(federation, plan=plan), vectors)
 
 
+def single_words(documents: Documents, key: SharedKey, spec: Spec) -> Vocabulary:
+    """The vocabulary of the shortest terms that the spec has, which are usually words."""
+    ngrams = (spec.ngrams[0], spec.ngrams[0])
+    return vocabulary(documents.texts, key, replace(spec, ngrams=ngrams, char_ngrams=None))
+
+
 def candidates_of(
     documents: Documents,
     vectors: Vectors,
     places: Classes,
     member: Flags,
+    words: Vocabulary,
     key: SharedKey,
-    spec: Spec,
 ) -> Candidates:
     # The key fixes the halves, so a second audit cannot be a second try at a lower figure.
     random = np.random.default_rng(int.from_bytes(key.derive("audit halves")))
@@ -100,7 +106,7 @@ def candidates_of(
     turn = np.empty(len(first), np.int64)
     turn[order] = np.arange(len(first))
     calibration, decoy = turn % 2 == 0, turn // 2 % 2 == 0
-    holders, positions = _rare_words(documents, unit_of, key, spec, random)
+    holders, positions = _rare_words(words, unit_of, random)
     held = unit_of[holders]
     return Candidates(
         documents,
@@ -115,13 +121,9 @@ def candidates_of(
 
 
 def _rare_words(
-    documents: Documents, unit_of: Classes, key: SharedKey, spec: Spec, random: np.random.Generator
+    words: Vocabulary, unit_of: Classes, random: np.random.Generator
 ) -> tuple[Classes, Classes]:
     """For each unit that has one, a word found in one document alone: where, and its positions."""
-    shortest = spec.ngrams[0]
-    words = vocabulary(
-        documents.texts, key, replace(spec, ngrams=(shortest, shortest), char_ngrams=None)
-    )
     cells = words.matrix.tocoo()
     rare = np.flatnonzero(np.bincount(cells.col, minlength=cells.shape[1])[cells.col] == 1)
     rare = random.permutation(rare)

@@ -13,6 +13,7 @@ from sottovoce.common.intervals import wilson
 from sottovoce.common.linear import Floats
 
 FALSE_POSITIVES = 0.01
+_QUANTILES = 500
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,19 @@ def confident_rate(members: Floats, others: Floats) -> Estimate:
 def auc_ceiling(rho: float) -> float:
     """The best AUC against Gaussian noise that costs `rho`."""
     return float(special.ndtr(math.sqrt(rho)))
+
+
+def worst_case_auc(exposure: Floats) -> float:
+    """The AUC of an observer who knows every document but the one in question.
+
+    Its log-likelihood ratio is Gaussian, with variance `exposure` and a mean of half that, plus
+    for a member and minus for another. This is a formula and not a test on the real totals: there
+    the cases would share one draw of noise, and comparing them would cancel it.
+    """
+    if not len(exposure):
+        return 0.5
+    typical = np.quantile(exposure, (np.arange(_QUANTILES) + 0.5) / _QUANTILES, method="nearest")
+    return float(special.ndtr(np.sqrt(typical[:, None] + typical) / 2).mean())
 
 
 def true_positive_ceiling(rho: float, false_positives: Floats | float) -> Floats:

@@ -35,12 +35,6 @@ TOGETHER = Observer(
     "The two together",
     "They hold the key, the model, every round's total, and the colluders' own noise.",
 )
-INFORMED = Observer(
-    "informed",
-    "The worst case",
-    "The two together, who also know every other training document. This is the observer that "
-    "ε speaks of.",
-)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 from markupsafe import Markup
 
 from sottovoce.auditor import page
+from sottovoce.auditor.intervals import Estimate
 from sottovoce.auditor.run import summary
 from sottovoce.auditor.run.accounts import Message
 from sottovoce.auditor.run.judging import FALSE_POSITIVES, normal_scores, true_positive_ceiling
@@ -45,6 +46,7 @@ def run_page(audit: RunAudit, *, internal: bool) -> str:
         owner_headings=summary.OWNER_HEADINGS,
         owner_rows=summary.owner_rows(audit),
         measured=measured and (describe_epsilon(measured), epsilon_figures(measured)),
+        information=summary.information_lines(audit),
         provenance=_provenance(audit),
         exposed=_most_exposed(audit) if internal else None,
     )
@@ -82,8 +84,10 @@ def _headline_figures(audit: RunAudit) -> list[tuple[str, str, str]]:
 
 def _ladder(audit: RunAudit) -> Markup:
     estimates = {one.observer.name: one.membership.measured for one in audit.findings}
+    worst = audit.worst_case_auc
+    estimates["Worst case: also knowing every other document"] = Estimate(worst, worst, worst, 0)
     ticks = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
-    note = "A coin gets 50%. Bars are 95% intervals."
+    note = "A coin gets 50%. Bars are 95% intervals; the worst case is calculated."
     if audit.epsilon is not None:
         note += f" The dashed line, {audit.auc_ceiling:.1%}, is the most that ε allows."
     return page.interval_plot(

@@ -1,13 +1,14 @@
 """The outcome of a run's audit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from msgspec import to_builtins
 
 from sottovoce.auditor.risk import Risk, Verdict, overall
 from sottovoce.auditor.run.candidates import Candidates
 from sottovoce.auditor.run.checks import Checked
+from sottovoce.auditor.run.information import Information
 from sottovoce.auditor.run.judging import auc_ceiling
 from sottovoce.auditor.run.measured_epsilon import MeasuredEpsilon
 from sottovoce.auditor.run.observers import Finding
@@ -22,7 +23,10 @@ def strongest(findings: Sequence[Finding]) -> Finding:
 
 @dataclass(frozen=True, kw_only=True)
 class RunAudit:
-    """`findings` are over all the audited owners' documents. `key` is the key's fingerprint."""
+    """`findings` are over all the audited owners' documents. `key` is the key's fingerprint.
+
+    `worst_case_auc` is what an observer who also knew every other document would reach.
+    """
 
     run: str
     federation: Federation
@@ -30,7 +34,9 @@ class RunAudit:
     finished: bool
     checks: tuple[Checked, ...]
     findings: tuple[Finding, ...]
+    worst_case_auc: float
     owners: tuple[OwnerFinding, ...]
+    information: Information
     measured_epsilon: MeasuredEpsilon | None
     candidates: Candidates = field(repr=False)
 
@@ -77,12 +83,13 @@ class RunAudit:
         return overall(self.risks) if self.sound else Verdict.SERIOUS
 
     def as_json(self) -> dict[str, object]:
-        best = self.strongest
+        best, accuracy = self.strongest, self.information.accuracy
         return {
             "run": self.run,
             "verdict": self.verdict.key,
             "observer": best.observer.key,
             **_figures(best),
+            "worst_case_auc": self.worst_case_auc,
             "auc_ceiling": self.auc_ceiling,
             "epsilon": self.epsilon,
             "delta": None if self.epsilon is None else self.federation.plan.delta,
@@ -92,6 +99,8 @@ class RunAudit:
             "checks": {one.check.name.lower(): one.as_json() for one in self.checks},
             "observers": {one.observer.key: _figures(one) for one in self.findings},
             "risks": [risk.as_json() for risk in self.risks],
+            "words_lost": asdict(self.information.words),
+            "accuracy_lost": accuracy and asdict(accuracy),
             "owners": [owner.as_json() for owner in self.owners],
         }
 

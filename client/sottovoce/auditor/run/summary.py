@@ -81,7 +81,8 @@ def _reasons(audit: RunAudit) -> list[str]:
     else:
         reasons.append(
             f"The noise guarantees ε = {audit.epsilon:.2f}, at which nobody, whatever they know, "
-            f"can exceed {audit.auc_ceiling:.0%}."
+            f"can exceed {audit.auc_ceiling:.0%}. One who knew every other document would reach "
+            f"{audit.worst_case_auc:.0%}."
         )
     coordinator = audit.findings[0]
     if (verdict := overall(coordinator.risks)) is Verdict.NONE_FOUND:
@@ -92,6 +93,26 @@ def _reasons(audit: RunAudit) -> list[str]:
         reasons.append(f"More exposed than the other owners: {', '.join(exposed)}.")
     reasons.append("Every message held what it should, and the record is intact.")
     return reasons
+
+
+def information_lines(audit: RunAudit) -> list[str]:
+    words, accuracy = audit.information.words, audit.information.accuracy
+    lines = [
+        f"{words.lost:,} of {words.words:,} distinct words ({share(words.share)}) are lost to "
+        f"collisions with commoner words. They make up {share(words.share_of_text)} of the text."
+    ]
+    if accuracy is not None:
+        lost = accuracy.lost
+        change, ends = "loss", (lost.low, lost.high)
+        if lost.value < 0:
+            change, ends = "gain", (-lost.high, -lost.low)
+        lines.append(
+            f"On held-out documents the model's accuracy is {share(accuracy.sanitised.value)}, "
+            f"against {share(accuracy.unsanitised.value)} for a model of the owner's own with no "
+            f"protection: a {change} of {100 * abs(lost.value):.1f} points "
+            f"({100 * ends[0]:.1f} to {100 * ends[1]:.1f})."
+        )
+    return lines
 
 
 def observer_rows(audit: RunAudit) -> list[list[str]]:
@@ -159,6 +180,7 @@ def run_text(audit: RunAudit) -> str:
     for checked in audit.checks:
         lines.append(f"  {checked.status:<8}  {checked.check.value}")
         lines += [f"              {problem}" for problem in checked.told]
+    lines += ["", *(textwrap.fill(line, 100) for line in information_lines(audit))]
     if audit.measured_epsilon is not None:
         lines += ["", textwrap.fill(describe_epsilon(audit.measured_epsilon), 100)]
     lines += ["", "These figures were computed without noise, and lie outside ε."]

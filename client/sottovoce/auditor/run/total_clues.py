@@ -6,7 +6,7 @@ Under Gaussian noise, the best test of that is the likelihood ratio, summed over
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -19,67 +19,82 @@ from sottovoce.client.snapshot import Snapshot
 from sottovoce.common.linear import Classes, Floats
 
 _SHORTFALL = 4.0  # deviations by which a total must fall short of a candidate's own part
+_BLOCK = 4096  # documents at a time
+_FEWEST_VALUES = 100  # from which to measure the noise, rather than take it as stated
+_NO_NOISE = 1e-4  # grid steps: more than the error of floating point, and no more
 
 
 @dataclass(frozen=True)
 class Seen:
-    """Clues for an observer who knows no document's split, and one who knows all the others'."""
+    """The clues in the totals as they were, and in the same totals without noise.
 
-    blind: Clues = field(default_factory=Clues)
-    informed: Clues = field(default_factory=Clues)
+    `exposure` is, for each case, the squared distance between the totals with it and without it,
+    in deviations of the noise that was found. No test of one case can do better than that allows.
+    """
+
+    real: Clues
+    unprotected: Clues
+    exposure: Floats
 
 
 @dataclass(frozen=True)
 class _Basis:
-    """The candidates' rows under one view, and each rare word's columns and values in them."""
+    """The candidates' rows under one view, their squares, and each rare word's columns."""
 
     rows: Rows | None
     matrix: sparse.csr_array
     squares: sparse.csr_array
     columns: Classes
-    values: Floats
 
 
-def total_clues(
-    totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot
-) -> tuple[Seen, Seen]:
-    """The clues in the totals as they were, and in the same totals without noise."""
-    real, unprotected = Seen(), Seen()
+def total_clues(totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot) -> Seen:
+    real, unprotected, exposure = Clues(), Clues(), np.zeros(len(candidates.cases.member))
     repeats = Counter((total.request.view, total.request.query.kind) for total in totals)
-    basis = None
+    basis, view = None, None
     for total in totals:
         request = total.request
-        parts = snapshot.contributions(request.query, total.view, exact=request.exact)
+        if total.view is not view:
+            basis, view = None, total.view
+        parts = snapshot.contributions(request.query, view, exact=request.exact)
         parts = parts.scaled(np.isin(candidates.places, total.places).astype(float))
         body = len(total.values) - parts.tail.shape[1]
-        blocks = []
+        pieces = []
         if parts.tail.size:
-            blocks.append((_constant(candidates), parts.tail, total.values[body:]))
-        if parts.rows is not None and total.view is not None:
-            if basis is None or basis.rows is not parts.rows:
-                basis = _basis(parts.rows, columns_of(candidates.positions, total.view), candidates)
-            blocks.append((basis, parts.factors, total.values[:body]))
-        for rows, factors, values in blocks:
+            pieces.append((_constant(candidates), parts.tail, total.values[body:]))
+        if parts.rows is not None and view is not None:
+            basis = basis or _basis(parts.rows, columns_of(candidates.positions, view))
+            pieces.append((basis, parts.factors, total.values[:body]))
+        for rows, factors, flat in pieces:
             block = _Block(rows, factors, candidates, repeats[request.view, request.query.kind])
-            block.weigh(values.reshape(block.clean.shape), total.noise, real)
-            block.weigh(block.clean, total.rounding, unprotected)
-    return real, unprotected
+            values = flat.reshape(block.clean.shape)
+            noise = _noise_found(values - block.clean, total)
+            block.weigh(values, noise, real)
+            block.weigh(block.clean, _NO_NOISE / request.scale, unprotected)
+            exposure += np.nan_to_num(block.sizes() / noise**2)
+    return Seen(real, unprotected, exposure)
 
 
-def _basis(rows: Rows, columns: Classes, candidates: Candidates) -> _Basis:
-    matrix, values = rows.matrix, np.zeros(columns.shape)
-    word, which = np.nonzero(columns >= 0)
-    if len(word):
-        values[word, which] = matrix[candidates.words.documents[word], columns[word, which]]
+def _noise_found(errors: Floats, total: Total) -> float:
+    """An owner that adds too little noise must not be given credit for the stated amount."""
+    if total.request.exact:
+        found = float(np.abs(errors).max()) / _SHORTFALL  # rounding, which has no tails
+    elif errors.size >= _FEWEST_VALUES:
+        found = float(np.sqrt(np.mean(errors**2)))
+    else:
+        found = total.noise
+    return found + _NO_NOISE / total.request.scale
+
+
+def _basis(rows: Rows, columns: Classes) -> _Basis:
+    matrix = rows.matrix
     squares = sparse.csr_array((matrix.data**2, matrix.indices, matrix.indptr), shape=matrix.shape)
-    return _Basis(rows, matrix, squares, columns, values)
+    return _Basis(rows, matrix, squares, columns)
 
 
 def _constant(candidates: Candidates) -> _Basis:
     """A sum that has no rows, such as a count, is one whose rows are a single 1."""
     ones = sparse.csr_array(np.ones((len(candidates.member), 1)))
-    nowhere = np.full(candidates.positions.shape, -1)
-    return _Basis(None, ones, ones, nowhere, np.zeros(nowhere.shape))
+    return _Basis(None, ones, ones, np.full(candidates.positions.shape, -1))
 
 
 class _Block:
@@ -89,70 +104,54 @@ class _Block:
         self._basis, self._factors, self._candidates = basis, factors, candidates
         prior = candidates.prior
         both = basis.matrix.T @ np.hstack([factors * candidates.member[:, None], factors * prior])
+        # The total without noise stands in for no protection. No score of a real total uses it.
         self.clean, self._expected = np.hsplit(both, 2)
         # Not knowing who else was trained on is noise too. Rounds that ask the same thing repeat
         # that noise rather than average it out.
         self._doubt = basis.squares.T @ factors**2 * (prior * (1 - prior) * repeats)
-        self._sizes = self._unit_sizes()
-        self._adds_only = basis.rows is not None and bool((factors >= 0).all())
 
-    def weigh(self, values: Floats, noise: float, seen: Seen) -> None:
-        self._weigh_blind(values, noise, seen.blind)
-        self._weigh_informed(values, noise, seen.informed)
-        if self._adds_only:
-            self._weigh_floor(values, noise, seen.blind)
-
-    def _weigh_blind(self, values: Floats, noise: float, clues: Clues) -> None:
+    def weigh(self, values: Floats, noise: float, clues: Clues) -> None:
+        """Add this block's log-likelihood ratio for each candidate, and its other clues."""
         basis, factors, candidates = self._basis, self._factors, self._candidates
         trust = 1 / (noise**2 + self._doubt)
         match = (basis.matrix @ (trust * (values - self._expected)) * factors).sum(axis=1)
         own = (basis.squares @ trust * factors**2).sum(axis=1)
         ratio = match + (candidates.prior - 0.5) * own
         accumulate(clues.documents, "likelihood", candidates.units @ ratio)
+        one_class_each = ((factors != 0).sum(axis=1) <= 1).all() and factors.shape[1] > 1
+        if basis.rows is not None and one_class_each and (factors >= 0).all():
+            self._weigh_class_sums(values, noise, clues)
 
-    def _weigh_informed(self, values: Floats, noise: float, clues: Clues) -> None:
-        """Subtracting every other document leaves noise + c if the candidate is in, else noise.
-
-        That remainder's product with c, less half of |c|², is the log-likelihood ratio. It is
-        found for all candidates at once, by taking everyone out and putting each back in turn.
-        """
-        basis, factors, candidates = self._basis, self._factors, self._candidates
-        rest = values - self.clean
-        match = candidates.units @ (basis.matrix @ rest * factors).sum(axis=1)
-        remainder = match + candidates.cases.member * self._sizes
-        accumulate(clues.documents, "ratio", (remainder - self._sizes / 2) / noise**2)
-
-        own = basis.values[:, :, None] * factors[candidates.words.documents, None, :]
-        remainders = rest[basis.columns] + own * candidates.words.member[:, None, None]
-        accumulate(clues.words, "ratio", ((remainders - own / 2) * own).sum(axis=(1, 2)) / noise**2)
-
-    def _weigh_floor(self, values: Floats, noise: float, clues: Clues) -> None:
-        """Where documents only add, a total below a candidate's own part rules it out.
-
-        In an exact sum, this is the test for zeros. It also finds a rare word by its position.
-        """
-        basis, factors = self._basis, self._factors
-        matrix, sizes = basis.matrix, np.diff(basis.matrix.indptr)
-        signed = np.bincount(matrix.indices[matrix.data < 0], minlength=matrix.shape[1]) > 0
-        room = np.where(signed[:, None], np.inf, values + _SHORTFALL * noise)
-        short = room[matrix.indices, factors.argmax(axis=1).repeat(sizes)] < (
-            matrix.data * factors.max(axis=1).repeat(sizes)
-        )
-        misses = np.diff(np.searchsorted(np.flatnonzero(short), matrix.indptr))
-        accumulate(clues.documents, "floor", -(self._candidates.units @ misses))
-
-        # The observer knows a word's class, as it knows a document's label.
-        classes = factors[self._candidates.words.documents].argmax(axis=1)
-        level = np.where(basis.columns >= 0, values[basis.columns, classes[:, None]], 0)
-        accumulate(clues.words, "level", level.min(axis=1))
-
-    def _unit_sizes(self) -> Floats:
+    def sizes(self) -> Floats:
         """|c|² for each case. An author's c is the sum over their documents."""
         units, basis = self._candidates.units, self._basis
         if self._candidates.documents.authors is None:
-            sizes: Floats = units @ (basis.squares.sum(axis=1) * (self._factors**2).sum(axis=1))
+            lengths = np.ones(1) if basis.rows is None else basis.rows.lengths
+            sizes: Floats = units @ (lengths**2 * (self._factors**2).sum(axis=1))
             return sizes
         sizes = np.zeros(units.shape[0])
         for column in self._factors.T:
             sizes += (units.multiply(column).tocsr() @ basis.matrix).power(2).sum(axis=1)
         return sizes
+
+    def _weigh_class_sums(self, values: Floats, noise: float, clues: Clues) -> None:
+        """Where documents only add, a total below a candidate's own part rules it out.
+
+        In an exact sum, this is the test for zeros. A rare word shows at its position too.
+        """
+        matrix, columns, candidates = self._basis.matrix, self._basis.columns, self._candidates
+        classes, weights = self._factors.argmax(axis=1), self._factors.max(axis=1)
+        room = values + _SHORTFALL * noise
+        room[matrix.indices[matrix.data < 0]] = np.inf  # a lexicon column can subtract
+        misses = np.zeros(len(classes))
+        for start in range(0, len(classes), _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            part = matrix[rows]
+            sizes = np.diff(part.indptr)
+            own = part.data * weights[rows].repeat(sizes)
+            short = np.flatnonzero(room[part.indices, classes[rows].repeat(sizes)] < own)
+            misses[rows] = np.diff(np.searchsorted(short, part.indptr))
+        accumulate(clues.documents, "floor", -(candidates.units @ misses))
+
+        level = values[columns, classes[candidates.words.documents, None]]
+        accumulate(clues.words, "level", np.where(columns >= 0, level, 0).min(axis=1))

@@ -19,7 +19,7 @@ from sottovoce.common.view import View
 class Total:
     """A training round's total, in units of the clip, over the audited owners in `places`.
 
-    `noise` is the deviation in each value, and `rounding` what is left of it in an exact sum.
+    `noise` is the deviation that each value should have, rounding included.
     """
 
     request: Request
@@ -27,7 +27,6 @@ class Total:
     places: list[int]
     values: Floats
     noise: float
-    rounding: float
 
 
 @dataclass
@@ -71,7 +70,7 @@ class Round:
         rounding = math.sqrt(len(self.places) / 12)
         noise = math.hypot(math.sqrt((present + absent) * share), rounding)
         step = 1 / request.scale
-        return Total(request, self.view, self.places, values * step, noise * step, rounding * step)
+        return Total(request, self.view, self.places, values * step, noise * step)
 
 
 def check_totals(rounds: list[Round], folder: Path) -> Checklist:
