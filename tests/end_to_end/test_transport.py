@@ -5,6 +5,7 @@ import ssl
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -111,6 +112,20 @@ def test_a_node_outlives_its_coordinator(rig):
             message_for(grid, b"")
         with rig.server() as grid:
             assert wire.field_of(ask(grid), "data") == b"cba"
+
+
+@pytest.mark.parametrize("ahead", [-140, 140, 400])
+def test_clocks_may_differ_and_a_wrong_one_is_named(rig, monkeypatch, caplog, ahead):
+    clock = SimpleNamespace(**{**vars(time), "time": lambda: time.time() + ahead})
+    monkeypatch.setattr("sottovoce.client.node.time", clock)
+    with rig.server() as grid, caplog.at_level("INFO", "sottovoce"):
+        if ahead < 150:
+            with rig.node(backwards):
+                assert wire.field_of(ask(grid), "data") == b"cba"
+        else:
+            with pytest.raises(SottovoceError):
+                rig.answer_once(backwards, patience=0.5)
+            assert "This clock is +4" in caplog.text
 
 
 def oversized(message):

@@ -6,22 +6,24 @@ whatever code the coordinator sends; this node has no call that could fetch any.
 
 import ssl
 import time
+from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 import httpx
 from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
-from flwr.common.constant import HEARTBEAT_MAX_INTERVAL
+from flwr.common.constant import HEARTBEAT_MAX_INTERVAL, TIMESTAMP_HEADER
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto.fleet_pb2 import ActivateNodeRequest, PullMessagesRequest, PushMessagesRequest
 from flwr.proto.message_pb2 import ObjectTree
 from flwr.proto.node_pb2 import Node as NodeId
-from flwr.supercore.primitives.asymmetric import public_key_to_bytes
+from flwr.supercore.constant import FLEET_HTTP_PUBLIC_KEY_HEADER, FLEET_HTTP_SIGNATURE_HEADER
+from flwr.supercore.primitives.asymmetric import public_key_to_bytes, sign_message
 from flwr.supernode.fleet_http_client import FleetHttpClient
-from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from sottovoce.common.address import Address
 from sottovoce.common.errors import Code, SottovoceError
@@ -29,6 +31,10 @@ from sottovoce.common.progress import log
 
 CALL_TIMEOUT = 15.0  # seconds of silence; the coordinator holds a poll for a third of this
 LONGEST_PAUSE = 0.5  # seconds between attempts to reconnect
+
+# Flower takes a signed time up to 5 s ahead or 305 s behind. Signing the middle of that range
+# lets the two clocks differ by this many seconds either way.
+CLOCK_TOLERANCE = 150.0
 
 
 class Node:
@@ -117,13 +123,12 @@ class Node:
                 "send it your card, and ask for the current federation file"
             ) from None
         if error.response.status_code == httpx.codes.UNAUTHORIZED:
-            # Flower signs the time, and allows 5 s ahead or 5 minutes behind. A call that was
-            # held up on the way fails too, and is simply made again.
+            # A call that was held up on its way fails too, and is simply made again.
             with suppress(KeyError, ValueError):
                 theirs = parsedate_to_datetime(error.response.headers["date"]).timestamp()
-                if not -300 < (ahead := time.time() - theirs) < 5:
+                if abs(ahead := time.time() - theirs) > CLOCK_TOLERANCE:
                     log.info(f"This clock is {ahead:+.0f} s from the coordinator's; set it right")
-                    time.sleep(5)
+                    time.sleep(min(self._patience, 5))
 
 
 @contextmanager
@@ -155,14 +160,24 @@ def connect(
         if unbounded or int(headers.get("content-length", "")) > message_bytes:
             raise ValueError("too large")
 
-    signer = NodeAuthHttpInterceptor(key, key.public_key())
-    with FleetHttpClient(f"https://{address}", interceptors=[signer], verify=trust) as fleet:
+    public_key = public_key_to_bytes(key.public_key())
+
+    def sign(request: httpx.Request) -> httpx.Request:
+        moment = datetime.fromtimestamp(time.time() - CLOCK_TOLERANCE, UTC).isoformat()
+        signature = sign_message(key, moment.encode())
+        request.headers[TIMESTAMP_HEADER] = moment
+        request.headers[FLEET_HTTP_PUBLIC_KEY_HEADER] = b64encode(public_key).decode()
+        request.headers[FLEET_HTTP_SIGNATURE_HEADER] = b64encode(signature).decode()
+        return request
+
+    with FleetHttpClient(f"https://{address}", verify=trust) as fleet:
         # Flower's own client follows redirects and proxy settings, to hosts nobody confirmed.
         fleet._client.close()
         fleet._client = httpx.Client(
+            auth=sign,
             verify=trust,
             timeout=httpx.Timeout(CALL_TIMEOUT, connect=min(patience, 5.0)),
             trust_env=False,
             event_hooks={"response": [check_size]},
         )
-        yield Node(fleet, address, public_key_to_bytes(key.public_key()), patience)
+        yield Node(fleet, address, public_key, patience)

@@ -142,7 +142,16 @@ class _State(InMemoryLinkState):
     def store_reply(self, reply: Message) -> bool:
         # An id of the sender's choosing could collide with another node's reply and shut it out.
         reply.metadata.__dict__["_message_id"] = secrets.token_hex(32)
-        return self.store_message_res(reply) is not None
+        with self.lock:
+            asked = self.message_ins_store.get(reply.metadata.reply_to_message_id)
+            if asked is None:
+                return False
+            # A reply lapses with its request, whatever the sender's clock says.
+            reply.metadata.created_at, reply.metadata.ttl = (
+                asked.metadata.created_at,
+                asked.metadata.ttl,
+            )
+            return self.store_message_res(reply) is not None
 
     def refuse_reply(self, node_id: int) -> None:
         """Answer a node's message for it, so that the ServerApp learns who sent something bad."""

@@ -22,7 +22,7 @@ Fields = Mapping[str, bytes]
 
 _RETRY_SECONDS = 1.0
 _REMINDER_SECONDS = 5.0
-_CLOCK_SLACK = 5.0  # how far Flower lets an owner's clock run ahead
+_CLOCK_SLACK = 5.0  # how far a stock node's clock may run ahead
 _DECISIONS = set(Code) - {Code.STORAGE, Code.INTERNAL, Code.BAD_REPLY}
 
 
