@@ -2,4 +2,12 @@
 
 from sottovoce.common.exports import lazy_exports
 
-__getattr__ = lazy_exports(__name__, {"RunAudit": "run.results", "audit_run": "run.audit"})
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "RunAudit": "run.results",
+        "audit_run": "run.audit",
+        "VectorsAudit": "vectors.results",
+        "audit_vectors": "vectors.audit",
+    },
+)

@@ -12,6 +12,8 @@ __getattr__ = lazy_exports(
         "BloomVectorizer": "vectorizer",
         "SharedKey": "key",
         "keygen": "key",
+        "sanitise": "release.sanitising",
+        "load_vectors": "release.file",
         "Classifier": "classifier",
         "predict": "prediction",
         "predict_batches": "prediction",

@@ -1,0 +1,97 @@
+"""Information loss as users mean it: words lost to collisions, and accuracy lost."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from sottovoce.auditor.intervals import Estimate, mean_rate, paired_difference
+from sottovoce.client.release.matrices import Integers, frequencies, placement, presence
+
+_MOST_WEIGHTS = 2**20
+_SMOOTHING = 10
+
+
+@dataclass(frozen=True)
+class WordsLost:
+    """A word is lost when a commoner one holds each of its positions. These are exact counts."""
+
+    words: int
+    lost: int
+    share: float
+    share_of_text: float  # the same, with each word counted as often as it is used
+
+
+@dataclass(frozen=True)
+class AccuracyLost:
+    unsanitised: Estimate
+    sanitised: Estimate
+    lost: Estimate
+    chance: float  # always answering the commonest label
+
+
+def words_lost(counts: csr_array, positions: NDArray[np.uint32]) -> WordsLost:
+    """`counts` and `positions` are a vocabulary's matrix and positions."""
+    uses = counts.sum(axis=0, dtype=np.float64)
+    order = np.argsort(-uses, kind="stable")
+    lost = ~first_to_a_position(placement(positions[order], int(positions.max(initial=0)) + 1))
+    return WordsLost(
+        words=lost.size,
+        lost=int(lost.sum()),
+        share=float(lost.sum() / max(lost.size, 1)),
+        share_of_text=float(uses[order][lost].sum() / max(uses.sum(), 1)),
+    )
+
+
+def first_to_a_position(positions: csr_array) -> NDArray[np.bool_]:
+    """Whether each word, in order, has a position that no earlier word has."""
+    first = np.zeros(positions.shape[0], bool)
+    _, entries = np.unique(positions.indices, return_index=True)
+    first[np.searchsorted(positions.indptr, entries, "right") - 1] = True
+    return first
+
+
+def accuracy_lost(truth: Integers, unsanitised: Integers, sanitised: Integers) -> AccuracyLost:
+    """Compare two models' predictions of the same held-out documents."""
+    before, after = unsanitised == truth, sanitised == truth
+    chance = float(np.bincount(truth, minlength=1).max() / max(truth.size, 1))
+    lost = paired_difference(before, after)
+    return AccuracyLost(mean_rate(before), mean_rate(after), lost, chance)
+
+
+def learn_and_predict(training: csr_array, classes: Integers, test: csr_array) -> Integers:
+    """The yardstick model: logistic regression on tf-idf, over words or over positions."""
+    from sklearn.feature_extraction.text import TfidfTransformer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from threadpoolctl import threadpool_limits
+
+    uses, labels = frequencies(training), np.unique(classes)
+    columns = np.argsort(-uses, kind="stable")[: _MOST_WEIGHTS // max(labels.size, 1)]
+    columns = np.sort(columns[uses[columns] > 0])
+    if labels.size < 2 or not columns.size or not test.shape[0]:
+        return np.full(test.shape[0], np.bincount(classes, minlength=1).argmax())
+    model = make_pipeline(
+        TfidfTransformer(sublinear_tf=True), LogisticRegression(C=4, max_iter=1000)
+    )
+    with threadpool_limits(1):  # its vectors are too short to gain from threads
+        model.fit(training[:, columns], classes)
+    return np.asarray(model.predict(test[:, columns]))
+
+
+def learn_from_randomised(training: csr_array, classes: Integers, test: csr_array) -> Integers:
+    """Naive Bayes over the positions whose counts stand clear of the decoys'.
+
+    A model that fits each row mostly fits decoys, while these counts average them away.
+    """
+    sizes = np.bincount(classes)
+    counts = np.stack([frequencies(training[classes == label]) for label in range(sizes.size)])
+    totals = counts.sum(axis=0)
+    decoys = np.median(totals) + 1
+    clear = np.clip(1 - (decoys + 2 * np.sqrt(decoys)) / np.maximum(totals, 1), 0, 1)
+    weights = clear * np.log(counts / (sizes[:, None] + 1) + _SMOOTHING / sizes.mean())
+    # A word that nearly every document has says nothing, however its few sightings fell.
+    weights *= (1 - frequencies(test) / max(test.shape[0], 1)) ** 4
+    scores = presence(test) @ weights.T + np.log(sizes + 1e-9)
+    return np.asarray(scores.argmax(axis=1))

@@ -1,0 +1,124 @@
+"""The audit of a vectors file, from its inputs to its findings."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from sottovoce.auditor import utility
+from sottovoce.auditor.vectors import paper, trials
+from sottovoce.auditor.vectors.evidence import gather
+from sottovoce.auditor.vectors.results import Exposure, VectorsAudit
+from sottovoce.client.key import SharedKey
+from sottovoce.client.reading import ReadOptions, Source, read_batches, read_corpus
+from sottovoce.client.release.file import load_vectors
+from sottovoce.client.release.matrices import Integers, frequencies, placement, presence
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.files import StrPath
+from sottovoce.common.progress import log
+
+_FOLDS = 5
+_ENOUGH_TESTED = 4000
+_EXPOSED = 10
+
+
+def audit_vectors(
+    vectors: StrPath,
+    *,
+    originals: Source,
+    key: SharedKey | StrPath,
+    reference: Source | None = None,
+    candidates: int | None = None,
+    reading: ReadOptions | None = None,
+    seed: int = 0,
+) -> VectorsAudit:
+    """Measure what releasing a vectors file would disclose, and what sanitising cost.
+
+    `originals` may be in any order. `reference` is similar public text for frequency analysis.
+    `candidates` is how many of the originals the observer holds; by default, all.
+    """
+    path = Path(vectors)
+    key = key if isinstance(key, SharedKey) else SharedKey.read(key)
+    release = load_vectors(path, key)
+    count, header = len(release), release.header
+    if count < 2:
+        raise SottovoceError(f"{path} holds one vector, so it is plain whose it is")
+    if candidates is not None and not 1 <= candidates <= count:
+        raise SottovoceError(f"the observer can hold from 1 to {count:,} candidate originals")
+    corpus = read_corpus(originals, reading or ReadOptions())
+    public = None if reference is None else _texts(reference, reading or ReadOptions())
+    seen = gather(release, corpus, key)
+    if not seen.words.nnz:
+        raise SottovoceError(f"{corpus.source} has no words; check which column holds the text")
+    order = np.random.default_rng(seed).permutation(count)
+    trial = trials.Trial(seen, header, order, candidates or count, seed)
+
+    log.info("Re-linking %s vectors", f"{count:,}")
+    keyless = trials.keyless_risk(trial)
+    keyed, membership, findings = trials.keyed_risks(trial)
+    log.info("Reading words by frequency analysis")
+    read = trials.word_risk(trial, public, key)
+    log.info("Measuring the accuracy lost")
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return VectorsAudit(
+        header=header,
+        documents=count,
+        candidates=trial.candidates,
+        file_name=path.name,
+        file_bytes=path.stat().st_size,
+        file_sha256=digest,
+        keyless=keyless,
+        keyed=keyed,
+        membership=membership,
+        findings=findings,
+        words_read=read,
+        own_reference=reference is None,
+        paper_disclosure_risk=paper.paper_disclosure_risk(seen.words, seen.released.matrix),
+        filter_false_positive_rate=paper.filter_false_positive_rate(
+            placement(seen.positions, header.spec.positions)
+        ),
+        words_lost=utility.words_lost(seen.words, seen.positions),
+        accuracy=_accuracy(trial),
+        exposed=_most_exposed(trial, order[np.flatnonzero(findings.linked == 1)]),
+    )
+
+
+def _texts(source: Source, options: ReadOptions) -> pl.Series:
+    """A reference needs no labels. It is read like the originals if it can be, else by itself."""
+    for attempt in (replace(options, label_column=None), ReadOptions()):
+        try:
+            return pl.concat([batch.texts for batch in read_batches(source, attempt)])
+        except SottovoceError as error:
+            failure = error
+    raise failure
+
+
+def _accuracy(trial: trials.Trial) -> utility.AccuracyLost:
+    """Cross-validate until enough documents are tested. Copies of a document share a fold."""
+    seen, truth = trial.evidence, trial.evidence.plain.classes
+    folds = trial.order[seen.groups] % _FOLDS
+    learn = utility.learn_from_randomised if trial.header.randomiser else utility.learn_and_predict
+    before, after = np.full((2, truth.size), -1)
+    for fold in range(_FOLDS):
+        test, train = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+        if test.size and train.size and np.count_nonzero(before >= 0) < _ENOUGH_TESTED:
+            before[test] = utility.learn_and_predict(
+                seen.words[train], truth[train], seen.words[test]
+            )
+            given = seen.released.take(train)
+            after[test] = learn(given.matrix, given.classes, seen.plain.matrix[test])
+    tested = before >= 0
+    return utility.accuracy_lost(truth[tested], before[tested], after[tested])
+
+
+def _most_exposed(trial: trials.Trial, linked: Integers) -> tuple[Exposure, ...]:
+    """Of the documents that the key holder linked, those with the most words that no other has."""
+    seen = trial.evidence
+    unique = (presence(seen.words[linked]) @ (frequencies(seen.words) == 1)).astype(int)
+    best = np.argsort(-unique, kind="stable")[:_EXPOSED]
+    chosen = seen.corpus.take(linked[best])
+    columns = chosen.rows.tolist(), chosen.labels, chosen.texts, unique[best].tolist()
+    return tuple(Exposure(*fields) for fields in zip(*columns, strict=True))

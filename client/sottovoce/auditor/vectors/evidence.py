@@ -1,0 +1,112 @@
+"""The originals and their vectors, checked against each other and lined up row by row."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from sottovoce.auditor.intervals import auc
+from sottovoce.auditor.vectors.keyed import Labelled, identities, plausibility
+from sottovoce.client.key import SharedKey
+from sottovoce.client.keystream import Keystream
+from sottovoce.client.reading import Corpus, class_indices
+from sottovoce.client.release.file import Release
+from sottovoce.client.release.matrices import Integers, frequencies, row_groups
+from sottovoce.client.release.randomiser import Randomiser, randomise
+from sottovoce.client.release.selection import kept_positions
+from sottovoce.client.sanitiser import Vocabulary, bloom_matrix, vocabulary
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.progress import log
+
+_ADVICE = "give the file that was sanitised, with the same reading options"
+# In half-widths of a 95% interval: an honest file is refused less than once in a million audits.
+_MISFIT = 2.5
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Row i of every matrix here belongs to document i of `corpus`."""
+
+    corpus: Corpus
+    terms: pl.Series = field(repr=False)  # in alphabetical order, as in the paper's word matrix
+    positions: NDArray[np.uint32] = field(repr=False)
+    words: csr_array
+    groups: Integers  # copies of a document share a number
+    plain: Labelled  # the vectors before any randomisation
+    expected: Labelled  # what a key holder works out: `plain`, or the positions that are kept
+    released: Labelled
+
+
+def gather(release: Release, corpus: Corpus, key: SharedKey) -> Evidence:
+    spec, randomiser = release.header.spec, release.header.randomiser
+    try:
+        classes = class_indices(corpus, release.header.label_names)
+    except SottovoceError:
+        raise SottovoceError(
+            f"{corpus.source} has labels that the vectors file does not; {_ADVICE}"
+        ) from None
+    plain = Labelled(bloom_matrix(corpus.texts, key, spec), classes)
+    filed = Labelled(release.matrix, release.classes)
+    if randomiser is None:
+        rows = _originals_of(filed, plain, corpus.source)
+        corpus, plain = corpus.take(rows), plain.take(rows)
+    words = alphabetical(vocabulary(corpus.texts, key, spec))
+    expected = released = plain
+    if randomiser is not None:
+        expected = Labelled(kept_positions(words, spec.positions, randomiser.kept), classes)
+        released = _twin(filed, expected, randomiser, corpus.source)
+    groups = row_groups(words.matrix)
+    return Evidence(
+        corpus, words.terms, words.positions, words.matrix, groups, plain, expected, released
+    )
+
+
+def alphabetical(words: Vocabulary) -> Vocabulary:
+    order = words.terms.arg_sort().to_numpy()
+    order = order[frequencies(words.matrix)[order] > 0]
+    matrix = words.matrix[:, order].sorted_indices()
+    return Vocabulary(words.terms.gather(order), words.positions[order], matrix)
+
+
+def _originals_of(filed: Labelled, plain: Labelled, source: str) -> Integers:
+    """For each vector in the file, a different original that yields exactly it and its label."""
+    wanted, present = identities(filed, plain)
+    wanted, order = np.sort(wanted), np.argsort(present, kind="stable")
+    earlier_copies = np.arange(wanted.size) - np.searchsorted(wanted, wanted)
+    places = np.searchsorted(present[order], wanted) + earlier_copies
+    if missing := np.count_nonzero(places >= np.searchsorted(present[order], wanted, "right")):
+        raise SottovoceError(
+            f"{missing:,} of the {wanted.size:,} vectors have no original in {source}; {_ADVICE}"
+        )
+    if extra := present.size - wanted.size:
+        log.info("Leaving out %s documents that have no vector in the file", f"{extra:,}")
+    return np.sort(order[places])
+
+
+def _twin(filed: Labelled, kept: Labelled, randomiser: Randomiser, source: str) -> Labelled:
+    """Randomise the originals again, this time knowing which output is whose.
+
+    The file's own pairing is lost on purpose: if the originals and the key could recover it, so
+    could an observer who holds them. The file must then look like its twin.
+    """
+    count = kept.classes.size
+    if filed.classes.size != count:
+        raise SottovoceError(
+            f"there are {filed.classes.size:,} vectors, but {count:,} documents in {source}; "
+            + _ADVICE
+        )
+    # Seeded by the file, so that an audit can be repeated. The twin never leaves this process.
+    stream = Keystream(hashlib.sha256(filed.matrix.indices.tobytes()).digest())
+    twin = Labelled(*randomise(kept.matrix, kept.classes, randomiser, stream))
+    sample = kept.take(np.argsort(stream.words(count, np.uint64))[:2000])
+    fit = auc(*(plausibility(sample, side, randomiser) for side in (filed, twin)))
+    if abs(fit.value - 0.5) > _MISFIT * (fit.high - fit.low) / 2:
+        raise SottovoceError(
+            f"the vectors are closer to {source} than their ε allows; do not release this file"
+            if fit.value > 0.5
+            else f"the vectors were not made from {source}; {_ADVICE}"
+        )
+    return twin

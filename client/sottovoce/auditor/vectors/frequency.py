@@ -1,0 +1,72 @@
+"""Frequency analysis: naming positions without the key, from word counts in similar text.
+
+The commonest positions are the commonest words. Where frequencies are too close to tell, words
+are told apart by the company that they keep, starting from those already placed.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_array
+
+from sottovoce.auditor.intervals import Floats
+from sottovoce.client.release.matrices import Integers, blocks, frequencies, presence
+
+_FIRST_GUESSES = 16
+_ROUNDS_PER_SIZE = 3
+_FEWEST_USES = 2
+_POSITIONS_PER_GUESS = 1.5
+_DRIFT = 0.1  # how far a word's log frequency moves between similar corpora, beyond sampling
+_TAIL = 5  # degrees of freedom: some words move much further
+_COMPANY_WEIGHT = 1 / 8  # correlations with different words are far from independent evidence
+
+
+def guess_positions(
+    reference: csr_array, vectors: csr_array, each: int, most: int
+) -> tuple[Integers, Integers]:
+    """Pair up to `most` positions with columns of `reference`. A word takes `each` positions."""
+    uses, hits = frequencies(reference), frequencies(vectors)
+    positions = _commonest(hits, int(most * _POSITIONS_PER_GUESS))
+    words = _commonest(uses, most).repeat(each)[: min(most, positions.size)]
+    if not words.size:
+        return words, words
+    # Collisions and decoys add a floor to every position.
+    floor = np.quantile(hits, 0.25) / vectors.shape[0]
+    expected = floor + (1 - floor) * uses[words] / reference.shape[0]
+    gaps = np.log(expected[:, None] * vectors.shape[0] / hits[positions])
+    misfit = _TAIL * np.log1p(gaps**2 / (_TAIL * (_DRIFT**2 + 2 / uses[words, None])))
+    left, right = _company(reference, words), _company(vectors, positions)
+    noise = 1 / reference.shape[0] + 1 / vectors.shape[0]
+
+    size = min(_FIRST_GUESSES, words.size)
+    _, placed = linear_sum_assignment(misfit[:size])
+    while True:
+        for _ in range(_ROUNDS_PER_SIZE):
+            width = max(int(size * _POSITIONS_PER_GUESS), placed.max() + 1)
+            known, seen = left[:size, : placed.size], right[:width, placed]
+            distances = (known**2).sum(1)[:, None] + (seen**2).sum(1) - 2 * known @ seen.T
+            oddness = placed.size * np.log(np.maximum(distances, 0) / placed.size + noise)
+            cost = misfit[:size, :width] + _COMPANY_WEIGHT * oddness
+            _, placed = linear_sum_assignment(cost)
+        if size == words.size:
+            return words, positions[placed]
+        size = min(2 * size, words.size)
+
+
+def _commonest(counts: Integers, most: int) -> Integers:
+    used = np.flatnonzero(counts >= _FEWEST_USES)
+    return used[np.argsort(-counts[used], kind="stable")[:most]]
+
+
+def _company(matrix: csr_array, columns: Integers) -> Floats:
+    """The correlation between each two of these columns."""
+    chosen, count = presence(matrix[:, columns]), matrix.shape[0]
+    together = np.zeros((columns.size, columns.size))
+    for block in blocks(count, columns.size):
+        dense: NDArray[np.float32] = chosen[block].toarray()
+        together += dense.T @ dense
+    shares = together.diagonal() / count
+    spread = np.sqrt(shares * (1 - shares)) + 1e-9
+    correlations = (together / count - np.outer(shares, shares)) / np.outer(spread, spread)
+    np.fill_diagonal(correlations, 0)
+    return correlations

@@ -1,0 +1,131 @@
+"""Tests for an observer who holds the key, and so can work out what each vector should be."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sottovoce.auditor.intervals import Floats
+from sottovoce.client.release import matrices
+from sottovoce.client.release.matrices import Integers, lengths
+from sottovoce.client.release.randomiser import Randomiser
+
+_MOST_TARGETS = 5000
+_MOST_RIVALS = 25_000
+_PRODUCTS = 1e8
+
+
+@dataclass(frozen=True)
+class Labelled:
+    matrix: csr_array
+    classes: Integers
+
+    def take(self, rows: Integers) -> "Labelled":
+        return Labelled(self.matrix[rows], self.classes[rows])
+
+
+@dataclass(frozen=True)
+class Findings:
+    """One entry for each document tried."""
+
+    linked: Floats  # 1 if it was linked rightly; a fraction if the right vector tied with others
+    inside: Floats  # its membership score against the release
+    outside: Floats  # and against the same release without its own vector
+
+
+def identities(*sides: Labelled) -> list[Integers]:
+    """Number the rows of all sides so that those with equal vectors and labels share a number."""
+    digests = [matrices.row_digests(side.matrix) + side.classes.astype(np.uint64) for side in sides]
+    numbers = np.unique(np.concatenate(digests), return_inverse=True)[1]
+    return np.split(numbers, np.cumsum([len(part) for part in digests[:-1]]))
+
+
+def match_exactly(
+    expected: Labelled, released: Labelled, groups: Integers, held: Integers
+) -> Findings:
+    """Look each held document's vector up. Copies of a document share a number in `groups`."""
+    wanted, present = identities(expected, released)
+    matches = _occurrences(wanted[held], present)
+    right = _occurrences((wanted * groups.size + groups)[held], present * groups.size + groups)
+    own = (wanted == present)[held]
+    return Findings(right / np.maximum(matches, 1), 1.0 * (matches > 0), 1.0 * (matches > own))
+
+
+def match_by_likelihood(
+    kept: Labelled, released: Labelled, groups: Integers, held: Integers, randomiser: Randomiser
+) -> Findings:
+    """Weigh each randomised vector by its exact likelihood under a document, against its
+    likelihood under all the observer's documents, and pick the heaviest."""
+    model = _Likelihoods(kept.take(held), released, randomiser)
+    totals, classes = model.totals(model.rivals), released.classes
+    by_class = np.bincount(classes, 1 / totals, randomiser.classes)
+    linked, inside, outside = [], [], []
+    for rows, gains in model.gains(min(model.rivals, _MOST_TARGETS)):
+        own, floor, label = held[rows], model.floors[rows], model.classes[rows]
+        row = np.arange(rows.size).repeat(lengths(gains))
+        weights = (gains.data + floor[row]) / totals[gains.indices]
+        best = np.zeros(rows.size)
+        np.maximum.at(best, row, weights)
+        top = weights == best[row]
+        right = top & (groups[gains.indices] == groups[own][row])
+        ties = np.bincount(row, top, rows.size)
+        linked.append(np.bincount(row, right, rows.size) / np.maximum(ties, 1))
+
+        # The expected number of vectors that are this document's.
+        score = gains @ (1 / totals) + (floor - 1) * by_class[label] + by_class.sum()
+        own_gain = np.bincount(row, gains.data * (gains.indices == own[row]), rows.size)
+        inside.append(score)
+        outside.append(score - (own_gain + np.where(classes[own] == label, floor, 1)) / totals[own])
+    return Findings(*map(np.concatenate, (linked, inside, outside)))
+
+
+def plausibility(kept: Labelled, released: Labelled, randomiser: Randomiser) -> Floats:
+    """How likely each randomised vector is under all these documents together."""
+    return _Likelihoods(kept, released, randomiser).totals(kept.classes.size)
+
+
+class _Likelihoods:
+    """The likelihood of each vector under each document, held as a floor and a sparse gain.
+
+    It is 1 if their labels differ, the document's floor if they share only the label, and the
+    floor plus a gain if they share positions too.
+    """
+
+    def __init__(self, kept: Labelled, released: Labelled, randomiser: Randomiser) -> None:
+        self._table, self._own = randomiser.likelihoods(), lengths(kept.matrix)
+        self._released, self._labels = released.classes, randomiser.classes
+        self.classes, self.floors = kept.classes, self._table[self._own, 0]
+        self._left, right = _cells(kept, released, randomiser.classes)
+        self._right = right.T.tocsr()
+        work = np.cumsum(self._left @ lengths(self._right))
+        self.rivals = min(max(int(np.searchsorted(work, _PRODUCTS)), 300), _MOST_RIVALS, work.size)
+
+    def gains(self, count: int) -> Iterator[tuple[Integers, csr_array]]:
+        for block in matrices.blocks(count, self._released.size):
+            rows = np.arange(count)[block]
+            shared = self._left[rows] @ self._right
+            own = self._own[rows].repeat(lengths(shared))
+            gain = self._table[own, shared.data.astype(np.intp)] - self._table[own, 0]
+            yield rows, matrices.with_values(shared, gain)
+
+    def totals(self, count: int) -> Floats:
+        floors = np.bincount(self.classes[:count], self.floors[:count] - 1, self._labels)
+        totals = count + floors[self._released]
+        for _, gains in self.gains(count):
+            totals += np.bincount(gains.indices, gains.data, totals.size)
+        return totals
+
+
+def _cells(first: Labelled, second: Labelled, labels: int) -> tuple[csr_array, csr_array]:
+    """A column for each pair of a position and a label that either side uses."""
+    keys = [
+        side.matrix.indices.astype(np.int64) * labels + side.classes.repeat(lengths(side.matrix))
+        for side in (first, second)
+    ]
+    return matrices.over_keys(first.matrix, second.matrix, keys)
+
+
+def _occurrences(wanted: Integers, present: Integers) -> Integers:
+    ordered = np.sort(present)
+    return np.searchsorted(ordered, wanted, "right") - np.searchsorted(ordered, wanted, "left")

@@ -1,0 +1,218 @@
+"""Re-linking by an observer who holds candidate originals and the vectors, but no key.
+
+Hashing renames words. It hardly changes how long a document is, or how common its words are, and
+that is enough to pair some documents. Those pairs show which word sits at which position, which
+pairs more documents, and so on.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, diags_array, vstack
+
+from sottovoce.auditor.intervals import Estimate, Floats, mean_rate
+from sottovoce.auditor.vectors.frequency import guess_positions
+from sottovoce.client.release import matrices
+from sottovoce.client.release.matrices import Integers, compact, frequencies, lengths, presence
+from sottovoce.common.spec import Spec
+
+Scores = NDArray[np.float32]
+
+MOST_TARGETS = 5000
+FEWEST_TARGETS = 300
+_WORK_PER_ROUND = 6e8
+_PRODUCTS_PER_ROUND = 1e7
+_ROUNDS = 16
+_MOSTLY_SURE = 0.7
+_SURE = 0.85
+_LEAST_PROGRESS = 0.005
+_SHORTLIST = 24
+_BINS = 32
+_BLOCK_ROWS = 128
+_IMPOSSIBLE = -1e4
+_PROFILE_WEIGHT = 1.5
+_OPENING_GUESSES = 128
+
+
+def keyless_relink(
+    originals: csr_array,
+    vectors: csr_array,
+    spec: Spec | None,
+    *,
+    candidates: int | None = None,
+    most_targets: int = MOST_TARGETS,
+    seed: int = 0,
+) -> Estimate:
+    """The share of the observer's documents that it links to their own vector, or a copy's.
+
+    `originals` holds word counts. `spec` is public, and tells the observer how large a document's
+    vector must be; it is None for randomised vectors, which all have one size. In a large corpus
+    a random sample of the documents is linked, and the interval is that sample's.
+    """
+    rng = np.random.default_rng(seed)
+    count = originals.shape[0]
+    held, shuffled = rng.permutation(count)[:candidates], rng.permutation(count)
+    links = _link(originals[held], vectors[shuffled], spec, most_targets)
+    groups = matrices.row_groups(originals)
+    return mean_rate(groups[held[: links.size]] == groups[shuffled[links]])
+
+
+def _link(originals: csr_array, vectors: csr_array, spec: Spec | None, most: int) -> Integers:
+    """For each of the first few originals, the row of the vector that the observer picks."""
+    sizes, low, high = _sizes(originals, vectors, spec)
+    by_size = np.argsort(sizes, kind="stable")
+    vectors, sizes = vectors[by_size], sizes[by_size]
+    first = np.minimum(np.searchsorted(sizes, low, "left"), sizes.size - 1)
+    last = np.maximum(np.searchsorted(sizes, high, "right"), first + 1)
+    # A pair costs a little for its profiles, and more for each entry of the vector.
+    work = np.cumsum(vectors.indptr[last] - vectors.indptr[first] + _BINS * (last - first))
+    targets = min(max(int(np.searchsorted(work, _WORK_PER_ROUND)), FEWEST_TARGETS), most, work.size)
+    first, last = first[:targets], last[:targets]
+
+    each = spec.positions_per_term if spec else 1
+    counted = spec is not None and spec.weighting != "presence"
+    profiles = _profiles(originals, counted)[:targets], _profiles(vectors, counted)
+    words, vectors = presence(compact(originals[:targets])), presence(compact(vectors))
+
+    def refine(evidence: csr_array) -> tuple[float, Integers]:
+        """Alternate between pairing and placing words, for as long as the pairs grow surer."""
+        sureness = 0.0
+        for done in range(_ROUNDS):
+            links, confidence = _assign(*_shortlists(profiles, evidence, vectors, first, last))
+            before, sureness = sureness, float(confidence.mean())
+            if sureness > 0.99 or (done > 1 and sureness < before + _LEAST_PROGRESS):
+                break
+            # Until most pairs are sure, each half learns from the other: a wrong pair would
+            # otherwise vouch for itself.
+            parts = np.array_split(np.arange(targets), 1 if sureness > _MOSTLY_SURE else 2)
+            tables = [
+                _learnt_evidence(words[rows], vectors, links[rows], confidence[rows], each)
+                for rows in reversed(parts)
+            ]
+            evidence = vstack([words[r] @ t for r, t in zip(parts, tables, strict=True)], "csr")
+        return sureness, links
+
+    best = refine(csr_array((targets, vectors.shape[1]), dtype=np.float32))
+    if best[0] < _SURE:
+        opening = presence(originals[:targets]) @ _opening_evidence(originals, vectors, each)
+        best = max(best, refine(opening), key=lambda attempt: attempt[0])
+    return by_size[best[1]]
+
+
+def _shortlists(
+    profiles: tuple[Scores, Scores],
+    evidence: csr_array,
+    vectors: csr_array,
+    first: Integers,
+    last: Integers,
+) -> tuple[Integers, Floats]:
+    """Each document's likeliest vectors among rows `first` to `last`, and their log-odds."""
+    shortlist = np.zeros((first.size, _SHORTLIST), np.int64)
+    scores = np.full(shortlist.shape, _IMPOSSIBLE)
+    order = np.argsort(first, kind="stable")
+    step = max(min(_BLOCK_ROWS, matrices.BLOCK_PAIRS // int((last - first).max())), 1)
+    for rows in np.split(order, range(step, order.size, step)):
+        span = np.arange(first[rows].min(), last[rows].max())
+        odds = evidence[rows]
+        telling = np.unique(odds.indices)
+        block = _likeness(profiles[0][rows], profiles[1][span])
+        block += (vectors[span][:, telling] @ odds[:, telling].T.toarray()).T
+        block[(span < first[rows, None]) | (span >= last[rows, None])] = _IMPOSSIBLE
+        keep = min(_SHORTLIST, span.size)
+        best = np.argpartition(block, -keep, axis=1)[:, -keep:]
+        shortlist[rows, :keep] = span[best]
+        scores[rows, :keep] = np.take_along_axis(block, best, axis=1)
+    return shortlist, scores
+
+
+def _sizes(
+    originals: csr_array, vectors: csr_array, spec: Spec | None
+) -> tuple[Floats, Floats, Floats]:
+    """Each vector's size, and the least and greatest that each original's vector could have."""
+    if spec is None:
+        return np.zeros(vectors.shape[0]), *np.zeros((2, originals.shape[0]))
+    if spec.weighting != "presence":
+        totals = originals.sum(axis=1, dtype=np.float64) * spec.positions_per_term
+        return vectors.sum(axis=1, dtype=np.float64), totals, totals
+    # Balls thrown into bins: the number of bins that are hit, give or take four deviations.
+    thrown = lengths(originals) * float(spec.positions_per_term)
+    empty = (1 - 1 / spec.positions) ** thrown
+    mean = spec.positions * (1 - empty)
+    reach = 1 + 4 * np.sqrt(np.maximum(thrown - mean, 0) * empty)
+    return lengths(vectors).astype(np.float64), mean - reach, np.minimum(mean + reach, thrown)
+
+
+def _profiles(matrix: csr_array, counted: bool) -> Scores:
+    """For each row, how many of its entries are at least so common, at a range of levels.
+
+    Levels are ranks within each side, so collisions and the number of rows hardly move them.
+    """
+    kinds, kind = np.unique(frequencies(matrix), return_inverse=True)
+    mass = np.bincount(kind) * kinds
+    ranks = (np.cumsum(mass) - mass / 2) / max(matrix.nnz, 1)
+    steps = (1 + np.tanh(2 * (ranks[:, None] * _BINS - np.arange(_BINS) - 0.5))) / 2
+    merged = csr_array(
+        (matrix.data, kind[matrix.indices], matrix.indptr), shape=(matrix.shape[0], kinds.size)
+    )
+    views = [presence(merged), merged] if counted else [presence(merged)]
+    shares = [view @ steps / np.maximum(view @ np.ones((kinds.size, 1)), 1) for view in views]
+    return np.hstack(shares).astype(np.float32) - 0.5
+
+
+def _likeness(left: Scores, right: Scores) -> Scores:
+    """A heavy-tailed log-likelihood, which needs no estimate of how far apart true pairs lie."""
+    distances = left @ (-2 * right.T)
+    distances += (left**2).sum(axis=1)[:, None] + 1e-4
+    distances += (right**2).sum(axis=1)
+    return np.float32(-_PROFILE_WEIGHT) * np.log(
+        np.maximum(distances, 1e-5, out=distances), out=distances
+    )
+
+
+def _assign(shortlist: Integers, scores: Floats) -> tuple[Integers, Floats]:
+    """Each document's pick and its probability, given that a vector has only one document."""
+    weights = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -40))
+    weights[scores <= _IMPOSSIBLE] = 1e-60
+    _, vectors = np.unique(shortlist, return_inverse=True)
+    for _ in range(30):
+        weights /= weights.sum(axis=1, keepdims=True)
+        weights /= np.maximum(np.bincount(vectors.ravel(), weights.ravel()), 1)[vectors]
+    rows, best = np.arange(len(scores)), weights.argmax(axis=1)
+    return shortlist[rows, best], weights[rows, best] / weights.sum(axis=1)
+
+
+def _opening_evidence(originals: csr_array, vectors: csr_array, each: int) -> csr_array:
+    """Even odds on each guess of frequency analysis, for a start where profiles say too little."""
+    word, position = guess_positions(originals, vectors, each, _OPENING_GUESSES)
+    usual = frequencies(vectors)[position] / (vectors.shape[0] + 1)
+    odds = _log_odds((1 + usual) / 2, usual)
+    return csr_array((odds, (word, position)), shape=(originals.shape[1], vectors.shape[1]))
+
+
+def _log_odds(found: Floats, usual: Floats) -> Scores:
+    return np.log(found * (1 - usual) / (usual * (1 - found))).astype(np.float32)
+
+
+def _learnt_evidence(
+    words: csr_array, vectors: csr_array, links: Integers, confidence: Floats, each: int
+) -> csr_array:
+    """For each word, the log-odds that a position's presence lends to a vector.
+
+    A word is placed where it most often meets a position in the pairs made so far. One meeting is
+    discounted, since any word meets some position once.
+    """
+    surest = np.argsort(-confidence, kind="stable")
+    products = np.cumsum(lengths(words)[surest] * lengths(vectors)[links[surest]])
+    used = surest[: 1 + np.searchsorted(products, _PRODUCTS_PER_ROUND)]
+    weighted = diags_array(confidence[used]) @ words[used]
+    paired = vectors[links[used]]
+    met = (weighted.T.tocsr() @ paired).tocoo()
+    repeated = met.data > 1
+    word, position, times = met.row[repeated], met.col[repeated], met.data[repeated]
+    found = (times - 1) / weighted.sum(axis=0)[word]
+    usual = (frequencies(vectors) / (vectors.shape[0] + 1))[position]
+    rare = found > usual
+    word, position, found, usual, times = (x[rare] for x in (word, position, found, usual, times))
+    gain = found * np.log(found / usual) + (1 - found) * np.log((1 - found) / (1 - usual))
+    shape = (words.shape[1], vectors.shape[1])
+    chosen = matrices.largest_per_row(csr_array((gain, (word, position)), shape=shape), each)
+    return presence(chosen) * csr_array((_log_odds(found, usual), (word, position)), shape=shape)

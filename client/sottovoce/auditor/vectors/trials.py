@@ -1,0 +1,163 @@
+"""Each observer's test, run three times: on the release, as a control, and with no protection."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from sottovoce.auditor.intervals import Estimate, Floats, auc, mean_rate
+from sottovoce.auditor.risk import Risk
+from sottovoce.auditor.vectors.evidence import Evidence, alphabetical
+from sottovoce.auditor.vectors.keyed import Findings, Labelled, match_by_likelihood, match_exactly
+from sottovoce.auditor.vectors.keyless import keyless_relink
+from sottovoce.auditor.vectors.words import recover_words
+from sottovoce.client.key import SharedKey
+from sottovoce.client.release.file import Header
+from sottovoce.client.release.matrices import Integers, row_groups
+from sottovoce.client.sanitiser import vocabulary
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.limits import MAX_POSITIONS
+
+# Enough to show that a test has power, or that its control is at chance.
+_SIDE_TARGETS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    evidence: Evidence
+    header: Header
+    order: Integers  # the documents in random order
+    candidates: int  # the observer holds this many, from the start of `order`
+    seed: int
+
+    @property
+    def halves(self) -> tuple[Integers, Integers]:
+        """Two sets of documents. As a control, one's vectors are passed off as the other's."""
+        half = self.order.size // 2
+        return self.order[:half], self.order[half : 2 * half]
+
+    @property
+    def chance(self) -> float:
+        """How often a vector picked blindly is a document's own, or a copy's."""
+        return float(np.sum(np.bincount(self.evidence.groups) ** 2.0) / self.order.size**2)
+
+    @property
+    def holding(self) -> str:
+        count = self.order.size
+        if self.candidates == count:
+            return f"all {count:,} original documents"
+        return f"{self.candidates:,} of the {count:,} original documents"
+
+
+def keyless_risk(trial: Trial) -> Risk:
+    seen, spec = trial.evidence, trial.header.spec
+    first, second = trial.halves
+    randomised = trial.header.randomiser is not None
+    sized = None if randomised else spec
+    unhashed = replace(spec, positions=MAX_POSITIONS, scheme="summed", weighting="counts")
+    bare = (seen.plain.matrix, spec) if randomised else (seen.words, unhashed)
+    options = {"candidates": trial.candidates, "seed": trial.seed}
+    brief = options | {"most_targets": _SIDE_TARGETS}
+    return Risk(
+        name="keyless_relink",
+        test="Re-linking without the key",
+        observer=f"The observer holds the vectors and {trial.holding}, but no key.",
+        measure="documents linked to their vector",
+        measured=keyless_relink(seen.words, seen.released.matrix, sized, **options),
+        chance=trial.chance,
+        control=keyless_relink(seen.words[first], seen.released.matrix[second], sized, **brief),
+        unprotected=keyless_relink(seen.words, *bare, **brief),
+    )
+
+
+def keyed_risks(trial: Trial) -> tuple[Risk, Risk, Findings]:
+    """Re-linking and membership, and the findings for the first documents of `trial.order`."""
+    seen, randomiser = trial.evidence, trial.header.randomiser
+    first, second = trial.halves
+    held = trial.order[: trial.candidates]
+
+    def match(expected: Labelled, released: Labelled, groups: Integers, rows: Integers) -> Findings:
+        if randomiser is None:
+            return match_exactly(expected, released, groups, rows)
+        return match_by_likelihood(expected, released, groups, rows, randomiser)
+
+    found = match(seen.expected, seen.released, seen.groups, held)
+    unrelated = seen.expected.take(first), seen.released.take(second), seen.groups[first]
+    control = match(*unrelated, np.arange(first.size)[: trial.candidates])
+    bare = Labelled(seen.words, seen.plain.classes) if randomiser is None else seen.plain
+    unprotected = match_exactly(bare, bare, seen.groups, held)
+    relink = Risk(
+        name="keyed_relink",
+        test="Re-linking with the key",
+        observer=f"The observer holds the vectors, the key and {trial.holding}.",
+        measure="documents linked to their vector",
+        measured=mean_rate(found.linked),
+        chance=trial.chance,
+        control=mean_rate(control.linked),
+        unprotected=mean_rate(unprotected.linked),
+    )
+    membership = Risk(
+        name="membership_auc",
+        test="Telling whether a document was released",
+        observer="The same key holder scores each document against the release, once with its "
+        "vector in it and once without.",
+        measure="area under the ROC curve",
+        measured=_area(found),
+        chance=0.5,
+        control=_area(control),
+        unprotected=_area(unprotected),
+        percent=False,
+    )
+    return relink, membership, found
+
+
+def _area(findings: Findings) -> Estimate:
+    return auc(findings.inside, findings.outside)
+
+
+@dataclass(frozen=True, eq=False)
+class WordsRead:
+    """What frequency analysis read."""
+
+    risk: Risk
+    shares: Floats
+    words: list[str]
+    reference_documents: int
+
+
+def word_risk(trial: Trial, reference: pl.Series | None, key: SharedKey) -> WordsRead:
+    seen, count = trial.evidence, trial.order.size
+    terms, positions, words = seen.terms, seen.positions, seen.words
+    if reference is None:
+        known, targets = trial.halves
+    else:
+        both = vocabulary(pl.concat([seen.corpus.texts, reference]), key, trial.header.spec)
+        both = alphabetical(both)
+        terms, positions, words = both.terms, both.positions, both.matrix
+        known, targets = np.arange(count, words.shape[0]), np.arange(count)
+    groups = row_groups(words)
+    known = known[~np.isin(groups[known], groups[targets])]
+    if reference is not None and not known.size:
+        raise SottovoceError("every reference document is among the originals; give other text")
+
+    public, originals = words[known], words[targets]
+    found = recover_words(public, originals, seen.released.matrix[targets], positions)
+    if trial.header.randomiser is None:
+        renamed = np.random.default_rng(trial.seed).permutation(words.shape[1]).astype(np.uint32)
+        unhashed = originals[:, np.argsort(renamed)]
+        bare = recover_words(public, originals, unhashed, renamed[:, None])
+    else:
+        bare = recover_words(public, originals, seen.plain.matrix[targets], positions)
+    risk = Risk(
+        name="word_recovery",
+        test="Reading words without the key",
+        observer=f"The observer holds the vectors and {known.size:,} similar documents, but no "
+        "key and none of the documents behind those vectors.",
+        measure="share of a document's words that were read",
+        measured=mean_rate(found.shares),
+        chance=found.chance,
+        control=found.control,
+        unprotected=mean_rate(bare.shares),
+    )
+    return WordsRead(risk, found.shares, terms.gather(found.words).to_list(), known.size)

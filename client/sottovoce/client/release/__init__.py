@@ -1,0 +1,1 @@
+"""Bloom vectors in a file, as they are or randomised."""

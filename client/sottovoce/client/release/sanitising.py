@@ -1,0 +1,102 @@
+"""From a file of documents to a file of vectors."""
+
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from sottovoce.client.key import SharedKey
+from sottovoce.client.keystream import Keystream
+from sottovoce.client.reading import Corpus, ReadOptions, Source, class_indices, read_corpus
+from sottovoce.client.release.defaults import default_spec
+from sottovoce.client.release.file import Header, Release, write_vectors
+from sottovoce.client.release.randomiser import check_epsilon, design, randomise
+from sottovoce.client.release.selection import kept_positions
+from sottovoce.client.sanitiser import bloom_matrix, vocabulary
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.files import StrPath
+from sottovoce.common.labels import normalise_label
+from sottovoce.common.limits import MAX_CLASSES
+from sottovoce.common.spec import Spec
+
+
+def sanitise(
+    source: Source,
+    *,
+    key: SharedKey | StrPath,
+    out: StrPath | None = None,
+    spec: Spec | None = None,
+    epsilon: float | None = None,
+    labels: Sequence[str] | None = None,
+    reading: ReadOptions | None = None,
+) -> Release:
+    """Make labelled Bloom vectors in random order, and write them to `out` if it is given.
+
+    Without `epsilon` they are as sensitive as the text. With it, replacing any one document and
+    its label changes the probability of any release by a factor of at most e^`epsilon`.
+    `labels` lists the possible labels, if they are not just those in the source.
+    """
+    spec = replace(spec or default_spec(epsilon), lexicon=False)
+    _check_settings(spec, epsilon)
+    if out is not None:
+        _check_destination(Path(out))
+    key = key if isinstance(key, SharedKey) else SharedKey.read(key)
+    corpus = read_corpus(source, reading or ReadOptions())
+    names = _label_names(corpus, labels, randomised=epsilon is not None)
+    classes, stream = class_indices(corpus, names), Keystream()
+
+    if epsilon is None:
+        randomiser, matrix = None, bloom_matrix(corpus.texts, key, spec)
+    else:
+        randomiser = design(float(epsilon), spec.positions, len(names))
+        kept = kept_positions(vocabulary(corpus.texts, key, spec), spec.positions, randomiser.kept)
+        matrix, classes = randomise(kept, classes, randomiser, stream)
+    # Anyone who knew the source's order, such as by date, could otherwise link rows by number.
+    # The order owes nothing to the key or the text, so that a key holder learns nothing from it.
+    order = np.argsort(stream.words(len(corpus), np.uint64))
+    header = Header(spec, key.fingerprint, names, randomiser)
+    release = Release(header, matrix[order], classes[order])
+    if out is not None:
+        write_vectors(Path(out), release)
+    return release
+
+
+def _check_settings(spec: Spec, epsilon: float | None) -> None:
+    if spec.weighting == "tfidf":
+        raise SottovoceError(
+            "a vectors file holds counts or presence; whoever receives counts can weight them"
+        )
+    if epsilon is not None:
+        check_epsilon(epsilon)
+        if spec.weighting != "presence":
+            raise SottovoceError("randomised vectors hold presence only; use that weighting")
+
+
+def _check_destination(path: Path) -> None:
+    """Only an earlier vectors file may be replaced: never the documents or a key."""
+    if not path.exists():
+        return
+    if path.is_file() and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if "sottovoce.npy" in archive.namelist():
+                return
+    raise SottovoceError(f"{path} exists and is not a vectors file; choose another name")
+
+
+def _label_names(
+    corpus: Corpus, given: Sequence[str] | None, *, randomised: bool
+) -> tuple[str, ...]:
+    counts = corpus.classes
+    names = tuple(sorted(counts if given is None else set(map(normalise_label, given))))
+    if len(names) > MAX_CLASSES:
+        raise SottovoceError(f"there can be at most {MAX_CLASSES} labels, not {len(names):,}")
+    # The list is released as it is, so it must not hang on any one document.
+    if randomised and given is None and (lone := [name for name in names if counts[name] == 1]):
+        row = corpus.rows[corpus.labels.index_of(lone[0])]
+        raise SottovoceError(
+            f"{corpus.source}, row {row}: no other document has this label, so naming it in the "
+            "release would give the document away; list every possible label with --labels"
+        )
+    return names
