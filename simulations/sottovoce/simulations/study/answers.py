@@ -1,0 +1,139 @@
+"""What a study's rows mean for someone choosing settings, or deciding whether to join."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Literal
+
+from sottovoce.auditor.intervals import Estimate
+from sottovoce.simulations.study.rows import Row, mean_of, select
+from sottovoce.simulations.study.settings import VARIANTS
+
+TOLERANCE = 0.01  # the accuracy that sanitising may cost
+# An interval that spans more than this cannot tell a useful gain from a real loss.
+WIDEST = 0.15
+
+Verdict = Literal["yes", "only_exact", "level", "no", "too_few"]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Settings for one corpus. Its figures are means over k, unless k matters and is chosen.
+
+    `enough` is false if even the largest m cost more than the tolerance.
+    """
+
+    corpus: str
+    classifier: str
+    positions: int
+    hashes: int | None
+    enough: bool
+    plain: Estimate
+    accuracy: Estimate
+    change: Estimate
+    paper_disclosure_risk: Estimate
+    keyless_relink: Estimate
+
+
+@dataclass(frozen=True)
+class Joining:
+    """One owner's answer. `epsilon` is where the verdict starts to hold, if it has such a point."""
+
+    owner: str
+    verdict: Verdict
+    epsilon: float | None
+    alone: Estimate
+    pooled: Estimate
+    exact_gain: Estimate
+    gains: dict[float, Estimate]
+
+    @property
+    def answer(self) -> str:
+        match self.verdict:
+            case "yes":
+                return f"Yes, from ε = {self.epsilon:g}"
+            case "only_exact":
+                return "Only without noise"
+            case "level":
+                return "No clear gain"
+            case "no":
+                return "No"
+        return "Too few documents to tell"
+
+    @property
+    def reason(self) -> str:
+        if self.verdict == "too_few":
+            return "The intervals are too wide to tell a gain from a loss."
+        if self.verdict == "yes":
+            first = f"Joining beats training alone at ε = {self.epsilon:g} and above."
+        elif self.verdict == "only_exact":
+            first = "An exact run beats training alone, but it protects no document."
+        elif self.verdict == "no":
+            first = "Training alone does better, and even an exact run shows no gain."
+        else:
+            first = "Joining was not shown to beat training alone, even without noise."
+        losses = [f"{epsilon:g}" for epsilon, gain in self.gains.items() if gain.high < 0]
+        return first + (f" Joining loses accuracy at ε = {', '.join(losses)}." if losses else "")
+
+
+def choice_for(rows: Sequence[Row], corpus: str, *, hashes_matter: bool) -> Choice:
+    """The best classifier on plain words, and the smallest m from which it loses little."""
+    rows = select(rows, corpus=corpus)
+    plain = select(rows, positions=None, measure="accuracy")
+    # A classifier that saw a sample is not comparable, and a variant is set badly on purpose.
+    best = max(plain, key=lambda row: (row.classifier not in VARIANTS, row.documents, row.value))
+    changes = select(rows, classifier=best.classifier, measure="accuracy_change")
+    sizes = sorted({row.positions or 0 for row in changes}, reverse=True)
+
+    def place(size: int) -> dict[str, int | None]:
+        top = max(select(changes, positions=size), key=lambda row: row.value)
+        return {"positions": size} | ({"hashes": top.hashes} if hashes_matter else {})
+
+    fine = list(takewhile(lambda m: mean_of(changes, **place(m)).value >= -TOLERANCE, sizes))
+    size = fine[-1] if fine else sizes[0]
+    there = select(rows, **place(size))
+    return Choice(
+        corpus,
+        str(best.classifier),
+        size,
+        place(size).get("hashes"),
+        bool(fine),
+        mean_of([best]),
+        mean_of(there, classifier=best.classifier, measure="accuracy"),
+        mean_of(there, classifier=best.classifier, measure="accuracy_change"),
+        mean_of(there, measure="paper_disclosure_risk"),
+        mean_of(there, measure="keyless_relink"),
+    )
+
+
+def joining_for(rows: Sequence[Row], owner: str) -> Joining:
+    """Each ε is tried from the largest down, and the first that shows no gain ends the search.
+
+    Picking any ε that happened to pass would give luck one chance for each.
+    """
+    rows = select(rows, experiment="epsilon", owner=owner)
+    private = select(rows, training="private", measure="gain")
+    gains = dict(sorted((row.epsilon or 0.0, mean_of([row])) for row in private))
+    exact = mean_of(rows, training="exact", measure="gain")
+    winning = list(takewhile(lambda epsilon: gains[epsilon].low > 0, reversed(gains)))
+    best = gains[max(gains)]
+    verdict: Verdict = "level"
+    if winning:
+        verdict = "yes"
+    elif exact.low > 0:
+        verdict = "only_exact"
+    elif best.high < 0:
+        verdict = "no"
+    elif best.high - best.low > WIDEST:
+        verdict = "too_few"
+    alone, pooled = (mean_of(rows, training=way, measure="accuracy") for way in ("alone", "pooled"))
+    return Joining(owner, verdict, winning[-1] if winning else None, alone, pooled, exact, gains)
+
+
+def points(value: float) -> str:
+    """A difference in accuracy, in percentage points."""
+    return f"{value * 100:+.1f}".replace("-", "−") if round(value * 100, 1) else "0.0"
+
+
+def points_with_span(change: Estimate) -> str:
+    return f"{points(change.value)} ({points(change.low)} to {points(change.high)})"

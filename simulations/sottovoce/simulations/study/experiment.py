@@ -1,0 +1,177 @@
+"""`study`: read the corpora, run the sweep and the federations, and write the results."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from sottovoce.client.reading import (
+    Corpus,
+    ReadOptions,
+    Source,
+    agree_labels,
+    read_corpus,
+    write_csv,
+)
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.files import StrPath, new_folder, replacing, write_file
+from sottovoce.common.labels import normalise_label
+from sottovoce.common.progress import log
+from sottovoce.simulations.chance import Chance
+from sottovoce.simulations.population import Population, population_of, source_name
+from sottovoce.simulations.simulation import _check_partition
+from sottovoce.simulations.study import federation
+from sottovoce.simulations.study.classifiers import COSTLY
+from sottovoce.simulations.study.jobs import run_jobs
+from sottovoce.simulations.study.results import PAGE, TABLE, CorpusFacts, Study
+from sottovoce.simulations.study.rows import Row
+from sottovoce.simulations.study.settings import CLASSIFIERS, Settings
+from sottovoce.simulations.study.sweep import Sweep, prepare_sweep, sweep_jobs, sweep_rows
+
+DEFAULT_OWNERS = 3
+_FEW_SCORED = 200
+
+
+def study(
+    *sources: Source,
+    out: StrPath | None = None,
+    settings: Settings | None = None,
+    owners: int | None = None,
+    skew: float | None = None,
+    labels: Sequence[str] | None = None,
+    options: ReadOptions | None = None,
+    processes: int | None = None,
+) -> Study:
+    """Repeat the paper on each source, then measure what their owners would gain by joining.
+
+    Owners are found as `simulate` finds them, except that a lone one's documents are dealt out
+    to three. `out` is a new folder for the table and the page. The same seed gives the same
+    figures, times apart, with any number of `processes`.
+    """
+    settings, options = settings or Settings(), options or ReadOptions()
+    if not sources:
+        raise SottovoceError("give at least one corpus; `sottovoce fetch` gets the paper's three")
+    if processes is not None and processes < 1:
+        raise SottovoceError("--processes must be at least 1")
+    if options.author_column is not None or settings.plan.unit != "document":
+        raise SottovoceError("a study's unit is the document; for authors, use `simulate`")
+    _check_partition(owners, skew, options)
+
+    with nullcontext() if out is None else new_folder(Path(out)) as folder:
+        found = [read_corpus(source, options) for source in sources]
+        classes = tuple(sorted(set(map(normalise_label, labels or ())))) or agree_labels(found)
+        corpora = dict(zip(_names(sources, found, classes), found, strict=True))
+        population = _population(corpora, classes, owners, skew, settings)
+        result = _measure(corpora, population, classes, settings, processes)
+        if folder is not None:
+            with replacing(folder / TABLE) as file:
+                write_csv([result.table], file)
+            write_file(folder / PAGE, result.as_page().encode())
+    return result
+
+
+def _names(
+    sources: Sequence[Source], corpora: Sequence[Corpus], classes: tuple[str, ...]
+) -> list[str]:
+    """A corpus is named as its owner would be."""
+    whole, names = [replace(one, owners=None) for one in corpora], list(map(source_name, sources))
+    random = np.random.default_rng(0)
+    return list(population_of(whole, names, classes, owners=None, skew=None, random=random).owners)
+
+
+def _population(
+    corpora: dict[str, Corpus],
+    classes: tuple[str, ...],
+    owners: int | None,
+    skew: float | None,
+    settings: Settings,
+) -> Population:
+    def dealt_to(count: int | None) -> Population:
+        random = Chance(settings.seed).generator("partition")
+        parts = list(corpora.values())
+        return population_of(parts, list(corpora), classes, owners=count, skew=skew, random=random)
+
+    if owners == 1:
+        raise SottovoceError("--owners must be at least 2, or there is nobody to join")
+    population = dealt_to(owners)
+    return population if len(population.owners) > 1 else dealt_to(DEFAULT_OWNERS)
+
+
+def _measure(
+    corpora: dict[str, Corpus],
+    population: Population,
+    classes: tuple[str, ...],
+    settings: Settings,
+    processes: int | None,
+) -> Study:
+    sweeps = {name: prepare_sweep(name, corpus, settings) for name, corpus in corpora.items()}
+    usable = [sweep for sweep in sweeps.values() if sweep is not None]
+    cohort = None
+    if settings.federation:
+        cohort = federation.prepare_cohort(population, classes, settings)
+    if not usable and cohort is None:
+        raise SottovoceError(
+            "there is too little to cross-validate: a corpus needs at least two different "
+            "documents, with words in them, in each of two classes"
+        )
+    notes = [note for name in corpora for note in _sweep_notes(name, corpora[name], sweeps[name])]
+    if cohort is not None:
+        notes += _cohort_notes(cohort, len(population.documents))
+    for note in notes:
+        log.info("%s", note)
+
+    points = run_jobs("Sweep", [sweep_jobs(sweep) for sweep in usable], processes)
+    rows = [row for one in points for row in sweep_rows(one)]
+    if cohort is not None:
+        rows += _federate(cohort, processes)
+    facts = [
+        CorpusFacts(one.name, len(corpora[one.name]), len(one.texts), one.sample, one.terms)
+        for one in usable
+    ]
+    return Study(settings, classes, tuple(facts), tuple(rows), tuple(notes))
+
+
+def _federate(cohort: federation.Cohort, processes: int | None) -> list[Row]:
+    trials = federation.trials_of(cohort)
+    # Runs hold documents. This process owns their folder, so it goes even if a worker is killed.
+    with tempfile.TemporaryDirectory(prefix="sottovoce-", ignore_cleanup_errors=True) as name:
+        jobs = [federation.prediction_jobs(cohort, trial, Path(name)) for trial in trials]
+        folds = run_jobs("Federation", jobs, processes)
+        (audits,) = run_jobs(
+            "Audit", [federation.audit_jobs(cohort, trials, Path(name))], processes
+        )
+    predictions = dict(zip(trials, map(np.concatenate, folds), strict=True))
+    return [*federation.accuracy_rows(cohort, predictions), *(r for rows in audits for r in rows)]
+
+
+def _sweep_notes(name: str, corpus: Corpus, sweep: Sweep | None) -> Iterator[str]:
+    if sweep is None:
+        yield f"{name} is left out of the sweep: it needs words, and more documents of two classes."
+        return
+    used, scored = len(sweep.texts), int(np.sum(sweep.folds))
+    if used < len(corpus):
+        yield f"The sweep uses a random sample of {used:,} of the {len(corpus):,} in {name}."
+    costly = [CLASSIFIERS[one] for one in sweep.settings.classifiers if one in COSTLY]
+    if costly and sweep.sample < used:
+        yield (
+            f"In {name}, these classifiers get a random sample of {sweep.sample:,} documents, so "
+            f"their figures cannot be compared with the others': {'; '.join(costly)}."
+        )
+    if scored < _FEW_SCORED:
+        yield f"Only {scored} documents of {name} could be scored, too few to choose settings by."
+
+
+def _cohort_notes(cohort: federation.Cohort, documents: int) -> Iterator[str]:
+    if len(cohort.classes) < documents:
+        yield (
+            f"The federations use a random sample of {len(cohort.classes):,} of the {documents:,} "
+            "documents. With all of them the noise would cost less; raise --documents to see."
+        )
+    if len(cohort.answered) < cohort.owners:
+        yield (
+            f"All {cohort.owners:,} owners take part, and the {len(cohort.answered)} with the "
+            "most documents are given an answer."
+        )

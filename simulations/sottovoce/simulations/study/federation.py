@@ -1,0 +1,188 @@
+"""Joining against training alone: real simulations, scored on the same held-out documents."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace as replace_field
+from numpy.typing import NDArray
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+from sottovoce.auditor.intervals import paired_difference
+from sottovoce.auditor.run.audit import audit_run
+from sottovoce.auditor.run.observers import KEY_HOLDER
+from sottovoce.client.key import SharedKey
+from sottovoce.client.reading import Corpus
+from sottovoce.client.sanitiser import vectorise, vocabulary
+from sottovoce.common.linear import Classes
+from sottovoce.common.plan import Plan
+from sottovoce.simulations.chance import Chance
+from sottovoce.simulations.partitions import Indices, even_partition, group
+from sottovoce.simulations.population import Population
+from sottovoce.simulations.simulation import Simulation, simulate
+from sottovoce.simulations.study.folds import deal, held_out, quality_rows, sample_of
+from sottovoce.simulations.study.jobs import Job
+from sottovoce.simulations.study.rows import Row
+from sottovoce.simulations.study.settings import Settings
+
+# Every owner takes part, but only the largest are also trained alone and given an answer.
+MOST_ANSWERED = 20
+_ENOUGH_SCORED_EACH = 3_000
+
+Mask = NDArray[np.bool]
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """All the owners' documents in random order. `answered` numbers some of the `owners`."""
+
+    corpus: Corpus
+    classes: Classes
+    labels: tuple[str, ...]
+    owner_of: Indices
+    owners: int
+    answered: dict[str, int]
+    folds: list[Mask]
+    settings: Settings
+
+    @property
+    def scored(self) -> Indices:
+        return np.concatenate([np.flatnonzero(fold) for fold in self.folds])
+
+
+def prepare_cohort(
+    population: Population, labels: tuple[str, ...], settings: Settings
+) -> Cohort | None:
+    """None if the documents are too few, or too uniform, to cross-validate."""
+    chance = Chance(settings.seed)
+    owner_of = np.empty(len(population.documents), np.int64)
+    for number, share in enumerate(population.owners.values()):
+        owner_of[share] = number
+    chosen = sample_of(population.documents.texts, settings.documents, chance.generator("sample"))
+    documents, owner_of = population.documents.take(chosen), owner_of[chosen]
+    classes, names = documents.classes, list(population.owners)
+
+    sizes = np.bincount(owner_of, minlength=len(names))
+    largest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_ANSWERED])
+    digests = vectorise(documents.texts, SharedKey(chance.draw("key")), settings.spec).digests
+    fold_of = deal(digests, owner_of * len(labels) + classes, settings.folds)
+    folds = list(held_out(fold_of, classes, _ENOUGH_SCORED_EACH * len(largest)))
+    if not folds:
+        return None
+    scored = np.bincount(owner_of[np.any(folds, axis=0)], minlength=len(names))
+    answered = {names[number]: int(number) for number in largest if scored[number]}
+    corpus = Corpus(documents.texts, pl.Series(labels).gather(classes), np.arange(len(classes)))
+    return Cohort(corpus, classes, labels, owner_of, len(names), answered, folds, settings)
+
+
+def trials_of(cohort: Cohort) -> list[Row]:
+    """Each way of training, as the row that its results will extend."""
+    settings, own = cohort.settings, Row("epsilon", owners=cohort.owners)
+    trials = [replace(own, training="pooled"), replace(own, training="exact")]
+    trials += [replace(own, training="private", epsilon=value) for value in settings.epsilons]
+    trials += [replace(own, training="alone", owner=name) for name in cohort.answered]
+    for count in settings.owner_counts:
+        if settings.plan.fewest_owners <= count <= len(cohort.classes) // 2:
+            dealt = Row("owners", owners=count)
+            trials.append(replace(dealt, training="private", epsilon=settings.plan.epsilon))
+            trials.append(replace(dealt, training="alone"))
+    return trials
+
+
+def prediction_jobs(cohort: Cohort, trial: Row, scratch: Path) -> list[Job[Classes]]:
+    return [partial(_predict, cohort, trial, fold, scratch) for fold in range(len(cohort.folds))]
+
+
+def audit_jobs(cohort: Cohort, trials: Sequence[Row], scratch: Path) -> list[Job[list[Row]]]:
+    shared = [trial for trial in trials if trial.training in ("private", "exact")]
+    return [partial(_audit, cohort, trial, scratch) for trial in shared]
+
+
+def accuracy_rows(cohort: Cohort, predictions: dict[Row, Classes]) -> Iterator[Row]:
+    """Each trial's quality and its gain over training alone, for everyone and for each owner."""
+    truth, owner_of = cohort.classes[cohort.scored], cohort.owner_of[cohort.scored]
+    own = {name: owner_of == number for name, number in cohort.answered.items()}
+    answered = np.any(list(own.values()), axis=0)
+    apart = Row("epsilon", owners=cohort.owners, training="alone")
+    alone = np.zeros_like(truth)
+    for name, mine in own.items():
+        alone[mine] = predictions[replace(apart, owner=name)][mine]
+
+    def compared(row: Row, predicted: Classes, baseline: Classes, part: Mask) -> Iterator[Row]:
+        yield from quality_rows(row, truth[part], predicted[part])
+        if row.training != "alone":
+            gain = paired_difference((predicted == truth)[part], (baseline == truth)[part])
+            yield row.estimated("gain", gain)
+
+    together = {trial: found for trial, found in predictions.items() if trial.owner is None}
+    for trial, predicted in (together | {apart: alone}).items():
+        if trial.experiment == "owners":
+            one = predictions[replace(trial, training="alone", epsilon=None)]
+            yield from compared(trial, predicted, one, answered)
+        else:
+            for who, part in [(None, answered), *own.items()]:
+                yield from compared(replace(trial, owner=who), predicted, alone, part)
+
+
+def _predict(cohort: Cohort, trial: Row, fold: int, scratch: Path) -> Classes:
+    held = cohort.folds[fold]
+    if trial.training == "pooled":
+        return _pooled(cohort, held)
+    # The fold stands in for the test split.
+    plan = replace_field(cohort.settings.plan_at(trial.epsilon), test=0.0)
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        run = _simulate(cohort, trial, ~held, plan, cohort.settings.seed + fold, Path(folder))
+    return np.asarray(run.classifier.predict_proba(cohort.corpus.texts.filter(held)).argmax(axis=1))
+
+
+def _audit(cohort: Cohort, trial: Row, scratch: Path) -> list[Row]:
+    """A run of its own over every document, since the audit needs the run's own held-out ones."""
+    plan, everything = cohort.settings.plan_at(trial.epsilon), np.ones(len(cohort.classes), bool)
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        _simulate(cohort, trial, everything, plan, cohort.settings.seed, Path(folder))
+        audit = audit_run(folder)
+    (key_holder,) = (finding for finding in audit.findings if finding.observer == KEY_HOLDER)
+    return [
+        trial.estimated("membership_auc", audit.strongest.membership.measured),
+        trial.estimated("key_holder_auc", key_holder.membership.measured),
+        trial.measured("auc_ceiling", audit.auc_ceiling, len(everything)),
+        trial.estimated("disclosure_risk", audit.strongest.disclosure_risk),
+        trial.estimated("information_loss", audit.strongest.information_loss),
+    ]
+
+
+def _simulate(
+    cohort: Cohort, trial: Row, usable: Mask, plan: Plan, seed: int, out: Path
+) -> Simulation:
+    indices = np.flatnonzero(usable)
+    if trial.experiment == "owners":
+        shares = even_partition(len(indices), trial.owners or 1, Chance(seed).generator("dealing"))
+    else:
+        shares = group(cohort.owner_of[indices], cohort.owners)
+    if trial.training == "alone":
+        # An exact run needs two owners, and its model does not depend on who holds what.
+        own = shares[0 if trial.owner is None else cohort.answered[trial.owner]]
+        shares = [own, own[:0]]
+    corpora = [cohort.corpus.take(indices[share]) for share in shares]
+    spec = cohort.settings.spec_for(plan)
+    return simulate(*corpora, labels=cohort.labels, plan=plan, spec=spec, seed=seed, out=out)
+
+
+def _pooled(cohort: Cohort, held: Mask) -> Classes:
+    """The usual baseline: logistic regression on the tf-idf of unhashed words and pairs."""
+    spec = replace_field(cohort.settings.spec, ngrams=(1, 2))
+    counts = vocabulary(cohort.corpus.texts, SharedKey.generate(), spec).matrix
+    seen = np.unique(counts[~held].indices)
+    if not seen.size:
+        return np.full(held.sum(), np.bincount(cohort.classes[~held]).argmax())
+    counts = counts[:, seen]
+    model = make_pipeline(
+        TfidfTransformer(sublinear_tf=True), LogisticRegression(C=10, solver="newton-cg")
+    )
+    return np.asarray(model.fit(counts[~held], cohort.classes[~held]).predict(counts[held]))

@@ -1,0 +1,74 @@
+"""Running a study's jobs on every core, behind a progress bar."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from joblib import Parallel, cpu_count, delayed
+from threadpoolctl import threadpool_limits
+
+from sottovoce.common.progress import log
+from sottovoce.common.threads import THREADS
+
+Outcome = TypeVar("Outcome")
+Job = Callable[[], Outcome]
+
+_BAR = 24  # characters
+_LINES = 10
+
+
+def run_jobs(
+    title: str, groups: Sequence[Sequence[Job[Outcome]]], processes: int | None
+) -> list[list[Outcome]]:
+    """Each job's outcome, in the shape of `groups`. Threads would wait on the interpreter lock."""
+    jobs = [job for group in groups for job in group]
+    parallel = Parallel(
+        processes or min(THREADS, cpu_count()),
+        return_as="generator_unordered",
+        batch_size=1,
+        max_nbytes=None,  # or large arrays, made from documents, would be put in files
+    )
+    outcomes: dict[int, Any] = {}
+    with _progress(title, len(jobs)) as show:
+        for number, outcome in parallel(delayed(_run)(*pair) for pair in enumerate(jobs)):
+            outcomes[number] = outcome
+            show(len(outcomes))
+    ordered = (outcomes[number] for number in range(len(jobs)))
+    return [[next(ordered) for _ in group] for group in groups]
+
+
+def _run(number: int, job: Job[Outcome]) -> tuple[int, Outcome]:
+    """A simulation's own progress lines would bury the bar, so they are held back."""
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        with threadpool_limits(1):
+            return number, job()
+    finally:
+        log.setLevel(level)
+
+
+@contextmanager
+def _progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
+    """One line that is redrawn on a terminal; elsewhere, a plain line for each tenth."""
+    redraw = total > 0 and sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
+    start = time.monotonic()
+
+    def show(done: int) -> None:
+        bar = ("#" * (done * _BAR // total)).ljust(_BAR, ".")
+        line = f"{title:<10} [{bar}] {done}/{total}, {time.monotonic() - start:.0f} s"
+        if redraw:
+            print(f"\r{line}", end="", file=sys.stderr, flush=True)
+        elif done * _LINES // total > (done - 1) * _LINES // total:
+            log.info("%s", line)
+
+    if total:
+        show(0)
+    try:
+        yield show
+    finally:
+        if redraw:
+            print(file=sys.stderr)

@@ -1,0 +1,111 @@
+"""A finished study, as a table, JSON, text and a page."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+import polars as pl
+
+from sottovoce.auditor.wording import share
+from sottovoce.common.result import text_table
+from sottovoce.simulations.study.answers import (
+    Choice,
+    Joining,
+    choice_for,
+    joining_for,
+    points,
+    points_with_span,
+)
+from sottovoce.simulations.study.rows import Row, select, table_of
+from sottovoce.simulations.study.settings import CLASSIFIERS, Settings
+
+TABLE = "study.csv"
+PAGE = "study.html"
+
+
+@dataclass(frozen=True)
+class CorpusFacts:
+    """Of a corpus's `documents`, the sweep `used` some, and its costly classifiers a `sample`."""
+
+    name: str
+    documents: int
+    used: int
+    sample: int
+    terms: int
+
+
+@dataclass(frozen=True)
+class Study:
+    """`notes` say what was sampled or left out."""
+
+    settings: Settings
+    labels: tuple[str, ...]
+    corpora: tuple[CorpusFacts, ...]
+    rows: tuple[Row, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def table(self) -> pl.DataFrame:
+        return table_of(self.rows)
+
+    @cached_property
+    def choices(self) -> list[Choice]:
+        classic = self.settings.spec.scheme == "classic"
+        return [choice_for(self.rows, one.name, hashes_matter=classic) for one in self.corpora]
+
+    @cached_property
+    def joining(self) -> list[Joining]:
+        alone = select(self.rows, training="alone", measure="accuracy")
+        return [joining_for(self.rows, row.owner) for row in alone if row.owner is not None]
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "corpora": [asdict(corpus) for corpus in self.corpora],
+            "choices": [asdict(choice) for choice in self.choices],
+            "joining": [asdict(owner) | {"answer": owner.answer} for owner in self.joining],
+            "notes": list(self.notes),
+            "rows": [asdict(row) for row in self.rows],
+        }
+
+    def as_text(self) -> str:
+        parts = []
+        if self.choices:
+            heads = ["", "classifier", "m", "accuracy", "change", "paper's DR", "re-linked, no key"]
+            table = text_table([heads, *map(_choice_cells, self.choices)])
+            parts.append(f"Settings to choose (the change from plain words is in points)\n{table}")
+        if self.joining:
+            epsilon = self.usual_epsilon
+            rows = [
+                [
+                    one.owner,
+                    share(one.alone.value),
+                    points_with_span(one.gains[epsilon]),
+                    one.answer,
+                ]
+                for one in self.joining
+            ]
+            heads = ["", "alone", f"gain at ε = {epsilon:g}", "answer"]
+            parts.append(f"Is joining worth it? (95% intervals)\n{text_table([heads, *rows])}")
+        return "\n\n".join([*parts, *self.notes])
+
+    def as_page(self) -> str:
+        from sottovoce.simulations.study.page import study_page
+
+        return study_page(self)
+
+    @property
+    def usual_epsilon(self) -> float:
+        """The plan's ε, or the nearest that was tried."""
+        return min(self.settings.epsilons, key=lambda one: abs(one - self.settings.plan.epsilon))
+
+
+def _choice_cells(choice: Choice) -> list[str]:
+    size = f"{'' if choice.enough else 'over '}{choice.positions:,}"
+    return [
+        choice.corpus,
+        CLASSIFIERS[choice.classifier],
+        size if choice.hashes is None else f"{size}, k = {choice.hashes}",
+        share(choice.accuracy.value),
+        points(choice.change.value),
+        share(choice.paper_disclosure_risk.value),
+        share(choice.keyless_relink.value),
+    ]

@@ -1,0 +1,158 @@
+"""The paper's experiment on one corpus: each classifier at each m and k, and on plain words."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from sklearn.feature_extraction.text import TfidfTransformer
+
+from sottovoce.auditor.intervals import paired_difference
+from sottovoce.auditor.vectors.keyless import keyless_relink
+from sottovoce.auditor.vectors.paper import (
+    filter_false_positive_rate,
+    paper_disclosure_risk,
+    wrong_link_rate,
+)
+from sottovoce.client.key import SharedKey
+from sottovoce.client.reading import Corpus, class_indices
+from sottovoce.client.release.matrices import compact, placement
+from sottovoce.client.sanitiser import bloom_matrix, vectorise, vocabulary
+from sottovoce.common.linear import Classes
+from sottovoce.common.spec import Spec
+from sottovoce.simulations.chance import Chance
+from sottovoce.simulations.study.classifiers import COSTLY, fit_and_predict
+from sottovoce.simulations.study.folds import deal, held_out, quality_rows, sample_of
+from sottovoce.simulations.study.jobs import Job
+from sottovoce.simulations.study.rows import Row
+from sottovoce.simulations.study.settings import Settings
+
+_ENOUGH_SCORED = 10_000
+_MOST_IN_SAMPLE = 2_000
+_MOST_DENSE_CELLS = 40_000_000
+_MOST_LINKED = 1_000
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A corpus in random order. The costly classifiers see only its first `sample` documents."""
+
+    name: str
+    texts: pl.Series
+    classes: Classes
+    folds: list[NDArray[np.bool]]
+    sample: int
+    sample_folds: list[NDArray[np.bool]]
+    terms: int
+    key: SharedKey
+    settings: Settings
+
+    def folds_for(self, classifier: str) -> list[NDArray[np.bool]]:
+        return self.sample_folds if classifier in COSTLY else self.folds
+
+
+@dataclass(frozen=True)
+class Point:
+    """The results at one m and k, and which held-out documents each classifier got right."""
+
+    rows: list[Row]
+    right: dict[Row, NDArray[np.bool]]
+
+
+def prepare_sweep(name: str, corpus: Corpus, settings: Settings) -> Sweep | None:
+    """None if the corpus is too small, or too uniform, to cross-validate."""
+    chance = Chance(settings.seed)
+    key = SharedKey(chance.draw("key"))
+    corpus = corpus.take(sample_of(corpus.texts, settings.documents, chance.generator("sample")))
+    classes = class_indices(corpus, tuple(corpus.classes))
+    digests = vectorise(corpus.texts, key, settings.spec).digests
+    words = vocabulary(corpus.texts, key, settings.spec).matrix
+    each = settings.specs()[-1].positions_per_term
+    sample = min(len(corpus), _MOST_IN_SAMPLE)
+    while sample * compact(words[:sample]).shape[1] * each > _MOST_DENSE_CELLS:
+        sample = sample * 4 // 5
+    folds, sample_folds = (
+        list(held_out(deal(digests[:n], classes[:n], settings.folds), classes[:n], _ENOUGH_SCORED))
+        for n in (len(corpus), max(sample, 1))
+    )
+    if not words.nnz or not folds:
+        return None
+    terms = words.shape[1]
+    return Sweep(name, corpus.texts, classes, folds, sample, sample_folds, terms, key, settings)
+
+
+def sweep_jobs(sweep: Sweep) -> list[Job[Point]]:
+    return [partial(_point, sweep, spec) for spec in (None, *sweep.settings.specs())]
+
+
+def sweep_rows(points: Sequence[Point]) -> Iterator[Row]:
+    """The points' rows, and what sanitising changed. The first point is that of plain words."""
+    plain = points[0].right
+    for point in points:
+        yield from point.rows
+        for row, right in point.right.items() if point.right is not plain else ():
+            before = plain[replace(row, positions=None, hashes=None)]
+            yield row.estimated("accuracy_change", paired_difference(right, before))
+
+
+def _point(sweep: Sweep, spec: Spec | None) -> Point:
+    """With no spec, the vectors have a column for each term."""
+    base = Row("sweep", sweep.name)
+    terms = vocabulary(sweep.texts, sweep.key, spec or sweep.settings.spec)
+    if spec is None:
+        vectors, rows = terms.matrix.copy(), []
+        if sweep.settings.spec.weighting == "presence":
+            vectors.data[:] = 1
+    else:
+        base = replace(base, positions=spec.positions, hashes=spec.hashes)
+        start = time.process_time()
+        vectors = bloom_matrix(sweep.texts, sweep.key, spec)
+        rows = [base.measured("sanitising_seconds", time.process_time() - start, len(sweep.texts))]
+        rows += _disclosure(base, terms.matrix, vectors, spec)
+        collisions = filter_false_positive_rate(placement(terms.positions, spec.positions))
+        rows.append(base.measured("information_loss_collisions", collisions, len(sweep.texts)))
+
+    right = {}
+    for name in sweep.settings.classifiers:
+        if folds := sweep.folds_for(name):
+            row = replace(base, classifier=name)
+            truth = np.concatenate([sweep.classes[: len(fold)][fold] for fold in folds])
+            predicted, seconds = _cross_validate(sweep, name, vectors)
+            right[row] = truth == predicted
+            rows += quality_rows(row, truth, predicted)
+            rows.append(row.measured("seconds", seconds, len(folds[0])))
+    return Point(rows, right)
+
+
+def _cross_validate(sweep: Sweep, name: str, vectors: csr_array) -> tuple[Classes, float]:
+    """The predictions for each fold in turn, and the processor time that one fold took."""
+    folds = sweep.folds_for(name)
+    count, width = len(folds[0]), vectors.shape[1]
+    matrix, classes = compact(vectors[:count]).astype(np.float64), sweep.classes[:count]
+    predicted, start = [], time.process_time()
+    for fold in folds:
+        train, test = matrix[~fold], matrix[fold]
+        if sweep.settings.spec.weighting == "tfidf":
+            weights = TfidfTransformer().fit(train)
+            train, test = weights.transform(train), weights.transform(test)
+        predicted.append(fit_and_predict(name, train, classes[~fold], test, width))
+    return np.concatenate(predicted), (time.process_time() - start) / len(folds)
+
+
+def _disclosure(base: Row, words: csr_array, vectors: csr_array, spec: Spec) -> list[Row]:
+    count = words.shape[0]
+    risk = paper_disclosure_risk(words, vectors)
+    # The corpus is in random order, so its neighbour's vector is a stranger's to each document.
+    strangers = vectors[np.roll(np.arange(count), 1)]
+    relinked = keyless_relink(words, vectors, spec, most_targets=_MOST_LINKED)
+    return [
+        base.estimated("paper_disclosure_risk", risk),
+        base.estimated("paper_disclosure_risk_control", paper_disclosure_risk(words, strangers)),
+        base.measured("chance", 1 / count, count),
+        base.estimated("keyless_relink", relinked),
+        base.measured("information_loss_links", wrong_link_rate(risk.value, count), count),
+    ]
