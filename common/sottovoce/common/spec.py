@@ -11,10 +11,12 @@ from sottovoce.common.word_lists import DICTIONARY_COLUMNS
 SPEC_VERSION = 1
 
 # Dense columns that an owner computes from a public lexicon. They are never hashed.
-LEXICON_COLUMNS = 2
+LEXICON_COLUMNS = 5
 
 Scheme = Literal["summed", "classic"]
-Weighting = Literal["presence", "counts", "tfidf"]
+# The last two are presence with a public weight for each term. "emphasis" suits training under
+# noise. Exact training does best with "mild" and n-grams of up to three words.
+Weighting = Literal["presence", "counts", "tfidf", "emphasis", "mild"]
 
 
 class Spec(Record, frozen=True):
@@ -24,7 +26,7 @@ class Spec(Record, frozen=True):
     hashes: int = 3
     scheme: Scheme = "summed"
     ngrams: tuple[int, int] = (1, 2)
-    weighting: Weighting = "presence"
+    weighting: Weighting = "emphasis"
     lexicon: bool = True
     punctuation: bool = True
     char_ngrams: tuple[int, int] | None = None

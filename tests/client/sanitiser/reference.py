@@ -1,4 +1,7 @@
-"""docs/vectors.md carried out one character and one term at a time. It shares no product code."""
+"""docs/vectors.md carried out one character and one term at a time.
+
+It takes only word lists from the product.
+"""
 
 import hmac
 import html
@@ -6,10 +9,27 @@ import re
 import struct
 import unicodedata
 from collections import defaultdict
+from itertools import takewhile
 
 import mmh3
 import regex
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+from sottovoce.client.sanitiser import cues, lexicons
+
+COMMON, NEGATORS, CONTRASTS, UNREAL = (
+    set(cues.LISTS[flag].split())
+    for flag in (cues.COMMON, cues.NEGATOR, cues.CONTRAST, cues.UNREAL)
+)
+RATED, ADJECTIVES = lexicons.lexicon() | lexicons.emoji_lexicon(), lexicons.adjective_lexicon()
+# Sixteenths under "emphasis" and "mild". A plus sign means that the term has a lexicon word.
+GRADES = {
+    "turn": (24, 24), "common": (4, 11), "word": (16, 16), "word+": (25, 20),
+    "negated": (5, 5), "negated+": (8, 6), "marked": (11, 11), "marked+": (18, 14),
+    "prefix": (10, 8), "prefix+": (15, 10), "negator pair": (17, 15), "han pair": (19, 19),
+    "common pair": (0, 6), "half pair": (7, 10), "half pair+": (8, 12), "pair": (11, 13),
+    "pair+": (13, 15), "longer": (8, 8), "longer+": (11, 11),
+}  # fmt: skip
 
 PUNCTUATION = "!?.,;。、،؛؟।"
 INVISIBLE = {0xAD, 0x61C, 0x640, 0xFEFF, *range(0x200C, 0x2010), *range(0x202A, 0x202F)}
@@ -109,27 +129,105 @@ def terms(text, spec):
     """Each occurrence of a term, and its weight."""
     words = [word for word in tokens(text) if spec.punctuation or word not in PUNCTUATION]
     found = [
-        (" ".join(words[start : start + length]), 1)
+        (" ".join(words[start : start + length]), kind(words, start, length, spec))
         for length in range(spec.ngrams[0], spec.ngrams[1] + 1)
         for start in range(len(words) - length + 1)
     ]
     if spec.char_ngrams:
         found += [
-            ("[" + f"_{word}_"[start : start + length] + "]", 1)
+            ("[" + f"_{word}_"[start : start + length] + "]", "prefix")
             for word in words
             for length in range(spec.char_ngrams[0], spec.char_ngrams[1] + 1)
             for start in range(len(word) + 3 - length)
         ]
-    return [(term.replace("ı", "i"), weight) for term, weight in found]
+    if spec.weighting not in ("emphasis", "mild"):
+        return [(term.replace("ı", "i"), 1) for term, _ in found]
+    for place, word in enumerate(words if spec.ngrams[0] == 1 else []):
+        if after(words, place, NEGATORS, 4):
+            found += [(f"(not) {word}", "marked" + felt([word], spec))] * (word not in COMMON)
+        elif len(word) >= 5:
+            found.append((word[:5] + "-", "prefix" + felt([word], spec)))
+    weighed = [(term, GRADES[name][spec.weighting == "mild"] / 16) for term, name in found]
+    return [(term.replace("ı", "i"), weight) for term, weight in weighed if weight]
+
+
+def kind(words, start, length, spec):
+    run = words[start : start + length]
+    commons, negates = sum(word in COMMON for word in run), NEGATORS & set(run)
+    if length > 2:
+        return "longer" + ("+" if negates else felt(run, spec))
+    if length == 2:
+        if negates:
+            return "negator pair"
+        if all("\u4e00" <= word[0] <= "\u9fff" for word in run):
+            return "han pair"
+        return "common pair" if commons == 2 else ["pair", "half pair"][commons] + felt(run, spec)
+    if negates or run[0] in CONTRASTS:
+        return "turn"
+    if commons and not felt(run, spec):
+        return "common"
+    return ("negated" if after(words, start, NEGATORS, 4) else "word") + felt(run, spec)
+
+
+def felt(run, spec):
+    return "+" * (spec.lexicon and any(a or abs(b) >= 0.8 for a, b in map(ratings, run)))
+
+
+def ratings(word):
+    return (0 if word in NEGATORS else RATED.get(word, 0)), ADJECTIVES.get(word, 0)
+
+
+def after(words, place, cues, reach):
+    for gap in range(min(reach, place) + 1):
+        if gap and words[place - gap] in cues:
+            return True
+        if words[place - gap] in {*PUNCTUATION, *CONTRASTS}:
+            break
+    return False
+
+
+def combined(occurrences, spec):
+    weights = defaultdict(list)
+    for name, weight in occurrences:
+        weights[name].append(weight)
+    combine = max if spec.weighting in ("emphasis", "mild") else sum
+    return {name: combine(weights[name]) for name in sorted(weights)}
 
 
 def row(text, secret, spec):
-    weights = defaultdict(list)
-    for term, weight in terms(text, spec):
-        for position in positions(term, secret, spec):
-            weights[position].append(weight)
-    combine = max if spec.weighting == "presence" else sum
-    return {position: combine(weights[position]) for position in sorted(weights)}
+    cells = [
+        (p, weight) for term, weight in terms(text, spec) for p in positions(term, secret, spec)
+    ]
+    values = combined(cells, spec)
+    return dict.fromkeys(values, 1) if spec.weighting == "presence" else values
+
+
+def columns(text):
+    words, scores = tokens(text), []
+    for place, word in enumerate(words):
+        score = 0.6 * sum(ratings(word))
+        score *= -0.6 if after(words, place, NEGATORS, 4) else 1
+        score *= 0.3 if after(words, place, UNREAL, place) else 1
+        rest = takewhile(lambda later: later not in ".!?。؟।", words[place + 1 :])
+        score *= 0.4 if CONTRASTS & set(rest) else 1
+        scores.append(score * (1.4 if score < 0 else 1))
+    closing = [score * (place / len(words)) ** 4 for place, score in enumerate(scores, 1)]
+    length = (len(words) + 4) ** 0.5
+
+    def squashed(x):
+        x = max(-3, min(3, x))
+        return x * (27 + x * x) / (27 + 9 * x * x)
+
+    def balance(values):
+        return 2 * squashed(sum(values) / (sum(x * x for x in values) + 4) ** 0.5 / 2)
+
+    return [
+        balance(scores),
+        squashed(1.5 * sum(x for x in scores if x > 0) / length),
+        squashed(1.5 * sum(-x for x in scores if x < 0) / length),
+        balance(closing),
+        squashed(3 * sum(word in NEGATORS for word in words) / length),
+    ]
 
 
 def document_digest(text, secret):

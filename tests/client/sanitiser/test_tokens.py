@@ -13,7 +13,7 @@ from sottovoce.common.spec import Spec
 
 
 def terms(text, **fields):
-    spec = Spec(**{"ngrams": (1, 1), **fields})
+    spec = Spec(**{"ngrams": (1, 1), "weighting": "counts", **fields})
     return set(vocabulary([text], SharedKey(bytes(32)), spec).terms)
 
 

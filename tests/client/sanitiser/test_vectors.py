@@ -1,4 +1,3 @@
-from collections import Counter
 from contextlib import contextmanager
 from unittest.mock import patch
 
@@ -51,7 +50,9 @@ PIECES = [
     *[" "] * 20,
 ]
 TEXTS = st.lists(st.sampled_from(PIECES) | st.characters(codec="utf-8"), max_size=30).map("".join)
-BATCHES = st.lists(TEXTS, max_size=6)
+WORDS = "not never but would the of good awful slowly wonderful table film . , ! 很 好 😡"
+PROSE = st.lists(st.sampled_from(WORDS.split()), min_size=5, max_size=25).map(" ".join)
+BATCHES = st.lists(TEXTS | PROSE, max_size=6)
 RANGES = st.tuples(st.integers(1, 4), st.integers(1, 4)).map(sorted).map(tuple)
 SPECS = st.builds(
     Spec,
@@ -60,8 +61,9 @@ SPECS = st.builds(
     scheme=st.sampled_from(["summed", "classic"]),
     ngrams=RANGES,
     char_ngrams=st.none() | RANGES,
-    weighting=st.sampled_from(["presence", "counts"]),
+    weighting=st.sampled_from(["presence", "counts", "emphasis", "mild"]),
     punctuation=st.booleans(),
+    lexicon=st.booleans(),
 )
 
 
@@ -94,6 +96,8 @@ def test_vectors_follow_the_written_spec(texts, spec):
     assert vectors.matrix.shape == (len(texts), spec.positions)
     assert rows(vectors.matrix) == expected_rows(texts, spec)
     assert rows(bloom_matrix(texts, KEY, spec)) == rows(vectors.matrix)
+    for text, columns in zip(texts, vectors.columns, strict=True):
+        assert columns == pytest.approx(reference.columns(text)[: spec.columns], abs=1e-6)
     assert vectors.digests.tolist() == [reference.document_digest(t, KEY.secret) for t in texts]
 
 
@@ -132,8 +136,8 @@ def test_the_vocabulary_is_the_unhashed_bag_of_terms(texts, spec):
     assert names == sorted(set(names))
     assert words.positions.tolist() == [reference.positions(n, KEY.secret, spec) for n in names]
     for text, row in zip(texts, rows(words.matrix), strict=True):
-        counted = Counter(term for term, _ in reference.terms(text, spec))
-        assert {names[column]: count for column, count in row} == counted
+        expected = reference.combined(reference.terms(text, spec), spec)
+        assert {names[column]: value for column, value in row} == expected
 
 
 def test_listed_words_fall_where_they_do_in_documents():
@@ -153,7 +157,7 @@ def test_digests_ignore_the_spec_and_the_spelling_but_not_the_order():
 
 def test_positions_and_digests_are_uniform_and_follow_the_key():
     texts = [f"w{number}" for number in range(20_000)]
-    spec = Spec(positions=100, lexicon=False)
+    spec = Spec(positions=100, weighting="presence")
     ours, theirs = (vectorise(texts, key, spec) for key in (KEY, SharedKey(bytes(32))))
     assert stats.chisquare(np.bincount(ours.matrix.indices)).pvalue > 0.001
     assert np.mean(ours.matrix.indices[:20_000] == theirs.matrix.indices[:20_000]) < 0.02

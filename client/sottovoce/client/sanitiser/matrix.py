@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sottovoce.client.key import SharedKey
+from sottovoce.client.sanitiser.emphasis import GRADE_BITS, GRADE_WEIGHT, grades_for
 from sottovoce.client.sanitiser.hashing import Placer
 from sottovoce.client.sanitiser.ragged import Integers, Ragged, bounds_of, side_by_side
 from sottovoce.client.sanitiser.terms import Runs, Terms
@@ -20,7 +21,7 @@ _WINDOW = 512
 class Block(NamedTuple):
     sizes: Integers
     positions: NDArray[np.int32]
-    counts: NDArray[np.float32] | None
+    values: NDArray[np.float32] | None  # None where all are 1
 
 
 class RowMaker:
@@ -29,7 +30,8 @@ class RowMaker:
     def __init__(self, terms: Terms, key: SharedKey, spec: Spec) -> None:
         self._terms, self._spec = terms, spec
         self._place = Placer(key, spec)
-        self._grade_bits = 1
+        self._graded = grades_for(spec.weighting) is not None
+        self._grade_bits = GRADE_BITS if self._graded else 1
         self._singles = self._place(terms.digests) << self._grade_bits
         self._position_bits = (spec.positions - 1).bit_length()
 
@@ -40,7 +42,7 @@ class RowMaker:
         # Row numbers start again when they run out of bits, and so does the sort.
         for start, end in pairwise([*cells.bounds[: -1 : 2 ** (32 - used)].tolist(), len(values)]):
             _sort(values[start:end])
-        values >>= self._grade_bits
+        graded, values = values, values >> self._grade_bits
         last = np.empty(len(values), bool)
         np.not_equal(values[1:], values[:-1], out=last[:-1])
         last[cells.bounds[1:][cells.sizes > 0] - 1] = True
@@ -48,6 +50,10 @@ class RowMaker:
         positions = values.take(lasts).view(np.int32)
         positions &= 2**self._position_bits - 1
         sizes = np.diff(lasts.searchsorted(cells.bounds))
+        if self._graded:
+            # Of the terms at one position, the sort left the highest grade last.
+            grades = graded.take(lasts).astype(np.uint8) & (2**GRADE_BITS - 1)
+            return Block(sizes, positions, grades * np.float32(GRADE_WEIGHT))
         if self._spec.weighting == "presence":
             return Block(sizes, positions, None)
         counts = np.empty(len(lasts), np.float32)
@@ -84,8 +90,8 @@ def _sort(cells: NDArray[np.integer]) -> None:
 def stacked(blocks: Sequence[Block], spec: Spec) -> sparse.csr_array:
     bounds = bounds_of(np.concatenate([block.sizes for block in blocks]))
     positions = np.concatenate([block.positions for block in blocks])
-    counts = [block.counts for block in blocks if block.counts is not None]
-    values = np.concatenate(counts) if counts else np.ones(len(positions), np.float32)
+    parts = [block.values for block in blocks if block.values is not None]
+    values = np.concatenate(parts) if parts else np.ones(len(positions), np.float32)
     matrix = sparse.csr_array(
         (values, positions, bounds.astype(np.int32) if bounds[-1] < 2**31 else bounds),
         shape=(len(bounds) - 1, spec.positions),

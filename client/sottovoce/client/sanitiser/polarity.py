@@ -1,38 +1,60 @@
-"""Dense columns from VADER's public lexicon (Hutto and Gilbert 2014)."""
+"""Dense columns from the public lexicons.
 
-from functools import cache
-from importlib.resources import files
+They are never hashed: known scores laid out by position would show which word is where. Only
+sums in a fixed order, products, quotients and roots are used, so the bits never vary.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sottovoce.client.sanitiser import cues
 from sottovoce.client.sanitiser.ragged import Ragged
-from sottovoce.client.sanitiser.text import tokens_of
 
-_NOTS = {"not", "no", "never", "nothing", "without", "hardly", "cannot", "dont"}
-
-
-@cache
-def lexicon() -> dict[str, float]:
-    """The polarity, from -4 to 4, of each entry that is one token."""
-    lines = (files("vaderSentiment") / "vader_lexicon.txt").read_text("utf-8").splitlines()
-    entries = (line.lower().split("\t", 2) for line in lines)
-    return {word: float(mean) for word, mean, _ in entries if tokens_of(word) == [word]}
+Floats = NDArray[np.float64]
 
 
 class Scorer:
     def __init__(self, words: list[str]) -> None:
-        known = lexicon()
-        self._polarity = np.array([known.get(word, 0.0) for word in words])
-        self._negates = np.array([w in _NOTS or w.endswith("n't") for w in words], bool)
+        self._flags, self._polarities = cues.cues_of(words, lexicons=True)
 
-    def __call__(self, documents: Ragged) -> NDArray[np.float32]:
-        polarity, rows = self._polarity[documents.values], documents.rows
-        negates = self._negates[documents.values]
-        negated = np.zeros(len(rows), bool)
-        for gap in (1, 2, 3):
-            negated[gap:] |= negates[:-gap] & (rows[gap:] == rows[:-gap])
-        polarity[negated] *= -0.6
-        sums = [np.bincount(rows, np.maximum(s * polarity, 0), len(documents)) for s in (1, -1)]
-        x = np.column_stack(sums) / np.sqrt(documents.sizes + 4)[:, None]
-        return (x / np.sqrt(1 + x * x)).astype(np.float32)
+    def __call__(self, words: Ragged) -> NDArray[np.float32]:
+        """For each document: balance, praise, blame, closing balance and negation."""
+        flags = self._flags.take(words.values)
+        places = cues.flagged(flags, cues.SCORED)
+        scores = self._polarities.take(words.values.take(places))
+        for factor, affected in [
+            (-0.6, cues.negated(words, flags)),
+            (0.4, cues.overruled(words, flags)),
+            (0.3, cues.following(words, flags, cues.UNREAL, len(flags))),
+        ]:
+            scores[affected.take(places).nonzero()[0]] *= factor
+        praise, blame = np.maximum(scores, 0), np.maximum(scores * -1.4, 0)
+        scores = praise - blame
+
+        rows = Ragged(places, places.searchsorted(words.bounds)).rows
+        progress = (places + 1 - words.bounds.take(rows)) / words.sizes.take(rows)
+        closing = scores * np.square(np.square(progress))
+
+        def total(values: Floats) -> Floats:
+            return np.bincount(rows, values, len(words)).astype(np.float64, copy=False)
+
+        def balance(values: Floats) -> Floats:
+            spread: Floats = np.sqrt(total(values * values) + 4)
+            return total(values) / spread / 2
+
+        negators = np.diff(cues.flagged(flags, cues.NEGATOR).searchsorted(words.bounds))
+        length = np.sqrt(words.sizes + 4)
+        columns = [
+            2 * _squashed(balance(scores)),
+            _squashed(1.5 * total(praise) / length),
+            _squashed(1.5 * total(blame) / length),
+            2 * _squashed(balance(closing)),
+            _squashed(3 * negators / length),
+        ]
+        return np.stack(columns, axis=1, dtype=np.float32)
+
+
+def _squashed(values: Floats) -> Floats:
+    """Close to tanh, whose last bit differs between machines."""
+    x: Floats = np.minimum(np.maximum(values, -3), 3)
+    return x * (27 + x * x) / (27 + 9 * x * x)

@@ -7,12 +7,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sottovoce.client.key import SharedKey
+from sottovoce.client.sanitiser import cues
+from sottovoce.client.sanitiser.emphasis import (
+    ALL_COMMON,
+    HAN,
+    LONG,
+    NEGATED,
+    PREFIX_LENGTH,
+    WORD_CUES,
+    Grades,
+    grades_for,
+)
 from sottovoce.client.sanitiser.hashing import Digests, digests_of, extended
 from sottovoce.client.sanitiser.preprocessing import base_forms, stop_words
 from sottovoce.client.sanitiser.ragged import Ragged, numbered
 from sottovoce.client.sanitiser.text import PUNCTUATION
 from sottovoce.client.sanitiser.tokens import among
 from sottovoce.common.spec import Spec
+
+_MARK = "(not)"
 
 
 class Runs(NamedTuple):
@@ -35,30 +48,54 @@ def dropped(spec: Spec) -> frozenset[str]:
 
 
 class Terms:
-    """The symbols of a batch. The first are its words, after stemming or lemmatising."""
+    """The symbols of a batch.
+
+    First come its words, after stemming or lemmatising. Under emphasis, a prefix for each follows,
+    and then a marked copy of each. Runs of characters come last.
+    """
 
     def __init__(
         self, words: list[str], key: SharedKey, spec: Spec, dropping: frozenset[str] = frozenset()
     ) -> None:
-        self._spec = spec
+        self._spec, self._grades = spec, grades_for(spec.weighting)
         self._kept = ~among(words, dropping) if dropping else None
-        self.symbols = base_forms(words, spec)
-        self._pieces = None
+        self._forms = base_forms(words, spec)
+        tables = [digests_of(self._forms, key)]
+        if self._grades is not None:
+            self._flags = cues.cues_of(words, lexicons=spec.lexicon)[0]
+            self._states: cues.Flags = (self._flags & WORD_CUES | _shapes(self._forms)).astype(
+                np.uint8
+            )
+            mark, prefixes = np.split(digests_of([_MARK, *self._prefixes()], key), [1])
+            tables += [prefixes, extended(mark.repeat(len(words), axis=0), tables[0])]
+        self._pieces, self._piece_names = None, list[str]()
         if spec.char_ngrams:
-            names, pieces = numbered([_pieces(word, *spec.char_ngrams) for word in self.symbols])
-            self._pieces = Ragged(pieces.values + len(self.symbols), pieces.bounds)
-            self.symbols = self.symbols + names
-        self.digests = digests_of(self.symbols, key)
+            names, pieces = numbered([_pieces(form, *spec.char_ngrams) for form in self._forms])
+            self._pieces = Ragged(pieces.values + len(tables) * len(words), pieces.bounds)
+            self._piece_names = names
+            tables.append(digests_of(names, key))
+        self.digests = np.concatenate(tables)
+
+    def symbols(self) -> list[str]:
+        """The text of each symbol."""
+        if self._grades is None:
+            return self._forms + self._piece_names
+        marked = [f"{_MARK} {form}" for form in self._forms]
+        return self._forms + self._prefixes() + marked + self._piece_names
 
     def runs(self, words: Ragged) -> list[list[Runs]]:
         """The runs of a block, in groups whose streams have the same bounds."""
         if self._kept is not None:
             words = words.where(self._kept.take(words.values))
-        groups = [list(self._ngrams(words))]
+        ngrams = self._ngrams(words)
+        groups = [list(self._emphasised(words, ngrams, self._grades) if self._grades else ngrams)]
         if self._pieces is not None:
-            pieces = words.expand(self._pieces)
-            groups.append([Runs(pieces, 1, None, np.ones(len(pieces.values), np.uint8))])
+            pieces, grade = words.expand(self._pieces), self._grades.piece if self._grades else 1
+            groups.append([Runs(pieces, 1, None, np.full(len(pieces.values), grade, np.uint8))])
         return groups
+
+    def _prefixes(self) -> list[str]:
+        return [form[:PREFIX_LENGTH] + "-" for form in self._forms]
 
     def _ngrams(self, words: Ragged) -> Iterator[Runs]:
         shortest, longest = self._spec.ngrams
@@ -77,6 +114,38 @@ class Terms:
             inside[words.bounds[1:][words.sizes >= length - 1] - (length - 1)] = 0
             if length >= shortest:
                 yield Runs(words, length, digests, inside)
+
+    def _emphasised(self, words: Ragged, ngrams: Iterator[Runs], grades: Grades) -> Iterator[Runs]:
+        states = self._states.take(words.values)
+        for runs in ngrams:
+            if runs.length > 1:
+                table = grades.pair if runs.length == 2 else grades.longer
+                yield runs._replace(grades=runs.grades * table.take(_joint(states, runs.length)))
+                continue
+            negated = cues.negated(words, self._flags.take(words.values))
+            own = (states | negated * np.uint8(NEGATED)).astype(np.intp)
+            variants = words.values + len(self._forms)
+            variants[negated] += len(self._forms)
+            yield runs._replace(grades=grades.word.take(own))
+            yield Runs(Ragged(variants, words.bounds), 1, None, grades.variant.take(own))
+
+
+def _shapes(forms: list[str]) -> cues.Flags:
+    """LONG for a word that has a prefix, and HAN for one in the main block of Han characters."""
+    letters = np.array(forms, f"U{PREFIX_LENGTH}").view(np.uint32).reshape(-1, PREFIX_LENGTH)
+    han = (letters[:, 0] >= 0x4E00) & (letters[:, 0] <= 0x9FFF)
+    shapes: cues.Flags = ((letters[:, -1] != 0) * LONG | han * HAN).astype(np.uint8)
+    return shapes
+
+
+def _joint(states: cues.Flags, length: int) -> cues.Flags:
+    """The state of the run that starts at each token."""
+    some, every = states & WORD_CUES, states.copy()
+    for gap in range(1, length):
+        some[:-gap] |= states[gap:] & WORD_CUES
+        every[:-gap] &= states[gap:]
+    joint: cues.Flags = some | every & HAN | (every & cues.COMMON) * np.uint8(ALL_COMMON)
+    return joint
 
 
 def _pieces(word: str, shortest: int, longest: int) -> list[str]:

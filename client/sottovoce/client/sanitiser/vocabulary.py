@@ -8,6 +8,7 @@ import polars as pl
 from scipy import sparse
 
 from sottovoce.client.key import SharedKey
+from sottovoce.client.sanitiser.emphasis import GRADE_BITS, GRADE_WEIGHT, grades_for
 from sottovoce.client.sanitiser.hashing import Placer, Positions, digests_of, extended
 from sottovoce.client.sanitiser.listed import listed_terms
 from sottovoce.client.sanitiser.preprocessing import base_forms
@@ -19,7 +20,10 @@ from sottovoce.common.spec import Spec
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Each distinct term, its positions, and how often each document has it."""
+    """Each distinct term, its positions, and how often each document has it.
+
+    Under emphasis the matrix holds the term's greatest weight in the document instead.
+    """
 
     terms: pl.Series
     positions: Positions
@@ -32,12 +36,13 @@ def vocabulary(texts: Texts, key: SharedKey, spec: Spec) -> Vocabulary:
     if spec.word_list is not None:
         return Vocabulary(*listed_terms(tokens, key, spec))
     terms = Terms(tokens.words, key, spec, dropped(spec))
-    symbols = pl.Series(terms.symbols, dtype=pl.String).str.replace_all("ı", "i", literal=True)
+    symbols = pl.Series(terms.symbols(), dtype=pl.String).str.replace_all("ı", "i", literal=True)
     documents = joined(tokens.map(lambda words: words))
+    graded = grades_for(spec.weighting) is not None
     names, digests, counts = [], [], []
     for runs in (runs for group in terms.runs(documents) for runs in group):
         every = terms.digests[runs.stream.values] if runs.digests is None else runs.digests
-        starts, matrix = _distinct(runs, every[:, 0])
+        starts, matrix = _distinct(runs, every[:, 0], graded)
         words = [symbols.gather(runs.stream.values[starts + n]) for n in range(runs.length)]
         names.append(pl.select(pl.concat_str(words, separator=" ")).to_series())
         digests.append(every[starts])
@@ -50,19 +55,24 @@ def vocabulary(texts: Texts, key: SharedKey, spec: Spec) -> Vocabulary:
     return Vocabulary(spelt.gather(order), positions.view(np.int32), matrix)
 
 
-def _distinct(runs: Runs, identities: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
-    """Where each distinct run starts once, and each document's count of each."""
+def _distinct(
+    runs: Runs, identities: np.ndarray, graded: bool
+) -> tuple[np.ndarray, sparse.csr_array]:
+    """Where each distinct run starts once, and what each document has of each."""
     starts = runs.grades.nonzero()[0]
     distinct, numbers = np.unique(identities[starts], return_inverse=True)
     examples = np.empty(len(distinct), np.intp)
     examples[numbers] = starts
-    bounds = starts.searchsorted(runs.stream.bounds)
-    matrix = sparse.csr_array(
-        (np.ones(len(starts), np.float32), numbers.astype(np.int32), bounds.astype(np.int32)),
+    cells = runs.stream.rows.take(starts) * len(distinct) + numbers
+    cells = np.sort(cells << GRADE_BITS | runs.grades.take(starts))
+    lasts = np.diff(cells >> GRADE_BITS, append=-1).nonzero()[0]
+    cells, grades = np.divmod(cells.take(lasts), 2**GRADE_BITS)
+    values = grades * GRADE_WEIGHT if graded else np.diff(lasts, prepend=-1)
+    rows, columns = np.divmod(cells, len(distinct))
+    return examples, sparse.csr_array(
+        (values.astype(np.float32), (rows.astype(np.int32), columns.astype(np.int32))),
         shape=(len(runs.stream), len(distinct)),
     )
-    matrix.sum_duplicates()
-    return examples, matrix
 
 
 def word_positions(words: Sequence[str], key: SharedKey, spec: Spec) -> Positions:

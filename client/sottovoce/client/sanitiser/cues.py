@@ -1,0 +1,98 @@
+"""What is publicly known of each word, and how far a word such as "not" reaches."""
+
+from functools import cache
+from itertools import repeat
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sottovoce.client.sanitiser.lexicons import adjective_lexicon, emoji_lexicon, lexicon
+from sottovoce.client.sanitiser.ragged import Integers, Ragged
+from sottovoce.client.sanitiser.text import PUNCTUATION
+
+Flags = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+
+COMMON, FELT, NEGATOR, CONTRAST, UNREAL, PAUSE, FULL_STOP, SCORED = (1 << bit for bit in range(8))
+
+_AUXILIARIES = "ai are ca could did do does had has have is must need should was were wo would"
+LISTS = {
+    COMMON: "a about am an and are as at be been by did do does for from had has have he her him "
+    "his i i'm if in into is it it's its me my of on or our out s she so than that the their them "
+    "then there these they this those to up user was we were what when which who will with you "
+    "your . , ; 。 、 ، ؛ ।",
+    NEGATOR: "barely cannot hardly neither never no nobody none nor not nothing without "
+    + " ".join(f"{verb}n't {verb}nt" for verb in _AUXILIARIES.split()),
+    CONTRAST: "but however",
+    UNREAL: "could if might should wish would",
+    PAUSE: " ".join(PUNCTUATION),
+    FULL_STOP: ". ! ? 。 ؟ ।",
+}
+_NEGATION_REACH = 4
+_STRONG_ADJECTIVE = 0.8
+
+
+def cues_of(words: list[str], *, lexicons: bool) -> tuple[Flags, NDArray[np.float64]]:
+    """The flags and the polarity of each word."""
+    numbers, flags, polarities = _known(lexicons)
+    found = np.fromiter(map(numbers.get, words, repeat(-1)), np.intp, len(words))
+    return flags.take(found), polarities.take(found)
+
+
+@cache
+def _known(lexicons: bool) -> tuple[dict[str, int], Flags, NDArray[np.float64]]:
+    """A number for each known word, and tables whose last entries serve all other words."""
+    rated = lexicon() | emoji_lexicon() if lexicons else {}
+    adjectives = adjective_lexicon() if lexicons else {}
+    listed = " ".join(LISTS.values()).split()
+    numbers = {word: n for n, word in enumerate(dict.fromkeys([*rated, *adjectives, *listed]))}
+    flags = np.zeros(len(numbers) + 1, np.uint8)
+    for flag, words in LISTS.items():
+        flags[[numbers[word] for word in words.split()]] |= flag
+    first, second = (
+        np.array([*map(source.get, numbers, repeat(0.0)), 0.0]) for source in (rated, adjectives)
+    )
+    first[flags & NEGATOR != 0] = 0  # "no" counts through the words that it negates
+    flags[(first != 0) | (abs(second) >= _STRONG_ADJECTIVE)] |= FELT
+    polarities = (first + second) * 0.6
+    flags[polarities != 0] |= SCORED
+    return numbers, flags, polarities
+
+
+def flagged(flags: Flags, wanted: int) -> Integers:
+    return np.flatnonzero(flags & wanted != 0)
+
+
+def negated(words: Ragged, flags: Flags) -> Mask:
+    """The few words that follow a negator in its clause."""
+    return following(words, flags, NEGATOR, _NEGATION_REACH)
+
+
+def following(words: Ragged, flags: Flags, cue: int, reach: int) -> Mask:
+    """The words that are at most `reach` after a cue, with no end of a clause between."""
+    starts = flagged(flags, cue) + 1
+    breaks = np.append(flagged(flags, PAUSE | CONTRAST), len(flags))
+    ends = np.minimum(
+        *(limits.take(limits.searchsorted(starts)) for limits in (breaks, words.bounds))
+    )
+    return _covered(starts, np.minimum(ends, starts + reach), len(flags))
+
+
+def overruled(words: Ragged, flags: Flags) -> Mask:
+    """The words that come before a "but" in the same sentence."""
+    ends = flagged(flags, CONTRAST)
+    stops = np.append(0, flagged(flags, FULL_STOP))
+    starts = (
+        limits.take(limits.searchsorted(ends, "right") - 1) for limits in (stops, words.bounds)
+    )
+    return _covered(np.maximum(*starts), ends, len(flags))
+
+
+def _covered(starts: Integers, ends: Integers, size: int) -> Mask:
+    """The places within any span. Starts and ends both ascend."""
+    edges = np.zeros(2 * len(starts) + 2, np.intp)
+    edges[1:-1:2], edges[-1] = starts, size
+    edges[2:-1:2] = np.minimum(ends, edges[3::2])
+    inside = np.zeros(len(edges) - 1, bool)
+    inside[1::2] = True
+    return inside.repeat(edges[1:] - edges[:-1])
