@@ -24,6 +24,7 @@ __getattr__ = lazy_exports(
         "explain": "explanation",
         "export_dictionary": "dictionary",
         "read_word_list": "dictionary",
+        "inspect": "reading",
         "ReadOptions": "reading",
         "read_corpus": "reading",
     },
