@@ -13,7 +13,7 @@ from sottovoce.client.documents import Documents
 from sottovoce.client.snapshot import Snapshot
 from sottovoce.common.federation import Federation
 from sottovoce.common.fixed_point import sensitivity
-from sottovoce.common.linear import losses_and_slopes, output_count
+from sottovoce.common.linear import output_count, slopes
 from sottovoce.common.plan import SPLITS, Plan
 from sottovoce.common.request import Kind, Query
 from sottovoce.common.spec import Spec
@@ -84,12 +84,19 @@ def test_one_more_unit_moves_no_sum_beyond_its_sensitivity(unit, data, classes, 
     assert np.linalg.norm(new - old) <= sensitivity(request.scale, len(old))
 
 
-@pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
-@pytest.mark.parametrize("outputs", [1, 3])
-def test_slopes_are_the_losses_derivatives(loss, outputs):
-    scores, truth = np.random.default_rng(0).normal(size=(1, outputs)), np.array([1])
-    numeric = approx_fprime(scores[0], lambda s: losses_and_slopes(s[None], truth, loss)[0][0])
-    assert losses_and_slopes(scores, truth, loss)[1][0] == pytest.approx(numeric, abs=1e-5)
+@pytest.mark.parametrize(
+    ("loss", "outputs", "formula"),
+    [
+        ("logistic", 1, lambda z: np.log1p(np.exp(-z[0]))),
+        ("logistic", 3, lambda z: np.log(np.exp(z).sum()) - z[1]),
+        ("squared_hinge", 1, lambda z: max(0, 1 - z[0]) ** 2),
+        ("squared_hinge", 3, lambda z: (np.maximum(0, 1 - z * [-1, 1, -1]) ** 2).sum()),
+    ],
+)
+def test_slopes_are_the_losses_derivatives(loss, outputs, formula):
+    for scores in np.random.default_rng(0).normal(0, 2, (20, 1, outputs)):
+        numeric = approx_fprime(scores[0], formula)
+        assert slopes(scores, np.array([1]), loss)[0] == pytest.approx(numeric, abs=1e-5)
 
 
 def test_copies_share_a_split_and_the_shares_are_as_planned():

@@ -34,9 +34,8 @@ def agreement(sources, unseen, model, spec=SPEC, **partition):
     texts, labels = zip(*(pair for source in sources for pair in source), strict=True)
     train, test = (vectorise(list(part), KEY, spec) for part in (texts, unseen))
     members = (np.array(labels)[:, None] == ours.classes_).astype(float)
-    problem = problem_for(
-        Survey(members.sum(axis=0), train.matrix.T @ members, 0), spec, loss_of(plan)
-    )
+    found = Survey(members.sum(axis=0), train.matrix.T @ members, 0)
+    problem = problem_for(found, spec, loss_of(plan))
 
     def rows(vectors):
         view = problem.view
@@ -48,8 +47,8 @@ def agreement(sources, unseen, model, spec=SPEC, **partition):
 
     settings = {"C": problem.c, "fit_intercept": False, "tol": 1e-8, "max_iter": 5000}
     pooled = LinearSVC(**settings) if model == "svm" else LogisticRegression(**settings)
-    balanced = members @ (len(labels) / members.shape[1] / members.sum(axis=0))
-    pooled.fit(rows(train), labels, sample_weight=balanced)
+    importance = members @ found.class_weights
+    pooled.fit(rows(train), labels, sample_weight=importance / importance.mean())
     return np.mean(pooled.predict(rows(test)) == ours.predict(unseen))
 
 

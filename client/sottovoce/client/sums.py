@@ -9,9 +9,9 @@ from sottovoce.common.linear import (
     SHARPNESSES,
     Classes,
     Floats,
-    losses_and_slopes,
     predictions,
     probabilities,
+    slopes,
 )
 from sottovoce.common.request import Query
 
@@ -60,8 +60,7 @@ def contributions_to(
         confidence = np.column_stack([probabilities(scores * s).max(axis=1) for s in SHARPNESSES])
         return Contributions(None, nothing, confidence - (predictions(scores) == classes)[:, None])
 
-    losses, slopes = losses_and_slopes(scores, classes, query.loss)
-    return Contributions(rows, slopes, losses[:, None] if query.kind == "objective" else nothing)
+    return Contributions(rows, slopes(scores, classes, query.loss), nothing)
 
 
 def bounded(

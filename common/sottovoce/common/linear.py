@@ -1,4 +1,4 @@
-"""Linear models' losses and predictions, given their scores.
+"""Linear models' predictions and slopes, given their scores.
 
 Scores have one column for two classes (positive means the second), and one a class otherwise.
 """
@@ -21,36 +21,25 @@ def output_count(classes: int) -> int:
 
 
 def predictions(scores: Floats) -> Classes:
-    best: Classes = _by_class(scores).argmax(axis=1)
+    best: Classes = scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0) * 1
     return best
 
 
 def probabilities(scores: Floats) -> Floats:
-    chances: Floats = np.exp(_log_probabilities(scores))
+    if scores.shape[1] == 1:
+        lean = np.tanh(scores / 2) / 2  # the logistic function, in a form that cannot overflow
+        return np.hstack([0.5 - lean, 0.5 + lean])
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    chances: Floats = odds / odds.sum(axis=1, keepdims=True)
     return chances
 
 
-def losses_and_slopes(scores: Floats, classes: Classes, loss: Loss) -> tuple[Floats, Floats]:
-    """Each document's loss, and its derivative in each score."""
+def slopes(scores: Floats, classes: Classes, loss: Loss) -> Floats:
+    """The derivative of each document's loss in each of its scores."""
     outputs = scores.shape[1]
     truth = classes[:, None] == (1 if outputs == 1 else np.arange(outputs))
     if loss == "squared_hinge":
         signs = np.where(truth, 1.0, -1.0)
-        shortfall = np.maximum(0, 1 - signs * scores)
-        return (shortfall**2).sum(axis=1), -2 * signs * shortfall
-    logs = _log_probabilities(scores)
-    slopes: Floats = np.exp(logs[:, -outputs:]) - truth
-    return -logs[np.arange(len(logs)), classes], slopes
-
-
-def _by_class(scores: Floats) -> Floats:
-    return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
-
-
-def _log_probabilities(scores: Floats) -> Floats:
-    if scores.shape[1] == 1:
-        pair: Floats = -np.logaddexp(0, np.hstack([scores, -scores]))
-        return pair
-    shifted = scores - scores.max(axis=1, keepdims=True)
-    logs: Floats = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-    return logs
+        return -2 * signs * np.maximum(0, 1 - signs * scores)
+    errors: Floats = probabilities(scores)[:, -outputs:] - truth
+    return errors

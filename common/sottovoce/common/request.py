@@ -19,10 +19,9 @@ from sottovoce.common.view import View
 #   counts       1 at its class
 #   sums         its row, at its class
 #   gradient     the gradient of its loss at `weights`
-#   objective    that gradient, then the loss
 #   calibration  confidence less correctness, at each of SHARPNESSES
 #   confusion    1 at (its class, the predicted class)
-Kind = Literal["counts", "sums", "gradient", "objective", "calibration", "confusion"]
+Kind = Literal["counts", "sums", "gradient", "calibration", "confusion"]
 
 # Below this deviation, on the grid, a sum of discrete Gaussians strays from a Gaussian.
 LEAST_OWNER_SIGMA = 4.0
@@ -61,7 +60,7 @@ class Query(Record, frozen=True):
         size = view.width * output_count(classes)
         if self.weights is None or self.weights.size != size or not np.isfinite(self.weights).all():
             raise ValueError("weights of the wrong size, or not finite")
-        lengths = {"calibration": len(SHARPNESSES), "confusion": classes**2, "objective": size + 1}
+        lengths = {"calibration": len(SHARPNESSES), "confusion": classes**2}
         return lengths.get(self.kind, size)
 
 

@@ -32,7 +32,6 @@ _STEPS = {
     "counts": "counting documents",
     "sums": "summing each class",
     "gradient": "training",
-    "objective": "training",
     "calibration": "calibrating",
     "confusion": "evaluating",
 }
@@ -186,7 +185,7 @@ def _grid(reach: float, length: int, query: Query, *, exact: bool) -> tuple[int,
     # a thousandth nothing is gained, and wide noise is slower to draw.
     least = 50 * math.sqrt(length)
     if exact:
-        least = query.clip * (2**11 if query.kind == "objective" else 2**8)
+        least = query.clip * (2**11 if query.kind == "gradient" else 2**8)
     ample = MAX_SCALE if exact else min(MAX_SCALE, int(1000 * math.sqrt(length)))
     narrow = int((2**31 - 2**13) / reach)  # less what each owner's rounding can add
     return (min(narrow, ample), 4) if narrow >= least else (ample, 8)

@@ -24,7 +24,6 @@ _CONTENTS = {
     "counts": "How many documents are in each class",
     "sums": "Each class's sum at each position",
     "gradient": "A gradient",
-    "objective": "A gradient and a loss",
     "calibration": "How confident the model is",
     "confusion": "Counts of right and wrong predictions",
 }

@@ -1,6 +1,6 @@
 """Training without noise: quasi-Newton steps to the model that pooling would give.
 
-It minimises the class-balanced sum of losses plus |weights|² / 2C, intercept included.
+It minimises the class-weighted sum of losses plus |weights|² / 2C, intercept included.
 """
 
 from dataclasses import dataclass
@@ -17,10 +17,9 @@ from sottovoce.server.training.fit import Fit, loss_of
 from sottovoce.server.training.lbfgs import Preconditioner, Vector, minimise
 from sottovoce.server.training.survey import Survey, centred_logs, contrast, survey, view_of
 
-_DENSE = 0.15
 _LEAST_TOTAL = 1.03  # more than one document; off the round figures that sums often equal
-_CLIP = 32.0  # beyond any document's loss and gradient near the optimum
-_TOLERANCE = 1e-4
+_CLIP = 16.0  # beyond any document's gradient near the optimum
+_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -42,8 +41,10 @@ def problem_for(found: Survey, spec: Spec, loss: Loss) -> Problem:
         sizes = np.maximum(sums.sum(axis=0), 1)
         scale = (contrast(centred_logs(sums * (sizes.mean() / sizes) + 1)) + 0.1) ** 0.7
     # Rows have unit length, so the features of long documents are small and need larger weights.
-    c = 0.1 * max(totals.sum() / found.documents, 30) / (8 if loss == "squared_hinge" else 1)
-    return Problem(view_of(kept, scale, _DENSE, spec), float(c), totals)
+    # Dense columns of the same size keep the problem well conditioned.
+    length = float(totals.sum()) / found.documents
+    c = 0.06 * max(length, 50) / (16 if loss == "squared_hinge" else 1)
+    return Problem(view_of(kept, scale, 0.6 / max(length, 10) ** 0.5, spec), c, totals)
 
 
 def train_exact(ask: Ask, federation: Federation) -> Fit:
@@ -51,15 +52,14 @@ def train_exact(ask: Ask, federation: Federation) -> Fit:
     problem = problem_for(found, federation.spec, loss)
     to_balanced = found.documents / float(found.counts @ found.class_weights)
 
-    def objective(weights: Vector) -> tuple[float, Vector]:
-        query = Query("objective", "train", _CLIP, weights, loss, found.class_weights)
-        total = ask(query, problem.view).values
-        value = to_balanced * total[-1] + float(weights @ weights) / (2 * problem.c)
-        return value, to_balanced * total[:-1].astype(np.float32) + weights / problem.c
+    def gradient_at(weights: Vector) -> Vector:
+        query = Query("gradient", "train", _CLIP, weights, loss, found.class_weights)
+        total = ask(query, problem.view).values.astype(np.float32)
+        return to_balanced * total + weights / problem.c
 
     size = problem.view.width * output_count(len(found.counts))
     precondition = _preconditioner(problem, found, loss)
-    return Fit(problem.view, minimise(objective, size, precondition, tolerance=_TOLERANCE))
+    return Fit(problem.view, minimise(gradient_at, size, precondition, tolerance=_TOLERANCE))
 
 
 def _preconditioner(problem: Problem, found: Survey, loss: Loss) -> Preconditioner:
@@ -67,11 +67,12 @@ def _preconditioner(problem: Problem, found: Survey, loss: Loss) -> Precondition
     view, documents = problem.view, found.documents
     assert view.scale is not None
     bend = 0.3 * documents * (2 if loss == "squared_hinge" else 1 / max(len(found.counts), 4))
+    dense = float(view.dense[-1])
     energy = problem.totals * view.scale**2
     whole, columns = max(energy.sum(), 1e-9), np.zeros(len(view.dense) - 1)
-    variances = np.concatenate([energy / whole, columns + 0.3 * _DENSE**2, [0]])
+    variances = np.concatenate([energy / whole, columns + 0.3 * dense**2, [0]]) + 30 / documents
     mean = np.concatenate(
-        [problem.totals * view.scale / (documents * whole) ** 0.5, columns, [_DENSE]]
+        [problem.totals * view.scale / (documents * whole) ** 0.5, columns, [dense]]
     )
 
     inverse = 1 / (1 / problem.c + bend * variances)

@@ -7,39 +7,42 @@ import numpy as np
 from numpy.typing import NDArray
 
 Vector = NDArray[np.float32]
-Objective = Callable[[Vector], tuple[float, Vector]]
 Preconditioner = Callable[[Vector], Vector]
 _Pair = tuple[Vector, Vector, float]  # a step, the gradient's change, and their product
 
 _MEMORY = 15
-_FIRST_STEP = 0.3
+_FIRST_STEP = 0.2
 _MOST_EVALUATIONS = 100
 
 
 def minimise(
-    objective: Objective, size: int, precondition: Preconditioner, *, tolerance: float
+    gradient_at: Callable[[Vector], Vector],
+    size: int,
+    precondition: Preconditioner,
+    *,
+    tolerance: float,
 ) -> Vector:
-    """Start from zero, and stop when a step promises less than `tolerance` of the value.
+    """Start from zero, and stop when a step promises under `tolerance` of the descent so far.
 
-    `precondition` stands for the inverse Hessian. There is no line search: a step that overshoots
-    still teaches its curvature, and the next starts again from the best point so far.
+    `precondition` stands for the inverse Hessian. The line search costs no round: it takes the
+    gradient to change linearly along the step, and later rounds correct what that gets wrong.
     """
     point = np.zeros(size, np.float32)
-    value, gradient = objective(point)
+    gradient = gradient_at(point)
     pairs: deque[_Pair] = deque(maxlen=_MEMORY)
-    reach = 1.0
+    descent = 0.0
     for _ in range(_MOST_EVALUATIONS - 1):
-        step = -reach * _newton(gradient, pairs, precondition)
-        if -float(step @ gradient) <= tolerance * value:
+        step = -_newton(gradient, pairs, precondition)
+        promise = -float(step @ gradient)
+        if promise <= tolerance * descent:
             return point + step
-        next_value, next_gradient = objective(point + step)
-        change = next_gradient - gradient
+        change = gradient_at(point + step) - gradient
+        reach = 1.0
         if (curvature := float(step @ change)) > 0:
             pairs.append((step, change, curvature))
-        if next_value <= value:
-            point, value, gradient, reach = point + step, next_value, next_gradient, 1.0
-        else:
-            reach *= 0.7
+            reach = min(promise / curvature, 2.0)
+        point, gradient = point + reach * step, gradient + reach * change
+        descent += reach * promise
     return point
 
 

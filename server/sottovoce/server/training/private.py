@@ -16,13 +16,9 @@ from sottovoce.server.totals import Ask, BudgetSpent
 from sottovoce.server.training.fit import Fit, loss_of
 from sottovoce.server.training.survey import Survey, centred_logs, contrast, survey, view_of
 
-_KEPT = 15_000
-_DENSE = 0.2
 _STEPS = 20
 _AVERAGED = 4
 _MOMENTUM = 0.9
-_STEP_SIZE = 3.5
-_CLIP = 0.3
 _DAMPING = 0.8
 
 
@@ -41,7 +37,10 @@ def train_private(ask: Ask, federation: Federation) -> Fit:
     loss, outputs = loss_of(federation.plan), start.weights.shape[1]
     # At a third of the scores and a quarter of the slope, the hinge takes logistic's step sizes.
     to_scores, to_slopes = (1 / 3, 1 / 4) if loss == "squared_hinge" else (1.0, 1.0)
-    clip = _CLIP * (1 if outputs == 1 else 1.4) / to_slopes
+    # The less signal there is, the more a tight clip and short steps pay.
+    clip = float(np.clip(0.2 * (found.signal / 1700) ** 0.35, 0.2, 0.45))
+    clip = (clip if outputs == 1 else 1.4 * min(clip, 0.25)) / to_slopes
+    pace = 4 * found.signal / (found.signal + 200)
 
     iterates, velocity = [start.weights], np.zeros_like(start.weights)
     for left in range(_STEPS, 0, -1):
@@ -56,7 +55,7 @@ def train_private(ask: Ask, federation: Federation) -> Fit:
         gradient -= _DAMPING * start.common * (start.common.T @ gradient)
         if outputs > 1 and loss == "logistic":
             gradient -= gradient.mean(axis=1, keepdims=True)  # only noise lies that way
-        step = _STEP_SIZE / np.sqrt(found.documents * total.noise / clip)
+        step = pace / np.sqrt(found.documents * total.noise / clip)
         velocity = _MOMENTUM * velocity - step * gradient
         iterates.append(iterates[-1] + velocity)
     weights = np.mean(iterates[-_AVERAGED:], axis=0) * to_scores
@@ -67,14 +66,15 @@ def _start(found: Survey, spec: Spec) -> _Start:
     """Keep the positions that stand highest above the noise, and weigh them as naive Bayes does."""
     classes, documents = len(found.counts), found.documents
     positive = np.maximum(found.sums, 0)
-    count = min(_KEPT, spec.positions)
+    count = min(int(np.clip(2.2 * found.signal, 4000, 35_000)), spec.positions)
     kept = np.sort(np.argpartition(np.einsum("ij,ij->i", positive, positive), -count)[-count:])
     totals = np.maximum(found.sums[kept].sum(axis=1), found.noise)
     leanings = centred_logs(positive[kept] * (documents / classes / found.counts) + found.noise)
     scale = np.log1p(0.2 * documents / totals)  # the inverse document frequency, near enough
     if spec.weighting != "tfidf":
         scale *= (contrast(leanings) + 0.05) ** 0.25
-    view = view_of(kept, scale, _DENSE, spec)
+    # With little signal, the lexicon's few columns are all that can be learnt well.
+    view = view_of(kept, scale, float(np.clip(2.5 * found.signal ** (-1 / 3), 0.2, 0.6)), spec)
 
     common = np.zeros((view.width, 1))
     common[:count, 0] = np.maximum(totals - 3 * found.noise * classes**0.5, 0) * scale
@@ -82,4 +82,5 @@ def _start(found: Survey, spec: Spec) -> _Start:
     weights = np.zeros((view.width, output_count(classes)))
     ratios = leanings[:, 1:] - leanings[:, :1] if classes == 2 else leanings
     weights[:count] = ratios / scale[:, None] * np.sqrt(np.average(scale**2, weights=totals))
+    weights *= min(1, (found.signal / 6000) ** 0.5)
     return _Start(view, weights - common * (common.T @ weights), common)

@@ -29,9 +29,19 @@ class Survey:
         return float(self.counts.sum())
 
     @property
+    def signal(self) -> float:
+        """Documents for each unit of noise: about 7,000 for 25,000 documents at ε = 3."""
+        return self.documents / self.noise
+
+    @property
     def class_weights(self) -> tuple[float, ...]:
-        """Weights that make all classes count alike, so that a rare one is not abandoned."""
-        return tuple((self.counts.min() / self.counts).tolist())
+        """Weights up to 1 that even the classes out, so that a rare one is not abandoned.
+
+        Weighing a class down wastes signal, so two classes are left alone up to 2.5 to 1.
+        """
+        ratios = self.counts.min() / self.counts
+        weights = np.minimum(1, 2.5 * ratios) if len(ratios) == 2 else ratios**0.85
+        return tuple(weights.tolist())
 
 
 def survey(ask: Ask, spec: Spec, *, exact: bool) -> Survey:
