@@ -108,6 +108,7 @@ def test_quotation_marks_between_tabs(read):
         (f"text,label,sentiment\nsecret,a,b\n{A},b,b\n", "'label', 'sentiment'.*--label-column"),
         (f"text,text,label\nsecret,{A},1\n", "'text', 'text \\(2\\)'.*--text-column"),
         (f"pros,cons,label\nsecret in the box,{B},1\n", "'pros', 'cons'.*--text-column"),
+        ("100;positive;\n101;negative;\n", "no evident text column"),
         ("id,text\n1,secret one\n2,secret two\n", "no evident label column"),
         ('{"text": "a", "label": 1}\n\n{"text": "secret\n', "line 3: not valid JSON"),
         ('[{"text": "secret", "label": 1},\n', "line 1.*not valid JSON"),
@@ -138,6 +139,13 @@ def test_an_accent_far_into_a_file_settles_its_encoding(read, monkeypatch):
     monkeypatch.setattr("sottovoce.client.reading.decoding.CHUNK_BYTES", 256)
     content = "text,label\n" + f"{A},1\n" * 100 + "Très bon café,1\n"
     assert read(content.encode("cp1252"))[-1] == ("Très bon café", "1")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_character_split_between_chunks(read, monkeypatch, encoding):
+    for size in range(12, 40):
+        monkeypatch.setattr("sottovoce.client.reading.decoding.CHUNK_BYTES", size)
+        assert read("text,label\nGood 😀,1\n".encode(encoding)) == [("Good 😀", "1")]
 
 
 def test_half_an_emoji_in_json(read):

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from unittest.mock import patch
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sottovoce.client.reading import ReadOptions, read_batches, read_corpus, write_csv
@@ -72,6 +72,9 @@ def test_any_bytes_are_read_or_refused(save, content, name, options):
     reads_or_refuses(save(content, name), ReadOptions(**options))
 
 
+@example([{"\ud83d": {}}])
+@example([{}, {}])
+@example([[], []])
 @given(st.lists(values, min_size=1, max_size=3))
 def test_any_json_is_read_or_refused(save, lines):
     reads_or_refuses(save("\n".join(map(json.dumps, lines)), "a.json"), ReadOptions())

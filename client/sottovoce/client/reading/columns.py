@@ -106,7 +106,7 @@ def choose_text(cells: pl.DataFrame, name: str, options: ReadOptions) -> str:
     found = [c for c in named if c.is_named(words.TEXT_NAMES) or c.length > 2]
     if not found:
         wordy = [c for c in free if c.length and not c.mentions(words.LABEL_NAMES)]
-        wordy = [c for c in wordy if not c.sentiments] or wordy
+        wordy = [c for c in wordy if not c.sentiments]
         wordy = [c for c in wordy if not c.describes] or [c for c in wordy if c.length > 2]
         found = [c for c in wordy if not c.repeats] or wordy
     if len(found) > 1:

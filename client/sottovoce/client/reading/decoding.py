@@ -96,6 +96,7 @@ class Text:
         try:
             for chunk in chunks:
                 if self.encoding is None and not chunk.isascii():
+                    chunk += next(chunks, b"")  # which may hold the rest of the character
                     self.encoding = self._detect(chunk)
                 if self.encoding in (None, "utf-8"):
                     yield chunk
@@ -108,13 +109,17 @@ class Text:
             raise SottovoceError(f"{self.name} is not valid {self.encoding}; {_ADVICE}") from None
 
     def _detect(self, sample: bytes) -> str:
-        # Left to itself, the library takes some UTF-8 (with emoji, or one bad byte) for cp1252.
-        invalid = len(sample) - len(sample.decode(errors="ignore").encode())
-        if 2 * invalid <= np.count_nonzero(np.frombuffer(sample, np.uint8) > 127):
+        # Left to itself, the library takes some UTF-8 (with emoji, or one bad byte) for cp1252,
+        # and rejects a sample that ends in the middle of a character.
+        if sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return "utf-16"
+        text, used = codecs.utf_8_decode(sample, "ignore", False)
+        valid = len(text.encode())
+        if not text.isascii() and used - valid <= valid - len(text):
             return "utf-8"
         from charset_normalizer import from_bytes
 
-        match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        match = from_bytes(sample, cp_isolation=["cp1252"]).best()
         if match is None:
             raise SottovoceError(f"{self.name} is not in UTF-8, UTF-16 or Windows-1252; {_ADVICE}")
         return codecs.lookup(match.encoding).name
@@ -135,8 +140,12 @@ class Text:
                 f"{self.name}, line {self._lines + len(list(valid)) + 1}: not valid UTF-8; "
                 f"correct the line or, if the file is in another encoding, {_ADVICE}"
             )
-        self._lines += block.count(b"\n")
+        self._lines += count_lines(block)
         return block
+
+
+def count_lines(data: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
 def is_utf8(data: bytes) -> bool:
@@ -154,4 +163,4 @@ def whole_lines(blocks: Iterator[bytes], name: str) -> Iterator[tuple[int, bytes
         if not block.endswith(b"\n"):
             raise long_row(name, line)
         yield line, block
-        line += block.count(b"\n")
+        line += count_lines(block)

@@ -79,7 +79,7 @@ def _cells(
 ) -> Iterator[Part]:
     width, row = len(layout.names), 1
     step = max(1, _PART_CELLS // width)
-    for records in _records(lines, name, separator):
+    for records in _records(lines, name, separator, width):
         offsets = np.concatenate([[0], records.ends])
         for low, high in pairwise([*range(0, len(records.ends), step), len(records.ends)]):
             data = records.data[offsets[low] : offsets[high]]
@@ -94,7 +94,9 @@ def _cells(
             yield _named(part.filter(keep), name, layout)
 
 
-def _records(lines: Iterator[tuple[int, bytes]], name: str, separator: str) -> Iterator[Records]:
+def _records(
+    lines: Iterator[tuple[int, bytes]], name: str, separator: str, width: int
+) -> Iterator[Records]:
     """Split blocks into records, carrying a quotation that spans two blocks into the next."""
     rest = b""
     for (line, block), following in pairwise(chain(lines, [(0, b"")])):
@@ -103,7 +105,11 @@ def _records(lines: Iterator[tuple[int, bytes]], name: str, separator: str) -> I
             raise long_row(name, line)
         try:
             records = split_records(
-                rest + block, separator, plain=is_plain(separator), final=not following[1]
+                rest + block,
+                separator,
+                plain=is_plain(separator),
+                final=not following[1],
+                width=width,
             )
         except OpenQuotation as error:
             raise SottovoceError(

@@ -53,7 +53,8 @@ def named_header(rows: Rows, options: ReadOptions) -> int | None:
     """The row that best names a text and a label column, if any does."""
     given = {normalise_label(name) for name in options.columns if not name.isdecimal()}
     known = given | words.TEXT_NAMES | words.LABEL_NAMES | words.WEAK_LABEL_NAMES
-    top = [{normalise_label(cell[:300]) for cell in row} - {""} for row in rows[:_TITLE_ROWS]]
+    longest = 20 + max(map(len, known))
+    top = [{normalise_label(cell[:longest]) for cell in row} - {""} for row in rows[:_TITLE_ROWS]]
     for at, cells in enumerate(top):
         if len(cells & known) > 1 and cells & (given | words.TEXT_NAMES):
             return at

@@ -28,7 +28,9 @@ class OpenQuotation(Exception):
         """From 0, within the block."""
 
 
-def split_records(block: bytes, separator: str, *, plain: bool, final: bool) -> Records:
+def split_records(
+    block: bytes, separator: str, *, plain: bool, final: bool, width: int | None = None
+) -> Records:
     """Find the records in a block of whole lines.
 
     In a `plain` format (tabs, or one column), writers often do not quote at all, so the marks
@@ -39,7 +41,7 @@ def split_records(block: bytes, separator: str, *, plain: bool, final: bool) -> 
         # MySQL, Spark and R escape a quotation mark with a backslash.
         escaped = re.sub(rb'\\(["\\])', lambda found: b'""' if found[1] == b'"' else b"\\", block)
         records = _regular(escaped, separator)
-    if plain and (records is None or _joins_rows(records, separator, final)):
+    if plain and (records is None or _joins_rows(records, separator, final, width)):
         return literal_records(block)
     if records is None:
         repaired = _repair(block, separator)
@@ -76,7 +78,7 @@ def _regular(block: bytes, separator: str) -> Records | None:
     return Records(block, lines[np.searchsorted(quotes, lines) % 2 == 0] + 1, True)
 
 
-def _joins_rows(records: Records, separator: str, final: bool) -> bool:
+def _joins_rows(records: Records, separator: str, final: bool, width: int | None) -> bool:
     """Whether a quotation runs over lines that are each a whole row."""
     end = last_end(records)
     if final and end < len(records.data):
@@ -86,8 +88,8 @@ def _joins_rows(records: Records, separator: str, final: bool) -> bool:
     if judged.count(b"\n") == len(records.ends):
         return False
     lines = pl.read_lines(judged).to_series()
-    widths = lines.filter(lines != "").str.count_matches(separator, literal=True)
-    return widths.n_unique() == 1 and widths[0] > 0
+    widths = lines.filter(lines != "").str.count_matches(separator, literal=True) + 1
+    return widths.n_unique() == 1 and widths[0] > 1 and width in (None, widths[0])
 
 
 def _repair(block: bytes, separator: str) -> bytes:

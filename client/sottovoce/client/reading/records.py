@@ -59,8 +59,8 @@ def _json_lines(blocks: Iterator[bytes], name: str) -> Iterator[Part]:
         if len(records) != len(lines):
             row = next(row for row, line in lines.items() if not _is_json(line))
             raise SottovoceError(f"{name}, line {row}: not valid JSON; correct or remove the line")
-        if records:
-            yield Part(all_text(_from_rows(records, name)), np.fromiter(lines, np.int64))
+        if records and (cells := _from_rows(records, name)).width:
+            yield Part(all_text(cells), np.fromiter(lines, np.int64))
 
 
 def _json_values(data: bytes, name: str) -> Any:
@@ -124,7 +124,7 @@ def _from_mapping(value: Mapping[Any, Any], name: str) -> pl.DataFrame:
     items = list(value.values())
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
         frame = _from_rows(value["data"], name)  # pandas' orient="split"
-        names = unique_names([str(column) for column in value["columns"]])
+        names = unique_names([_whole_characters(str(column)) for column in value["columns"]])
         return (
             pl.DataFrame(dict(zip(names, frame, strict=True)))
             if len(names) == frame.width
@@ -169,7 +169,7 @@ def _from_rows(rows: Sequence[Any], name: str) -> pl.DataFrame:
 def _from_columns(columns: Mapping[Any, Sequence[Any]], name: str) -> pl.DataFrame:
     flat = [pair for key, values in columns.items() for pair in _flatten(str(key), values, name, 0)]
     require_shape(name, len(flat))
-    names = unique_names([key for key, _ in flat])
+    names = unique_names([_whole_characters(key) for key, _ in flat])
     return pl.DataFrame({key: column for key, (_, column) in zip(names, flat, strict=True)})
 
 
@@ -185,7 +185,7 @@ def _flatten(key: str, values: Sequence[Any], name: str, depth: int) -> list[tup
         inner = [record.get(field) for record in records]
         flat += _flatten(f"{key}.{field}" if key else str(field), inner, name, depth + 1)
         require_shape(name, len(flat), len(records))
-    return [(_whole_characters(key), column) for key, column in flat]
+    return flat or [(key, _series([None] * len(values)))]
 
 
 def _series(values: Sequence[Any]) -> pl.Series:

@@ -58,6 +58,8 @@ def require_shape(name: str, columns: int, rows: int = 1) -> None:
 
 
 def is_blank(cells: pl.Series) -> NDArray[np.bool_]:
+    if cells.null_count() == len(cells):
+        return np.ones(len(cells), dtype=bool)
     return ~as_text(cells).str.contains(r"[^\s\x00\u200b\ufeff]").fill_null(False).to_numpy()
 
 
