@@ -41,7 +41,8 @@ def forms_by_hand(text, entries):
         ends = [end for end in range(len(words) + 1) if " ".join(words[start:end]) in entries]
         if ends and ends[-1] > covered:
             covered = ends[-1]
-            clause = " ".join(words[max(start - 3, 0) : start]).split(",")[-1]
+            clause = " ".join(words[max(start - 4, 0) : start]).split(",")[-1]
+            clause *= words[start] != ","
             found.add(
                 entries.index(" ".join(words[start:covered])) + len(entries) * ("not" in clause)
             )

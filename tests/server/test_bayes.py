@@ -53,6 +53,16 @@ def test_private_training_takes_one_round_and_nears_the_exact_model(labels):
     assert private.test.accuracy > exact.test.accuracy - 0.02 > 0.9
 
 
+def test_on_the_papers_corpora_the_lexicon_columns_help(data):
+    files = sorted((data / "uci").glob("*_labelled.txt"))
+    plan = Plan(model="bayes", validation=0, test=0.25)
+    scores = [
+        simulate(*files, plan=plan, spec=Spec(lexicon=lexicon), seed=0).result.test.accuracy
+        for lexicon in (False, True)
+    ]
+    assert scores[1] > max(0.78, scores[0] + 0.05)
+
+
 def test_noise_alone_gets_almost_no_weight():
     sums = np.random.default_rng(0).normal(0, 2, (50_000, 2))
     sums[:10] += [90, 30]
@@ -63,5 +73,5 @@ def test_noise_alone_gets_almost_no_weight():
 
 
 def test_tfidf_is_refused():
-    with pytest.raises(SottovoceError, match="presence or counts"):
+    with pytest.raises(SottovoceError, match="another --weighting"):
         simulate(reviews(30), owners=3, plan=POOLED, spec=Spec(weighting="tfidf"))

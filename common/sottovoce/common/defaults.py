@@ -39,7 +39,7 @@ def check_fit(plan: Plan, spec: Spec) -> None:
             "make the file again with `sottovoce init --model`"
         )
     if plan.model == "bayes" and spec.weighting == "tfidf":
-        raise SottovoceError("naive Bayes counts terms; choose --weighting presence or counts")
+        raise SottovoceError("naive Bayes has no round for tf-idf; choose another --weighting")
 
 
 def _dictionary_spec(word_list: str) -> Spec:

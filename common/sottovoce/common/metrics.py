@@ -119,7 +119,8 @@ def _by_class(counts: Floats) -> tuple[Floats, Floats, Floats]:
 def _summary(counts: Floats, present: NDArray[np.bool]) -> dict[str, Floats]:
     """Macro means leave out classes that neither occur nor are predicted."""
     precision, recall, f1 = (
-        _ratio((score * present).sum(axis=-1), np.sum(present)) for score in _by_class(counts)
+        _ratio((score * present).sum(axis=-1), np.asarray(present.sum(), float))
+        for score in _by_class(counts)
     )
     return {
         "accuracy": _ratio(np.trace(counts, axis1=-2, axis2=-1), counts.sum(axis=(-2, -1))),

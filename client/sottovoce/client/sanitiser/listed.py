@@ -14,8 +14,9 @@ from scipy import sparse
 
 from sottovoce.client.key import SharedKey
 from sottovoce.client.keystream import Keystream
+from sottovoce.client.sanitiser import cues
 from sottovoce.client.sanitiser.hashing import Positions, digests_of, document_digests
-from sottovoce.client.sanitiser.polarity import lexicon
+from sottovoce.client.sanitiser.lexicons import lexicon
 from sottovoce.client.sanitiser.ragged import Integers, Ragged
 from sottovoce.client.sanitiser.tokens import Tokens
 from sottovoce.client.word_list import WordList
@@ -25,14 +26,6 @@ from sottovoce.common.spec import Spec
 from sottovoce.common.word_lists import PUBLIC
 
 NEGATED_SCORE = -0.74  # VADER's factor (Hutto and Gilbert 2014)
-
-_NEGATION_REACH = 3
-_NEGATIONS = {
-    "not", "no", "never", "nothing", "none", "nor", "neither", "without", "hardly", "barely",
-    "cannot", "aint", "arent", "cant", "couldnt", "didnt", "doesnt", "dont", "isnt", "wasnt",
-    "wont", "wouldnt",
-}  # fmt: skip
-_CLAUSE_ENDS = {*"!?.,;", "but"}
 
 
 @cache
@@ -114,18 +107,12 @@ def listed_terms(
 def forms_in(tokens: Tokens, words: WordList) -> sparse.csr_array:
     """A row for each document, with a 1 for each form that occurs in it."""
     trie = _Trie.of(words, tokens.words)
-    negates = np.array([w in _NEGATIONS or w.endswith("n't") for w in tokens.words], bool)
-    ends_clause = np.array([word in _CLAUSE_ENDS for word in tokens.words], bool)
+    flags, _ = cues.cues_of(tokens.words, lexicons=False)
 
     def forms(documents: Ragged) -> sparse.csr_array:
         starts, entries = trie.matches(documents)
         rows = documents.rows.take(starts)
-        first = documents.bounds.take(rows)
-        negated, reached = np.zeros(len(starts), bool), np.ones(len(starts), bool)
-        for gap in range(1, _NEGATION_REACH + 1):
-            before = documents.values.take(np.maximum(starts - gap, 0))
-            reached &= (starts - gap >= first) & ~ends_clause.take(before)
-            negated |= reached & negates.take(before)
+        negated = cues.negated(documents, flags.take(documents.values)).take(starts)
         cells = rows.astype(np.int32), (entries + negated * len(words.entries)).astype(np.int32)
         matrix = sparse.csr_array(
             (np.ones(len(rows), np.float32), cells), shape=(len(documents), 2 * len(words.entries))

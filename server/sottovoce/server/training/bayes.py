@@ -14,16 +14,19 @@ from sottovoce.server.training.class_sums import (
 )
 from sottovoce.server.training.fit import Fit
 
-# No document's counts reach this length, and on a power of two's grid whole numbers stay whole.
-_NO_CLIP = 2.0**28
+# Lengths that no document reaches. They are powers of two, so the grid rounds nothing: counts
+# are whole numbers, and other weightings are small multiples of a sixteenth.
+_LONGEST_COUNTS = 2.0**28
+_LONGEST_WEIGHTS = 2.0**16
 
 # Under noise: how much of a row's length the lexicon columns and the constant may take.
 _COLUMNS_LENGTH = 0.3
 _CONSTANT = 0.15
 # A row of unit length counts as this many independent words.
 _WORDS = 3.0
-# The variance assumed for a lexicon column, times their number, since they say much the same.
-_COLUMN_VARIANCE = 0.05
+# The variance assumed for each lexicon column. They are well above the real ones, since the
+# columns repeat each other and the words; most of all the two balances.
+_COLUMN_VARIANCES = np.array([3.0, 0.2, 0.2, 3.0, 0.2])
 
 
 def train_bayes(ask: Ask, federation: Federation) -> Fit:
@@ -33,7 +36,8 @@ def train_bayes(ask: Ask, federation: Federation) -> Fit:
 def _exact(ask: Ask, spec: Spec) -> Fit:
     """Multinomial naive Bayes with add-one smoothing. Lexicon columns are not counts, so get 0."""
     dense = np.array([0] * spec.columns + [1], np.float32)
-    sums = class_sums(ask, View(spec.positions, dense, normalise=False), _NO_CLIP)
+    clip = _LONGEST_COUNTS if spec.weighting == "counts" else _LONGEST_WEIGHTS
+    sums = class_sums(ask, View(spec.positions, dense, normalise=False), clip)
     smoothed = sums.positions + 1
     return fit_of(
         np.log(smoothed / smoothed.mean(axis=0)),
@@ -52,6 +56,6 @@ def _private(ask: Ask, spec: Spec) -> Fit:
 
     # Each lexicon column is a Gaussian whose mean depends on the class.
     means = sums.columns / sums.counts
-    weights = (means - (means @ sums.shares)[:, None]) / (_COLUMN_VARIANCE * columns)
-    intercepts = _WORDS * intercepts + midpoint_intercepts(weights, sums) + np.log(sums.shares)
+    weights = (means - (means @ sums.shares)[:, None]) / _COLUMN_VARIANCES[: spec.columns, None]
+    intercepts = _WORDS * intercepts + midpoint_intercepts(weights, sums) + sums.head_starts
     return fit_of(_WORDS * ratios, weights, intercepts, normalise=True)

@@ -41,6 +41,12 @@ class ClassSums:
         shares: Floats = padded / padded.sum()
         return shares
 
+    @property
+    def head_starts(self) -> Floats:
+        """Half the log shares. The whole would abandon rare classes, for very little accuracy."""
+        starts: Floats = np.log(self.shares) / 2
+        return starts
+
 
 def class_sums(ask: Ask, view: View, clip: float) -> ClassSums:
     """The view's constant counts the documents, which saves a round."""

@@ -35,5 +35,5 @@ def train_dictionary(ask: Ask, federation: Federation) -> Fit:
     words = np.maximum(words, max(sums.noise / float(_DENSE[1]), _CLIP))
     lean = scores / words - scores.sum() / words.sum()
     weights = np.vstack([_TRUST * lean, np.zeros_like(lean)])
-    intercepts += midpoint_intercepts(weights, sums) + np.log(sums.shares)
+    intercepts += midpoint_intercepts(weights, sums) + sums.head_starts
     return fit_of(ratios, weights, intercepts, normalise=False)
