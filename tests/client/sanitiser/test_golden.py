@@ -1,0 +1,122 @@
+"""Fixed results for spec version 1. Stored models rely on them: a change needs a new version."""
+
+import hashlib
+import json
+
+import polars as pl
+import pytest
+
+from sottovoce.client.key import SharedKey
+from sottovoce.client.sanitiser import cues, keyed_digests, vectorise
+from sottovoce.client.sanitiser.preprocessing import stop_words
+from sottovoce.common.languages import STOP_WORDS
+from sottovoce.common.spec import Spec
+from tests.client.sanitiser.reference import ADJECTIVES, RATED
+
+KEY = SharedKey(bytes(range(32)))
+ROWS = [
+    (
+        "Good, good food",
+        {"weighting": "counts", "punctuation": False},
+        {30356: 1, 107647: 2, 236245: 1, 238508: 1},
+    ),
+    (
+        "Café 很好👍",
+        {
+            "positions": 1000,
+            "hashes": 5,
+            "scheme": "classic",
+            "ngrams": (2, 2),
+            "weighting": "presence",
+        },
+        {
+            88: 1,
+            183: 1,
+            260: 1,
+            277: 1,
+            360: 1,
+            361: 1,
+            391: 1,
+            410: 1,
+            453: 1,
+            581: 1,
+            626: 1,
+            714: 1,
+            729: 1,
+            858: 1,
+            912: 1,
+        },
+    ),
+    (
+        "Isn’t great, terribly slow",
+        {},
+        {
+            6528: 1.0625,
+            76474: 1.5625,
+            124885: 0.9375,
+            134918: 1.125,
+            140263: 0.9375,
+            161989: 0.5,
+            168211: 0.5,
+            201573: 1.5625,
+            204415: 0.8125,
+            230196: 0.5,
+            236892: 1.5,
+            246240: 0.25,
+        },
+    ),
+    (
+        "not bad at all",
+        {"weighting": "mild", "ngrams": (1, 3), "positions": 1048576},
+        {
+            123232: 0.375,
+            195523: 1.5,
+            315582: 0.6875,
+            421888: 0.6875,
+            532124: 0.9375,
+            633003: 0.3125,
+            660674: 0.875,
+            664898: 0.75,
+            715844: 0.625,
+            719745: 0.6875,
+            1043137: 0.6875,
+        },
+    ),
+    (
+        "bad",
+        {"char_ngrams": (3, 3), "weighting": "counts"},
+        {60383: 1, 84610: 1, 123232: 1, 178974: 1},
+    ),
+]
+
+
+@pytest.mark.parametrize(("text", "fields", "expected"), ROWS)
+def test_rows(text, fields, expected):
+    matrix = vectorise([text], KEY, Spec(**fields)).matrix
+    assert dict(zip(matrix.indices.tolist(), matrix.data.tolist(), strict=True)) == expected
+
+
+def test_columns_and_digests():
+    vectors = vectorise(
+        ["The plot was great but I wouldn't call it terribly clever 😠"], KEY, Spec()
+    )
+    assert [value.hex() for value in vectors.columns[0].tolist()] == [
+        "0x1.2b64500000000p-3",
+        "0x1.d74e8a0000000p-1",
+        "0x1.b9dcce0000000p-1",
+        "-0x1.10b07a0000000p-1",
+        "0x1.4a1af20000000p-1",
+    ]
+    assert vectors.digests.tolist() == [17210668616450198646]
+    assert keyed_digests(pl.Series(["Ann"]), KEY).tolist() == [0xF0ED22476AF0CF68]
+    assert KEY.fingerprint == "3e8b9a856319abefe6e55c330683e9be"
+
+
+def test_word_lists():
+    lists = [
+        sorted(RATED.items()),
+        sorted(ADJECTIVES.items()),
+        [sorted(words.split()) for words in cues.LISTS.values()],
+        [sorted(stop_words(language)) for language in sorted(STOP_WORDS)],
+    ]
+    assert hashlib.sha256(json.dumps(lists).encode()).hexdigest()[:16] == "08834033b1a0946c"
