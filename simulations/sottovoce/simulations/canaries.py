@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
+from scipy import sparse
 
 from sottovoce.auditor.run.candidates import Cases, as_if_trained
 from sottovoce.auditor.run.judging import Scores
@@ -25,7 +26,7 @@ from sottovoce.client.app import client_app
 from sottovoce.client.documents import Documents
 from sottovoce.client.key import SharedKey
 from sottovoce.client.owner import Owner
-from sottovoce.client.sanitiser import vectorise, word_positions
+from sottovoce.client.sanitiser import Vectors
 from sottovoce.client.transcript import read_transcript
 from sottovoce.common.accounting import epsilon_of
 from sottovoce.common.deadlines import Deadlines
@@ -97,9 +98,8 @@ def _attack(
 ) -> tuple[Scores, float]:
     """Score the canaries, and return the ρ that their owner's ledger was charged."""
     key = SharedKey(chance.draw("key"))
-    spec = Spec(positions=2 * count, ngrams=(1, 1), lexicon=False)
-    documents = _canaries(count, key, spec, plan)
-    vectors = vectorise(documents.texts, key, spec)
+    spec = Spec(positions=count, lexicon=False)
+    documents, vectors = _canaries(count, plan)
     planted = chance.generator("coins").random(count) < 0.5
     shares = {f"owner-{number}": np.arange(0) for number in range(owners)}
     population = Population(documents, shares | {"owner-0": np.flatnonzero(planted)})
@@ -134,14 +134,16 @@ def _attack(
     return Scores(scores, cases), members[0].recorder.ledger.rho()
 
 
-def _canaries(count: int, key: SharedKey, spec: Spec, plan: Plan) -> Documents:
-    words = [f"canary{number}" for number in range(4 * count)]
-    _, alone = np.unique(word_positions(words, key, spec)[:, 0], return_index=True)
-    texts = pl.Series(words).gather(alone[:count])
-    table = pl.DataFrame(
-        {"text": texts, "class": np.ones(count, np.int64), "row": np.arange(count)}
+def _canaries(count: int, plan: Plan) -> tuple[Documents, Vectors]:
+    """The vectors are set down directly, since hashing would make some canaries collide."""
+    numbers = np.arange(count)
+    texts = pl.Series(numbers).cast(pl.String)
+    table = pl.DataFrame({"text": texts, "class": np.ones(count, np.int64), "row": numbers})
+    matrix = sparse.eye_array(count, dtype=np.float32, format="csr")
+    return (
+        Documents(table.with_columns(author=texts) if plan.unit == "author" else table),
+        Vectors(matrix, np.empty((count, 0), np.float32), numbers.astype(np.uint64)),
     )
-    return Documents(table.with_columns(author=texts) if plan.unit == "author" else table)
 
 
 def _own_noise(colluder: Owner, run: str) -> list[Floats]:

@@ -8,7 +8,9 @@ from scipy import sparse
 from sottovoce.common.linear import Classes, Floats
 from sottovoce.common.view import View
 
-_MOST_HOLDERS = 24  # positions in more documents than this say next to nothing about any one
+# Positions in more documents than this say next to nothing about any one.
+_MOST_HOLDERS = 24
+_MOST_HOLDERS_IN_NOISE = 200
 
 
 @dataclass
@@ -39,32 +41,31 @@ class Peers:
     """Compares each position with those that as many candidates of each class hold.
 
     A common word has a large weight whoever was trained on. What counts for a document is how
-    far its positions stand above their peers, and the fewer documents share one, the more so.
+    far its positions stand above their peers. Without noise, the fewer documents share a
+    position, the more it says; noise drowns that difference.
+
+    A cell is a position with the class of a document that holds it. `positions` and `classes`
+    list the cells.
     """
 
-    def __init__(self, matrix: sparse.csr_array, classes: Classes, count: int) -> None:
-        self._count = count
-        sizes = np.diff(matrix.indptr)
+    def __init__(self, matrix: sparse.csr_array, classes: Classes, *, noisy: bool) -> None:
+        most, count = _MOST_HOLDERS_IN_NOISE if noisy else _MOST_HOLDERS, classes.max(initial=0) + 1
         holders = np.bincount(matrix.indices, minlength=matrix.shape[1])
-        rare = holders[matrix.indices] <= _MOST_HOLDERS
-        rows = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)[rare]
-        cells = matrix.indices[rare].astype(np.int64) * count + classes[rows]
-        self._cells, numbers, alike = np.unique(cells, return_inverse=True, return_counts=True)
-        self._holders = holders[self._cells // count]
-        self._groups = self._holders * (_MOST_HOLDERS + 1) + alike
+        rare = np.flatnonzero((holders <= most)[matrix.indices])
+        bounds = np.searchsorted(rare, matrix.indptr)
+        cells = matrix.indices[rare] * count + classes.repeat(np.diff(bounds))
+        del rare
+        alike = np.bincount(cells)
+        held = np.flatnonzero(alike)
+        self.positions, self.classes = np.divmod(held, count)
+        self._groups = holders[self.positions] * (most + 1) + alike[held]
+        self._weights = np.ones(len(held)) if noisy else 1 / holders[self.positions]
+        numbers = (np.cumsum(alike > 0, dtype=np.int32) - 1)[cells]
         self._held = sparse.csr_array(
-            (np.ones(len(rows), np.float32), (rows, numbers)), shape=(len(sizes), len(alike))
+            (np.ones(len(numbers)), numbers, bounds.astype(np.int32)),
+            shape=(len(classes), len(held)),
         )
-        self._spread = np.sqrt(self._held @ (1.0 / self._holders**2) + 1e-9)
-
-    @property
-    def positions(self) -> Classes:
-        """Each cell's position. A cell is a rare position with the class of a document there."""
-        return self._cells // self._count
-
-    @property
-    def classes(self) -> Classes:
-        return self._cells % self._count
+        self._spread = np.sqrt(self._held @ self._weights**2 + 1e-9)
 
     def surprise(self, signal: Floats) -> Floats:
         """For each document, how far `signal` at its cells lies above that at their peers."""
@@ -72,5 +73,5 @@ class Peers:
         above = signal - (np.bincount(self._groups, signal) / sizes)[self._groups]
         deviations = np.sqrt(np.bincount(self._groups, above**2) / sizes)[self._groups]
         standard = above / np.maximum(deviations, 1e-12 + 1e-6 * np.abs(signal).max(initial=0))
-        scores: Floats = self._held @ (standard / self._holders) / self._spread
+        scores: Floats = self._held @ (standard * self._weights) / self._spread
         return scores

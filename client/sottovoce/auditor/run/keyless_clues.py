@@ -35,7 +35,7 @@ def keyless_clues(
     guess = replace(key, secret=key.derive("the coordinator's guess"))
     snapshot = as_if_trained(candidates.documents, guess, federation)
     matrix = snapshot.parts["train"].vectors.matrix
-    peers = Peers(matrix, candidates.documents.classes, len(federation.labels))
+    peers = Peers(matrix, candidates.documents.classes, noisy=False)
     for total, view in plain:
         parts = snapshot.contributions(total.request.query, view, exact=total.request.exact)
         if parts.rows is None:

@@ -85,14 +85,18 @@ def measure_epsilon(
 def _lower_bound(scores: Scores, delta: float) -> float:
     """(ε, δ)-privacy means that true positives ≤ exp(ε) × false positives + δ, for any test."""
 
-    def proved(sides: tuple[Floats, Floats], threshold: float) -> float:
-        found, wrong = (rate(np.count_nonzero(side > threshold), len(side)) for side in sides)
+    def proved(sides: tuple[Floats, Floats], threshold: float, weight: float = 1) -> float:
+        found, wrong = (
+            rate(weight * np.count_nonzero(side > threshold), round(weight * len(side)))
+            for side in sides
+        )
         return math.log(max((found.low - delta) / wrong.high, 1))
 
     inside, outside = fitted = scores.fitted()
     tail = np.geomspace(0.5, 1 / len(outside), _THRESHOLDS)
     thresholds = [*np.quantile(outside, 1 - tail), (outside.max() + inside.min()) / 2]
-    return proved(scores.judged(), max(thresholds, key=lambda level: proved(fitted, level)))
+    # Choosing as if from fewer canaries avoids a far threshold that did well by luck.
+    return proved(scores.judged(), max(thresholds, key=lambda level: proved(fitted, level, 0.4)))
 
 
 def describe_epsilon(measured: MeasuredEpsilon) -> str:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from sottovoce.auditor.run.candidates import Candidates
@@ -18,13 +17,14 @@ class _Weights:
     """A model over all positions: each one's scale (0 if dropped), and weight for each class."""
 
     scale: Floats
-    weights: NDArray[np.floating]
+    weights: Floats
     scores: Floats
 
 
 def model_clues(model: Model | None, candidates: Candidates, classes: int) -> tuple[Clues, Clues]:
     """The clues in the run's model, if it has one, and in a model made with no protection."""
-    peers = Peers(candidates.vectors.matrix, candidates.documents.classes, classes)
+    noisy = model is not None and model.epsilon is not None
+    peers = Peers(candidates.vectors.matrix, candidates.documents.classes, noisy=noisy)
     real = Clues() if model is None else _clues(_spread(model, candidates), candidates, peers)
     return real, _clues(_unprotected(candidates, classes), candidates, peers)
 
@@ -35,10 +35,12 @@ def _clues(model: _Weights, candidates: Candidates, peers: Peers) -> Clues:
     scores, everyone = model.scores.copy(), np.arange(len(classes))
     right = scores[everyone, classes]
     scores[everyone, classes] = -np.inf
+    lean = model.weights[peers.positions, peers.classes]
     documents = {
         "kept": peers.surprise((model.scale[peers.positions] != 0).astype(float)),
         "scale": peers.surprise(model.scale[peers.positions]),
-        "lean": peers.surprise(model.weights[peers.positions, peers.classes]),
+        "lean": peers.surprise(lean),
+        "side": peers.surprise(np.sign(lean)),
         "margin": right - scores.max(axis=1),
     }
     positions = candidates.positions

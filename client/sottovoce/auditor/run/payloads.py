@@ -68,7 +68,7 @@ def noise_fault(noise: Floats, sigma: float) -> str | None:
     """Whether `noise`, in grid steps, could be independent draws of deviation `sigma`."""
     if sigma == 0:
         wrong = np.count_nonzero(np.abs(noise) > 1)  # another machine may round the other way
-        return f"differs from the right sum in {wrong:,} values" if wrong else None
+        return f"differs from the right sum in {wrong:,} of its values" if wrong else None
     if fault := variance_fault(noise, sigma):
         return fault
     count = len(noise)

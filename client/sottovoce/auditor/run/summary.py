@@ -86,7 +86,10 @@ def _reasons(audit: RunAudit) -> list[str]:
         )
     coordinator = audit.findings[0]
     if (verdict := overall(coordinator.risks)) is Verdict.NONE_FOUND:
-        reasons.append("The coordinator alone, without the key, did no better than guessing.")
+        caveat = " in these tests, but a cleverer one may" * (audit.epsilon is None)
+        reasons.append(
+            f"The coordinator alone, without the key, did no better than guessing{caveat}."
+        )
     elif verdict.conclusive:
         reasons.append("Even the coordinator alone, without the key, did better than guessing.")
     if exposed := [owner.name for owner in audit.owners if owner.stands_out]:

@@ -104,7 +104,7 @@ class _Block:
         self._basis, self._factors, self._candidates = basis, factors, candidates
         prior = candidates.prior
         both = basis.matrix.T @ np.hstack([factors * candidates.member[:, None], factors * prior])
-        # The total without noise stands in for no protection. No score of a real total uses it.
+        # The total without noise stands in for no protection, and shows how much noise there was.
         self.clean, self._expected = np.hsplit(both, 2)
         # Not knowing who else was trained on is noise too. Rounds that ask the same thing repeat
         # that noise rather than average it out.

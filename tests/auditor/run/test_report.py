@@ -1,0 +1,66 @@
+"""The command and its page."""
+
+import stat
+
+import polars as pl
+import pytest
+
+from sottovoce.auditor import audit_run
+from sottovoce.client.key import SharedKey
+from sottovoce.client.reading import ReadOptions
+from tests.auditor.run.runs import first_owner, make_run, named_reviews
+from tests.browser import MARKUP, Page, open_page
+
+
+def test_the_command_gives_the_figures_and_a_page_fit_to_hand_over(
+    private_run, sottovoce_json, tmp_path
+):
+    report = tmp_path / "report.html"
+    found = sottovoce_json("audit", private_run, "--report", report, "--max-risk", 0.6)
+    assert found["gate"] == "passed"
+    for name in ("disclosure_risk", "information_loss", "membership_auc"):
+        low, high = found["intervals"][name]
+        assert 0 <= low <= found[name] <= high <= 1
+    assert found["chance"] == found["information_loss"]
+    assert found["epsilon"] == pytest.approx(3, abs=0.01)
+    assert [owner["documents"] for owner in found["owners"]] == [300] * 3
+
+    html = report.read_text()
+    secret = SharedKey.read(private_run / "shared.key").secret.hex()
+    assert not [word for word in ("plain1", "hint0", "zq", secret) if word in html]
+    assert f"{found['membership_auc']:.3f}" in Page(html).text
+
+
+def test_max_risk_and_a_broken_record_set_the_exit_status(exact_run, copy, sottovoce_json):
+    assert sottovoce_json("audit", exact_run, "--max-risk", 0.5, status=3)["gate"] == "exceeded"
+    transcript = first_owner(copy)[1].transcript
+    transcript.write_bytes(transcript.read_bytes()[:-1])
+    found = sottovoce_json("audit", copy, "--max-risk", 0.6, status=5)
+    assert found["checks"]["transcript"]["status"] == "failed"
+
+
+def test_markup_in_a_document_a_label_or_a_name_stays_text(tmp_path, sottovoce_json):
+    rows = [
+        (f"{MARKUP} {text}", f"<b>{label}", f"{number % 3}{MARKUP}")
+        for number, (text, label) in enumerate(named_reviews(300))
+    ]
+    source, report = tmp_path / "reviews.csv", tmp_path / "report.html"
+    pl.DataFrame(rows, schema=["text", "label", "shop"], orient="row").write_csv(source)
+    options = ReadOptions(owner_column="shop")
+    run = make_run(tmp_path / "run", source, owners=None, options=options, exact=True)
+    first_owner(run)[0].ledger.unlink()  # so that a name stands in the verdict too
+    sottovoce_json("audit", run, "--report", report, "--internal", status=5)
+    assert stat.S_IMODE(report.stat().st_mode) == 0o600
+
+    for page in (Page(report.read_text()), open_page(report)):
+        page.assert_inert()
+        assert f"0{MARKUP}:" in page.text and f"{MARKUP} " in page.text
+        assert "<b>positive" in page.text and "Do not hand it over" in page.text
+
+
+def test_a_private_report_opens_cleanly(private_run, tmp_path):
+    (tmp_path / "report.html").write_text(audit_run(private_run).as_page())
+    page = open_page(tmp_path / "report.html")
+    page.assert_inert()
+    assert page.text.index("What to do") < page.text.index("What left the machine")
+    assert "outside ε" in page.text

@@ -1,0 +1,52 @@
+import pytest
+
+from sottovoce.auditor import audit_run
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.plan import Plan
+from sottovoce.simulations import canary
+from tests.auditor.run.runs import first_owner, make_run
+from tests.auditor.run.test_broken_owners import no_clipping, scaled_noise
+
+
+@pytest.mark.parametrize(
+    ("plan", "owners"),
+    [(Plan(), 3), (Plan(epsilon=6, colluders=3, unit="author"), 5), (Plan(colluders=0), 1)],
+)
+def test_sound_owners_measure_close_to_the_claim_and_prove_no_more(plan, owners):
+    measured = canary(plan=plan, owners=owners, canaries=10_000, seed=1)
+    assert measured.claimed == pytest.approx(plan.epsilon)
+    assert plan.epsilon / 10 < measured.lower_bound < plan.epsilon
+    assert measured.estimate == pytest.approx(plan.epsilon, rel=0.12)
+    assert not measured.refuted
+
+
+@pytest.mark.parametrize("fault", [scaled_noise(0.1), no_clipping])
+def test_a_gross_fault_is_proved_whatever_the_noise(monkeypatch, fault):
+    fault(monkeypatch)
+    measured = canary(canaries=4000, seed=1)
+    assert measured.refuted and measured.lower_bound > measured.claimed + 1
+
+
+def test_a_stored_result_shows_in_the_audit_and_can_fail_it(tmp_path, monkeypatch, sottovoce_json):
+    run = make_run(tmp_path / "run", model="bayes", epsilon=2)
+    assert audit_run(run).measured_epsilon is None
+    stored = sottovoce_json("canary", run, "--canaries", 2000, "--seed", 1, "--save")
+    audit = audit_run(run)
+    assert stored["claimed"] == pytest.approx(2) and audit.sound
+    assert audit.as_json()["measured_epsilon"] == stored
+    assert f"at least {stored['lower_bound']:.2f}" in audit.as_page()
+
+    site = first_owner(run)[0].path
+    with monkeypatch.context() as patch:
+        scaled_noise(0.7)(patch)
+        canary(site, canaries=10_000, seed=1, save=True)
+    assert audit_run(site).as_text().startswith("The stated ε is false")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"save": True}, {"canaries": 5}, {"owners": 0}, {"owners": 1}, {"run": ".", "owners": 3}],
+)
+def test_senseless_options_are_refused(options):
+    with pytest.raises(SottovoceError):
+        canary(**options)
