@@ -73,3 +73,11 @@ def test_the_largest_allowed_values_do_not_overflow():
     total = added([to_words(extreme, 8)] * MAX_OWNERS)
     largest = MAX_OWNERS * MAX_OWNER_DOCUMENTS * MAX_SCALE
     assert from_words(total).tolist() == [largest, -largest]
+
+
+def test_a_disguised_copy_of_a_public_key_cannot_cancel_an_owners_masks():
+    first, victim, colluder = FEDERATION.roster[:3]
+    # X25519 ignores the top bit, so this key agrees on the same secret as the first owner's.
+    copy = first.exchange_key[:-1] + bytes([first.exchange_key[-1] | 0x80])
+    federation = replace(FEDERATION, roster=(first, victim, replace(colluder, exchange_key=copy)))
+    assert masked(1, np.zeros(100, np.int64), (0, 1, 2), federation=federation).all()

@@ -13,15 +13,19 @@ from sottovoce.client.transcript import BrokenTranscript, read_transcript
 from sottovoce.common.accounting import rho_of
 from sottovoce.common.errors import Code, Refusal, SottovoceError
 from sottovoce.common.fixed_point import from_words
+from sottovoce.common.model import Model
 from sottovoce.common.plan import Plan
 from sottovoce.common.records import pack
 from sottovoce.common.request import Query, digest
+from sottovoce.common.result import Result
 from sottovoce.common.spec import Spec
 from sottovoce.common.view import View
 from tests.federations import (
     FULL_VIEW,
     KEY,
+    LABELS,
     RUN,
+    SPEC,
     answer,
     documents_of,
     make_owners,
@@ -161,6 +165,20 @@ def test_the_stricter_of_plan_and_policy_holds(tmp_path, plan, policy, code, rho
 def test_an_exact_request_must_name_the_whole_roster(tmp_path):
     owner = make_owners(tmp_path, 4, plan=Plan(exact=True))[0]
     assert_refused(owner, Code.EXACT, request_for(owners=3, rho=None))
+    assert_refused(owner, Code.EXACT, request_for(owners=3, rho=0.01))
+
+
+def test_a_finished_runs_model_is_never_replaced(tmp_path):
+    owner = make_owners(tmp_path)[0]
+    answer(owner, request_for())
+    weights = np.ones(FULL_VIEW.width, np.float32)
+    model = Model(RUN, "svm", LABELS, SPEC, KEY.fingerprint, FULL_VIEW, weights, 1.0, 3.0)
+    result = pack(Result(RUN, "svm", LABELS, None, None, 3.0, 1e-6, 1, 3, 0))
+    assert owner.finish(pack(model), result) == owner.finish(pack(model), result)
+    before = stored(owner)
+    with pytest.raises(Refusal):
+        owner.finish(pack(replace(model, weights=-weights)), result)
+    assert stored(owner) == before
 
 
 def test_splits_share_a_runs_budget_and_runs_add_up(tmp_path):

@@ -9,7 +9,7 @@ from sottovoce.client.owner import Owner
 from sottovoce.common.accounting import epsilon_of
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.plan import Plan
-from sottovoce.common.records import unpack
+from sottovoce.common.records import pack, unpack
 from sottovoce.common.request import Request
 from sottovoce.server.app import Job, server_app
 from sottovoce.server.journal import Journal
@@ -99,3 +99,12 @@ def test_a_different_key_is_found_before_any_round(tmp_path):
     with pytest.raises(SottovoceError, match=r"key.*owner-2|owner-2.*key"):
         run(tmp_path, owners)
     assert not any(owner.recorder.ledger.runs for owner in owners)
+
+
+def test_a_round_that_was_given_up_stays_so_after_a_restart(tmp_path):
+    rounds = run(tmp_path / "a", make_owners(tmp_path / "a", 4))[1].rounds
+    owners = make_owners(tmp_path, 4)
+    spoil(owners[3], rounds - 3, full_disk)  # the last of training, which spends all that is left
+    first = run(tmp_path, owners)
+    del owners[3].answer
+    assert [pack(part) for part in run(tmp_path, owners)] == [pack(part) for part in first]

@@ -1,5 +1,7 @@
 """Pairwise masks. Each is added by one owner and subtracted by another, so only totals show."""
 
+import struct
+
 import numpy as np
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
@@ -49,7 +51,10 @@ class Masks:
         for other in neighbours(self.place, cohort, self._federation.plan.colluders):
             # With the digest in the key, a coordinator who sends owners different weights, to
             # silence all but one (Pasquini, Francati and Ateniese 2022), gets only garbage.
-            kdf = HKDF(hashes.SHA256(), 32, None, self._context + request_digest)
+            # With the pair in it, a colluder who enrols a disguised copy of another's public key
+            # cannot make an owner's two masks equal, and so cancel them.
+            pair = struct.pack("<2I", *sorted((self.place, other)))
+            kdf = HKDF(hashes.SHA256(), 32, None, self._context + pair + request_digest)
             stream = Keystream(kdf.derive(self._secret(other)))
             combine = np.add if (self.place < other) == adding else np.subtract
             for start in range(0, len(words), _BLOCK):

@@ -86,12 +86,16 @@ class Owner:
         ours = (self.federation.labels, self.federation.spec, self.key.fingerprint)
         if (
             model.run not in self.recorder.ledger.runs
+            or model.run != result.run
             or (model.labels, model.spec, model.key) != ours
         ):
             raise Refusal(Code.MALFORMED)
         folder, durable = self.site.run(model.run), self.site.durable
-        write_file(folder.result, result_json(result), durable=durable)
-        MODEL.write(folder.model, model, durable=durable)
+        if not folder.model.exists():
+            write_file(folder.result, result_json(result), durable=durable)
+            MODEL.write(folder.model, model, durable=durable)
+        elif folder.model.read_bytes() != MODEL.encode(model):
+            raise Refusal(Code.MALFORMED)  # a finished run's model is never replaced
         return folder
 
     def _check(self, request: Request, view: View | None, record: RunRecord | None) -> float:

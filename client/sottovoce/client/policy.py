@@ -37,9 +37,9 @@ class Policy(Record, frozen=True):
             raise Refusal(Code.FEDERATION)
         if place not in cohort or cohort[-1] >= len(federation.roster):
             raise Refusal(Code.COHORT)
-        # Two exact totals over cohorts that differ by one owner would be that owner's update.
+        # An exact total, less one over a cohort without this owner, would show its update.
         whole = len(cohort) == len(federation.roster) >= plan.fewest_owners
-        if request.exact and not (self.allow_exact and plan.exact and whole):
+        if (request.exact or plan.exact) and not (self.allow_exact and plan.exact and whole):
             raise Refusal(Code.EXACT)
         if len(cohort) < max(self.smallest_cohort, plan.colluders + 1):
             raise Refusal(Code.COHORT)

@@ -66,8 +66,6 @@ class SecureSum:
             from_words(np.frombuffer(attempt.total, word_type(attempt.width))) * step,
             attempt.sigma * math.sqrt(owners / (owners - self._plan.colluders)) * step,
         )
-        if len(total.values) != length:
-            raise SottovoceError(f"{self._journal.folder} is the checkpoint of a different run")
         if (query.kind, query.split, query.clip) == ("counts", "train", 1):
             slack = _MARGIN * total.noise * math.sqrt(length)
             self._most_documents = max(1, total.values.sum() + slack)
@@ -76,39 +74,39 @@ class SecureSum:
     def _settle(self, query: Query, length: int, share: float) -> Attempt:
         """Make attempts until one has its whole cohort, picking up from those on record."""
         recorded = self._journal.attempts(self.rounds)
+        passed = bool(recorded and self._journal.attempts(self.rounds + 1))
         number = 0
         while True:
             number += 1
-            attempt = recorded[number - 1] if number <= len(recorded) else None
-            if attempt is not None:
-                self.cohort = attempt.cohort
-                if attempt.total is not None or number < len(recorded):
-                    self._charge(query, attempt, length)
-                    if attempt.total is None:
-                        continue
-                    return attempt
-
+            if number <= len(recorded):
+                self.cohort = recorded[number - 1].cohort
             request = self._request(query, length, share, number)
             packed = pack(request)
             rho = request.rho(length, self._plan.colluders)
-            planned = Attempt(
+            attempt = Attempt(
                 self.rounds, number, self.cohort, digest(packed),
                 request.scale, request.width, request.sigma, rho,
             )  # fmt: skip
-            self._charge(query, attempt or planned, length)
-            if attempt is None:
-                self._journal.write(planned)
-            elif attempt.request != planned.request:
-                continue  # some may have answered the one on record, which cannot be rebuilt
+            self.spent[query.split] += rho
+            self.bytes_sent += reply_size(length, request.width)
+
+            if number > len(recorded):
+                self._journal.write(attempt)
+            elif recorded[number - 1].request != attempt.request:
+                raise SottovoceError(
+                    f"the checkpoint in {self._journal.folder} cannot be replayed here; resume "
+                    "with the release and machine that made it, or start a new run"
+                )
+            elif recorded[number - 1].total is not None:
+                return recorded[number - 1]
+            elif number < len(recorded) or passed:
+                continue  # it was given up before the restart
+
             log.info("Round %d: %s", self.rounds, _STEPS[query.kind])
             if (total := self._collect(request, packed, length)) is not None:
-                settled = replace(planned, total=total)
-                self._journal.write(settled)
-                return settled
-
-    def _charge(self, query: Query, attempt: Attempt, length: int) -> None:
-        self.spent[query.split] += attempt.rho
-        self.bytes_sent += reply_size(length, attempt.width)
+                attempt = replace(attempt, total=total)
+                self._journal.write(attempt)
+                return attempt
 
     def _request(self, query: Query, length: int, share: float, number: int) -> Request:
         multiplier = 0.0

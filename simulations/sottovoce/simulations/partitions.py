@@ -8,13 +8,14 @@ from sottovoce.common.linear import Classes
 Indices = NDArray[np.int64]
 
 
-def even_partition(count: int, owners: int, random: np.random.Generator) -> list[Indices]:
-    return [np.sort(part) for part in np.array_split(random.permutation(count), owners)]
+def even_partition(count: int, owners: int, random: np.random.Generator) -> Indices:
+    """Each document's owner."""
+    return random.permutation(count) % owners
 
 
 def skewed_partition(
     classes: Classes, owners: int, alpha: float, random: np.random.Generator
-) -> list[Indices]:
+) -> Indices:
     """Share out each class in Dirichlet proportions. A small `alpha` leaves some owners empty."""
     owner_of = np.empty(len(classes), np.int64)
     for label in np.unique(classes):
@@ -22,7 +23,7 @@ def skewed_partition(
         owner_of[members] = random.choice(
             owners, len(members), p=random.dirichlet(np.full(owners, alpha))
         )
-    return group(owner_of, owners)
+    return owner_of
 
 
 def group(owner_of: Indices, owners: int) -> list[Indices]:

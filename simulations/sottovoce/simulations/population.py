@@ -43,10 +43,17 @@ def population_of(
 
     if owners is not None:
         names = [f"owner-{number:0{len(str(owners))}}" for number in range(1, owners + 1)]
+        # An author stays with one owner, since ε covers one author at one owner.
+        units = (
+            np.arange(len(documents)) if documents.authors is None else _numbered(documents.authors)
+        )
+        classes = np.zeros(units.max() + 1, np.int64)
+        classes[units] = documents.classes
         if skew is None:
-            shares = even_partition(len(documents), owners, random)
+            owner_of = even_partition(len(classes), owners, random)
         else:
-            shares = skewed_partition(documents.classes, owners, skew, random)
+            owner_of = skewed_partition(classes, owners, skew, random)
+        shares = group(owner_of[units], owners)
     elif columns:
         column = pl.concat(columns)
         names = column.unique().sort().to_list()
@@ -54,7 +61,7 @@ def population_of(
             raise SottovoceError(
                 f"the owner column names {len(names):,} owners, and the limit is {MAX_OWNERS:,}"
             )
-        shares = group(column.rank("dense").to_numpy().astype(np.int64) - 1, len(names))
+        shares = group(_numbered(column), len(names))
     else:
         shares = np.split(np.arange(len(documents)), np.cumsum([len(c) for c in corpora])[:-1])
     return Population(documents, dict(zip(_distinct(names), shares, strict=True)))
@@ -65,6 +72,10 @@ def source_name(source: object) -> str:
     if not isinstance(source, str | os.PathLike):
         return "owner"
     return Path(Path(source).resolve().name.removesuffix(".gz")).stem
+
+
+def _numbered(names: pl.Series) -> Indices:
+    return names.rank("dense").to_numpy().astype(np.int64) - 1
 
 
 def _distinct(names: Sequence[str]) -> list[str]:

@@ -112,7 +112,9 @@ def accuracy_rows(cohort: Cohort, predictions: dict[Row, Classes]) -> Iterator[R
     apart = Row("epsilon", owners=cohort.owners, training="alone")
     alone = np.zeros_like(truth)
     for name, mine in own.items():
-        alone[mine] = predictions[replace(apart, owner=name)][mine]
+        row = replace(apart, owner=name)
+        alone[mine] = predictions[row][mine]
+        yield row.measured("classes", np.unique(truth[mine]).size, int(mine.sum()))
 
     def compared(row: Row, predicted: Classes, baseline: Classes, part: Mask) -> Iterator[Row]:
         yield from quality_rows(row, truth[part], predicted[part])
@@ -162,7 +164,8 @@ def _simulate(
 ) -> Simulation:
     indices = np.flatnonzero(usable)
     if trial.experiment == "owners":
-        shares = even_partition(len(indices), trial.owners or 1, Chance(seed).generator("dealing"))
+        count, random = trial.owners or 1, Chance(seed).generator("dealing")
+        shares = group(even_partition(len(indices), count, random), count)
     else:
         shares = group(cohort.owner_of[indices], cohort.owners)
     if trial.training == "alone":
