@@ -186,10 +186,21 @@ def gains(exact, *private):
     """An owner's rows, from each gain's interval; ε runs 1, 2, 3..."""
     base = {"experiment": "epsilon", "owner": "a"}
     ways = [("exact", None, exact), *(("private", n + 1.0, g) for n, g in enumerate(private))]
+    risks = zip((1.0, 2.0, 3.0, 4.0), (0.5, 0.6, 0.7, 0.9), strict=True)
     return [
+        Row(**base, training="alone", measure="classes", value=2),
+        *(Row("epsilon", epsilon=at, measure="membership_auc", value=auc) for at, auc in risks),
         *(Row(**base, training=way, measure="accuracy") for way in ("alone", "pooled")),
         *(
-            Row(**base, training=way, epsilon=epsilon, measure="gain", low=low, high=high)
+            Row(
+                **base,
+                training=way,
+                epsilon=epsilon,
+                measure="gain",
+                low=low,
+                high=high,
+                documents=99,
+            )
             for way, epsilon, (low, high) in ways
         ),
     ]
@@ -203,6 +214,7 @@ UP, FLAT, DOWN, WIDE = (0.01, 0.05), (-0.02, 0.02), (-0.05, -0.01), (-0.2, 0.2)
     [
         (gains(UP, DOWN, UP, UP), "Yes, from ε = 2"),
         (gains(UP, UP, FLAT, UP), "Yes, from ε = 3"),
+        (gains(UP, DOWN, DOWN, FLAT, UP), "From ε = 4, at high risk"),
         (gains(UP, UP, DOWN, FLAT), "Only without noise"),
         (gains(FLAT, DOWN, FLAT), "No clear gain"),
         (gains(FLAT, DOWN, DOWN), "No"),
@@ -242,7 +254,14 @@ def test_samples_are_reported():
 def test_a_tiny_file_gets_no_confident_answer():
     result = quick(reviews(6), **SMALL)
     assert [owner.verdict for owner in result.joining] == ["too_few"] * 3
-    assert "too few to choose settings by" in Page(result.as_page()).text
+    assert result.choices[0].size == "unclear"
+    assert "too few documents to choose m" in Page(result.as_page()).text
+
+
+@pytest.mark.filterwarnings("error")
+def test_many_classes_with_few_documents_raise_no_warning():
+    result = quick(reviews(60, labels=[f"c{n}" for n in range(20)], telling=12), **SWEEP)
+    assert result.choices[0].plain.value > 0.5
 
 
 def test_an_owner_with_one_class_joins_but_has_no_sweep():
@@ -250,6 +269,7 @@ def test_an_owner_with_one_class_joins_but_has_no_sweep():
     result = quick(reviews(80), one_sided, **SMALL | {"owner_counts": ()})
     assert [choice.corpus for choice in result.choices] == ["owner-1"]
     assert [owner.owner for owner in result.joining] == ["owner-1", "owner-2"]
+    assert result.joining[1].answer == "Cannot train alone"
     assert "owner-2 is left out of the sweep" in result.as_text()
 
 

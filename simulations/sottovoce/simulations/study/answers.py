@@ -6,14 +6,17 @@ from itertools import takewhile
 from typing import Literal
 
 from sottovoce.auditor.intervals import Estimate
+from sottovoce.auditor.risk import FEWEST_TRIALS
 from sottovoce.simulations.study.rows import Row, mean_of, select
 from sottovoce.simulations.study.settings import VARIANTS
 
 TOLERANCE = 0.01  # the accuracy that sanitising may cost
+FEWEST_TO_CHOOSE = 200  # documents scored; with fewer, one or two of them are the tolerance
 # An interval that spans more than this cannot tell a useful gain from a real loss.
 WIDEST = 0.15
+HIGH_RISK = 0.75  # an AUC halfway from guessing to certainty, which the audit calls serious
 
-Verdict = Literal["yes", "only_exact", "level", "no", "too_few"]
+Verdict = Literal["yes", "risky", "only_exact", "level", "no", "one_class", "too_few"]
 
 
 @dataclass(frozen=True)
@@ -34,14 +37,24 @@ class Choice:
     paper_disclosure_risk: Estimate
     keyless_relink: Estimate
 
+    @property
+    def firm(self) -> bool:
+        return self.accuracy.trials >= FEWEST_TO_CHOOSE
+
+    @property
+    def size(self) -> str:
+        """The chosen m, in words."""
+        return f"{'' if self.enough else 'over '}{self.positions:,}" if self.firm else "unclear"
+
 
 @dataclass(frozen=True)
 class Joining:
-    """One owner's answer. `epsilon` is where the verdict starts to hold, if it has such a point."""
+    """One owner's answer. With a yes, `epsilon` is where it starts, and `risk` the AUC there."""
 
     owner: str
     verdict: Verdict
     epsilon: float | None
+    risk: Estimate | None
     alone: Estimate
     pooled: Estimate
     exact_gain: Estimate
@@ -52,20 +65,29 @@ class Joining:
         match self.verdict:
             case "yes":
                 return f"Yes, from ε = {self.epsilon:g}"
+            case "risky":
+                return f"From ε = {self.epsilon:g}, at high risk"
             case "only_exact":
                 return "Only without noise"
             case "level":
                 return "No clear gain"
             case "no":
                 return "No"
+            case "one_class":
+                return "Cannot train alone"
         return "Too few documents to tell"
 
     @property
     def reason(self) -> str:
         if self.verdict == "too_few":
             return "The intervals are too wide to tell a gain from a loss."
-        if self.verdict == "yes":
-            first = f"Joining beats training alone at ε = {self.epsilon:g} and above."
+        if self.verdict == "one_class":
+            return "Its documents are all of one class, so its own model is right only on those."
+        if self.risk is not None:
+            first = (
+                f"Joining beats training alone from ε = {self.epsilon:g}, where the measured "
+                f"risk is an AUC of {self.risk.value:.2f}."
+            )
         elif self.verdict == "only_exact":
             first = "An exact run beats training alone, but it protects no document."
         elif self.verdict == "no":
@@ -111,15 +133,22 @@ def joining_for(rows: Sequence[Row], owner: str) -> Joining:
 
     Picking any ε that happened to pass would give luck one chance for each.
     """
+    risks = select(rows, experiment="epsilon", measure="membership_auc")
     rows = select(rows, experiment="epsilon", owner=owner)
     private = select(rows, training="private", measure="gain")
     gains = dict(sorted((row.epsilon or 0.0, mean_of([row])) for row in private))
     exact = mean_of(rows, training="exact", measure="gain")
     winning = list(takewhile(lambda epsilon: gains[epsilon].low > 0, reversed(gains)))
     best = gains[max(gains)]
+    epsilon = winning[-1] if winning else None
+    risk = None if epsilon is None else mean_of(risks, epsilon=epsilon)
     verdict: Verdict = "level"
-    if winning:
-        verdict = "yes"
+    if best.trials < FEWEST_TRIALS:
+        verdict, epsilon, risk = "too_few", None, None
+    elif mean_of(rows, measure="classes").value == 1:
+        verdict = "one_class"
+    elif risk is not None:
+        verdict = "yes" if risk.value < HIGH_RISK else "risky"
     elif exact.low > 0:
         verdict = "only_exact"
     elif best.high < 0:
@@ -127,7 +156,7 @@ def joining_for(rows: Sequence[Row], owner: str) -> Joining:
     elif best.high - best.low > WIDEST:
         verdict = "too_few"
     alone, pooled = (mean_of(rows, training=way, measure="accuracy") for way in ("alone", "pooled"))
-    return Joining(owner, verdict, winning[-1] if winning else None, alone, pooled, exact, gains)
+    return Joining(owner, verdict, epsilon, risk, alone, pooled, exact, gains)
 
 
 def points(value: float) -> str:

@@ -24,6 +24,7 @@ from sottovoce.simulations.chance import Chance
 from sottovoce.simulations.population import Population, population_of, source_name
 from sottovoce.simulations.simulation import _check_partition
 from sottovoce.simulations.study import federation
+from sottovoce.simulations.study.answers import FEWEST_TO_CHOOSE
 from sottovoce.simulations.study.classifiers import COSTLY
 from sottovoce.simulations.study.jobs import run_jobs
 from sottovoce.simulations.study.results import PAGE, TABLE, CorpusFacts, Study
@@ -32,7 +33,6 @@ from sottovoce.simulations.study.settings import CLASSIFIERS, Settings
 from sottovoce.simulations.study.sweep import Sweep, prepare_sweep, sweep_jobs, sweep_rows
 
 DEFAULT_OWNERS = 3
-_FEW_SCORED = 200
 
 
 def study(
@@ -153,15 +153,15 @@ def _sweep_notes(name: str, corpus: Corpus, sweep: Sweep | None) -> Iterator[str
         return
     used, scored = len(sweep.texts), int(np.sum(sweep.folds))
     if used < len(corpus):
-        yield f"The sweep uses a random sample of {used:,} of the {len(corpus):,} in {name}."
+        yield f"In {name}, the sweep uses a random {used:,} of the {len(corpus):,} documents."
     costly = [CLASSIFIERS[one] for one in sweep.settings.classifiers if one in COSTLY]
     if costly and sweep.sample < used:
         yield (
             f"In {name}, these classifiers get a random sample of {sweep.sample:,} documents, so "
             f"their figures cannot be compared with the others': {'; '.join(costly)}."
         )
-    if scored < _FEW_SCORED:
-        yield f"Only {scored} documents of {name} could be scored, too few to choose settings by."
+    if scored < FEWEST_TO_CHOOSE:
+        yield f"The documents scored in {name} number {scored}, too few to choose settings by."
 
 
 def _cohort_notes(cohort: federation.Cohort, documents: int) -> Iterator[str]:
@@ -172,6 +172,6 @@ def _cohort_notes(cohort: federation.Cohort, documents: int) -> Iterator[str]:
         )
     if len(cohort.answered) < cohort.owners:
         yield (
-            f"All {cohort.owners:,} owners take part, and the {len(cohort.answered)} with the "
-            "most documents are given an answer."
+            f"All {cohort.owners:,} owners take part. Answers, and the accuracies for all owners, "
+            f"cover the {len(cohort.answered)} with the most documents."
         )

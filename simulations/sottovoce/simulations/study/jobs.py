@@ -3,13 +3,16 @@
 import logging
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 
+from sottovoce.common.errors import SottovoceError
 from sottovoce.common.progress import log
 from sottovoce.common.threads import THREADS
 
@@ -33,9 +36,15 @@ def run_jobs(
     )
     outcomes: dict[int, Any] = {}
     with _progress(title, len(jobs)) as show:
-        for number, outcome in parallel(delayed(_run)(*pair) for pair in enumerate(jobs)):
-            outcomes[number] = outcome
-            show(len(outcomes))
+        try:
+            for number, outcome in parallel(delayed(_run)(*pair) for pair in enumerate(jobs)):
+                outcomes[number] = outcome
+                show(len(outcomes))
+        except BrokenExecutor as error:
+            raise SottovoceError(
+                "a worker process stopped, perhaps for lack of memory; "
+                "try --processes 1, or fewer --documents"
+            ) from error
     ordered = (outcomes[number] for number in range(len(jobs)))
     return [[next(ordered) for _ in group] for group in groups]
 
@@ -45,7 +54,9 @@ def _run(number: int, job: Job[Outcome]) -> tuple[int, Outcome]:
     level = log.level
     log.setLevel(logging.ERROR)
     try:
-        with threadpool_limits(1):
+        with threadpool_limits(1), warnings.catch_warnings():
+            # In a tiny file, scikit-learn would ask for every tree whether labels are numbers.
+            warnings.filterwarnings("ignore", "The number of unique classes")
             return number, job()
     finally:
         log.setLevel(level)

@@ -18,9 +18,11 @@ from sottovoce.simulations.study.settings import CLASSIFIERS
 # The audit report's tones, for their colours.
 _TONES = {
     "yes": "none_found",
+    "risky": "some",
     "only_exact": "some",
     "level": "some",
     "no": "serious",
+    "one_class": "too_few",
     "too_few": "too_few",
 }
 
@@ -61,12 +63,14 @@ def study_page(study: Study) -> str:
 
 def _headline(owners: Sequence[Joining]) -> tuple[str, str]:
     """A tone, and the answer for all the owners in a line."""
-    epsilons = [owner.epsilon for owner in owners if owner.epsilon is not None]
+    epsilons = [owner.epsilon for owner in owners if owner.epsilon and owner.verdict == "yes"]
     if epsilons:
         everyone = len(epsilons) == len(owners)
         who = f"all {len(owners)}" if everyone else f"{len(epsilons)} of {len(owners)}"
         tone = "none_found" if everyone else "some"
         return tone, f"Joining pays for {who} owners at ε = {max(epsilons):g}"
+    if any(owner.verdict in ("risky", "only_exact") for owner in owners):
+        return "some", "Joining pays only with little or no noise, which protects little"
     if all(owner.verdict == "too_few" for owner in owners):
         return "too_few", "Too few documents to tell whether joining pays"
     if all(owner.verdict == "no" for owner in owners):
@@ -114,7 +118,7 @@ def _trade_off(rows: Sequence[Row]) -> list[list[str]]:
 def _sweep_table(rows: Sequence[Row], sizes: Sequence[int]) -> list[list[str]]:
     """Means over k: a column for plain words, then one for each m."""
     lines: dict[str, dict[str, str]] = {
-        title: {"classifier": name, "measure": "accuracy"}
+        f"{title}: accuracy": {"classifier": name, "measure": "accuracy"}
         for name, title in CLASSIFIERS.items()
         if select(rows, classifier=name)
     }

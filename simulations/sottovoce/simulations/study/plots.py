@@ -61,6 +61,7 @@ def sanitised_plots(rows: Sequence[Row], settings: Settings) -> list[Markup]:
         replace(against_m("The paper's DR", measure="paper_disclosure_risk"), colour=0),
         bare(against_m("Chance", measure="chance"), dashed=True),
     ]
+    floor = mean_of(rows, measure="chance").value / 10
     return [
         line_plot(
             "a) Accuracy",
@@ -81,9 +82,9 @@ def sanitised_plots(rows: Sequence[Row], settings: Settings) -> list[Markup]:
             "c) Disclosure risk",
             risks,
             across,
-            Axis("Documents re-linked", percent=True, limits=(0, 1)),
-            "The paper's DR lies on the line for chance when its columns are unrelated. "
-            "The linker holds the originals, as the paper's observer does.",
+            Axis("Documents re-linked", log=True, percent=True, limits=(floor, 1)),
+            "Both observers hold the originals. The paper's compares unrelated columns, so it "
+            "does no better than chance. The scale is logarithmic.",
         ),
         line_plot(
             "d) Time",
@@ -146,7 +147,8 @@ def _trade_off(
             risk,
             across,
             Axis("Membership AUC", limits=(0.4, 1)),
-            "How well an observer tells which documents were trained on.",
+            "Another owner holds the key and the model. The strongest may also hold every total, "
+            "and know every other document.",
         ),
     ]
 

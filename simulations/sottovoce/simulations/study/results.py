@@ -99,11 +99,10 @@ class Study:
 
 
 def _choice_cells(choice: Choice) -> list[str]:
-    size = f"{'' if choice.enough else 'over '}{choice.positions:,}"
     return [
         choice.corpus,
         CLASSIFIERS[choice.classifier],
-        size if choice.hashes is None else f"{size}, k = {choice.hashes}",
+        choice.size if choice.hashes is None else f"{choice.size}, k = {choice.hashes}",
         share(choice.accuracy.value),
         points(choice.change.value),
         share(choice.paper_disclosure_risk.value),
