@@ -27,6 +27,7 @@ def test_emoji_and_adverbs_take_their_words_polarity():
     [
         ("good", 1),
         ("not very good", -1),
+        ("it is n't good", -1),
         ("not cheap, good", 1),
         ("not one of the many good", 1),
         ("good but boring", -1),

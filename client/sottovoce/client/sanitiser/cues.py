@@ -21,7 +21,8 @@ LISTS = {
     "his i i'm if in into is it it's its me my of on or our out s she so than that the their them "
     "then there these they this those to up user was we were what when which who will with you "
     "your . , ; 。 、 ، ؛ ।",
-    NEGATOR: "barely cannot hardly neither never no nobody none nor not nothing without "
+    # Some corpora come already cut, as "do n't".
+    NEGATOR: "barely cannot hardly neither never no nobody none nor not nothing without n't "
     + " ".join(f"{verb}n't {verb}nt" for verb in _AUXILIARIES.split()),
     CONTRAST: "but however",
     UNREAL: "could if might should wish would",
