@@ -37,7 +37,7 @@ def line_plot(title: str, series: Sequence[Series], x: Axis, y: Axis, note: str 
         colour = line.colour if line.colour is not None or line.dashed else solid
         solid += not line.dashed
         points = _points(across, up, line.x, line.y)
-        low, high = (_points(across, up, line.x, end) for end in line.band or ([], []))
+        low, high = [_points(across, up, line.x, end) for end in line.band or ()] or ([], [])
         shapes.append(
             {
                 "name": line.name,

@@ -1,11 +1,13 @@
 """The audit of a vectors file, from its inputs to its findings."""
 
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from sottovoce.auditor import utility
 from sottovoce.auditor.vectors import paper, trials
@@ -55,12 +57,14 @@ def audit_vectors(
     order = np.random.default_rng(seed).permutation(count)
     trial = trials.Trial(seen, header, order, candidates or count, seed)
 
-    log.info("Re-linking %s vectors", f"{count:,}")
-    keyless = trials.keyless_risk(trial)
-    keyed, membership, findings = trials.keyed_risks(trial)
-    log.info("Reading words by frequency analysis")
-    read = trials.word_risk(trial, public, key)
-    log.info("Measuring the accuracy lost")
+    log.info("Testing %s vectors against each observer", f"{count:,}")
+    # The keyless linker takes about as long as all the rest, so it gets a core of its own.
+    with threadpool_limits(1), ThreadPoolExecutor(1) as pool:
+        keyless = pool.submit(trials.keyless_risk, trial)
+        read = trials.word_risk(trial, public, key)
+        keyed, membership, findings = trials.keyed_risks(trial)
+        accuracy = _accuracy(trial)
+        papers = paper.paper_disclosure_risk(seen.words, seen.released.matrix)
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return VectorsAudit(
@@ -70,18 +74,18 @@ def audit_vectors(
         file_name=path.name,
         file_bytes=path.stat().st_size,
         file_sha256=digest,
-        keyless=keyless,
+        keyless=keyless.result(),
         keyed=keyed,
         membership=membership,
         findings=findings,
         words_read=read,
         own_reference=reference is None,
-        paper_disclosure_risk=paper.paper_disclosure_risk(seen.words, seen.released.matrix),
+        paper_disclosure_risk=papers,
         filter_false_positive_rate=paper.filter_false_positive_rate(
             placement(seen.positions, header.spec.positions)
         ),
         words_lost=utility.words_lost(seen.words, seen.positions),
-        accuracy=_accuracy(trial),
+        accuracy=accuracy,
         exposed=_most_exposed(trial, order[np.flatnonzero(findings.linked == 1)]),
     )
 

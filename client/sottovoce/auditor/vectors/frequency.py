@@ -67,6 +67,6 @@ def _company(matrix: csr_array, columns: Integers) -> Floats:
         together += dense.T @ dense
     shares = together.diagonal() / count
     spread = np.sqrt(shares * (1 - shares)) + 1e-9
-    correlations = (together / count - np.outer(shares, shares)) / np.outer(spread, spread)
+    correlations: Floats = (together / count - np.outer(shares, shares)) / np.outer(spread, spread)
     np.fill_diagonal(correlations, 0)
     return correlations

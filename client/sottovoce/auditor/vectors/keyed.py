@@ -31,7 +31,7 @@ class Findings:
 
     linked: Floats  # 1 if it was linked rightly; a fraction if the right vector tied with others
     inside: Floats  # its membership score against the release
-    outside: Floats  # and against the same release without its own vector
+    outside: Floats  # and against the same release with its own vector replaced
 
 
 def identities(*sides: Labelled) -> list[Integers]:
@@ -49,7 +49,8 @@ def match_exactly(
     matches = _occurrences(wanted[held], present)
     right = _occurrences((wanted * groups.size + groups)[held], present * groups.size + groups)
     own = (wanted == present)[held]
-    return Findings(right / np.maximum(matches, 1), 1.0 * (matches > 0), 1.0 * (matches > own))
+    inside, outside = (np.where(matches > least, 1.0, 0.0) for least in (0, own))
+    return Findings(right / np.maximum(matches, 1), inside, outside)
 
 
 def match_by_likelihood(
@@ -76,7 +77,9 @@ def match_by_likelihood(
         score = gains @ (1 / totals) + (floor - 1) * by_class[label] + by_class.sum()
         own_gain = np.bincount(row, gains.data * (gains.indices == own[row]), rows.size)
         inside.append(score)
-        outside.append(score - (own_gain + np.where(classes[own] == label, floor, 1)) / totals[own])
+        # An average vector takes the place of its own, or the release's size would be the clue.
+        others = score - (own_gain + np.where(classes[own] == label, floor, 1)) / totals[own]
+        outside.append(others * classes.size / max(classes.size - 1, 1))
     return Findings(*map(np.concatenate, (linked, inside, outside)))
 
 
@@ -111,7 +114,7 @@ class _Likelihoods:
 
     def totals(self, count: int) -> Floats:
         floors = np.bincount(self.classes[:count], self.floors[:count] - 1, self._labels)
-        totals = count + floors[self._released]
+        totals: Floats = floors[self._released] + np.float64(count)
         for _, gains in self.gains(count):
             totals += np.bincount(gains.indices, gains.data, totals.size)
         return totals

@@ -20,7 +20,7 @@ Scores = NDArray[np.float32]
 MOST_TARGETS = 5000
 FEWEST_TARGETS = 300
 _WORK_PER_ROUND = 6e8
-_PRODUCTS_PER_ROUND = 1e7
+_PRODUCTS_PER_ROUND = 6e6
 _ROUNDS = 16
 _MOSTLY_SURE = 0.7
 _SURE = 0.85
@@ -116,7 +116,8 @@ def _shortlists(
         telling = np.unique(odds.indices)
         block = _likeness(profiles[0][rows], profiles[1][span])
         block += (vectors[span][:, telling] @ odds[:, telling].T.toarray()).T
-        block[(span < first[rows, None]) | (span >= last[rows, None])] = _IMPOSSIBLE
+        # Added, not assigned: partitioning is slow among many equal values.
+        block[(span < first[rows, None]) | (span >= last[rows, None])] += 2 * _IMPOSSIBLE
         keep = min(_SHORTLIST, span.size)
         best = np.argpartition(block, -keep, axis=1)[:, -keep:]
         shortlist[rows, :keep] = span[best]
@@ -129,7 +130,11 @@ def _sizes(
 ) -> tuple[Floats, Floats, Floats]:
     """Each vector's size, and the least and greatest that each original's vector could have."""
     if spec is None:
-        return np.zeros(vectors.shape[0]), *np.zeros((2, originals.shape[0]))
+        return (
+            np.zeros(vectors.shape[0]),
+            np.zeros(originals.shape[0]),
+            np.zeros(originals.shape[0]),
+        )
     if spec.weighting != "presence":
         totals = originals.sum(axis=1, dtype=np.float64) * spec.positions_per_term
         return vectors.sum(axis=1, dtype=np.float64), totals, totals
@@ -160,12 +165,12 @@ def _profiles(matrix: csr_array, counted: bool) -> Scores:
 
 def _likeness(left: Scores, right: Scores) -> Scores:
     """A heavy-tailed log-likelihood, which needs no estimate of how far apart true pairs lie."""
-    distances = left @ (-2 * right.T)
+    distances: Scores = left @ (-2 * right.T)
     distances += (left**2).sum(axis=1)[:, None] + 1e-4
     distances += (right**2).sum(axis=1)
-    return np.float32(-_PROFILE_WEIGHT) * np.log(
-        np.maximum(distances, 1e-5, out=distances), out=distances
-    )
+    np.log(np.maximum(distances, 1e-5, out=distances), out=distances)
+    distances *= -_PROFILE_WEIGHT
+    return distances
 
 
 def _assign(shortlist: Integers, scores: Floats) -> tuple[Integers, Floats]:
@@ -205,13 +210,13 @@ def _learnt_evidence(
     used = surest[: 1 + np.searchsorted(products, _PRODUCTS_PER_ROUND)]
     weighted = diags_array(confidence[used]) @ words[used]
     paired = vectors[links[used]]
-    met = (weighted.T.tocsr() @ paired).tocoo()
-    repeated = met.data > 1
-    word, position, times = met.row[repeated], met.col[repeated], met.data[repeated]
-    found = (times - 1) / weighted.sum(axis=0)[word]
+    met = weighted.T.tocsr() @ paired
+    repeated = np.flatnonzero(met.data > 1)
+    word, position = np.searchsorted(met.indptr, repeated, "right") - 1, met.indices[repeated]
+    found = (met.data[repeated] - 1) / weighted.sum(axis=0)[word]
     usual = (frequencies(vectors) / (vectors.shape[0] + 1))[position]
     rare = found > usual
-    word, position, found, usual, times = (x[rare] for x in (word, position, found, usual, times))
+    word, position, found, usual = (part[rare] for part in (word, position, found, usual))
     gain = found * np.log(found / usual) + (1 - found) * np.log((1 - found) / (1 - usual))
     shape = (words.shape[1], vectors.shape[1])
     chosen = matrices.largest_per_row(csr_array((gain, (word, position)), shape=shape), each)

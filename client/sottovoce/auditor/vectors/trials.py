@@ -1,10 +1,12 @@
 """Each observer's test, run three times: on the release, as a control, and with no protection."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
+from scipy.sparse import csr_array
 
 from sottovoce.auditor.intervals import Estimate, Floats, auc, mean_rate
 from sottovoce.auditor.risk import Risk
@@ -15,7 +17,8 @@ from sottovoce.auditor.vectors.words import recover_words
 from sottovoce.client.key import SharedKey
 from sottovoce.client.release.file import Header
 from sottovoce.client.release.matrices import Integers, row_groups
-from sottovoce.client.sanitiser import vocabulary
+from sottovoce.client.release.selection import kept_positions
+from sottovoce.client.sanitiser import Vocabulary, vocabulary
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_POSITIONS
 
@@ -54,20 +57,20 @@ def keyless_risk(trial: Trial) -> Risk:
     seen, spec = trial.evidence, trial.header.spec
     first, second = trial.halves
     randomised = trial.header.randomiser is not None
-    sized = None if randomised else spec
+    words, sized = _as_kept(seen.terms, seen.words, trial.header), None if randomised else spec
     unhashed = replace(spec, positions=MAX_POSITIONS, scheme="summed", weighting="counts")
-    bare = (seen.plain.matrix, spec) if randomised else (seen.words, unhashed)
-    options = {"candidates": trial.candidates, "seed": trial.seed}
-    brief = options | {"most_targets": _SIDE_TARGETS}
+    bare, bare_spec = (seen.plain.matrix, spec) if randomised else (seen.words, unhashed)
+    relink = partial(keyless_relink, candidates=trial.candidates, seed=trial.seed)
+    briefly = partial(relink, most_targets=_SIDE_TARGETS)
     return Risk(
         name="keyless_relink",
         test="Re-linking without the key",
         observer=f"The observer holds the vectors and {trial.holding}, but no key.",
         measure="documents linked to their vector",
-        measured=keyless_relink(seen.words, seen.released.matrix, sized, **options),
+        measured=relink(words, seen.released.matrix, sized),
         chance=trial.chance,
-        control=keyless_relink(seen.words[first], seen.released.matrix[second], sized, **brief),
-        unprotected=keyless_relink(seen.words, *bare, **brief),
+        control=briefly(words[first], seen.released.matrix[second], sized),
+        unprotected=briefly(seen.words, bare, bare_spec),
     )
 
 
@@ -101,7 +104,7 @@ def keyed_risks(trial: Trial) -> tuple[Risk, Risk, Findings]:
         name="membership_auc",
         test="Telling whether a document was released",
         observer="The same key holder scores each document against the release, once with its "
-        "vector in it and once without.",
+        "vector in it and once with a stranger's.",
         measure="area under the ROC curve",
         measured=_area(found),
         chance=0.5,
@@ -142,7 +145,8 @@ def word_risk(trial: Trial, reference: pl.Series | None, key: SharedKey) -> Word
         raise SottovoceError("every reference document is among the originals; give other text")
 
     public, originals = words[known], words[targets]
-    found = recover_words(public, originals, seen.released.matrix[targets], positions)
+    studied = _as_kept(terms, public, trial.header)
+    found = recover_words(studied, originals, seen.released.matrix[targets], positions)
     if trial.header.randomiser is None:
         renamed = np.random.default_rng(trial.seed).permutation(words.shape[1]).astype(np.uint32)
         unhashed = originals[:, np.argsort(renamed)]
@@ -161,3 +165,11 @@ def word_risk(trial: Trial, reference: pl.Series | None, key: SharedKey) -> Word
         unprotected=mean_rate(bare.shares),
     )
     return WordsRead(risk, found.shares, terms.gather(found.words).to_list(), known.size)
+
+
+def _as_kept(terms: pl.Series, words: csr_array, header: Header) -> csr_array:
+    """The words that a release would keep. The rule is public, so needs no key to imitate."""
+    if header.randomiser is None:
+        return words
+    unhashed = Vocabulary(terms, np.arange(len(terms), dtype=np.uint32)[:, None], words)
+    return kept_positions(unhashed, len(terms), header.randomiser.kept)

@@ -27,7 +27,7 @@ def presence(matrix: csr_array) -> csr_array:
 
 def lengths(matrix: csr_array) -> Integers:
     """How many columns each row uses."""
-    return np.diff(matrix.indptr).astype(np.int64)
+    return np.asarray(np.diff(matrix.indptr), np.int64)
 
 
 def frequencies(matrix: csr_array) -> Integers:
@@ -48,7 +48,7 @@ def row_digests(matrix: csr_array) -> NDArray[np.uint64]:
     values = matrix.data.astype(np.float32).view(np.uint32)
     cells = scramble(matrix.indices.astype(np.uint64) << np.uint64(32) | values)
     totals = np.concatenate([np.zeros(1, np.uint64), np.cumsum(cells)])
-    return np.diff(totals[matrix.indptr])
+    return np.asarray(np.diff(totals[matrix.indptr]), np.uint64)
 
 
 def scramble(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -64,9 +64,11 @@ def row_groups(matrix: csr_array) -> Integers:
 
 
 def largest_per_row(matrix: csr_array, count: int) -> csr_array:
-    """Keep each row's `count` largest entries."""
+    """Keep each row's `count` largest entries, which must be positive. Ties go to the left."""
+    matrix = matrix.sorted_indices()
     rows = np.repeat(np.arange(matrix.shape[0]), lengths(matrix))
-    order = np.lexsort((-matrix.data, rows))
+    # Positive floats sort as their bits do, and one key is several times quicker than two.
+    order = np.argsort((rows << 32) - matrix.data.astype(np.float32).view(np.int32), kind="stable")
     kept = order[np.arange(matrix.nnz) - matrix.indptr[rows] < count]
     return csr_array((matrix.data[kept], (rows[kept], matrix.indices[kept])), shape=matrix.shape)
 

@@ -120,7 +120,7 @@ def randomise(
         (np.ones(chosen.size, np.float32), chosen.ravel(), np.arange(count + 1) * shown),
         shape=(count, randomiser.positions),
     )
-    return matrix, (classes + lied * shift) % randomiser.classes
+    return matrix, np.where(lied, (classes + shift) % randomiser.classes, classes)
 
 
 def _overlaps(population: int, marked: int, drawn: int) -> list[int]:

@@ -1,0 +1,138 @@
+import csv
+import math
+
+import pytest
+from msgspec.structs import replace
+
+from sottovoce.auditor import audit_vectors
+from sottovoce.auditor.risk import Verdict
+from sottovoce.client import SharedKey, sanitise
+from sottovoce.client.keystream import Keystream
+from sottovoce.client.release import sanitising
+from sottovoce.client.release.file import Release, write_vectors
+from sottovoce.common.errors import SottovoceError
+from tests.auditor.vectors.corpora import made_up
+from tests.browser import MARKUP, Page, open_page
+
+KEY = SharedKey(bytes(range(32)))
+ROWS = made_up(600)
+
+
+@pytest.fixture(autouse=True)
+def repeatable_noise(monkeypatch):
+    monkeypatch.setattr(sanitising, "Keystream", lambda: Keystream(bytes(32)))
+
+
+@pytest.fixture
+def audit(tmp_path):
+    def run(rows=ROWS, *, epsilon=None, originals=None, **options):
+        sanitise(rows, key=KEY, out=tmp_path / "vectors.npz", epsilon=epsilon)
+        return audit_vectors(
+            tmp_path / "vectors.npz", originals=originals or rows, key=KEY, **options
+        )
+
+    return run
+
+
+def test_plain_vectors_disclose_nearly_everything_in_any_order(audit):
+    found = audit(originals=made_up(20, seed=1) + ROWS[::-1])
+    said = found.as_json()
+    assert (said["verdict"], said["documents"], said["disclosure_risk"]) == ("serious", 600, 1)
+    assert said["keyless_relink"] > 0.95
+    assert said["word_recovery"] > 0.15
+    assert said["membership_auc"] > 0.99
+    assert said["paper_disclosure_risk"] < 0.01
+    assert said["chance"] == pytest.approx(1 / 600)
+    assert all(risk.control.value < risk.chance + 0.02 for risk in found.risks)
+    assert found.words_read.words[:3] == ["zq0", "zq1", "zq2"]
+    assert found.accuracy.lost.low < 0 < found.accuracy.lost.high
+
+
+def test_copies_of_a_document_do_not_hide_it(audit):
+    found = audit(ROWS[:40] * 10)
+    assert found.keyed.measured.value == 1
+    assert found.keyed.chance == pytest.approx(1 / 40)
+
+
+def test_randomising_buys_privacy_and_costs_accuracy(audit):
+    strong, weak = audit(epsilon=0.5), audit(epsilon=30)
+    assert strong.verdict is Verdict.NONE_FOUND
+    assert strong.disclosure_risk < 0.01
+    assert strong.membership.measured.high < 1 / (1 + math.exp(-0.5))
+    assert strong.membership.control.value == pytest.approx(0.5, abs=0.02)
+    assert strong.keyed.unprotected.value == 1
+    assert strong.accuracy.lost.value > 0.3
+    assert weak.verdict is Verdict.SERIOUS
+    assert weak.keyed.measured.value > 0.5
+    assert weak.accuracy.sanitised.value > 0.7
+
+
+def test_few_candidates_are_too_few_to_conclude(audit):
+    found = audit(epsilon=0.5, candidates=10)
+    assert found.keyed.measured.trials == 10
+    assert found.verdict is Verdict.TOO_FEW
+
+
+@pytest.mark.parametrize("epsilon", [None, 1])
+@pytest.mark.parametrize("rows", [[("a", "x"), ("b", "x")], [("same", "x"), ("same", "y")] * 2])
+def test_a_tiny_corpus_is_never_cleared(audit, rows, epsilon):
+    found = audit(rows, epsilon=epsilon)
+    assert found.verdict is not Verdict.NONE_FOUND
+    assert found.verdict.value in Page(found.as_page(internal=True)).text
+
+
+def test_a_reference_shares_no_document(audit):
+    texts = [text for text, _ in made_up(300, seed=2) + ROWS[:100]]
+    found = audit(reference=texts)
+    assert found.words_read.reference_documents == 300
+    assert found.words_read.risk.measured.trials == 600
+    with pytest.raises(SottovoceError, match="every reference document"):
+        audit(reference=texts[300:])
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "originals", "message"),
+    [
+        (None, ROWS[5:], "5 of the 600 vectors have no original"),
+        (None, [(text, "other") for text, _ in ROWS], "has labels that"),
+        (2, ROWS[5:], "600 vectors, but 595 documents"),
+        (20, made_up(600, seed=3), "were not made from"),
+    ],
+)
+def test_the_wrong_originals_are_refused_rather_than_cleared(audit, epsilon, originals, message):
+    with pytest.raises(SottovoceError, match=message):
+        audit(epsilon=epsilon, originals=originals)
+
+
+def test_a_file_with_less_noise_than_it_claims_is_caught(tmp_path):
+    release = sanitise(ROWS, key=KEY, epsilon=30)
+    claim = replace(release.header, randomiser=replace(release.header.randomiser, epsilon=8.0))
+    write_vectors(tmp_path / "false.npz", Release(claim, release.matrix, release.classes))
+    with pytest.raises(SottovoceError, match="than their ε allows"):
+        audit_vectors(tmp_path / "false.npz", originals=ROWS, key=KEY)
+
+
+def test_only_an_internal_report_holds_text_and_it_stays_text(audit, tmp_path):
+    found = audit([(f"{MARKUP} {text}", f"<img src=x>{label}") for text, label in ROWS[:200]])
+    for output in (found.as_page(), str(found.as_json()), found.as_text()):
+        assert not [word for word in ("zq", "superb", "sunny", KEY.secret.hex()) if word in output]
+    (tmp_path / "report.html").write_text(found.as_page(internal=True), encoding="utf-8")
+    shown = open_page(tmp_path / "report.html")
+    shown.assert_inert()
+    assert shown.text.count(MARKUP) == 10
+    assert "<img src=x>sunny" in shown.text
+
+
+def test_the_command_sets_its_status_from_max_risk(tmp_path, sottovoce_json):
+    source, key, vectors, report = (tmp_path / name for name in ("in.csv", "key", "v", "r.html"))
+    with source.open("w", newline="") as file:
+        csv.writer(file).writerows([("text", "label"), ("", "sunny"), *ROWS])
+    KEY.write(key)
+    words = ["audit", vectors, "--originals", source, "--key", key, "--max-risk"]
+    sanitise(source, key=key, out=vectors)
+    assert sottovoce_json(*words, 0.2, "--report", report, status=3)["gate"] == "exceeded"
+    assert "Serious disclosure" in report.read_text(encoding="utf-8")
+    assert "not an HTML page" in sottovoce_json(*words, 1, "--report", key, status=1)["error"]
+    sanitise(source, key=key, out=vectors, epsilon=0.5)
+    assert sottovoce_json(*words, 0.2)["gate"] == "passed"
+    assert sottovoce_json(*words, 0.2, "--candidates", 10, status=4)["gate"] == "inconclusive"
