@@ -25,7 +25,7 @@ def add_spec_arguments(parser: ArgumentParser) -> None:
         ("--lemmatise", "replace each word with its dictionary form"),
     ]:
         add(name, action="store_true", default=None, help=purpose)
-    add("--lexicon", action=BooleanOptionalAction, help="use a public English sentiment lexicon")
+    add("--lexicon", action=BooleanOptionalAction, help="use public English sentiment lexicons")
 
 
 def spec_from(arguments: Namespace, base: Spec) -> Spec:

@@ -21,7 +21,7 @@ _WINDOW = 512
 class Block(NamedTuple):
     sizes: Integers
     positions: NDArray[np.int32]
-    values: NDArray[np.float32] | None  # None where all are 1
+    values: NDArray[np.unsignedinteger] | None  # grades, counts, or None where all are 1
 
 
 class RowMaker:
@@ -53,13 +53,13 @@ class RowMaker:
         if self._graded:
             # Of the terms at one position, the sort left the highest grade last.
             grades = graded.take(lasts).astype(np.uint8) & (2**GRADE_BITS - 1)
-            return Block(sizes, positions, grades * np.float32(GRADE_WEIGHT))
+            return Block(sizes, positions, grades)
         if self._spec.weighting == "presence":
             return Block(sizes, positions, None)
-        counts = np.empty(len(lasts), np.float32)
+        counts = np.empty_like(lasts)
         counts[:1] = lasts[:1] + 1
         np.subtract(lasts[1:], lasts[:-1], out=counts[1:])
-        return Block(sizes, positions, counts)
+        return Block(sizes, positions, counts.astype(np.min_scalar_type(counts.max(initial=0))))
 
     def _cells(self, group: list[Runs]) -> Ragged:
         """The position and grade of each term, document by document."""
@@ -91,7 +91,11 @@ def stacked(blocks: Sequence[Block], spec: Spec) -> sparse.csr_array:
     bounds = bounds_of(np.concatenate([block.sizes for block in blocks]))
     positions = np.concatenate([block.positions for block in blocks])
     parts = [block.values for block in blocks if block.values is not None]
-    values = np.concatenate(parts) if parts else np.ones(len(positions), np.float32)
+    values = (
+        np.concatenate(parts, dtype=np.float32) if parts else np.ones(len(positions), np.float32)
+    )
+    if grades_for(spec.weighting):
+        values *= GRADE_WEIGHT
     matrix = sparse.csr_array(
         (values, positions, bounds.astype(np.int32) if bounds[-1] < 2**31 else bounds),
         shape=(len(bounds) - 1, spec.positions),
