@@ -1,6 +1,7 @@
 """The spec that suits a plan, for users who choose none."""
 
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.limits import MAX_REPLY_VALUES
 from sottovoce.common.plan import Plan
 from sottovoce.common.progress import log
 from sottovoce.common.spec import Spec
@@ -8,13 +9,13 @@ from sottovoce.common.word_lists import PUBLIC, positions_for
 
 
 def default_spec(plan: Plan) -> Spec:
-    """Without noise, rare features are worth keeping apart, so there are more positions."""
+    """Without noise, rare features are worth having, so there are more of them and more positions."""
     if plan.model == "dictionary":
         return _dictionary_spec(PUBLIC)
     if plan.model == "bayes":
         # Smoothing adds one at every position, so more of them would drown a small corpus.
         return Spec(positions=2**18, lexicon=not plan.exact)
-    return Spec(positions=2**20) if plan.exact else Spec()
+    return Spec(positions=2**20, ngrams=(1, 3), weighting="mild") if plan.exact else Spec()
 
 
 def spec_for(plan: Plan, spec: Spec | None, word_list: str | None = None) -> Spec:
@@ -29,8 +30,13 @@ def spec_for(plan: Plan, spec: Spec | None, word_list: str | None = None) -> Spe
     return fitting
 
 
-def check_fit(plan: Plan, spec: Spec) -> None:
+def check_fit(plan: Plan, spec: Spec, classes: int) -> None:
     """Refuse a spec from which the plan's model cannot be trained."""
+    if (spec.positions + spec.columns + 1) * classes > MAX_REPLY_VALUES:
+        raise SottovoceError(
+            f"{spec.positions:,} positions for {classes} classes is past the limit of "
+            f"{MAX_REPLY_VALUES:,} values in a reply; give fewer --positions"
+        )
     if (plan.model == "dictionary") != (spec.word_list is not None) or (
         spec.word_list is not None and spec.positions != positions_for(spec.word_list)
     ):

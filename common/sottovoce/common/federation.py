@@ -48,7 +48,7 @@ class Federation(Record, frozen=True):
             raise SottovoceError(f"a federation needs 2 to {MAX_CLASSES} different labels")
         if len(self.roster) > MAX_OWNERS:
             raise SottovoceError(f"a federation can have at most {MAX_OWNERS:,} owners")
-        check_fit(self.plan, self.spec)
+        check_fit(self.plan, self.spec, len(self.labels))
         # One key under two names would count as two honest owners, and thin out the noise.
         for field in Member.__struct_fields__:
             if len({getattr(member, field) for member in self.roster}) < len(self.roster):
