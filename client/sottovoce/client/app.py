@@ -40,6 +40,10 @@ def refusal_of(error: Exception, message: Message) -> tuple[Message, str]:
 
 
 def _hello(seat: Seat, message: Message) -> dict[str, bytes]:
+    if _fields(message, "protocol") != [wire.PROTOCOL]:
+        raise Refusal(
+            Code.MALFORMED, "the coordinator runs another release of Sottovoce; install the same"
+        )
     with well_formed():
         invitation = unpack(wire.field_of(message, "invitation"), wire.Invitation)
     objection = None

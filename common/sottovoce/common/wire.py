@@ -7,7 +7,9 @@ from sottovoce.common.federation import Federation
 from sottovoce.common.limits import MAX_REPLY_VALUES
 from sottovoce.common.records import Record
 
-HELLO = "hello"  # invitation -> greeting, signature
+PROTOCOL = b"1"  # changes whenever two releases could not make a run together
+
+HELLO = "hello"  # protocol, invitation -> greeting, signature
 DEAL = "deal"  # nothing -> envelopes
 KEY = "key"  # envelope -> nothing
 SUM = "sum"  # request, view -> reply

@@ -21,7 +21,7 @@ __all__ = ["Deadlines", "Link"]
 Fields = Mapping[str, bytes]
 
 _RETRY_SECONDS = 1.0
-_REMINDER_SECONDS = 5.0
+_REMINDER_SECONDS = 10.0
 _CLOCK_SLACK = 5.0  # how far a stock node's clock may run ahead
 _DECISIONS = set(Code) - {Code.STORAGE, Code.INTERNAL, Code.BAD_REPLY}
 
@@ -136,7 +136,8 @@ class Link:
         now = time.monotonic()
         nodes = [n for n in self._grid.get_node_ids() if self._next_invitation.get(n, 0) <= now]
         if nodes:
-            invitations = {node: {"invitation": pack(self._invitation)} for node in nodes}
+            fields = {"protocol": wire.PROTOCOL, "invitation": pack(self._invitation)}
+            invitations = dict.fromkeys(nodes, fields)
             self._invited.update(zip(self._push(wire.HELLO, invitations), nodes, strict=True))
             self._next_invitation.update(dict.fromkeys(nodes, math.inf))
         accepted = []
