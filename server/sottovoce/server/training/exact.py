@@ -18,8 +18,8 @@ from sottovoce.server.training.lbfgs import Preconditioner, Vector, minimise
 from sottovoce.server.training.survey import Survey, centred_logs, contrast, survey, view_of
 
 _LEAST_TOTAL = 1.03  # more than one document; off the round figures that sums often equal
-_CLIP = 16.0  # beyond any document's gradient near the optimum
-_TOLERANCE = 1e-5
+# Longer than any document's gradient near the optimum. No more, since it coarsens the grid.
+_CLIPS = {"logistic": 2.0, "squared_hinge": 16.0}
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,18 @@ def train_exact(ask: Ask, federation: Federation) -> Fit:
     to_balanced = found.documents / float(found.counts @ found.class_weights)
 
     def gradient_at(weights: Vector) -> Vector:
-        query = Query("gradient", "train", _CLIP, weights, loss, found.class_weights)
+        query = Query("gradient", "train", _CLIPS[loss], weights, loss, found.class_weights)
         total = ask(query, problem.view).values.astype(np.float32)
         return to_balanced * total + weights / problem.c
 
-    size = problem.view.width * output_count(len(found.counts))
+    width, outputs = problem.view.width, output_count(len(found.counts))
+    # Enough for about 998 predictions in 1,000 to be the optimum's. A narrow model comes from
+    # short texts or few, whose scores lie closer to the boundary, and its rounds are cheap.
+    tolerance = 3e-5 * min(max(width / 1e6, 0.03), 1) / outputs
     precondition = _preconditioner(problem, found, loss)
-    return Fit(problem.view, minimise(gradient_at, size, precondition, tolerance=_TOLERANCE))
+    return Fit(
+        problem.view, minimise(gradient_at, width * outputs, precondition, tolerance=tolerance)
+    )
 
 
 def _preconditioner(problem: Problem, found: Survey, loss: Loss) -> Preconditioner:
