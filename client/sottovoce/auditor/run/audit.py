@@ -17,7 +17,7 @@ from sottovoce.auditor.run.candidates import (
 from sottovoce.auditor.run.checks import merged
 from sottovoce.auditor.run.information import information_lost
 from sottovoce.auditor.run.judging import worst_case_auc
-from sottovoce.auditor.run.keyless_clues import keyless_clues
+from sottovoce.auditor.run.keyless_clues import keyless_document_clues, keyless_word_clues
 from sottovoce.auditor.run.measured_epsilon import stored_epsilon
 from sottovoce.auditor.run.model_clues import model_clues
 from sottovoce.auditor.run.observers import Finding, finding_of
@@ -27,11 +27,12 @@ from sottovoce.auditor.run.replay import Replay, replay
 from sottovoce.auditor.run.results import RunAudit, strongest
 from sottovoce.auditor.run.total_clues import total_clues
 from sottovoce.auditor.run.totals import Round, Total, check_totals
+from sottovoce.client.classifier import Classifier
 from sottovoce.client.sanitiser import Vectors, vectorise
 from sottovoce.client.snapshot import Snapshot
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath
-from sottovoce.common.model import MODEL, Model
+from sottovoce.common.model import MODEL
 from sottovoce.common.progress import log
 from sottovoce.common.simulation_layout import COORDINATOR
 
@@ -49,16 +50,17 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
 
     documents = pooled(records)
     rounds: dict[bytes, Round] = {}
+    log.info("Sanitising %s documents", f"{len(documents):,}")
+    vectors = vectorise(documents.texts, key, federation.spec)
     # The work on readable words needs nothing from the messages, so it takes a second core.
     with ThreadPoolExecutor(1) as background:
         words = background.submit(single_words, documents, key, federation.spec)
-        log.info("Sanitising %s documents", f"{len(documents):,}")
-        vectors = vectorise(documents.texts, key, federation.spec)
         log.info("Checking every message")
         replays, member = _replay_all(records, vectors, rounds)
         places = np.repeat([one.place for one in records], [len(one.documents) for one in records])
         candidates = candidates_of(documents, vectors, places, member, words.result(), key)
         information = background.submit(information_lost, words.result(), model, candidates)
+        del words
 
         if (folder / COORDINATOR).is_dir():
             checklists.append(check_totals(list(rounds.values()), folder / COORDINATOR))
@@ -85,14 +87,14 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
     )
 
 
-def _model(records: list[OwnerRecord]) -> Model | None:
+def _model(records: list[OwnerRecord]) -> Classifier | None:
     """The final model, unless the run stopped early or these owners dropped out."""
     for record in records:
         if record.folder.model.exists():
             model, opening = MODEL.read(record.folder.model), record.opening
             if (model.run, model.spec) != (opening.run, opening.federation.spec):
                 raise SottovoceError(f"{record.folder.model} is the model of another run")
-            return model
+            return Classifier(model, record.key)
     return None
 
 
@@ -112,13 +114,14 @@ def _replay_all(
 
 
 def _findings(
-    totals: list[Total], model: Model | None, candidates: Candidates, record: OwnerRecord
+    totals: list[Total], model: Classifier | None, candidates: Candidates, record: OwnerRecord
 ) -> tuple[tuple[Finding, ...], float]:
     """What each observer achieves, and the AUC of one who knew every other document too."""
     key, federation = record.key, record.opening.federation
-    keyless = keyless_clues(totals, candidates, key, federation)
+    keyless = keyless_document_clues(totals, candidates, key, federation)
     modelled, plain_model = model_clues(model, candidates, len(federation.labels))
     snapshot = as_if_trained(candidates.documents, key, federation, candidates.vectors)
+    keyless |= keyless_word_clues(totals, candidates, snapshot)
     seen = total_clues(totals, candidates, snapshot)
     views = [
         # With no protection there is no secret key either, so the coordinator knows the positions.

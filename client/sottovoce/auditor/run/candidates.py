@@ -80,7 +80,9 @@ def as_if_trained(
 def single_words(documents: Documents, key: SharedKey, spec: Spec) -> Vocabulary:
     """The vocabulary of the shortest terms that the spec has, which are usually words."""
     ngrams = (spec.ngrams[0], spec.ngrams[0])
-    return vocabulary(documents.texts, key, replace(spec, ngrams=ngrams, char_ngrams=None))
+    # Other weightings add prefixes and marked copies, but leave a plain word where it is.
+    plain = replace(spec, ngrams=ngrams, char_ngrams=None, weighting="counts")
+    return vocabulary(documents.texts, key, spec if spec.word_list else plain)
 
 
 def candidates_of(

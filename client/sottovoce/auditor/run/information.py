@@ -12,10 +12,9 @@ from sottovoce.auditor.utility import (
     learn_and_predict,
     words_lost,
 )
-from sottovoce.client.rows import rows_of
+from sottovoce.client.classifier import Classifier
 from sottovoce.client.sanitiser import Vocabulary
 from sottovoce.common.linear import predictions
-from sottovoce.common.model import Model
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,9 @@ class Information:
     accuracy: AccuracyLost | None
 
 
-def information_lost(words: Vocabulary, model: Model | None, candidates: Candidates) -> Information:
+def information_lost(
+    words: Vocabulary, model: Classifier | None, candidates: Candidates
+) -> Information:
     """Each owner's held-out documents are labelled by the model, and by one of the owner's own."""
     lost, held_out = words_lost(words.matrix, words.positions), np.flatnonzero(~candidates.member)
     if model is None or not len(held_out):
@@ -39,5 +40,5 @@ def information_lost(words: Vocabulary, model: Model | None, candidates: Candida
         alone[own] = learn_and_predict(
             words.matrix[trained], classes[trained], words.matrix[held_out[own]]
         )
-    scores = rows_of(candidates.vectors.take(held_out), model.view).scores(model.weights)
+    scores = model.scores_of(candidates.vectors.take(held_out))
     return Information(lost, accuracy_lost(classes[held_out], alone, predictions(scores)))

@@ -6,66 +6,87 @@ had all the documents that share it been trained on. If that very value occurs a
 real total, they probably were.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from sottovoce.auditor.run.candidates import Candidates, as_if_trained
 from sottovoce.auditor.run.clues import Clues, Peers, accumulate
 from sottovoce.auditor.run.totals import Total
 from sottovoce.client.key import SharedKey
+from sottovoce.client.snapshot import Snapshot
 from sottovoce.common.federation import Federation
 from sottovoce.common.linear import Floats
 
 
-def keyless_clues(
+def keyless_document_clues(
     totals: Sequence[Total], candidates: Candidates, key: SharedKey, federation: Federation
 ) -> Clues:
     clues = Clues()
-    # A view that picks or scales positions, like a model, cannot be applied without the key.
-    plain = [
-        (total, view)
-        for total in totals
-        if (view := total.view) and view.positions is None and view.scale is None
-        if total.request.query.weights is None
-    ]
-    if not plain:
+    if not any(map(_is_plain, totals)):
         return clues
     guess = replace(key, secret=key.derive("the coordinator's guess"))
     snapshot = as_if_trained(candidates.documents, guess, federation)
     matrix = snapshot.parts["train"].vectors.matrix
+    echoes = [
+        search.nearby(search.rows.T @ search.factors)
+        for search in _searches(totals, candidates, snapshot)
+    ]
+    del snapshot  # its rows take much memory
     peers = Peers(matrix, candidates.documents.classes, noisy=False)
-    for total, view in plain:
-        parts = snapshot.contributions(total.request.query, view, exact=total.request.exact)
-        if parts.rows is None:
-            continue
-        parts = parts.scaled(np.isin(candidates.places, total.places).astype(float))
-        shape = (view.width, parts.factors.shape[1])
-        seen = total.values[: shape[0] * shape[1]].reshape(shape)[: view.kept]
-        # One number stands for a position's sums over all classes.
-        blend = np.sqrt(np.arange(shape[1]) + np.pi)
-        levels = np.sort(seen @ blend)
-        reach = 2 * total.noise * float(np.linalg.norm(blend))
-
-        expected = (parts.rows.matrix.T @ (parts.factors @ blend))[peers.positions]
-        found = _nearby(levels, expected, reach)
-        for name, signal in (("echo", found > 0), ("echoes", np.log1p(found))):
-            accumulate(clues.documents, name, candidates.units @ peers.surprise(signal * 1.0))
-
-        # A rare word leaves its document's own value at some position, if it is there at all.
-        rows, holders = parts.rows.matrix[:, : view.kept], candidates.words.documents
-        own = rows[holders].max(axis=1).toarray().ravel() * (parts.factors[holders] @ blend)
-        accumulate(clues.words, "echo", (_nearby(levels, own, reach) > 0) * 1.0)
+    for found in (echo[peers.positions] for echo in echoes):
+        for name, signal in (("echo", np.minimum(found, 1)), ("echoes", np.log1p(found))):
+            accumulate(clues.documents, name, candidates.units @ peers.surprise(signal))
     return clues
 
 
-def _nearby(levels: Floats, values: Floats, reach: float) -> Floats:
-    """How many of the sorted `levels` lie within `reach` of each value."""
-    order = np.argsort(values)  # searching in order is several times faster
-    counts = np.empty(len(values))
-    ordered = values[order]
-    counts[order] = np.searchsorted(levels, ordered + reach, "right") - np.searchsorted(
-        levels, ordered - reach
-    )
-    return counts
+def keyless_word_clues(
+    totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot
+) -> Clues:
+    """A rare word leaves its own value somewhere, which `snapshot` may work out under any key."""
+    clues, holders = Clues(), candidates.words.documents
+    for search in _searches(totals, candidates, snapshot) if len(holders) else ():
+        own = search.rows[holders, candidates.positions[:, 0]] * search.factors[holders]
+        accumulate(clues.words, "echo", np.minimum(search.nearby(own), 1))
+    return clues
+
+
+def _is_plain(total: Total) -> bool:
+    """A view that picks or scales positions, like a model, cannot be applied without the key."""
+    view, weights = total.view, total.request.query.weights
+    return view is not None and view.positions is None and view.scale is None and weights is None
+
+
+def _searches(
+    totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot
+) -> Iterator["_Search"]:
+    for total in filter(_is_plain, totals):
+        parts = snapshot.contributions(total.request.query, total.view, exact=total.request.exact)
+        if parts.rows is None or total.view is None:
+            continue
+        # One number stands for a position's sums over all classes.
+        blend = np.sqrt(np.arange(parts.factors.shape[1]) + np.pi)
+        sums = total.values[: total.view.kept * len(blend)].reshape(-1, len(blend))
+        factors = parts.factors @ blend * np.isin(candidates.places, total.places)
+        reach = 2 * total.noise * float(np.linalg.norm(blend))
+        yield _Search(parts.rows.matrix, factors, np.sort(sums @ blend), reach)
+
+
+@dataclass(frozen=True)
+class _Search:
+    """Candidate i would add row i times `factors[i]`. `levels` are the total's values, sorted."""
+
+    rows: sparse.csr_array
+    factors: Floats
+    levels: Floats
+    reach: float
+
+    def nearby(self, values: Floats) -> Floats:
+        """How many levels each value could be, given the noise."""
+        order = np.argsort(values)  # searching in order is several times faster
+        low, high = (values[order] + side * self.reach for side in (-1, 1))
+        counts = np.empty(len(values))
+        counts[order] = self.levels.searchsorted(high, "right") - self.levels.searchsorted(low)
+        return counts

@@ -7,9 +7,8 @@ from scipy import sparse
 
 from sottovoce.auditor.run.candidates import Candidates
 from sottovoce.auditor.run.clues import Clues, Peers
-from sottovoce.client.rows import rows_of
+from sottovoce.client.classifier import Classifier
 from sottovoce.common.linear import Floats
-from sottovoce.common.model import Model
 
 
 @dataclass(frozen=True)
@@ -21,11 +20,13 @@ class _Weights:
     scores: Floats
 
 
-def model_clues(model: Model | None, candidates: Candidates, classes: int) -> tuple[Clues, Clues]:
+def model_clues(
+    classifier: Classifier | None, candidates: Candidates, classes: int
+) -> tuple[Clues, Clues]:
     """The clues in the run's model, if it has one, and in a model made with no protection."""
-    noisy = model is not None and model.epsilon is not None
+    noisy = classifier is not None and classifier.model.epsilon is not None
     peers = Peers(candidates.vectors.matrix, candidates.documents.classes, noisy=noisy)
-    real = Clues() if model is None else _clues(_spread(model, candidates), candidates, peers)
+    real = _clues(_spread(classifier, candidates), candidates, peers) if classifier else Clues()
     return real, _clues(_unprotected(candidates, classes), candidates, peers)
 
 
@@ -53,16 +54,15 @@ def _clues(model: _Weights, candidates: Candidates, peers: Peers) -> Clues:
     )
 
 
-def _spread(model: Model, candidates: Candidates) -> _Weights:
-    view = model.view
+def _spread(classifier: Classifier, candidates: Candidates) -> _Weights:
+    model, view = classifier.model, classifier.model.view
     kept = slice(None) if view.positions is None else view.positions
     flat = _centred(model.weights.reshape(view.width, -1).astype(float))
     scale = np.zeros(model.spec.positions)
     weights = np.zeros((len(scale), flat.shape[1]))
     scale[kept] = 1 if view.scale is None else view.scale
     weights[kept] = flat[: view.kept]
-    scores = rows_of(candidates.vectors, view).scores(model.weights)
-    return _Weights(scale, weights, _centred(scores))
+    return _Weights(scale, weights, _centred(classifier.scores_of(candidates.vectors)))
 
 
 def _unprotected(candidates: Candidates, classes: int) -> _Weights:
@@ -80,6 +80,6 @@ def _unprotected(candidates: Candidates, classes: int) -> _Weights:
 def _centred(table: Floats) -> Floats:
     """A column for each class, measured from the classes' mean."""
     if table.shape[1] == 1:
-        return np.hstack([-table, table]) / 2
+        table = np.hstack([np.zeros_like(table), table])
     centred: Floats = table - table.mean(axis=1, keepdims=True)
     return centred

@@ -32,7 +32,7 @@ KEY_HOLDER = Observer(
 )
 TOGETHER = Observer(
     "together",
-    "The two together",
+    "Coordinator and owner together",
     "They hold the key, the model, every round's total, and the colluders' own noise.",
 )
 

@@ -49,9 +49,9 @@ def summed(parts: Contributions) -> Floats:
     return np.concatenate([body, parts.tail.sum(axis=0)])
 
 
-def row_squares(matrix: sparse.csr_array) -> Floats:
-    squares: Floats = matrix.multiply(matrix).sum(axis=1)
-    return squares
+def squared(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Each value's square, without a second copy of the indices."""
+    return sparse.csr_array((matrix.data**2, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
 def bound_fault(parts: Contributions, squares: Floats, authors: Classes | None) -> str | None:

@@ -13,12 +13,12 @@ from sottovoce.auditor.run.checks import Check
 from sottovoce.auditor.run.records import OwnerRecord
 from sottovoce.auditor.run.totals import Round
 from sottovoce.client.masks import Masks
-from sottovoce.client.rows import Rows
 from sottovoce.client.snapshot import Snapshot
 from sottovoce.client.sums import Contributions
 from sottovoce.client.transcript import BrokenTranscript, Entry, read_transcript
 from sottovoce.common.fixed_point import Words, from_words, reply_size, to_words, word_type
 from sottovoce.common.linear import Floats
+from sottovoce.common.plan import Split
 from sottovoce.common.records import unpack
 from sottovoce.common.request import Request, digest
 from sottovoce.common.view import View
@@ -99,7 +99,7 @@ class _Examiner:
         self._marks: dict[bytes, str] = {}
         self._bytes = np.zeros(256, np.int64)
         self._noise: list[Floats] = []  # the start of each round's, in deviations
-        self._squares: tuple[Rows | None, Floats] = (None, np.zeros(1))
+        self._squares: dict[tuple[bytes, Split], Floats] = {}  # by view
         self._lean = self._lean_variance = 0.0
 
     def examine(self, one: Round, payload: Words, where: str) -> float | None:
@@ -109,7 +109,9 @@ class _Examiner:
         parts = self._snapshot.contributions(request.query, one.view, exact=request.exact)
         authors = None if request.exact else self._snapshot.parts[request.query.split].authors
         self._checks.note(
-            Check.BOUND, payloads.bound_fault(parts, self._row_squares(parts), authors), where
+            Check.BOUND,
+            payloads.bound_fault(parts, self._row_squares(request, parts), authors),
+            where,
         )
         if held is None:
             return None
@@ -171,9 +173,9 @@ class _Examiner:
             self._lean += float(gap @ noise)
             self._lean_variance += size
 
-    def _row_squares(self, parts: Contributions) -> Floats:
+    def _row_squares(self, request: Request, parts: Contributions) -> Floats:
         if parts.rows is None:
             return np.zeros(1)
-        if parts.rows is not self._squares[0]:
-            self._squares = (parts.rows, payloads.row_squares(parts.rows.matrix))
-        return self._squares[1]
+        if (name := (request.view, request.query.split)) not in self._squares:
+            self._squares = {name: payloads.squared(parts.rows.matrix).sum(axis=1)}
+        return self._squares[name]

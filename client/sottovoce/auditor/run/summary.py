@@ -7,7 +7,7 @@ from sottovoce.auditor.intervals import Estimate
 from sottovoce.auditor.risk import Verdict, overall
 from sottovoce.auditor.run.measured_epsilon import describe_epsilon
 from sottovoce.auditor.run.results import RunAudit
-from sottovoce.auditor.wording import share, with_span
+from sottovoce.auditor.wording import share, span, with_span
 from sottovoce.common.result import printable, text_table
 
 _MOST_OWNERS = 20  # in a terminal
@@ -72,17 +72,18 @@ def _reasons(audit: RunAudit) -> list[str]:
     if membership.trials:
         one = "a document" if plan.unit == "document" else "an author"
         reasons.append(
-            f"Shown {one} that was trained on and one that was not, the strongest observer picks "
-            f"the right one {membership.value:.0%} of the time ({membership.low:.0%} to "
-            f"{membership.high:.0%}). A coin would get 50%."
+            f"Shown {one} that was trained on and one that was not, the strongest observer "
+            f"({best.observer.name.lower()}) picks the right one "
+            f"{share(membership.value)} of the time ({span(membership)}). "
+            "A coin would get 50%."
         )
     if audit.epsilon is None:
         reasons.append("This was an exact run. It added no noise, so nothing bounds that figure.")
     else:
         reasons.append(
             f"The noise guarantees ε = {audit.epsilon:.2f}, at which nobody, whatever they know, "
-            f"can exceed {audit.auc_ceiling:.0%}. One who knew every other document would reach "
-            f"{audit.worst_case_auc:.0%}."
+            f"can exceed {audit.auc_ceiling:.1%}. One who knew every other document would reach "
+            f"{audit.worst_case_auc:.1%}."
         )
     coordinator = audit.findings[0]
     if (verdict := overall(coordinator.risks)) is Verdict.NONE_FOUND:
@@ -164,7 +165,7 @@ def run_text(audit: RunAudit) -> str:
         f"{conclusion.headline}.",
         textwrap.fill(paragraph, 100, initial_indent="  ", subsequent_indent="  "),
         "",
-        f"The strongest observer ({best.observer.name.lower()}), with 95% intervals:",
+        "The strongest observer, with 95% intervals:",
         f"  DR   {_figure(best.disclosure_risk, True)} of training documents linked",
         f"  IL   {_figure(best.information_loss, True)} of held-out ones linked; DR = IL is chance",
         f"  AUC  {_figure(best.membership.measured, False)}; chance 0.500, ceiling {ceiling}",

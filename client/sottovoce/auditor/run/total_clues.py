@@ -4,21 +4,25 @@ A candidate that was trained on moved each total by a vector c that the observer
 Under Gaussian noise, the best test of that is the likelihood ratio, summed over the rounds.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 from scipy import sparse
 
-from sottovoce.auditor.run.candidates import Candidates
+from sottovoce.auditor.intervals import auc
+from sottovoce.auditor.run.candidates import Candidates, Cases
 from sottovoce.auditor.run.clues import Clues, accumulate, columns_of
+from sottovoce.auditor.run.judging import Scores
+from sottovoce.auditor.run.payloads import squared
 from sottovoce.auditor.run.totals import Total
 from sottovoce.client.rows import Rows
 from sottovoce.client.snapshot import Snapshot
 from sottovoce.common.linear import Classes, Floats
 
 _SHORTFALL = 4.0  # deviations by which a total must fall short of a candidate's own part
+_SETTLED = 0.997  # the low end of an AUC
 _BLOCK = 4096  # documents at a time
 _FEWEST_VALUES = 100  # from which to measure the noise, rather than take it as stated
 _NO_NOISE = 1e-4  # grid steps: more than the error of floating point, and no more
@@ -48,13 +52,29 @@ class _Basis:
 
 
 def total_clues(totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot) -> Seen:
-    real, unprotected, exposure = Clues(), Clues(), np.zeros(len(candidates.cases.member))
-    repeats = Counter((total.request.view, total.request.query.kind) for total in totals)
-    basis, view = None, None
+    """`snapshot` must hold every candidate in its training split."""
+    seen = Seen(Clues(), Clues(), np.zeros(len(candidates.cases.member)))
+    for _, alike in groupby(totals, lambda total: (total.request.view, total.request.query.kind)):
+        rounds = list(alike)
+        gradients = rounds[0].request.query.weights is not None
+        if not (gradients and _is_settled(seen.real, candidates.cases)):
+            _weigh_rounds(rounds, candidates, snapshot, seen)
+    return seen
+
+
+def _is_settled(clues: Clues, cases: Cases) -> bool:
+    """Whether some clue already leaves next to no doubt, so that more would only cost time."""
+    scores = (Scores(clue, cases) for clue in clues.documents.values())
+    return any(auc(*one.fitted()).low > _SETTLED for one in scores)
+
+
+def _weigh_rounds(
+    totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot, seen: Seen
+) -> None:
+    """Add the clues from rounds that share a view and a kind of query."""
+    basis, powerful = None, _is_settled(seen.unprotected, candidates.cases)
     for total in totals:
-        request = total.request
-        if total.view is not view:
-            basis, view = None, total.view
+        request, view = total.request, total.view
         parts = snapshot.contributions(request.query, view, exact=request.exact)
         parts = parts.scaled(np.isin(candidates.places, total.places).astype(float))
         body = len(total.values) - parts.tail.shape[1]
@@ -62,16 +82,17 @@ def total_clues(totals: Sequence[Total], candidates: Candidates, snapshot: Snaps
         if parts.tail.size:
             pieces.append((_constant(candidates), parts.tail, total.values[body:]))
         if parts.rows is not None and view is not None:
-            basis = basis or _basis(parts.rows, columns_of(candidates.positions, view))
+            matrix, columns = parts.rows.matrix, columns_of(candidates.positions, view)
+            basis = basis or _Basis(parts.rows, matrix, squared(matrix), columns)
             pieces.append((basis, parts.factors, total.values[:body]))
         for rows, factors, flat in pieces:
-            block = _Block(rows, factors, candidates, repeats[request.view, request.query.kind])
+            block = _Block(rows, factors, candidates, len(totals))
             values = flat.reshape(block.clean.shape)
             noise = _noise_found(values - block.clean, total)
-            block.weigh(values, noise, real)
-            block.weigh(block.clean, _NO_NOISE / request.scale, unprotected)
-            exposure += np.nan_to_num(block.sizes() / noise**2)
-    return Seen(real, unprotected, exposure)
+            block.weigh(values, noise, seen.real)
+            if not (powerful and request.query.weights is not None):
+                block.weigh(block.clean, _NO_NOISE / request.scale, seen.unprotected)
+            seen.exposure[:] += np.nan_to_num(block.sizes() / noise**2)
 
 
 def _noise_found(errors: Floats, total: Total) -> float:
@@ -83,12 +104,6 @@ def _noise_found(errors: Floats, total: Total) -> float:
     else:
         found = total.noise
     return found + _NO_NOISE / total.request.scale
-
-
-def _basis(rows: Rows, columns: Classes) -> _Basis:
-    matrix = rows.matrix
-    squares = sparse.csr_array((matrix.data**2, matrix.indices, matrix.indptr), shape=matrix.shape)
-    return _Basis(rows, matrix, squares, columns)
 
 
 def _constant(candidates: Candidates) -> _Basis:
