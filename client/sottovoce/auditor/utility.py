@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from sottovoce.auditor.intervals import Estimate, mean_rate, paired_difference
 from sottovoce.client.release.matrices import Integers, frequencies, placement, presence
+from sottovoce.client.sanitiser.hashing import Positions
 
 _MOST_WEIGHTS = 2**20
 _SMOOTHING = 10
@@ -31,7 +32,7 @@ class AccuracyLost:
     chance: float  # always answering the commonest label
 
 
-def words_lost(counts: csr_array, positions: NDArray[np.uint32]) -> WordsLost:
+def words_lost(counts: csr_array, positions: Positions) -> WordsLost:
     """`counts` and `positions` are a vocabulary's matrix and positions."""
     uses = counts.sum(axis=0, dtype=np.float64)
     order = np.argsort(-uses, kind="stable")

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from sottovoce.auditor.intervals import auc
@@ -14,10 +13,11 @@ from sottovoce.client.key import SharedKey
 from sottovoce.client.keystream import Keystream
 from sottovoce.client.reading import Corpus, class_indices
 from sottovoce.client.release.file import Release
-from sottovoce.client.release.matrices import Integers, frequencies, row_groups
+from sottovoce.client.release.matrices import Integers, row_groups
 from sottovoce.client.release.randomiser import Randomiser, randomise
 from sottovoce.client.release.selection import kept_positions
-from sottovoce.client.sanitiser import Vocabulary, bloom_matrix, vocabulary
+from sottovoce.client.sanitiser import bloom_matrix, vocabulary
+from sottovoce.client.sanitiser.hashing import Positions
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.progress import log
 
@@ -32,7 +32,7 @@ class Evidence:
 
     corpus: Corpus
     terms: pl.Series = field(repr=False)  # in alphabetical order, as in the paper's word matrix
-    positions: NDArray[np.uint32] = field(repr=False)
+    positions: Positions = field(repr=False)
     words: csr_array
     groups: Integers  # copies of a document share a number
     plain: Labelled  # the vectors before any randomisation
@@ -53,7 +53,7 @@ def gather(release: Release, corpus: Corpus, key: SharedKey) -> Evidence:
     if randomiser is None:
         rows = _originals_of(filed, plain, corpus.source)
         corpus, plain = corpus.take(rows), plain.take(rows)
-    words = alphabetical(vocabulary(corpus.texts, key, spec))
+    words = vocabulary(corpus.texts, key, spec)
     expected = released = plain
     if randomiser is not None:
         expected = Labelled(kept_positions(words, spec.positions, randomiser.kept), classes)
@@ -62,13 +62,6 @@ def gather(release: Release, corpus: Corpus, key: SharedKey) -> Evidence:
     return Evidence(
         corpus, words.terms, words.positions, words.matrix, groups, plain, expected, released
     )
-
-
-def alphabetical(words: Vocabulary) -> Vocabulary:
-    order = words.terms.arg_sort().to_numpy()
-    order = order[frequencies(words.matrix)[order] > 0]
-    matrix = words.matrix[:, order].sorted_indices()
-    return Vocabulary(words.terms.gather(order), words.positions[order], matrix)
 
 
 def _originals_of(filed: Labelled, plain: Labelled, source: str) -> Integers:

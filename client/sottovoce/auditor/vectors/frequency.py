@@ -32,7 +32,10 @@ def guess_positions(
         return words, words
     # Collisions and decoys add a floor to every position.
     floor = np.quantile(hits, 0.25) / vectors.shape[0]
-    expected = floor + (1 - floor) * uses[words] / reference.shape[0]
+    rates, top = (1 - floor) * uses[words] / reference.shape[0], min(words.size, _FIRST_GUESSES)
+    # A randomised vector shows only some of its document's words.
+    shown = np.sum(hits[positions[:top]] / vectors.shape[0] - floor) / (rates[:top].sum() + 1e-9)
+    expected = floor + np.clip(shown, 1e-3, 1) * rates
     gaps = np.log(expected[:, None] * vectors.shape[0] / hits[positions])
     misfit = _TAIL * np.log1p(gaps**2 / (_TAIL * (_DRIFT**2 + 2 / uses[words, None])))
     left, right = _company(reference, words), _company(vectors, positions)

@@ -40,19 +40,21 @@ def keyless_relink(
     *,
     candidates: int | None = None,
     most_targets: int = MOST_TARGETS,
+    groups: Integers | None = None,
     seed: int = 0,
 ) -> Estimate:
     """The share of the observer's documents that it links to their own vector, or a copy's.
 
     `originals` holds word counts. `spec` is public, and tells the observer how large a document's
     vector must be; it is None for randomised vectors, which all have one size. In a large corpus
-    a random sample of the documents is linked, and the interval is that sample's.
+    a random sample of the documents is linked, and the interval is that sample's. Copies share
+    a number in `groups`; by default they are the rows with equal counts.
     """
     rng = np.random.default_rng(seed)
     count = originals.shape[0]
     held, shuffled = rng.permutation(count)[:candidates], rng.permutation(count)
     links = _link(originals[held], vectors[shuffled], spec, most_targets)
-    groups = matrices.row_groups(originals)
+    groups = matrices.row_groups(originals) if groups is None else groups
     return mean_rate(groups[held[: links.size]] == groups[shuffled[links]])
 
 

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from sottovoce.auditor.intervals import Estimate, Floats, auc, mean_rate
 from sottovoce.auditor.risk import Risk
-from sottovoce.auditor.vectors.evidence import Evidence, alphabetical
+from sottovoce.auditor.vectors.evidence import Evidence
 from sottovoce.auditor.vectors.keyed import Findings, Labelled, match_by_likelihood, match_exactly
 from sottovoce.auditor.vectors.keyless import keyless_relink
 from sottovoce.auditor.vectors.words import recover_words
@@ -67,9 +67,11 @@ def keyless_risk(trial: Trial) -> Risk:
         test="Re-linking without the key",
         observer=f"The observer holds the vectors and {trial.holding}, but no key.",
         measure="documents linked to their vector",
-        measured=relink(words, seen.released.matrix, sized),
+        measured=relink(words, seen.released.matrix, sized, groups=seen.groups),
         chance=trial.chance,
-        control=briefly(words[first], seen.released.matrix[second], sized),
+        control=briefly(
+            words[first], seen.released.matrix[second], sized, groups=seen.groups[first]
+        ),
         unprotected=briefly(seen.words, bare, bare_spec),
     )
 
@@ -136,7 +138,6 @@ def word_risk(trial: Trial, reference: pl.Series | None, key: SharedKey) -> Word
         known, targets = trial.halves
     else:
         both = vocabulary(pl.concat([seen.corpus.texts, reference]), key, trial.header.spec)
-        both = alphabetical(both)
         terms, positions, words = both.terms, both.positions, both.matrix
         known, targets = np.arange(count, words.shape[0]), np.arange(count)
     groups = row_groups(words)

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from sottovoce.auditor.intervals import Estimate, Floats, mean_rate
 from sottovoce.auditor.vectors.frequency import guess_positions
 from sottovoce.client.release.matrices import Integers, lengths, presence
+from sottovoce.client.sanitiser.hashing import Positions
 
 MOST_GUESSES = 1000
 
@@ -25,7 +26,7 @@ def recover_words(
     reference: csr_array,
     originals: csr_array,
     vectors: csr_array,
-    positions: NDArray[np.uint32],
+    positions: Positions,
     *,
     seed: int = 0,
 ) -> Recovery:

@@ -51,7 +51,7 @@ def _run(arguments: Namespace) -> Outcome:
     )
     positions = release.header.spec.positions
     protection = (
-        "They are as sensitive as the text: a document can be found among them without the key."
+        "They are as sensitive as the text: documents can be linked to them without the key."
         if release.epsilon is None
         else f"Each is randomised at ε = {release.epsilon:g}. "
         "Releasing the same documents again adds to that."

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
+from sottovoce.client.sanitiser.hashing import Positions
+
 Integers = NDArray[np.int64]
 
 # The most pairs of documents that are scored at once. Nothing of size n × n is ever held.
@@ -73,7 +75,7 @@ def largest_per_row(matrix: csr_array, count: int) -> csr_array:
     return csr_array((matrix.data[kept], (rows[kept], matrix.indices[kept])), shape=matrix.shape)
 
 
-def placement(positions: NDArray[np.uint32], width: int) -> csr_array:
+def placement(positions: Positions, width: int) -> csr_array:
     """A vocabulary's positions as a matrix, by which word counts become Bloom counts."""
     words, each = positions.shape
     cells = np.arange(words).repeat(each), positions.ravel().astype(np.int64)

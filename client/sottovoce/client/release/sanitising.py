@@ -64,9 +64,11 @@ def sanitise(
 
 
 def _check_settings(spec: Spec, epsilon: float | None) -> None:
-    if spec.weighting == "tfidf":
+    if spec.word_list is not None:
+        raise SottovoceError("a vectors file cannot be made with a dictionary's word list")
+    if spec.weighting not in ("counts", "presence"):
         raise SottovoceError(
-            "a vectors file holds counts or presence; whoever receives counts can weight them"
+            f"a vectors file holds counts or presence, not {spec.weighting}; choose that weighting"
         )
     if epsilon is not None:
         check_epsilon(epsilon)
