@@ -34,7 +34,8 @@ def _estimator(name: str, train: csr_array, width: int) -> Any:
         case "logistic":
             return LogisticRegression(solver="newton-cg", tol=1e-3)
         case "linear-svm":
-            return LinearSVC(dual=False, tol=1e-3)
+            # On raw counts of long documents, the dual solver or a finer tolerance takes minutes.
+            return LinearSVC(dual=False, tol=1e-2)
         case "bayes":
             return MultinomialNB()
         case "gaussian-bayes":
