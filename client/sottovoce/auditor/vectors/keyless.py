@@ -20,7 +20,7 @@ Scores = NDArray[np.float32]
 MOST_TARGETS = 5000
 FEWEST_TARGETS = 300
 _WORK_PER_ROUND = 6e8
-_PRODUCTS_PER_ROUND = 6e6
+_PRODUCTS_PER_ROUND = 1e7
 _ROUNDS = 16
 _MOSTLY_SURE = 0.7
 _SURE = 0.85
@@ -81,7 +81,7 @@ def _link(originals: csr_array, vectors: csr_array, spec: Spec | None, most: int
         for done in range(_ROUNDS):
             links, confidence = _assign(*_shortlists(profiles, evidence, vectors, first, last))
             before, sureness = sureness, float(confidence.mean())
-            if sureness > 0.99 or (done > 1 and sureness < before + _LEAST_PROGRESS):
+            if sureness > 0.995 or (done > 1 and sureness < before + _LEAST_PROGRESS):
                 break
             # Until most pairs are sure, each half learns from the other: a wrong pair would
             # otherwise vouch for itself.
