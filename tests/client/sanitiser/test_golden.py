@@ -119,4 +119,4 @@ def test_word_lists():
         [sorted(words.split()) for words in cues.LISTS.values()],
         [sorted(stop_words(language)) for language in sorted(STOP_WORDS)],
     ]
-    assert hashlib.sha256(json.dumps(lists).encode()).hexdigest()[:16] == "3b2234385657aaf1"
+    assert hashlib.sha256(json.dumps(lists).encode()).hexdigest()[:16] == "aa2768f2a8178121"

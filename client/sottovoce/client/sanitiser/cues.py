@@ -23,6 +23,7 @@ LISTS = {
     "your . , ; 。 、 ، ؛ ।",
     # Some corpora come already cut, as "do n't".
     NEGATOR: "barely cannot hardly neither never no nobody none nor not nothing without n't "
+    "不 没 沒 无 無 未 "
     + " ".join(f"{verb}n't {verb}nt" for verb in _AUXILIARIES.split()),
     CONTRAST: "but however",
     UNREAL: "could if might should wish would",
