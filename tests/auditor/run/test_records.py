@@ -153,3 +153,15 @@ def test_owners_with_few_documents_or_none_are_audited(tmp_path):
     empty = Owner(owner.site, owner.federation, owner.key, nothing)
     answer(empty, request_for(Query("sums"), view=FULL_VIEW), FULL_VIEW)
     assert "Too few documents to conclude" in audit_run(owner.site.path).as_page()
+
+
+def test_rounds_from_which_an_owner_dropped_out_are_audited(tmp_path):
+    owners = make_owners(tmp_path / "owners", 4)
+    for attempt, cohort in ((1, (0, 1, 2, 3)), (2, (0, 1, 3))):
+        request = request_for(Query("sums"), view=FULL_VIEW, attempt=attempt, cohort=cohort)
+        for place in (0, 1, 3):
+            answer(owners[place], request, FULL_VIEW)
+    answer(owners[2], request_for(owners=4, round=2))
+    audit = audit_run(tmp_path)
+    assert audit.sound
+    assert [len(owner.messages) for owner in audit.owners] == [2, 2, 1, 2]

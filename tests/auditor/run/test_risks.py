@@ -139,7 +139,7 @@ def test_a_total_holds_the_noise_of_the_honest_owners_alone(present):
 
 def cases_of(member):
     turn = np.arange(len(member))
-    return Cases(turn, np.array(member, bool), turn % 2 == 0, turn % 4 < 2)
+    return Cases(turn, np.array(member, bool), turn % 2 == 0)
 
 
 def test_dr_and_il_by_hand():

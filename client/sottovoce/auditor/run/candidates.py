@@ -25,14 +25,12 @@ Flags = NDArray[np.bool_]
 class Cases:
     """Independent trials, each tied to one document.
 
-    Scores are fitted on the `calibration` half and judged on the other. `decoy` divides the
-    held-out cases into two groups, between which there is nothing to find.
+    Scores are fitted on the `calibration` half and judged on the other.
     """
 
     documents: Classes
     member: Flags
     calibration: Flags
-    decoy: Flags
 
 
 @dataclass(frozen=True)
@@ -107,7 +105,7 @@ def candidates_of(
     order = np.lexsort((random.random(len(first)), places[first], member[first]))
     turn = np.empty(len(first), np.int64)
     turn[order] = np.arange(len(first))
-    calibration, decoy = turn % 2 == 0, turn // 2 % 2 == 0
+    calibration = turn % 2 == 0
     holders, positions = _rare_words(words, unit_of, random)
     held = unit_of[holders]
     return Candidates(
@@ -116,8 +114,8 @@ def candidates_of(
         places,
         member,
         units,
-        Cases(first, member[first], calibration, decoy),
-        Cases(holders, member[holders], calibration[held], decoy[held]),
+        Cases(first, member[first], calibration),
+        Cases(holders, member[holders], calibration[held]),
         positions,
     )
 

@@ -1,7 +1,7 @@
 """From clues to measured risks. Whatever is fitted is fitted on the calibration half alone."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,9 @@ from sottovoce.common.linear import Floats
 
 FALSE_POSITIVES = 0.01
 _QUANTILES = 500
+_DIVISIONS = 20
+
+Statistic = Callable[[Floats, Floats], Estimate]  # of the members' scores and the others'
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,19 @@ class Scores:
         member, calibration = self.cases.member, self.cases.calibration
         return self.values[calibration & member], self.values[calibration & ~member]
 
-    def control(self) -> tuple[Floats, Floats]:
-        """Two groups of held-out cases."""
-        held_out, decoy = ~self.cases.member, self.cases.decoy
-        return self.values[held_out & decoy], self.values[held_out & ~decoy]
+    def control(self, statistic: Statistic) -> Estimate:
+        """The statistic between two halves of the held-out cases, where there is nothing to find.
+
+        It is the mean over several divisions, or one unlucky one could explain a real leak away.
+        """
+        random, held_out = np.random.default_rng(0), self.values[~self.cases.member]
+        found = [
+            statistic(*np.array_split(random.permutation(held_out), 2)) for _ in range(_DIVISIONS)
+        ]
+        value, low, high = np.mean(
+            [(one.value, one.low, one.high) for one in found], axis=0
+        ).tolist()
+        return Estimate(value, low, high, found[0].trials)
 
     def threshold(self) -> float:
         """The score above which to link, chosen for the greatest DR − IL."""

@@ -1,14 +1,18 @@
 """The observers of a run, and the three risks measured for each."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from sottovoce.auditor.intervals import Estimate, auc
 from sottovoce.auditor.risk import SERIOUS_EXCESS, Risk
 from sottovoce.auditor.run.candidates import Candidates
 from sottovoce.auditor.run.clues import Clues
-from sottovoce.auditor.run.judging import FALSE_POSITIVES, Scores, best_scores, confident_rate
-from sottovoce.common.linear import Floats
+from sottovoce.auditor.run.judging import (
+    FALSE_POSITIVES,
+    Scores,
+    Statistic,
+    best_scores,
+    confident_rate,
+)
 
 # An AUC of 0.55 is a coin with a slight bias, not one document in ten laid bare. It is serious
 # from 0.75, halfway to certainty; being sure of one document in ten is serious already.
@@ -67,7 +71,7 @@ def finding_of(
         test: str,
         measure: str,
         scores: list[Scores],
-        statistic: Callable[[Floats, Floats], Estimate],
+        statistic: Statistic,
     ) -> Risk:
         share = statistic is confident_rate
         return Risk(
@@ -77,7 +81,7 @@ def finding_of(
             measure=measure,
             measured=statistic(*scores[0].judged()),
             chance=FALSE_POSITIVES if share else 0.5,
-            control=statistic(*scores[0].control()),
+            control=scores[0].control(statistic),
             unprotected=statistic(*scores[1].judged()),
             percent=share,
             serious=SERIOUS_EXCESS if share else _SERIOUS_AUC_EXCESS,

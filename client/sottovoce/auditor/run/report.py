@@ -18,6 +18,7 @@ from sottovoce.auditor.run.results import RunAudit
 from sottovoce.auditor.wording import share, span
 
 _MOST_EXPOSED = 10
+_FEWEST_VALUES = 100  # from which the noise found is worth showing
 _EXCERPT = 300  # characters
 _MOST_OWNERS_PLOTTED = 30
 _CONTENTS = {
@@ -70,12 +71,12 @@ def _headline_figures(audit: RunAudit) -> list[tuple[str, str, str]]:
             (
                 "Disclosure risk (DR)",
                 share(linked.value),
-                f"training documents linked; {span(linked)}",
+                f"of training documents are linked ({span(linked)})",
             ),
             (
                 "Chance level (IL)",
                 share(wrong.value),
-                f"held-out ones linked wrongly; {span(wrong)}",
+                f"of held-out ones are too ({span(wrong)}); only the gap is a leak",
             ),
         ]
     return figures
@@ -84,9 +85,9 @@ def _headline_figures(audit: RunAudit) -> list[tuple[str, str, str]]:
 def _ladder(audit: RunAudit) -> Markup:
     estimates = {one.observer.name: one.membership.measured for one in audit.findings}
     worst = audit.worst_case_auc
-    estimates["Worst case: also knowing every other document"] = Estimate(worst, worst, worst, 0)
+    estimates["Worst case, calculated"] = Estimate(worst, worst, worst, 0)
     ticks = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
-    note = "A coin gets 50%. Bars are 95% intervals; the worst case is calculated."
+    note = "A coin gets 50%. Bars are 95% intervals. The worst case knows every other document."
     if audit.epsilon is not None:
         note += f" The dashed line, {audit.auc_ceiling:.1%}, is the most that ε allows."
     return page.interval_plot(
@@ -116,7 +117,7 @@ def _sent(audit: RunAudit) -> list[list[str]]:
                 f"{sum(one.length for one in messages):,}",
                 summary.size_text(sum(one.size for one in messages)),
                 f"{sum(one.rho for one in messages) / rho:.0%}" if rho else "–",
-                f"{math.sqrt(energy / values):.2f}" if values else "–",
+                f"{math.sqrt(energy / values):.2f}" if values >= _FEWEST_VALUES else "–",
             ]
         )
     return rows
@@ -129,7 +130,7 @@ def _plots(audit: RunAudit) -> list[Markup]:
     curves = {one.observer.name: one.scores.judged() for one in audit.findings}
     ceiling = []
     if rho is not None:
-        rates = np.geomspace(0.0005, 1, 120)
+        rates = np.geomspace(0.001, 1, 120)
         limit = true_positive_ceiling(rho, rates)
         ceiling.append(page.Series("The most that ε allows", rates, limit, dashed=True, colour=7))
     ranked = replace(best.scores, values=normal_scores(best.scores.values)).judged()
@@ -160,7 +161,7 @@ def _plots(audit: RunAudit) -> list[Markup]:
             page.interval_plot(
                 "Each owner's membership AUC",
                 {one.name: one.membership for one in audit.owners if one.membership.trials},
-                page.Axis(limits=(0, 1), ticks=(0, 0.5, 1)),
+                page.Axis(percent=True, limits=(0, 1), ticks=(0, 0.5, 1)),
                 "For the strongest observer. The dashed line is chance.",
                 reference=0.5,
             )

@@ -50,19 +50,17 @@ def conclusion_of(audit: RunAudit) -> Conclusion:
     if verdict is Verdict.SOME:
         advice = (
             "Noise limits disclosure and does not abolish it, so this is what a sound run looks "
-            "like. If it is more than you can accept, lower epsilon_per_run in your policy."
+            "like. If it is more than you can accept, ask for a lower ε, and set it as the "
+            "limit in your policy."
         )
         return Conclusion(verdict, "Some disclosure, within the guarantee", reasons, advice)
     if verdict is Verdict.NONE_FOUND:
         advice = "A test can only fail to find a leak. What you can rely on is the guarantee."
         return Conclusion(verdict, verdict.value, reasons, advice)
-    return Conclusion(
-        verdict,
-        verdict.value,
-        [verdict.meaning, *reasons],
-        "Rely on the guarantee, not on these measurements. The tests need a few hundred held-out "
-        "documents.",
-    )
+    advice = "Rely on the guarantee, not on these measurements."
+    if verdict is Verdict.TOO_FEW:
+        advice += " The tests need a few hundred held-out documents, with rare words among them."
+    return Conclusion(verdict, verdict.value, reasons, advice)
 
 
 def _reasons(audit: RunAudit) -> list[str]:
@@ -93,6 +91,11 @@ def _reasons(audit: RunAudit) -> list[str]:
         )
     elif verdict.conclusive:
         reasons.append("Even the coordinator alone, without the key, did better than guessing.")
+    if open_tests := sum(not risk.verdict.conclusive for risk in audit.risks):
+        reasons.append(
+            f"{open_tests} of the {len(audit.risks)} tests had too few cases or too little power "
+            "to conclude, and are no evidence of safety."
+        )
     if exposed := [owner.name for owner in audit.owners if owner.stands_out]:
         reasons.append(f"More exposed than the other owners: {', '.join(exposed)}.")
     reasons.append("Every message held what it should, and the record is intact.")
@@ -150,7 +153,7 @@ OWNER_HEADINGS = ["Owner", "Documents", "Sent", "ε", "DR", "IL", "Membership AU
 
 
 def size_text(size: int) -> str:
-    return f"{size / 1e6:,.2f} MB" if size >= 1e5 else f"{size / 1e3:.2f} kB"
+    return f"{size / 1e6:,.2f} MB" if size >= 1e5 else f"{size:,} bytes"
 
 
 def _figure(estimate: Estimate, percent: bool) -> str:
