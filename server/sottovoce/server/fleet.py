@@ -29,7 +29,7 @@ from flwr.common.constant import (
     NOOP_FLWR_AID,
     SUPERLINK_NODE_ID,
 )
-from flwr.proto.fleet_pb2 import ActivateNodeRequest, PullMessagesRequest, PushMessagesRequest
+from flwr.proto.fleet_pb2 import ActivateNodeRequest, PushMessagesRequest
 from flwr.proto.message_pb2 import ObjectTree
 from flwr.server.superlink.linkstate import InMemoryLinkState, LinkStateFactory
 from flwr.serverapp import Grid
@@ -53,13 +53,13 @@ from starlette.types import Receive, Scope, Send
 
 from sottovoce.common.address import Address
 from sottovoce.common.errors import Code
-from sottovoce.server.https import listening
+from sottovoce.server.https import in_turn, listening
 
 POLL_HOLD = 5.0  # seconds; well under the time after which a node gives a call up
 ENVELOPE_BYTES = 4096  # the most that any call may hold beside a reply's content
 
-_PUSH = "/v1/fleet/push-messages"
-_ROUTES = {"/v1/fleet/activate-node", "/v1/fleet/pull-messages", _PUSH}
+_PULL, _PUSH = "/v1/fleet/pull-messages", "/v1/fleet/push-messages"
+_ROUTES = {"/v1/fleet/activate-node", _PULL, _PUSH}
 
 
 @contextmanager
@@ -188,15 +188,18 @@ class _Gate:
         self._app.include_router(router, dependencies=[Depends(self._check_call)])
         self._app.add_middleware(ProtobufTranslationMiddleware)
         self._app.add_middleware(BaseHTTPMiddleware, dispatch=http_error_translator)
+        self._in_turn = in_turn(self._app)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._loop = asyncio.get_running_loop()
         try:
-            self._check_headers(Request({**scope, "app": self._app}))
+            node_id = self._check_headers(Request({**scope, "app": self._app}))
+            if scope["path"] == _PULL:
+                await self._hold(node_id)
         except HTTPException as refusal:
             await Response(status_code=refusal.status_code)(scope, receive, send)
         else:
-            await self._app(scope, receive, send)
+            await self._in_turn(scope, receive, send)
 
     def wake(self, node_id: int) -> None:
         if self._loop is not None:
@@ -208,7 +211,7 @@ class _Gate:
         for node_id in self._state.nodes:
             self.wake(node_id)
 
-    def _check_headers(self, request: Request) -> None:
+    def _check_headers(self, request: Request) -> int:
         """Authenticate before the body is read, so that a stranger cannot fill the memory."""
         if self._closing.is_set():
             raise HTTPException(503)
@@ -231,6 +234,7 @@ class _Gate:
         if int(request.headers["content-length"]) > ENVELOPE_BYTES + replying * self._reply_bytes:
             self._state.refuse_reply(node_id)
             raise HTTPException(413)
+        return node_id
 
     async def _check_call(self, request: Request) -> None:
         call, node_id = request.state.protobuf_request, request.state.node_id
@@ -239,9 +243,7 @@ class _Gate:
                 raise HTTPException(401)
         elif call.node.node_id != node_id:
             raise HTTPException(409)  # its id is from before a restart
-        elif isinstance(call, PullMessagesRequest):
-            await self._hold(node_id)
-        elif not _is_reply(call, node_id):
+        elif isinstance(call, PushMessagesRequest) and not _is_reply(call, node_id):
             self._state.refuse_reply(node_id)
             raise HTTPException(400)
 

@@ -1,5 +1,6 @@
 """An ASGI application served over TLS by a thread of this process, which leaves no orphan."""
 
+import asyncio
 import socket
 import ssl
 import threading
@@ -8,7 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sottovoce.common.address import Address
 from sottovoce.common.errors import SottovoceError
@@ -48,6 +50,34 @@ def listening(app: ASGIApp, address: Address, certificate: Path) -> Iterator[Non
         finally:
             server.should_exit = True
             thread.join(timeout=5)
+
+
+def in_turn(app: ASGIApp) -> ASGIApp:
+    """Let `app` handle one call at a time, since each makes several copies of a large message.
+
+    The network is used only outside a turn, so a slow or frozen caller holds nobody up.
+    """
+    turn = asyncio.Lock()
+
+    async def handle(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            unread = [{"type": "http.request", "body": await Request(scope, receive).body()}]
+        except ClientDisconnect:
+            return
+        unsent: list[Message] = []
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        async def keep(message: Message) -> None:
+            unsent.append(message)
+
+        async with turn:
+            await app(scope, replay, keep)
+        while unsent:
+            await send(unsent.pop(0))
+
+    return handle
 
 
 def _bind(address: Address) -> socket.socket:
