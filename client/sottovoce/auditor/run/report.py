@@ -58,6 +58,8 @@ def _headline_figures(audit: RunAudit) -> list[tuple[str, str, str]]:
     guarantee = ("None", "an exact run adds no noise")
     if owner.epsilon is not None:
         guarantee = (f"ε = {owner.epsilon:.2f}", f"at δ = {audit.federation.plan.delta:g}")
+        if not audit.sound:
+            guarantee = ("In doubt", f"the record states {guarantee[0]}")
     figures = [
         ("Guarantee", *guarantee),
         (
