@@ -218,6 +218,7 @@ UP, FLAT, DOWN, WIDE = (0.01, 0.05), (-0.02, 0.02), (-0.05, -0.01), (-0.2, 0.2)
         (gains(UP, UP, DOWN, FLAT), "Only without noise"),
         (gains(FLAT, DOWN, FLAT), "No clear gain"),
         (gains(FLAT, DOWN, DOWN), "No"),
+        (gains(FLAT, DOWN, DOWN, DOWN, FLAT), "No"),
         (gains(WIDE, WIDE), "Too few documents to tell"),
     ],
 )

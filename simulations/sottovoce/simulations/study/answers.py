@@ -91,7 +91,7 @@ class Joining:
         elif self.verdict == "only_exact":
             first = "An exact run beats training alone, but it protects no document."
         elif self.verdict == "no":
-            first = "Training alone does better, and even an exact run shows no gain."
+            first = "Even an exact run shows no gain."
         else:
             first = "Joining was not shown to beat training alone, even without noise."
         losses = [f"{epsilon:g}" for epsilon, gain in self.gains.items() if gain.high < 0]
@@ -139,7 +139,9 @@ def joining_for(rows: Sequence[Row], owner: str) -> Joining:
     gains = dict(sorted((row.epsilon or 0.0, mean_of([row])) for row in private))
     exact = mean_of(rows, training="exact", measure="gain")
     winning = list(takewhile(lambda epsilon: gains[epsilon].low > 0, reversed(gains)))
-    best = gains[max(gains)]
+    # A loss is judged at the most generous ε that still protects the documents.
+    guarded = [one for one in gains if mean_of(risks, epsilon=one).value < HIGH_RISK]
+    best = gains[max(guarded, default=min(gains))]
     epsilon = winning[-1] if winning else None
     risk = None if epsilon is None else mean_of(risks, epsilon=epsilon)
     verdict: Verdict = "level"

@@ -70,11 +70,11 @@ def _headline(owners: Sequence[Joining]) -> tuple[str, str]:
         tone = "none_found" if everyone else "some"
         return tone, f"Joining pays for {who} owners at ε = {max(epsilons):g}"
     if any(owner.verdict in ("risky", "only_exact") for owner in owners):
-        return "some", "Joining pays only with little or no noise, which protects little"
+        return "some", "For these owners, joining pays only with little or no noise, if at all"
     if all(owner.verdict == "too_few" for owner in owners):
         return "too_few", "Too few documents to tell whether joining pays"
     if all(owner.verdict == "no" for owner in owners):
-        return "some", "These owners do better alone, at every ε tried"
+        return "some", "These owners do better alone"
     return "some", "Joining was not shown to pay at any ε tried"
 
 
