@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from sottovoce.auditor.run import observers
 from sottovoce.auditor.run.candidates import (
@@ -52,8 +53,9 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
     rounds: dict[bytes, Round] = {}
     log.info("Sanitising %s documents", f"{len(documents):,}")
     vectors = vectorise(documents.texts, key, federation.spec)
-    # The work on readable words needs nothing from the messages, so it takes a second core.
-    with ThreadPoolExecutor(1) as background:
+    # The work on readable words needs nothing from the messages, so it takes a second core. That
+    # is a better use for it than BLAS's threads, which spin between our many short products.
+    with threadpool_limits(1), ThreadPoolExecutor(1) as background:
         words = background.submit(single_words, documents, key, federation.spec)
         log.info("Checking every message")
         replays, member = _replay_all(records, vectors, rounds)
