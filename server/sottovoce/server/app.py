@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
+from threadpoolctl import threadpool_limits
 
 from sottovoce.common import wire
 from sottovoce.common.accounting import epsilon_of
@@ -55,7 +56,9 @@ def coordinate(grid: Grid, job: Job) -> None:
     job.federation.require_quorum()
     link = Link(grid, job.federation, job.deadlines, job.journal.run)
     try:
-        model, result = job.outcome or _train(link, job)
+        # BLAS threads would spin between rounds, and make a replay depend on the number of cores.
+        with threadpool_limits(1, "blas"):
+            model, result = job.outcome or _train(link, job)
     except SottovoceError as error:
         _dismiss(link, str(error))
         raise
