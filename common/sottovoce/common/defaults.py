@@ -15,7 +15,7 @@ def default_spec(plan: Plan) -> Spec:
     if plan.model == "bayes":
         # Smoothing adds one at every position, so more of them would drown a small corpus.
         return Spec(positions=2**18, lexicon=not plan.exact)
-    return Spec(positions=2**20, ngrams=(1, 3), weighting="mild") if plan.exact else Spec()
+    return Spec(positions=2**21, ngrams=(1, 3), weighting="mild") if plan.exact else Spec()
 
 
 def spec_for(plan: Plan, spec: Spec | None, word_list: str | None = None) -> Spec:

@@ -17,7 +17,7 @@ from sottovoce.server.training.fit import Fit, loss_of
 from sottovoce.server.training.lbfgs import Preconditioner, Vector, minimise
 from sottovoce.server.training.survey import Survey, centred_logs, contrast, survey, view_of
 
-_LEAST_TOTAL = 1.03  # more than one document; off the round figures that sums often equal
+_ONE_DOCUMENT = 1.03  # off the round figures that sums often equal
 # Longer than any document's gradient near the optimum. No more, since it coarsens the grid.
 _CLIPS = {"logistic": 2.0, "squared_hinge": 16.0}
 
@@ -33,13 +33,16 @@ class Problem:
 
 def problem_for(found: Survey, spec: Spec, loss: Loss) -> Problem:
     totals = found.sums @ np.ones(len(found.counts))
-    kept = np.flatnonzero(totals > _LEAST_TOTAL)
+    # Where most positions are taken, each also holds about one unrelated rare term.
+    one_document = _ONE_DOCUMENT + np.mean(totals > 0.1)
+    kept = np.flatnonzero(totals > one_document)
     sums, totals = found.sums[kept], totals[kept]
     if spec.weighting == "tfidf":
         scale = 1 + np.log((1 + found.documents) / (1 + totals))
     else:
         sizes = np.maximum(sums.sum(axis=0), 1)
-        scale = (contrast(centred_logs(sums * (sizes.mean() / sizes) + 1)) + 0.1) ** 0.7
+        leanings = centred_logs(sums * (sizes.mean() / sizes) + one_document)
+        scale = (contrast(leanings) + 0.1) * np.sqrt(np.log(found.documents / totals + 2))
     # Rows have unit length, so the features of long documents are small and need larger weights.
     # Dense columns of the same size keep the problem well conditioned.
     length = float(totals.sum()) / found.documents
