@@ -1,6 +1,6 @@
 """Sottovoce's apps, for `flwr run`. Both come from the package installed on each machine."""
 
-from sottovoce.client.stock import client
+from sottovoce.client.deployment.stock import client
 from sottovoce.server.stock import server
 
 __all__ = ["client", "server"]

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from benchmarks.deployment import deal_out
 from benchmarks.loopback import PATIENCE, Loopback
-from sottovoce.client.enrolment import enrol
-from sottovoce.client.joining import join
+from sottovoce.client.deployment.enrolment import enrol
+from sottovoce.client.deployment.joining import join
 from sottovoce.client.policy import Policy
 from sottovoce.common.plan import Plan
 from sottovoce.server.roster import admit, init

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from sottovoce.client.dealing import open_key, seal_key
+from sottovoce.client.deployment.dealing import open_key, seal_key
 from sottovoce.client.identity import Identity
 from sottovoce.client.key import SharedKey
 from sottovoce.common.errors import Refusal

@@ -9,7 +9,7 @@ from flwr.app import Context, RecordDict
 from flwr.cli.build import build_fab_from_disk
 
 from sottovoce.client import budget, prepare
-from sottovoce.client.stock import client
+from sottovoce.client.deployment.stock import client
 from sottovoce.server.stock import server
 from sottovoce.simulations.grid import local_grid
 from tests.end_to_end.test_joining import NAMES, Pair

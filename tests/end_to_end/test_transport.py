@@ -16,7 +16,7 @@ from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sottovoce.client.node import connect
+from sottovoce.client.deployment.node import connect
 from sottovoce.common import wire
 from sottovoce.common.address import Address, parse_address
 from sottovoce.common.errors import Code, SottovoceError
@@ -117,7 +117,7 @@ def test_a_node_outlives_its_coordinator(rig):
 @pytest.mark.parametrize("ahead", [-140, 140, 400])
 def test_clocks_may_differ_and_a_wrong_one_is_named(rig, monkeypatch, caplog, ahead):
     clock = SimpleNamespace(**{**vars(time), "time": lambda: time.time() + ahead})
-    monkeypatch.setattr("sottovoce.client.node.time", clock)
+    monkeypatch.setattr("sottovoce.client.deployment.node.time", clock)
     with rig.server() as grid, caplog.at_level("INFO", "sottovoce"):
         if ahead < 150:
             with rig.node(backwards):

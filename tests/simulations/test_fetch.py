@@ -4,14 +4,13 @@ import threading
 import time
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from importlib import import_module
 
 import pytest
 
 from sottovoce.common.errors import SottovoceError
-from sottovoce.simulations.fetch import DIGESTS, fetch
+from sottovoce.simulations import fetch, fetching
+from sottovoce.simulations.fetching import DIGESTS
 
-module = import_module("sottovoce.simulations.fetch")
 FILES = {name: f"A sentence for {name}\t1\n".encode() * 50 for name in DIGESTS}
 
 
@@ -52,9 +51,9 @@ def server(monkeypatch):
         local.pieces, local.status, local.pause, local.requests = [archive(FILES)], 200, 0, 0
         local.address = f"http://127.0.0.1:{local.server_port}/corpora.zip"
         monkeypatch.setenv("no_proxy", "*")
-        monkeypatch.setattr(module, "ADDRESS", local.address)
+        monkeypatch.setattr(fetching, "ADDRESS", local.address)
         digests = {name: hashlib.sha256(data).hexdigest() for name, data in FILES.items()}
-        monkeypatch.setattr(module, "DIGESTS", digests)
+        monkeypatch.setattr(fetching, "DIGESTS", digests)
         threading.Thread(target=local.serve_forever, args=(0.01,), daemon=True).start()
         yield local
         local.shutdown()
@@ -118,7 +117,7 @@ def test_a_failure_writes_nothing_and_says_what_to_do(tmp_path, server, changes,
 
 
 def test_a_trickle_is_given_up(tmp_path, server, monkeypatch):
-    monkeypatch.setattr(module, "MOST_SECONDS", 0.3)
+    monkeypatch.setattr(fetching, "MOST_SECONDS", 0.3)
     server.pieces, server.pause = [b"x"] * 1000, 0.01
     with pytest.raises(SottovoceError, match=r"took over|timed out"):
         fetch(tmp_path)

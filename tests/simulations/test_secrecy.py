@@ -25,8 +25,9 @@ def messages(monkeypatch, caplog):
     seen, carry = [], LocalGrid.carry
 
     def overheard(grid, message):
-        seen.append(carry(grid, message))
-        return seen[-1]
+        frames = carry(grid, message)
+        seen.append(b"".join(frames))
+        return frames
 
     monkeypatch.setattr(LocalGrid, "carry", overheard)
     return seen

@@ -22,14 +22,14 @@ from sottovoce.client.release.matrices import compact
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.progress import log, show_progress
 from sottovoce.common.spec import Spec
-from sottovoce.simulations.study import Settings, study
-from sottovoce.simulations.study.answers import choice_for, joining_for
-from sottovoce.simulations.study.classifiers import fit_and_predict
-from sottovoce.simulations.study.folds import deal, sample_of
-from sottovoce.simulations.study.jobs import run_jobs
-from sottovoce.simulations.study.rows import Row, mean_of, select
-from sottovoce.simulations.study.settings import PAPER_SPEC
-from sottovoce.simulations.study.sweep import prepare_sweep
+from sottovoce.simulations import Settings, study
+from sottovoce.simulations.studies.answers import choice_for, joining_for
+from sottovoce.simulations.studies.classifiers import fit_and_predict
+from sottovoce.simulations.studies.folds import deal, sample_of
+from sottovoce.simulations.studies.jobs import run_jobs
+from sottovoce.simulations.studies.rows import Row, mean_of, select
+from sottovoce.simulations.studies.settings import PAPER_SPEC
+from sottovoce.simulations.studies.sweep import prepare_sweep
 from tests.browser import MARKUP, Page, open_page
 
 SMALL = {

@@ -1,13 +1,7 @@
 """Measures what an owner's transmissions or vectors disclose. It runs at that owner."""
 
-from sottovoce.common.exports import lazy_exports
+import lazy_loader
 
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "RunAudit": "run.results",
-        "audit_run": "run.audit",
-        "VectorsAudit": "vectors.results",
-        "audit_vectors": "vectors.audit",
-    },
-)
+import sottovoce.common  # noqa: F401  (it switches Flower's telemetry off)
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

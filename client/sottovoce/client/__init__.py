@@ -1,31 +1,7 @@
 """What runs at an owner: reading, sanitising, answering requests and predicting."""
 
-from sottovoce.common.exports import lazy_exports
+import lazy_loader
 
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "budget": "spending",
-        "enrol": "enrolment",
-        "join": "joining",
-        "prepare": "joining",
-        "BloomVectorizer": "vectorizer",
-        "SharedKey": "key",
-        "keygen": "key",
-        "sanitise": "release.sanitising",
-        "load_vectors": "release.file",
-        "Classifier": "classifier",
-        "predict": "prediction",
-        "predict_batches": "prediction",
-        "evaluate": "evaluation",
-        "evaluate_lexicon": "evaluation",
-        "compare": "evaluation",
-        "Predictions": "outside_predictions",
-        "explain": "explanation",
-        "export_dictionary": "dictionary",
-        "read_word_list": "dictionary",
-        "inspect": "reading",
-        "ReadOptions": "reading",
-        "read_corpus": "reading",
-    },
-)
+import sottovoce.common  # noqa: F401  (it switches Flower's telemetry off)
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 
+from sottovoce.client.deployment.seat import Seat
 from sottovoce.client.owner import Owner, well_formed
-from sottovoce.client.seat import Seat
 from sottovoce.common import wire
 from sottovoce.common.errors import REASONS, Code, Refusal, SottovoceError
 from sottovoce.common.progress import log

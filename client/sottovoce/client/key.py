@@ -46,8 +46,8 @@ class SharedKey:
         stored = _FILE.read(Path(path))
         return cls(stored.secret, stored.word_list)
 
-    def write(self, path: StrPath) -> None:
-        _FILE.write(Path(path), _Stored(self.secret, self.word_list))
+    def write(self, path: StrPath, *, durable: bool = True) -> None:
+        _FILE.write(Path(path), _Stored(self.secret, self.word_list), durable=durable)
 
     @property
     def fingerprint(self) -> str:

@@ -17,7 +17,8 @@ StrPath = str | os.PathLike[str]
 def replacing(path: Path, *, private: bool = False, durable: bool = True) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only if the block succeeds.
 
-    `private` makes it mode 0600 from the start. `durable` waits until it is on the disk.
+    `private` makes it mode 0600 from the start. `durable` waits until it is on the disk;
+    without it a crash may lose the file, which suits only a folder that is itself a draft.
     """
     draft = _draft(path)
     try:
@@ -32,6 +33,8 @@ def replacing(path: Path, *, private: bool = False, durable: bool = True) -> Ite
             if durable:
                 file.flush()
                 os.fsync(descriptor)
+        if not durable:
+            path.unlink(missing_ok=True)  # or ext4 would flush the new file before renaming it
         draft.replace(path)
     except BaseException:
         draft.unlink(missing_ok=True)

@@ -1,12 +1,7 @@
 """What runs at the coordinator: secure sums, training and serving."""
 
-from sottovoce.common.exports import lazy_exports
+import lazy_loader
 
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "admit": "roster",
-        "init": "roster",
-        "serve": "serving",
-    },
-)
+import sottovoce.common  # noqa: F401  (it switches Flower's telemetry off)
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

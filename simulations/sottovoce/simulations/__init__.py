@@ -1,7 +1,7 @@
 """Whole federations on one machine, and the paper's study."""
 
-from sottovoce.common.exports import lazy_exports
+import lazy_loader
 
-__getattr__ = lazy_exports(
-    __name__, {"Simulation": "simulation", "canary": "canaries", "simulate": "simulation"}
-)
+import sottovoce.common  # noqa: F401  (it switches Flower's telemetry off)
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

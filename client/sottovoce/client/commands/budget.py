@@ -12,7 +12,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 def _run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
-    from sottovoce.client.spending import budget, describe_budget
+    from sottovoce.client.deployment.spending import budget, describe_budget
     from sottovoce.common.result import text_table
 
     state = budget(arguments.site)

@@ -35,7 +35,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 def _run(arguments: Namespace) -> Outcome:
     from msgspec.structs import replace
 
-    from sottovoce.client.enrolment import enrol
+    from sottovoce.client.deployment.enrolment import enrol
     from sottovoce.client.policy import POLICY, Policy
     from sottovoce.client.site import Site
 

@@ -14,7 +14,7 @@ from sottovoce.common.command import Command, Outcome
 from sottovoce.common.errors import SottovoceError
 
 if TYPE_CHECKING:
-    from sottovoce.client.evaluation import Comparison
+    from sottovoce.client.using.evaluation import Comparison
 
 _SCORES = {"accuracy": "accuracy", "macro_f1": "macro F1", "macro_recall": "macro recall"}
 
@@ -42,8 +42,8 @@ def _add_arguments(parser: ArgumentParser) -> None:
 def _run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
-    from sottovoce.client.evaluation import compare, evaluate_lexicon
-    from sottovoce.client.outside_predictions import Predictions
+    from sottovoce.client.using.evaluation import compare, evaluate_lexicon
+    from sottovoce.client.using.outside_predictions import Predictions
     from sottovoce.common.result import describe_quality
 
     options, word_list = reading_options(arguments), arguments.word_list

@@ -9,7 +9,7 @@ from sottovoce.common.command import Command, Outcome
 from sottovoce.common.errors import SottovoceError
 
 if TYPE_CHECKING:
-    from sottovoce.client.explanation import Breakdown, Overview
+    from sottovoce.client.using.explanation import Breakdown, Overview
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 def _run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
-    from sottovoce.client.explanation import explain
+    from sottovoce.client.using.explanation import explain
 
     if arguments.text is None:
         overview = explain(arguments.run, owner=arguments.owner, top=arguments.top)

@@ -47,8 +47,8 @@ def _ask() -> str:
 def _run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
-    from sottovoce.client.joining import join, prepare
-    from sottovoce.client.spending import budget, describe_budget
+    from sottovoce.client.deployment.joining import join, prepare
+    from sottovoce.client.deployment.spending import budget, describe_budget
     from sottovoce.common.result import describe_result, printable
 
     result = (prepare if arguments.prepare else partial(join, wait=arguments.wait))(

@@ -18,7 +18,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> Outcome:
-    from sottovoce.simulations.fetch import CREDIT, fetch
+    from sottovoce.simulations.fetching import CREDIT, fetch
 
     files = [str(path) for path in fetch(arguments.out, source=arguments.source)]
     return Outcome(

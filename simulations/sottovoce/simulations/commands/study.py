@@ -10,7 +10,7 @@ from sottovoce.client.commands.reading_options import add_reading_arguments, rea
 from sottovoce.common.command import Command, Outcome
 from sottovoce.common.plan import ModelKind, Plan
 from sottovoce.common.spec_options import add_spec_arguments, spec_from
-from sottovoce.simulations.study.settings import PAPER_SPEC, Settings
+from sottovoce.simulations.studies.settings import PAPER_SPEC, Settings
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -80,8 +80,8 @@ def _list_of(kind: Callable[[str], object]) -> Callable[[str], tuple[object, ...
 
 
 def _run(arguments: Namespace) -> Outcome:
-    from sottovoce.simulations.study.experiment import study
-    from sottovoce.simulations.study.results import PAGE, TABLE
+    from sottovoce.simulations.studies.experiment import study
+    from sottovoce.simulations.studies.results import PAGE, TABLE
 
     given = {
         name: value

@@ -3,8 +3,8 @@
 import time
 from dataclasses import dataclass
 
-from sottovoce.client.consent import check_terms
-from sottovoce.client.dealing import open_key, seal_key
+from sottovoce.client.deployment.consent import check_terms
+from sottovoce.client.deployment.dealing import open_key, seal_key
 from sottovoce.client.dictionary import kept_word_list
 from sottovoce.client.documents import Documents
 from sottovoce.client.identity import IDENTITY, Identity

@@ -5,16 +5,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sottovoce.client.app import client_app
-from sottovoce.client.consent import check_terms, obtain_consent
-from sottovoce.client.custody import custody
+from sottovoce.client.deployment.consent import check_terms, obtain_consent
+from sottovoce.client.deployment.custody import custody
+from sottovoce.client.deployment.node import connect
+from sottovoce.client.deployment.seat import Seat
 from sottovoce.client.dictionary import keep_word_list
 from sottovoce.client.documents import DOCUMENTS, Documents
 from sottovoce.client.identity import IDENTITY
 from sottovoce.client.key import SharedKey
 from sottovoce.client.ledger import read_ledger
-from sottovoce.client.node import connect
 from sottovoce.client.reading import ReadOptions, Source, read_corpus
-from sottovoce.client.seat import Seat
 from sottovoce.client.site import Site
 from sottovoce.common.address import parse_address
 from sottovoce.common.card import check_deployable

@@ -9,10 +9,10 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 
 from sottovoce.client.app import ACTIONS, client_app, refusal_of
-from sottovoce.client.consent import PINNED
-from sottovoce.client.custody import custody
+from sottovoce.client.deployment.consent import PINNED
+from sottovoce.client.deployment.custody import custody
+from sottovoce.client.deployment.seat import Seat
 from sottovoce.client.documents import DOCUMENTS, Documents
-from sottovoce.client.seat import Seat
 from sottovoce.client.site import Site
 from sottovoce.common.progress import log, show_progress
 

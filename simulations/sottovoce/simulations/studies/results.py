@@ -7,7 +7,7 @@ import polars as pl
 
 from sottovoce.auditor.wording import share
 from sottovoce.common.result import text_table
-from sottovoce.simulations.study.answers import (
+from sottovoce.simulations.studies.answers import (
     Choice,
     Joining,
     choice_for,
@@ -15,8 +15,8 @@ from sottovoce.simulations.study.answers import (
     points,
     points_with_span,
 )
-from sottovoce.simulations.study.rows import Row, select, table_of
-from sottovoce.simulations.study.settings import CLASSIFIERS, Settings
+from sottovoce.simulations.studies.rows import Row, select, table_of
+from sottovoce.simulations.studies.settings import CLASSIFIERS, Settings
 
 TABLE = "study.csv"
 PAGE = "study.html"
@@ -88,7 +88,7 @@ class Study:
         return "\n\n".join([*parts, *self.notes])
 
     def as_page(self) -> str:
-        from sottovoce.simulations.study.page import study_page
+        from sottovoce.simulations.studies.page import study_page
 
         return study_page(self)
 

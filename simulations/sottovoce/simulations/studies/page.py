@@ -8,12 +8,12 @@ from markupsafe import Markup
 from sottovoce.auditor.intervals import Estimate
 from sottovoce.auditor.page import Axis, interval_plot, render
 from sottovoce.auditor.wording import share, with_span
-from sottovoce.simulations.study import plots
-from sottovoce.simulations.study.answers import TOLERANCE, Joining, points_with_span
-from sottovoce.simulations.study.classifiers import TREES
-from sottovoce.simulations.study.results import TABLE, Study
-from sottovoce.simulations.study.rows import Row, mean_of, select
-from sottovoce.simulations.study.settings import CLASSIFIERS
+from sottovoce.simulations import plots
+from sottovoce.simulations.studies.answers import TOLERANCE, Joining, points_with_span
+from sottovoce.simulations.studies.classifiers import TREES
+from sottovoce.simulations.studies.results import TABLE, Study
+from sottovoce.simulations.studies.rows import Row, mean_of, select
+from sottovoce.simulations.studies.settings import CLASSIFIERS
 
 # The audit report's tones, for their colours.
 _TONES = {

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from sottovoce.client.alignment import ORDER, rows_by_key, rows_by_order, shared_keys
 from sottovoce.client.reading import Corpus, ReadOptions, Source, class_indices, words
 from sottovoce.client.reading.columns import find_column
 from sottovoce.client.reading.documents import read_numbered
 from sottovoce.client.spellings import by_polarity, polarities
+from sottovoce.client.using.alignment import ORDER, rows_by_key, rows_by_order, shared_keys
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES

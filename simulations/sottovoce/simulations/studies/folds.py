@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score
 from sottovoce.auditor.intervals import mean_rate
 from sottovoce.common.linear import Classes
 from sottovoce.simulations.partitions import Indices
-from sottovoce.simulations.study.rows import Row
+from sottovoce.simulations.studies.rows import Row
 
 # A sample's text is bounded too, or long documents would undo the bound on their number.
 _BYTES_PER_DOCUMENT = 1600

@@ -26,10 +26,10 @@ from sottovoce.simulations.chance import Chance
 from sottovoce.simulations.partitions import Indices, even_partition, group
 from sottovoce.simulations.population import Population
 from sottovoce.simulations.simulation import Simulation, simulate
-from sottovoce.simulations.study.folds import deal, held_out, quality_rows, sample_of
-from sottovoce.simulations.study.jobs import Job
-from sottovoce.simulations.study.rows import Row
-from sottovoce.simulations.study.settings import Settings
+from sottovoce.simulations.studies.folds import deal, held_out, quality_rows, sample_of
+from sottovoce.simulations.studies.jobs import Job
+from sottovoce.simulations.studies.rows import Row
+from sottovoce.simulations.studies.settings import Settings
 
 # Every owner takes part, but only the largest are also trained alone and given an answer.
 MOST_ANSWERED = 20

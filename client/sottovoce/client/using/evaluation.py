@@ -4,11 +4,17 @@ import numpy as np
 
 from sottovoce.client.classifier import Classifier
 from sottovoce.client.dictionary import read_word_list
-from sottovoce.client.outside_predictions import LEFT_OUT, Matched, Predictions, match, own_cells
 from sottovoce.client.reading import Corpus, ReadOptions, Source, class_indices, read_corpus, words
 from sottovoce.client.sanitiser.listed import forms_in, public_list, starting_scores
 from sottovoce.client.sanitiser.tokens import tokenise
 from sottovoce.client.spellings import by_polarity
+from sottovoce.client.using.outside_predictions import (
+    LEFT_OUT,
+    Matched,
+    Predictions,
+    match,
+    own_cells,
+)
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath
 from sottovoce.common.linear import Classes

@@ -7,8 +7,8 @@ from typing import Literal
 
 from sottovoce.auditor.intervals import Estimate
 from sottovoce.auditor.risk import FEWEST_TRIALS
-from sottovoce.simulations.study.rows import Row, mean_of, select
-from sottovoce.simulations.study.settings import VARIANTS
+from sottovoce.simulations.studies.rows import Row, mean_of, select
+from sottovoce.simulations.studies.settings import VARIANTS
 
 TOLERANCE = 0.01  # the accuracy that sanitising may cost
 FEWEST_TO_CHOOSE = 200  # documents scored; with fewer, one or two of them are the tolerance

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from sottovoce.client.custody import retiring, stamp
+from sottovoce.client.deployment.custody import retiring, stamp
 from sottovoce.client.identity import IDENTITY, Identity
 from sottovoce.client.ledger import Ledger, read_ledger, write_ledger
 from sottovoce.client.policy import POLICY, Policy

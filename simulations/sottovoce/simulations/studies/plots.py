@@ -6,8 +6,8 @@ from dataclasses import replace
 from markupsafe import Markup
 
 from sottovoce.auditor.page import Axis, Series, bar_plot, interval_plot, line_plot
-from sottovoce.simulations.study.rows import Row, mean_of, select
-from sottovoce.simulations.study.settings import CLASSIFIERS, VARIANTS, Settings
+from sottovoce.simulations.studies.rows import Row, mean_of, select
+from sottovoce.simulations.studies.settings import CLASSIFIERS, VARIANTS, Settings
 
 _ACCURACY = Axis("Accuracy", percent=True)
 

@@ -25,11 +25,11 @@ from sottovoce.client.sanitiser import bloom_matrix, vectorise, vocabulary
 from sottovoce.common.linear import Classes
 from sottovoce.common.spec import Spec
 from sottovoce.simulations.chance import Chance
-from sottovoce.simulations.study.classifiers import COSTLY, fit_and_predict
-from sottovoce.simulations.study.folds import deal, held_out, quality_rows, sample_of
-from sottovoce.simulations.study.jobs import Job
-from sottovoce.simulations.study.rows import Row
-from sottovoce.simulations.study.settings import Settings
+from sottovoce.simulations.studies.classifiers import COSTLY, fit_and_predict
+from sottovoce.simulations.studies.folds import deal, held_out, quality_rows, sample_of
+from sottovoce.simulations.studies.jobs import Job
+from sottovoce.simulations.studies.rows import Row
+from sottovoce.simulations.studies.settings import Settings
 
 _ENOUGH_SCORED = 10_000
 _MOST_IN_SAMPLE = 2_000

@@ -20,17 +20,17 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath, new_folder, replacing, write_file
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.progress import log
+from sottovoce.simulations import federation
 from sottovoce.simulations.chance import Chance
 from sottovoce.simulations.population import Population, population_of, source_name
 from sottovoce.simulations.simulation import _check_partition
-from sottovoce.simulations.study import federation
-from sottovoce.simulations.study.answers import FEWEST_TO_CHOOSE
-from sottovoce.simulations.study.classifiers import COSTLY
-from sottovoce.simulations.study.jobs import run_jobs
-from sottovoce.simulations.study.results import PAGE, TABLE, CorpusFacts, Study
-from sottovoce.simulations.study.rows import Row
-from sottovoce.simulations.study.settings import CLASSIFIERS, Settings
-from sottovoce.simulations.study.sweep import Sweep, prepare_sweep, sweep_jobs, sweep_rows
+from sottovoce.simulations.studies.answers import FEWEST_TO_CHOOSE
+from sottovoce.simulations.studies.classifiers import COSTLY
+from sottovoce.simulations.studies.jobs import run_jobs
+from sottovoce.simulations.studies.results import PAGE, TABLE, CorpusFacts, Study
+from sottovoce.simulations.studies.rows import Row
+from sottovoce.simulations.studies.settings import CLASSIFIERS, Settings
+from sottovoce.simulations.studies.sweep import Sweep, prepare_sweep, sweep_jobs, sweep_rows
 
 DEFAULT_OWNERS = 3
 

@@ -1,0 +1,1 @@
+"""Predicting, evaluating and explaining with a trained model, as docs/using.md describes."""

@@ -1,0 +1,3 @@
+from .roster import admit as admit
+from .roster import init as init
+from .serving import serve as serve
