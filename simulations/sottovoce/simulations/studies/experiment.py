@@ -20,10 +20,10 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath, new_folder, replacing, write_file
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.progress import log
-from sottovoce.simulations import federation
 from sottovoce.simulations.chance import Chance
 from sottovoce.simulations.population import Population, population_of, source_name
 from sottovoce.simulations.simulation import _check_partition
+from sottovoce.simulations.studies import federation
 from sottovoce.simulations.studies.answers import FEWEST_TO_CHOOSE
 from sottovoce.simulations.studies.classifiers import COSTLY
 from sottovoce.simulations.studies.jobs import run_jobs
