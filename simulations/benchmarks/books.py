@@ -11,7 +11,6 @@ from sottovoce.client.site import Site
 from sottovoce.client.transcript import read_transcript
 from sottovoce.common.attempt import ATTEMPT
 from sottovoce.common.fixed_point import word_type
-from sottovoce.common.request import digest
 from sottovoce.server.home import stored_runs
 
 
@@ -32,8 +31,8 @@ def check_books(home: Path, sites: list[Path]) -> int:
         entries = list(read_transcript(site.run(run.journal.run).transcript)[2])
         assert len(entries) == len(account.charges) and entries[-1].head == account.head
         for entry, charge in zip(entries, account.charges, strict=True):
-            assert math.isclose(charge.rho, attempts[digest(entry.request)].rho)
-        replies.append({digest(entry.request): entry.reply for entry in entries})
+            assert math.isclose(charge.rho, attempts[entry.request_digest].rho)
+        replies.append({entry.request_digest: entry.reply for entry in entries})
         assert len(replies[-1]) == len(entries)
     settled = [attempt for attempt in attempts.values() if attempt.total is not None]
     for attempt in settled:

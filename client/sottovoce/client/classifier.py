@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from sottovoce.client.key import SharedKey
-from sottovoce.client.rows import rows_of
+from sottovoce.client.rows import scores_of
 from sottovoce.client.sanitiser import Vectors, vectorise
 from sottovoce.client.site import RunFolder, Site
 from sottovoce.common.errors import SottovoceError
@@ -23,7 +23,7 @@ from sottovoce.common.view import View
 
 Texts = Iterable[str]
 
-_BLOCK = 2048  # documents scored at a time
+_BLOCK_VALUES = 2**18  # scored at a time, to stay in the cache
 
 
 class Classifier:
@@ -71,13 +71,15 @@ class Classifier:
     def scores_of(self, vectors: Vectors) -> Floats:
         """Calibrated scores for documents that are already sanitised."""
 
-        def score(start: int) -> Floats:
-            block = vectors.take(np.arange(start, min(start + _BLOCK, len(vectors))))
-            return rows_of(block, self.view).scores(self.weights)
+        step = max(1, _BLOCK_VALUES * len(vectors) // max(vectors.matrix.nnz, 1))
 
-        if len(vectors) <= _BLOCK:
-            return rows_of(vectors, self.view).scores(self.weights)
-        return np.concatenate(in_threads(score, range(0, len(vectors), _BLOCK)))
+        def score(start: int) -> Floats:
+            block = vectors.take(np.arange(start, min(start + step, len(vectors))))
+            return scores_of(block, self.view, self.weights)
+
+        if len(vectors) <= step:
+            return scores_of(vectors, self.view, self.weights)
+        return np.concatenate(in_threads(score, range(0, len(vectors), step)))
 
     def _scores(self, texts: Texts) -> Floats:
         if isinstance(texts, str | bytes):

@@ -14,7 +14,7 @@ from sottovoce.client.recorder import Recorder, RunRecord
 from sottovoce.client.sanitiser import Vectors
 from sottovoce.client.site import RunFolder, Site
 from sottovoce.client.snapshot import Snapshot
-from sottovoce.client.transcript import Opening, start_transcript
+from sottovoce.client.transcript import Exchange, Opening, start_transcript
 from sottovoce.common.errors import Code, Refusal
 from sottovoce.common.federation import Federation
 from sottovoce.common.files import new_folder, sync_folder, write_file
@@ -76,7 +76,8 @@ class Owner:
         words = to_words(values, request.width)
         self.masks.add(words, request.cohort, request_digest)
         reply = words.tobytes()
-        self.recorder.append(record, request, packed, packed_view if view else b"", reply, rho)
+        exchange = Exchange(packed_view if view else b"", packed, request_digest, reply)
+        self.recorder.append(record, request, exchange, rho)
         return reply
 
     def finish(self, packed_model: bytes, packed_result: bytes) -> RunFolder:
@@ -144,7 +145,7 @@ class Owner:
         with new_folder(final.path) as draft:
             folder = RunFolder(draft)
             write_file(folder.documents, documents, private=True, durable=durable)
-            self.key.write(folder.key)
+            self.key.write(folder.key, durable=durable)
             IDENTITY.write(folder.identity, self.identity, durable=durable)
             POLICY.write(folder.policy, self.policy, durable=durable)
             start_transcript(folder.transcript, opening, durable=durable)

@@ -9,12 +9,13 @@ from sottovoce.client.site import Site
 from sottovoce.client.transcript import (
     BrokenTranscript,
     Entry,
+    Exchange,
     append_entry,
     read_entry,
     read_transcript,
 )
 from sottovoce.common.records import unpack
-from sottovoce.common.request import Request, digest
+from sottovoce.common.request import Request
 from sottovoce.common.view import View
 
 _Place = tuple[int, bytes]  # where a frame starts, and the chain's head before it
@@ -33,8 +34,8 @@ class RunRecord:
     requests: dict[bytes, _Place] = field(default_factory=dict)
     views: dict[bytes, _Place] = field(default_factory=dict)
 
-    def note(self, entry: Entry, request_digest: bytes, request: Request, rho: float) -> None:
-        self.requests[request_digest] = (entry.start, self.last.head)
+    def note(self, entry: Entry, request: Request, rho: float) -> None:
+        self.requests[entry.request_digest] = (entry.start, self.last.head)
         if entry.view:
             self.views[request.view] = (entry.start, self.last.head)
         self.charges.append(Charge(request.query.split, rho))
@@ -73,24 +74,12 @@ class Recorder:
     def entry(self, record: RunRecord, place: _Place) -> Entry:
         return read_entry(self._site.run(record.run).transcript, *place)
 
-    def append(
-        self,
-        record: RunRecord,
-        request: Request,
-        packed: bytes,
-        view: bytes,
-        reply: bytes,
-        rho: float,
-    ) -> None:
-        entry = append_entry(
-            self._site.run(request.run).transcript,
-            record.last,
-            b"" if request.view in record.views else view,
-            packed,
-            reply,
-            durable=self._site.durable,
-        )
-        record.note(entry, digest(packed), request, rho)
+    def append(self, record: RunRecord, request: Request, exchange: Exchange, rho: float) -> None:
+        if request.view in record.views:
+            exchange = replace(exchange, view=b"")
+        path = self._site.run(request.run).transcript
+        entry = append_entry(path, record.last, exchange, durable=self._site.durable)
+        record.note(entry, request, rho)
         self._charge(record)
 
     def _charge(self, record: RunRecord) -> None:
@@ -113,5 +102,5 @@ class Recorder:
                     views[request.view] = unpack(entry.view, View)
                 length = request.query.length(len(federation.labels), views.get(request.view))
                 rho = request.rho(length, federation.plan.colluders)
-                record.note(entry, digest(entry.request), request, rho)
+                record.note(entry, request, rho)
         return record

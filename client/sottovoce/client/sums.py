@@ -18,7 +18,7 @@ from sottovoce.common.request import Query
 
 @dataclass(frozen=True)
 class Contributions:
-    """Document i adds the outer product of row i and `factors[i]`, then `tail[i]`."""
+    """Document i adds the outer product of row i and `factors[i]` or, with no rows, `tail[i]`."""
 
     rows: Rows | None
     factors: Floats
@@ -35,10 +35,10 @@ class Contributions:
         return Contributions(self.rows, self.factors * shrink[:, None], self.tail * shrink[:, None])
 
     def sum(self) -> Floats:
-        tail: Floats = self.tail.sum(axis=0)
-        if self.rows is None:
-            return tail
-        return np.concatenate([(self.rows.matrix.T @ self.factors).ravel(), tail])
+        total: Floats = (
+            self.tail.sum(axis=0) if self.rows is None else self.rows.matrix.T @ self.factors
+        )
+        return total.ravel()
 
 
 def contributions_to(

@@ -34,12 +34,22 @@ class Opening(Record, frozen=True):
 
 
 @dataclass(frozen=True)
-class Entry:
-    """One frame, and where it starts and ends in the file."""
+class Exchange:
+    """What came in and went out. The request's digest is kept, since requests can be large."""
 
     view: bytes
     request: bytes
+    request_digest: bytes
     reply: bytes
+
+    def head_after(self, previous: bytes) -> bytes:
+        return digest(previous + digest(self.view) + self.request_digest + digest(self.reply))
+
+
+@dataclass(frozen=True)
+class Entry(Exchange):
+    """One frame, and where it starts and ends in the file."""
+
     head: bytes
     start: int
     end: int
@@ -53,21 +63,18 @@ def start_transcript(path: Path, opening: Opening, *, durable: bool) -> None:
     with replacing(path, private=True, durable=durable) as file:
         file.write(f"sottovoce-transcript/{_VERSION}\n".encode())
         packed = pack(opening)
-        _write_frame(file, b"", packed, b"", _link(b"", b"", digest(packed), b""))
+        _write_frame(file, Exchange(b"", packed, digest(packed), b""), b"")
 
 
-def append_entry(
-    path: Path, last: Entry, view: bytes, request: bytes, reply: bytes, *, durable: bool
-) -> Entry:
+def append_entry(path: Path, last: Entry, exchange: Exchange, *, durable: bool) -> Entry:
     """Write a frame after `last`, over whatever an interrupted write left there."""
-    head = _link(last.head, view, digest(request), reply)
     with path.open("r+b") as file:
         file.seek(last.end)
-        _write_frame(file, view, request, reply, head)
-        end = file.truncate()
+        entry = _write_frame(file, exchange, last.head)
+        file.truncate()
         if durable:
             os.fsync(file.fileno())
-    return Entry(view, request, reply, head, last.end, end)
+    return entry
 
 
 def read_transcript(path: Path) -> tuple[Opening, Entry, Iterator[Entry]]:
@@ -105,16 +112,14 @@ def _read_frame(file: BinaryIO, previous_head: bytes, where: str) -> Entry:
     if end > os.fstat(file.fileno()).st_size:
         raise BrokenTranscript(f"{where} is cut short")
     view, request, reply, head = (file.read(length) for length in (*lengths, _HEAD_BYTES))
-    if head != _link(previous_head, view, digest(request), reply):
+    entry = Entry(view, request, digest(request), reply, head, start, end)
+    if head != entry.head_after(previous_head):
         raise BrokenTranscript(f"{where} was edited, or is out of order")
-    return Entry(view, request, reply, head, start, end)
+    return entry
 
 
-def _write_frame(file: BinaryIO, view: bytes, request: bytes, reply: bytes, head: bytes) -> None:
-    file.writelines(
-        [_LENGTHS.pack(len(view), len(request), len(reply)), view, request, reply, head]
-    )
-
-
-def _link(head: bytes, view: bytes, request_digest: bytes, reply: bytes) -> bytes:
-    return digest(head + digest(view) + request_digest + digest(reply))
+def _write_frame(file: BinaryIO, exchange: Exchange, previous_head: bytes) -> Entry:
+    start, head = file.tell(), exchange.head_after(previous_head)
+    view, request, reply = parts = exchange.view, exchange.request, exchange.reply
+    file.writelines([_LENGTHS.pack(*map(len, parts)), *parts, head])
+    return Entry(view, request, exchange.request_digest, reply, head, start, file.tell())

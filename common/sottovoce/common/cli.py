@@ -1,6 +1,7 @@
 """The `sottovoce` command. Packages add subcommands through entry points."""
 
 import argparse
+import gc
 import json
 import os
 import signal
@@ -10,7 +11,16 @@ from importlib.metadata import distribution
 
 from sottovoce.common.command import Command
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.process import tune_process
 from sottovoce.common.progress import show_progress
+
+
+def launch() -> int:
+    """Run the process's own command line."""
+    tune_process()
+    status = main()
+    gc.freeze()  # nothing is gained by collecting garbage on the way out
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -15,6 +15,7 @@ MAX_SCALE = 2**28
 # Adding n doubles of length at most 1 errs by under n²/2⁵³. Twice that, for two neighbouring
 # corpora of the most documents that an owner may have, is below this.
 _FLOAT_ERROR = 2**-7
+_BLOCK = 2**14
 
 
 def word_type(width: Width) -> type[np.unsignedinteger[Any]]:
@@ -30,14 +31,17 @@ def sensitivity(scale: int, length: int) -> float:
 
 
 def to_grid(values: NDArray[np.float64], scale: int) -> NDArray[np.int64]:
-    scaled = values * scale
-    return np.rint(scaled, out=scaled).astype(np.int64)
+    """Scale and round. It takes over the memory of `values`, which can be large."""
+    grid = values.view(np.int64)
+    for start in range(0, len(values), _BLOCK):
+        grid[start : start + _BLOCK] = np.rint(values[start : start + _BLOCK] * scale)
+    return grid
 
 
 def to_words(values: NDArray[np.int64], width: Width) -> Words:
     """Reduce `values`, and append a zero: in a total, it shows that the masks cancelled."""
-    words = np.zeros(len(values) + 1, word_type(width))
-    words[:-1] = values
+    words = np.empty(len(values) + 1, word_type(width))
+    words[:-1], words[-1] = values, 0
     return words
 
 

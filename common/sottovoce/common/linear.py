@@ -40,6 +40,7 @@ def slopes(scores: Floats, classes: Classes, loss: Loss) -> Floats:
     truth = classes[:, None] == (1 if outputs == 1 else np.arange(outputs))
     if loss == "squared_hinge":
         signs = np.where(truth, 1.0, -1.0)
-        return -2 * signs * np.maximum(0, 1 - signs * scores)
+        pulls: Floats = -2 * signs * np.maximum(0, 1 - signs * scores)
+        return pulls
     errors: Floats = probabilities(scores)[:, -outputs:] - truth
     return errors

@@ -50,13 +50,17 @@ def content_of(**fields: bytes) -> RecordDict:
     return RecordDict({_RECORD: ConfigRecord(dict(fields))})
 
 
+def fields_of(message: Message) -> dict[str, bytes]:
+    record = message.content.config_records.get(_RECORD, ConfigRecord())
+    return {name: value for name, value in record.items() if isinstance(value, bytes)}
+
+
 def field_of(message: Message, name: str) -> bytes:
     """One field of a message. Raises ValueError if it is not there."""
-    record = message.content.config_records.get(_RECORD)
-    value = record.get(name) if record is not None else None
-    if not isinstance(value, bytes):
+    fields = fields_of(message)
+    if name not in fields:
         raise ValueError(f"no {name} in the message")
-    return value
+    return fields[name]
 
 
 def largest_message(federation: Federation) -> int:

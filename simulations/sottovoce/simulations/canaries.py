@@ -37,7 +37,7 @@ from sottovoce.common.limits import MAX_CANARIES, MAX_OWNERS
 from sottovoce.common.linear import Floats
 from sottovoce.common.plan import Plan
 from sottovoce.common.records import unpack
-from sottovoce.common.request import Query, Request, digest
+from sottovoce.common.request import Query, Request
 from sottovoce.common.simulation_layout import COORDINATOR, OWNERS
 from sottovoce.common.spec import Spec
 from sottovoce.common.view import View
@@ -151,6 +151,6 @@ def _own_noise(colluder: Owner, run: str) -> list[Floats]:
     for entry in read_transcript(colluder.site.run(run).transcript)[2]:
         request = unpack(entry.request, Request)
         words = np.frombuffer(entry.reply, word_type(request.width)).copy()
-        colluder.masks.remove(words, request.cohort, digest(entry.request))
+        colluder.masks.remove(words, request.cohort, entry.request_digest)
         found.append(from_words(words) * (request.query.clip / request.scale))
     return found

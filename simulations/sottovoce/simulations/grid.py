@@ -1,5 +1,6 @@
 """A Flower Grid in one process. Every message is serialised on its way, as on a network."""
 
+import copy
 import itertools
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from flwr.serverapp import Grid, ServerApp
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
+from sottovoce.common import wire
 from sottovoce.common.threads import THREADS
 
 _RUN = _COORDINATOR = 1
@@ -74,17 +76,28 @@ class LocalGrid(Grid):
             reply for name in self.push_messages(messages) for reply in self.pull_messages([name])
         ]
 
-    def carry(self, message: Message) -> bytes:
-        """A message as the bytes that would cross the network."""
-        data: bytes = message_to_proto(message).SerializeToString()
-        return data
+    def carry(self, message: Message) -> list[bytes]:
+        """A message as the bytes that would cross the network: an envelope, then its fields.
+
+        The fields are bytes already, and protobuf would only copy them six times over.
+        """
+        fields = {} if message.has_error() else wire.fields_of(message)
+        envelope = copy.copy(message)
+        if fields:
+            envelope.content = wire.content_of(**dict.fromkeys(fields, b""))
+        return [message_to_proto(envelope).SerializeToString(), *fields.values()]
 
     def _deliver(self, message: Message) -> Message:
         reply = self._app(self._received(message), self._contexts[message.metadata.dst_node_id])
         return self._received(reply)
 
     def _received(self, message: Message) -> Message:
-        return message_from_proto(ProtoMessage.FromString(self.carry(message)))
+        envelope, *values = self.carry(message)
+        received = message_from_proto(ProtoMessage.FromString(envelope))
+        if values:
+            fields = zip(wire.fields_of(received), values, strict=True)
+            received.content = wire.content_of(**dict(fields))
+        return received
 
 
 @contextmanager

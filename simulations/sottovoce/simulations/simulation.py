@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from dataclasses import replace as replace_field
@@ -15,12 +16,13 @@ from sottovoce.client.key import SharedKey
 from sottovoce.client.reading import ReadOptions, Source, agree_labels, class_indices, read_corpus
 from sottovoce.client.sanitiser import vectorise
 from sottovoce.client.site import RunFolder
-from sottovoce.client.using.evaluation import evaluate
 from sottovoce.common.defaults import spec_for
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath, new_folder, require_vacant, write_file
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_OWNERS
+from sottovoce.common.linear import predictions
+from sottovoce.common.metrics import confusion_matrix, quality_of
 from sottovoce.common.model import MODEL
 from sottovoce.common.plan import Plan
 from sottovoce.common.progress import log
@@ -81,8 +83,7 @@ def simulate(
     classes = (
         agree_labels(corpora) if labels is None else tuple(sorted(map(normalise_label, labels)))
     )
-    if public is not None:
-        class_indices(public, classes)
+    truth = None if public is None else class_indices(public, classes)
     population = population_of(
         corpora,
         [source_name(source) for source in sources],
@@ -95,16 +96,20 @@ def simulate(
     spec = spec_for(plan, spec, None if words is None else words.name)
 
     log.info("Sanitising %s documents", f"{len(population.documents):,}")
-    with _workspace(out) as folder:
+    with _workspace(out) as folder, ThreadPoolExecutor(1) as background:
         # A vector depends on its own document alone, so one pass serves every owner.
         vectors = vectorise(population.documents.texts, key, spec)
+        # The rounds leave a core idle much of the time.
+        unseen = background.submit(vectorise, [] if public is None else public.texts, key, spec)
         members = set_up(folder, population, vectors, classes, spec, plan, key, chance)
         del vectors
         model, result = federate(folder, members, chance)
         del members
         classifier = Classifier(model, key)
-        if public is not None:
-            result = replace(result, test=evaluate(classifier, public))
+        if truth is not None:
+            predicted = predictions(classifier.scores_of(unseen.result()))
+            confusion = confusion_matrix(truth, predicted, len(classes))
+            result = replace(result, test=quality_of(confusion, classes))
         if out is not None:
             top = RunFolder(folder)
             key.write(top.key)

@@ -45,7 +45,7 @@ def replay(record: OwnerRecord, snapshot: Snapshot, rounds: dict[bytes, Round]) 
     try:
         for entry, request, view in _entries(record, rounds):
             payload = np.frombuffer(entry.reply, word_type(request.width))
-            name, length = digest(entry.request), len(payload) - 1
+            name, length = entry.request_digest, len(payload) - 1
             if name not in rounds:
                 empty = np.zeros_like(payload), np.zeros(length)
                 rounds[name] = Round(request, name, view, colluders, *empty)
