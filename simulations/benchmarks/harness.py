@@ -5,8 +5,6 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,17 +41,12 @@ class Timing(NamedTuple):
 
 def timed(*words: object) -> Timing:
     """Run one whole process, and measure its wall time and peak memory."""
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        start = time.perf_counter()
-        process = subprocess.Popen(list(map(str, words)), stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        errors.seek(0)
-        if process.returncode:
-            sys.exit(f"{words} failed:\n{errors.read().decode()[-2000:]}")
-        return Timing(seconds, usage.ru_maxrss / 1024, output.read().decode())
+    command = [sys.executable, "-S", HERE / "stopwatch.py", *map(str, words)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{words} failed:\n{done.stderr[-2000:]}")
+    seconds, megabytes = map(float, done.stderr.split()[-2:])
+    return Timing(seconds, megabytes, done.stdout)
 
 
 def alternating(commands: dict[str, list], runs: int) -> dict[str, Timing]:
