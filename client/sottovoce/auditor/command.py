@@ -146,4 +146,4 @@ def _run(arguments: Namespace) -> Outcome:
     )
 
 
-command = Command("Measure what a run or a vectors file discloses.", _add_arguments, _run)
+command = Command("Measure what a run or a vectors file discloses", _add_arguments, _run)

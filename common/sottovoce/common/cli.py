@@ -14,6 +14,12 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.process import tune_process
 from sottovoce.common.progress import show_progress
 
+# The order of --help, since packaging sorts entry points by name. Any other command comes last.
+_ORDER = (
+    "simulate", "audit", "predict", "evaluate", "explain", "inspect", "dictionary", "canary",
+    "keygen", "sanitise", "fetch", "study", "init", "enrol", "admit", "serve", "join", "budget",
+)  # fmt: skip
+
 
 def launch() -> int:
     """Run the process's own command line."""
@@ -45,7 +51,9 @@ def _parser(wanted: str) -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"sottovoce {package.version}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for entry in entries.select(name=wanted) or entries:
+    ranks = {name: rank for rank, name in enumerate(_ORDER)}
+    chosen = entries.select(name=wanted) or entries
+    for entry in sorted(chosen, key=lambda entry: ranks.get(entry.name, len(ranks))):
         command: Command = entry.load()
         options = commands.add_parser(entry.name, help=command.summary, description=command.summary)
         command.add_arguments(options)

@@ -1,4 +1,4 @@
-"""`sottovoce inspect`: show how a file is read."""
+"""`sottovoce inspect`."""
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
@@ -19,4 +19,4 @@ def _run(arguments: Namespace) -> Outcome:
     return Outcome(asdict(found), describe(found))
 
 
-command = Command("Show how a file is read.", _add_arguments, _run)
+command = Command("Show how a file is read", _add_arguments, _run)

@@ -21,4 +21,4 @@ def _run(arguments: Namespace) -> Outcome:
     )
 
 
-command = Command("Make a secret key for Bloom vectors.", _add_arguments, _run)
+command = Command("Make a secret key for Bloom vectors", _add_arguments, _run)

@@ -1,4 +1,4 @@
-"""`sottovoce sanitise`: write a file's documents as Bloom vectors."""
+"""`sottovoce sanitise`."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -71,4 +71,4 @@ def _run(arguments: Namespace) -> Outcome:
     )
 
 
-command = Command("Write documents as Bloom vectors, optionally randomised.", _add_arguments, _run)
+command = Command("Write documents as Bloom vectors, optionally randomised", _add_arguments, _run)
