@@ -8,11 +8,11 @@ from flwr.clientapp import ClientApp
 from sottovoce.client.deployment.seat import Seat
 from sottovoce.client.owner import Owner, well_formed
 from sottovoce.common import wire
+from sottovoce.common.display import printable
 from sottovoce.common.errors import REASONS, Code, Refusal, SottovoceError
 from sottovoce.common.progress import log
 from sottovoce.common.records import pack, unpack
 from sottovoce.common.request import Request
-from sottovoce.common.result import printable
 
 Handler = Callable[[Seat, Message], dict[str, bytes]]
 

@@ -1,10 +1,10 @@
 """What a finished run reports, as a record and in words."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
+from sottovoce.common.display import counted, printable, text_table
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.metrics import Quality
 from sottovoce.common.plan import ModelKind
@@ -53,8 +53,7 @@ def describe_result(result: Result) -> str:
     if result.epsilon is not None:
         privacy = f"ε = {result.epsilon:.2f} spent, at δ = {result.delta:g}"
     lines = [
-        f"Model       {result.model}, from {result.owners} owner{'s' * (result.owners != 1)} "
-        f"in {result.rounds} rounds",
+        f"Model       {result.model}, from {counted(result.owners, 'owner')} in {result.rounds} rounds",
         f"Privacy     {privacy}",
         f"Sent        {result.bytes_sent / 1e6:.2f} MB an owner",
     ]
@@ -81,17 +80,3 @@ def describe_quality(quality: Quality, title: str) -> str:
         f"{title}: accuracy {quality.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}; {size})\n"
         + text_table(rows)
     )
-
-
-def text_table(rows: Sequence[Sequence[str]]) -> str:
-    """Indented columns: the first flush left, the others flush right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in rows
-    )
-
-
-def printable(text: str) -> str:
-    """Users' text without the control characters that a terminal would obey."""
-    return "".join(letter if letter.isprintable() else "�" for letter in text)

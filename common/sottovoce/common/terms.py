@@ -1,7 +1,7 @@
 """A federation file in words: what an owner agrees to when it confirms the fingerprint."""
 
+from sottovoce.common.display import printable
 from sottovoce.common.federation import Federation
-from sottovoce.common.result import printable
 
 
 def describe_federation(federation: Federation) -> str:

@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 from urllib.request import urlopen
 
+from sottovoce.common.display import printable
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath, write_file
 from sottovoce.common.progress import log
-from sottovoce.common.result import printable
 
 ADDRESS = "https://archive.ics.uci.edu/static/public/331/sentiment+labelled+sentences.zip"
 CREDIT = (

@@ -11,10 +11,10 @@ import polars as pl
 
 from sottovoce.client.documents import Documents
 from sottovoce.client.reading import Corpus
+from sottovoce.common.display import printable
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.federation import MAX_NAME_LENGTH
 from sottovoce.common.limits import MAX_OWNERS
-from sottovoce.common.result import printable
 from sottovoce.simulations.partitions import Indices, even_partition, group, skewed_partition
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 
-from sottovoce.common.result import printable
+from sottovoce.common.display import printable
 
 _MOST_PROBLEMS = 5  # told for each check; the rest are counted
 

@@ -12,9 +12,9 @@ from sottovoce.client.ledger import Ledger, read_ledger
 from sottovoce.client.policy import POLICY, Policy
 from sottovoce.client.site import RunFolder, Site
 from sottovoce.client.transcript import Opening, read_transcript
+from sottovoce.common.display import listed, printable
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.request import digest
-from sottovoce.common.result import printable
 from sottovoce.common.simulation_layout import OWNERS
 
 
@@ -70,8 +70,7 @@ def open_records(
 def _named(sites: list[Path], owner: str) -> list[Path]:
     names = [IDENTITY.read(Site(site).identity).name for site in sites]
     if owner not in names:
-        known = ", ".join(names[:10]) + ", ..." * (len(names) > 10)
-        raise SottovoceError(f"there is no owner {printable(owner)!r}; choose from {known}")
+        raise SottovoceError(f"there is no owner {printable(owner)!r}; choose from {listed(names)}")
     return [sites[names.index(owner)]]
 
 

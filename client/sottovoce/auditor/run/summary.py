@@ -8,7 +8,7 @@ from sottovoce.auditor.risk import Verdict, overall
 from sottovoce.auditor.run.measured_epsilon import describe_epsilon
 from sottovoce.auditor.run.results import RunAudit
 from sottovoce.auditor.wording import share, span, with_span
-from sottovoce.common.result import printable, text_table
+from sottovoce.common.display import printable, text_table
 
 _MOST_OWNERS = 20  # in a terminal
 _NAME_WIDTH = 40

@@ -13,7 +13,7 @@ def _run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
     from sottovoce.client.deployment.spending import budget, describe_budget
-    from sottovoce.common.result import text_table
+    from sottovoce.common.display import text_table
 
     state = budget(arguments.site)
     rows = [

@@ -80,7 +80,8 @@ def _run(arguments: Namespace) -> Outcome:
 
 
 def _describe(comparison: Comparison) -> str:
-    from sottovoce.common.result import describe_quality, printable, text_table
+    from sottovoce.common.display import printable, text_table
+    from sottovoce.common.result import describe_quality
 
     name = printable(comparison.name)
     rows = [["", "model", "other", "difference, in points"]]

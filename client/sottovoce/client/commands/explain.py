@@ -35,7 +35,7 @@ def _run(arguments: Namespace) -> Outcome:
 
 
 def _describe_overview(overview: Overview) -> str:
-    from sottovoce.common.result import printable, text_table
+    from sottovoce.common.display import printable, text_table
 
     read = f"{overview.documents:,} documents"
     if overview.documents < overview.stored:
@@ -49,7 +49,7 @@ def _describe_overview(overview: Overview) -> str:
 
 
 def _describe_breakdown(breakdown: Breakdown, top: int) -> str:
-    from sottovoce.common.result import printable, text_table
+    from sottovoce.common.display import printable, text_table
 
     shown = [word for word in breakdown.words[:top] if word.weight]
     parts = [(printable(word.word), word.weight) for word in shown]

@@ -49,7 +49,8 @@ def _run(arguments: Namespace) -> Outcome:
 
     from sottovoce.client.deployment.joining import join, prepare
     from sottovoce.client.deployment.spending import budget, describe_budget
-    from sottovoce.common.result import describe_result, printable
+    from sottovoce.common.display import printable
+    from sottovoce.common.result import describe_result
 
     result = (prepare if arguments.prepare else partial(join, wait=arguments.wait))(
         arguments.site,

@@ -9,7 +9,6 @@ from typing import BinaryIO
 
 import polars as pl
 
-from sottovoce.client.reading import words
 from sottovoce.client.reading.decoding import require_size
 from sottovoce.client.reading.header import (
     SAMPLE_ROWS,
@@ -22,6 +21,7 @@ from sottovoce.client.reading.header import (
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.records import flattened
 from sottovoce.client.reading.table import Part, Table, is_blank, numbered, require_shape
+from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 
@@ -75,7 +75,7 @@ def _load_sheets(data: bytes, name: str, wanted: str | None) -> dict[str, pl.Dat
             if wanted is None or normalise_label(title) == normalise_label(wanted)
         ]
         if not titles:
-            names = words.listed(map(repr, book.sheet_names))
+            names = listed(map(repr, book.sheet_names))
             raise SottovoceError(f"{name} has no sheet {wanted!r}; give --sheet one of {names}")
         sheets = [
             book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
@@ -113,7 +113,7 @@ def _choose_sheet(sheets: dict[str, pl.DataFrame], name: str, options: ReadOptio
     candidates = headed or tables or list(sheets)
     if len(candidates) > 1:
         raise SottovoceError(
-            f"{name} has documents on several sheets ({words.listed(map(repr, candidates))}); "
+            f"{name} has documents on several sheets ({listed(map(repr, candidates))}); "
             "choose one with --sheet"
         )
     return candidates[0]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sottovoce.client.reading import words
 from sottovoce.client.reading.corpus import Corpus
+from sottovoce.common.display import counted, listed
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES
@@ -23,7 +24,7 @@ def class_indices(corpus: Corpus, labels: Sequence[str]) -> NDArray[np.int64]:
     if unknown := [label for label in corpus.classes if label not in index]:
         raise SottovoceError(
             f"{corpus.source} has labels that are not among the classes {_named(labels)}: "
-            f"{words.listed(_located(corpus, label) for label in unknown)}. "
+            f"{listed(_located(corpus, label) for label in unknown)}. "
             f"Correct them, or rename each with {_MAP}"
         )
     return corpus.labels.replace_strict(index, return_dtype=pl.Int64).to_numpy(writable=True)
@@ -53,7 +54,7 @@ def agree_labels(corpora: Sequence[Corpus]) -> tuple[str, ...]:
             if label in classes
         ]
         raise SottovoceError(
-            f"a rare label may be a mistake: {words.listed(places)}. Correct it, rename it with "
+            f"a rare label may be a mistake: {listed(places)}. Correct it, rename it with "
             f"{_MAP}, or keep it by listing every class with --labels"
         )
     _require_one_spelling({frozenset(c): corpus for c, corpus in zip(counts, corpora, strict=True)})
@@ -114,9 +115,9 @@ def _clash(one: frozenset[str], other: frozenset[str], first: Corpus, second: Co
 
 def _located(corpus: Corpus, label: str) -> str:
     found = (corpus.labels == label).arg_true()
-    count = words.counted(len(found), "document")
+    count = counted(len(found), "document")
     return f"{words.quoted(label)} ({count}, first in row {corpus.rows[found].min()})"
 
 
 def _named(labels: Iterable[str]) -> str:
-    return words.listed(map(words.quoted, labels))
+    return listed(map(words.quoted, labels))

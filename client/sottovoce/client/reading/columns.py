@@ -11,6 +11,7 @@ import polars as pl
 from sottovoce.client.reading import words
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.table import as_text
+from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES
@@ -89,7 +90,7 @@ def find_column(cells: pl.DataFrame, wanted: str, name: str, option: str) -> str
     if wanted.isdecimal() and len(wanted) < 9 and 1 <= int(wanted) <= cells.width:
         return cells.columns[int(wanted) - 1]
     raise SottovoceError(
-        f"{name} has no column {wanted!r}; give {option} one of {words.listed(_columns(cells), 20)}"
+        f"{name} has no column {wanted!r}; give {option} one of {listed(_columns(cells), 20)}"
     )
 
 
@@ -184,7 +185,7 @@ def _the_one(found: list[Column], every: list[Column], name: str, role: str, opt
         return found[0]
     if found:
         raise SottovoceError(
-            f"{name}: the {role} could be in any of {words.listed(found)}; choose with {option}"
+            f"{name}: the {role} could be in any of {listed(found)}; choose with {option}"
         )
     if not every:
         raise SottovoceError(
@@ -192,6 +193,5 @@ def _the_one(found: list[Column], every: list[Column], name: str, role: str, opt
             "If it has both, give --separator"
         )
     raise SottovoceError(
-        f"{name} has no evident {role} column among {words.listed(every, 20)}; "
-        f"name it with {option}"
+        f"{name} has no evident {role} column among {listed(every, 20)}; name it with {option}"
     )

@@ -8,7 +8,6 @@ from itertools import chain, pairwise
 import numpy as np
 import polars as pl
 
-from sottovoce.client.reading import words
 from sottovoce.client.reading.decoding import long_row, whole_lines
 from sottovoce.client.reading.dialect import (
     NO_SEPARATOR,
@@ -22,6 +21,7 @@ from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.quoting import OpenQuotation, Records, last_end, split_records
 from sottovoce.client.reading.table import Part, Table, is_blank, numbered
 from sottovoce.common import limits
+from sottovoce.common.display import counted, listed
 from sottovoce.common.errors import SottovoceError
 
 _PART_CELLS = 2**20
@@ -140,8 +140,8 @@ def _named(part: Part, name: str, layout: Layout) -> Part:
     overlong = ~np.logical_and.reduce([is_blank(spare) for spare in columns[width:]])
     if overlong.any():
         raise SottovoceError(
-            f"{name} has more than its {words.counted(width, 'column')} in row "
-            f"{words.listed(part.rows[overlong].tolist())}; put quotation marks around each text "
+            f"{name} has more than its {counted(width, 'column')} in row "
+            f"{listed(part.rows[overlong].tolist())}; put quotation marks around each text "
             "that holds the separator"
         )
     return Part(pl.DataFrame(dict(zip(layout.names, columns, strict=False))), part.rows)

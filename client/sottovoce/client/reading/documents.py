@@ -18,6 +18,7 @@ from sottovoce.client.reading.options import DEFAULTS, ReadOptions
 from sottovoce.client.reading.sources import Opened, Source, open_source
 from sottovoce.client.reading.table import Part, all_text, as_text, is_blank, require_shape
 from sottovoce.common import limits
+from sottovoce.common.display import counted, listed
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.progress import log
 
@@ -60,8 +61,8 @@ def read_corpus(source: Source, options: ReadOptions = DEFAULTS) -> Corpus:
         )
     skipped = np.setdiff1d(whole.rows, kept.rows, assume_unique=True).tolist()
     if skipped:
-        count = words.counted(len(skipped), "row")
-        log.info("%s: skipped %s with no text or no label: %s", name, count, words.listed(skipped))
+        count = counted(len(skipped), "row")
+        log.info("%s: skipped %s with no text or no label: %s", name, count, listed(skipped))
     members = {role: _members(kept, column, role, name) for role, column in groups.items()}
     encoding = (opened.text.encoding or "utf-8") if opened.text else None
     return Corpus(
@@ -195,6 +196,6 @@ def _members(part: Part, column: str, role: str, name: str) -> pl.Series:
     if (blank := is_blank(cells)).any():
         raise SottovoceError(
             f"{name} has no {role} in column {words.quoted(column)} of row "
-            f"{words.listed(part.rows[blank].tolist())}; fill it in or remove the row"
+            f"{listed(part.rows[blank].tolist())}; fill it in or remove the row"
         )
     return cells.str.strip_chars().str.normalize("NFC").alias(role)

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import polars as pl
 
-from sottovoce.client.reading import words
 from sottovoce.client.reading.decoding import Text, require_size
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.table import Part, Table, numbered
 from sottovoce.common import limits
+from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.progress import log
 
@@ -34,7 +34,7 @@ def read_folder(folder: Path, options: ReadOptions) -> Table:
     classes = [entry for entry in entries if entry.is_dir()]
     files = [file for subfolder in classes for file in _entries(subfolder)] if classes else entries
     if classes and (loose := [repr(entry.name) for entry in entries if not entry.is_dir()]):
-        log.info("%s: left out, being in no class's folder: %s", folder, words.listed(loose))
+        log.info("%s: left out, being in no class's folder: %s", folder, listed(loose))
     if not files:
         raise SottovoceError(f"{folder} is empty")
     return Table("folder", _parts(folder, files, options, labelled=bool(classes)))
@@ -57,17 +57,17 @@ def _parts(folder: Path, files: list[Path], options: ReadOptions, labelled: bool
     size = 0
     for start in range(0, len(files), _PART_FILES):
         some = files[start : start + _PART_FILES]
-        columns = {"file": [_printable(str(file.relative_to(folder))) for file in some]}
+        columns = {"file": [_encodable(str(file.relative_to(folder))) for file in some]}
         columns["text"] = [_document(file, options) for file in some]
         if labelled:
-            columns["label"] = [_printable(file.parent.name) for file in some]
+            columns["label"] = [_encodable(file.parent.name) for file in some]
         cells = pl.DataFrame(columns)
         size += int(cells.estimated_size())
         require_size(size, str(folder))
         yield numbered(cells, start + 1)
 
 
-def _printable(name: str) -> str:
+def _encodable(name: str) -> str:
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 

@@ -7,6 +7,7 @@ from sottovoce.client.reading.classes import stray_labels
 from sottovoce.client.reading.documents import read_corpus
 from sottovoce.client.reading.options import DEFAULTS, ReadOptions
 from sottovoce.client.reading.sources import Source
+from sottovoce.common.display import listed
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def inspect(source: Source, options: ReadOptions = DEFAULTS) -> Inspection:
 def describe(found: Inspection) -> str:
     skipped = f"{found.skipped:,}"
     if found.skipped:
-        skipped += f" (no text or no label in row {words.listed(found.skipped_rows, 20)})"
+        skipped += f" (no text or no label in row {listed(found.skipped_rows, 20)})"
     facts = {
         "Format": found.format,
         "Encoding": found.encoding,

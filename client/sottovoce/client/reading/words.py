@@ -1,7 +1,6 @@
 """The words and shapes by which columns and labels are recognised, and how messages show them."""
 
 import re
-from collections.abc import Iterable, Sequence
 
 from sottovoce.common.labels import normalise_label
 
@@ -62,13 +61,3 @@ def count_words(cell: str) -> float:
 def quoted(value: str) -> str:
     """A label or a column's name for a message, unless it is long enough to be a document."""
     return repr(value) if len(value) <= 40 and count_words(value) <= 4 else "(a long value)"
-
-
-def listed(items: Iterable[object], most: int = 10) -> str:
-    every = items if isinstance(items, Sequence) else list(items)
-    shown = ", ".join(map(str, every[:most]))
-    return shown if len(every) <= most else f"{shown} and {len(every) - most:,} more"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

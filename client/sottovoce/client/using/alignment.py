@@ -7,6 +7,7 @@ import polars as pl
 
 from sottovoce.client.reading import Corpus, words
 from sottovoce.client.reading.columns import find_column
+from sottovoce.common.display import counted
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.linear import Classes
 
@@ -94,8 +95,8 @@ def rows_by_order(
         rows = np.union1d(corpus.rows, corpus.skipped).searchsorted(corpus.rows)
     elif len(other) != len(corpus):
         raise SottovoceError(
-            f"{name} has {words.counted(len(other), 'row')} and {corpus.source} has "
-            f"{words.counted(len(corpus), 'labelled document')}, with no text or id in common to "
+            f"{name} has {counted(len(other), 'row')} and {corpus.source} has "
+            f"{counted(len(corpus), 'labelled document')}, with no text or id in common to "
             "match them by. Give the predictions a column with each document's text, or give "
             "both files an id column"
         )

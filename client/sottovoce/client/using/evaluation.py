@@ -15,6 +15,7 @@ from sottovoce.client.using.outside_predictions import (
     match,
     own_cells,
 )
+from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath
 from sottovoce.common.linear import Classes
@@ -116,11 +117,11 @@ def _by_listed_scores(corpus: Corpus, labels: tuple[str, ...], source: Source | 
     if not named.keys() >= {-1, 1}:
         raise SottovoceError(
             "an untrained list tells only positive from negative, and the labels are "
-            f"{words.listed(map(words.quoted, labels))}; score it with no RUN, and say which is "
+            f"{listed(map(words.quoted, labels))}; score it with no RUN, and say which is "
             "which with --label-map OLD=positive,OLD=negative"
         )
-    listed = public_list() if source is None else read_word_list(source)
-    sums = forms_in(tokenise(corpus.texts), listed) @ starting_scores(listed)
+    word_list = public_list() if source is None else read_word_list(source)
+    sums = forms_in(tokenise(corpus.texts), word_list) @ starting_scores(word_list)
     classes = np.array([labels.index(named.get(sign, named[-1])) for sign in (-1, 0, 1)])
     chosen: Classes = classes[np.sign(sums.round(9)).astype(int) + 1]
     return chosen

@@ -14,6 +14,7 @@ from sottovoce.client.rows import rows_of
 from sottovoce.client.sanitiser import Vocabulary, vectorise, vocabulary
 from sottovoce.client.sanitiser.listed import Layout
 from sottovoce.client.site import RunFolder, Site
+from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath
 from sottovoce.common.linear import Floats, predictions, probabilities
@@ -164,8 +165,7 @@ def _stored_runs(path: Path, run: str, owner: str | None) -> list[RunFolder]:
         return folders
     named = {IDENTITY.read(folder.identity).name: folder for folder in folders}
     if owner not in named:
-        names = ", ".join(map(repr, list(named)[:10])) + ", …" * (len(named) > 10)
-        raise SottovoceError(f"{path} has no owner {owner!r}, only {names}")
+        raise SottovoceError(f"{path} has no owner {owner!r}, only {listed(map(repr, named))}")
     return [named[owner]]
 
 

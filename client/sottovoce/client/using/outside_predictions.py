@@ -13,6 +13,7 @@ from sottovoce.client.reading.columns import find_column
 from sottovoce.client.reading.documents import read_numbered
 from sottovoce.client.spellings import by_polarity, polarities
 from sottovoce.client.using.alignment import ORDER, rows_by_key, rows_by_order, shared_keys
+from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES
@@ -91,7 +92,7 @@ def match(
         raise SottovoceError(
             f"{name}, matched by {how}, has no single prediction for "
             f"{len(missing) or len(corpus):,} of the {len(corpus):,} documents in {corpus.source} "
-            f"(row {words.listed(missing or corpus.rows.tolist(), 5)}). Add them, or compare on "
+            f"(row {listed(missing or corpus.rows.tolist(), 5)}). Add them, or compare on "
             "the others alone with --partial. If the texts were altered, give --match-by an id "
             "column, or --match-by order"
         )
@@ -117,7 +118,7 @@ def _prediction_column(
     if len(columns) != 1:
         raise SottovoceError(
             f"{given.name}: say with --prediction-column which holds the predicted labels: "
-            + words.listed(map(words.quoted, table.columns))
+            + listed(map(words.quoted, table.columns))
         )
     return columns[0]
 
@@ -170,8 +171,8 @@ def _translation(
     if unknown := sorted({new for new in renamed.values() if new and new not in labels}):
         raise SottovoceError(
             f"{given.name}: column {words.quoted(column)} has "
-            f"{words.listed(map(words.quoted, unknown), 5)}, and the labels are "
-            f"{words.listed(map(words.quoted, labels))}. Rename each with --prediction-map "
+            f"{listed(map(words.quoted, unknown), 5)}, and the labels are "
+            f"{listed(map(words.quoted, labels))}. Rename each with --prediction-map "
             "OLD=NEW (OLD= leaves its documents out on both sides), or choose another column "
             "with --prediction-column"
         )

@@ -6,7 +6,7 @@ from functools import cached_property
 import polars as pl
 
 from sottovoce.auditor.wording import share
-from sottovoce.common.result import text_table
+from sottovoce.common.display import text_table
 from sottovoce.simulations.studies.answers import (
     Choice,
     Joining,
