@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import accuracy_score, f1_score
 
 from sottovoce.client import Classifier, Predictions, compare, evaluate_lexicon, predict
-from sottovoce.client.reading import write_csv
+from sottovoce.client.writing import write_csv
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.metrics import paired_differences
 from sottovoce.common.plan import Plan

@@ -3,8 +3,6 @@ from .deployment.enrolment import enrol as enrol
 from .deployment.joining import join as join
 from .deployment.joining import prepare as prepare
 from .deployment.spending import budget as budget
-from .dictionary import export_dictionary as export_dictionary
-from .dictionary import read_word_list as read_word_list
 from .key import SharedKey as SharedKey
 from .key import keygen as keygen
 from .reading import ReadOptions as ReadOptions
@@ -12,6 +10,7 @@ from .reading import inspect as inspect
 from .reading import read_corpus as read_corpus
 from .release.file import load_vectors as load_vectors
 from .release.sanitising import sanitise as sanitise
+from .using.dictionary import export_dictionary as export_dictionary
 from .using.evaluation import compare as compare
 from .using.evaluation import evaluate as evaluate
 from .using.evaluation import evaluate_lexicon as evaluate_lexicon
@@ -20,3 +19,4 @@ from .using.outside_predictions import Predictions as Predictions
 from .using.prediction import predict as predict
 from .using.prediction import predict_batches as predict_batches
 from .vectorizer import BloomVectorizer as BloomVectorizer
+from .word_list_files import read_word_list as read_word_list

@@ -11,11 +11,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sottovoce.client.classifier import Classifier
-from sottovoce.client.dictionary import read_word_list
 from sottovoce.client.key import SharedKey
 from sottovoce.client.reading import ReadOptions, Source, agree_labels, class_indices, read_corpus
 from sottovoce.client.sanitiser import vectorise
 from sottovoce.client.site import RunFolder
+from sottovoce.client.word_list_files import read_word_list
 from sottovoce.common.defaults import spec_for
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath, new_folder, require_vacant, write_file

@@ -5,7 +5,9 @@ import sys
 import polars as pl
 import pytest
 
-from sottovoce.client.reading import ReadOptions, read_batches, read_table, write_csv
+from sottovoce.client.reading import ReadOptions, read_batches
+from sottovoce.client.reading.documents import read_numbered
+from sottovoce.client.writing import write_csv
 from sottovoce.common.errors import SottovoceError
 
 
@@ -90,7 +92,10 @@ def test_a_fault_is_found_only_when_its_batch_is_reached(save, monkeypatch):
         list(batches)
 
 
-def test_read_table(save):
+def test_a_whole_table_is_read_as_strings(save):
+    def read_table(path):
+        return read_numbered(path, ReadOptions()).cells
+
     assert read_table(save("prediction\npositive\nnegative\n")).to_dict(as_series=False) == {
         "prediction": ["positive", "negative"]
     }

@@ -16,8 +16,9 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> Outcome:
-    from sottovoce.client.dictionary import export_dictionary, read_word_list
-    from sottovoce.client.reading import write_csv
+    from sottovoce.client.using.dictionary import export_dictionary
+    from sottovoce.client.word_list_files import read_word_list
+    from sottovoce.client.writing import write_csv
 
     out: Path | None = arguments.out
     if not arguments.source.is_dir():

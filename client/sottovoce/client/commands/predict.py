@@ -25,8 +25,8 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _run(arguments: Namespace) -> Outcome:
     from sottovoce.client.classifier import Classifier
-    from sottovoce.client.reading import write_csv
     from sottovoce.client.using.prediction import predict_batches
+    from sottovoce.client.writing import write_csv
 
     out: Path | None = arguments.out
     if out is not None and out.resolve() == Path(arguments.file).resolve():

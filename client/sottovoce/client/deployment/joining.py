@@ -9,13 +9,13 @@ from sottovoce.client.deployment.consent import check_terms, obtain_consent
 from sottovoce.client.deployment.custody import custody
 from sottovoce.client.deployment.node import connect
 from sottovoce.client.deployment.seat import Seat
-from sottovoce.client.dictionary import keep_word_list
 from sottovoce.client.documents import DOCUMENTS, Documents
 from sottovoce.client.identity import IDENTITY
 from sottovoce.client.key import SharedKey
 from sottovoce.client.ledger import read_ledger
 from sottovoce.client.reading import ReadOptions, Source, read_corpus
 from sottovoce.client.site import Site
+from sottovoce.client.word_list_files import keep_word_list
 from sottovoce.common.address import parse_address
 from sottovoce.common.card import check_deployable
 from sottovoce.common.deadlines import JOIN_SECONDS, check_wait

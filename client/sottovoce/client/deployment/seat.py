@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from sottovoce.client.deployment.consent import check_terms
 from sottovoce.client.deployment.dealing import open_key, seal_key
-from sottovoce.client.dictionary import kept_word_list
 from sottovoce.client.documents import Documents
 from sottovoce.client.identity import IDENTITY, Identity
 from sottovoce.client.key import SharedKey
 from sottovoce.client.owner import Owner
 from sottovoce.client.site import RunFolder, Site
+from sottovoce.client.word_list_files import kept_word_list
 from sottovoce.common.errors import Code, Refusal
 from sottovoce.common.federation import Federation
 from sottovoce.common.files import sync_folder

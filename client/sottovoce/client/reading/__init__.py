@@ -6,11 +6,10 @@
 
 from sottovoce.client.reading.classes import agree_labels, class_indices
 from sottovoce.client.reading.corpus import Corpus
-from sottovoce.client.reading.documents import Batch, read_batches, read_corpus, read_table
+from sottovoce.client.reading.documents import Batch, read_batches, read_corpus
 from sottovoce.client.reading.inspection import Inspection, inspect
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.sources import Source
-from sottovoce.client.reading.writing import write_csv
 
 __all__ = [
     "Batch",
@@ -23,6 +22,4 @@ __all__ = [
     "inspect",
     "read_batches",
     "read_corpus",
-    "read_table",
-    "write_csv",
 ]

@@ -99,13 +99,8 @@ def read_batches(source: Source, options: ReadOptions = DEFAULTS) -> Iterator[Ba
                 yield Batch(cells.slice(start, _BATCH_ROWS), texts.slice(start, _BATCH_ROWS))
 
 
-def read_table(source: Source, options: ReadOptions = DEFAULTS) -> pl.DataFrame:
-    """Read all the rows and columns of a source as strings, choosing no column."""
-    return read_numbered(source, options).cells
-
-
 def read_numbered(source: Source, options: ReadOptions, *, labelled: bool = False) -> Part:
-    """`read_table`, with each row's number. `labelled` expects more than one column."""
+    """Every cell as a string, with each row's number. `labelled` expects more than one column."""
     with open_source(source, options, labelled=labelled) as opened:
         _, parts = _start(opened, opened.table.parts)
         return _gather(parts, None, opened.name)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from sottovoce.client.classifier import Classifier
-from sottovoce.client.dictionary import read_word_list
 from sottovoce.client.reading import Corpus, ReadOptions, Source, class_indices, read_corpus, words
 from sottovoce.client.sanitiser.listed import forms_in, public_list, starting_scores
 from sottovoce.client.sanitiser.tokens import tokenise
@@ -15,6 +14,7 @@ from sottovoce.client.using.outside_predictions import (
     match,
     own_cells,
 )
+from sottovoce.client.word_list_files import read_word_list
 from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath

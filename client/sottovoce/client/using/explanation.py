@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from sottovoce.client.classifier import Classifier, finished_run
-from sottovoce.client.dictionary import form_scores
 from sottovoce.client.documents import DOCUMENTS, Documents
 from sottovoce.client.identity import IDENTITY
 from sottovoce.client.rows import rows_of
 from sottovoce.client.sanitiser import Vocabulary, vectorise, vocabulary
 from sottovoce.client.sanitiser.listed import Layout
 from sottovoce.client.site import RunFolder, Site
+from sottovoce.client.using.dictionary import form_scores
 from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath

@@ -8,14 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sottovoce.client.reading import (
-    Corpus,
-    ReadOptions,
-    Source,
-    agree_labels,
-    read_corpus,
-    write_csv,
-)
+from sottovoce.client.reading import Corpus, ReadOptions, Source, agree_labels, read_corpus
+from sottovoce.client.writing import write_csv
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath, new_folder, replacing, write_file
 from sottovoce.common.labels import normalise_label

@@ -1,20 +1,15 @@
-"""Word lists as people keep them: reading the one a dictionary starts from, and exporting it."""
+"""The word list that a dictionary starts from: read from an owner's file, and kept in its site."""
 
 import re
 from collections.abc import Mapping
 from itertools import pairwise
 from os import PathLike
 
-import numpy as np
 import polars as pl
-from scipy import sparse
 
-from sottovoce.client.classifier import Classifier
 from sottovoce.client.reading import ReadOptions, Source
 from sottovoce.client.reading.documents import read_numbered
 from sottovoce.client.reading.table import numbered
-from sottovoce.client.sanitiser import Vectors
-from sottovoce.client.sanitiser.listed import Layout
 from sottovoce.client.sanitiser.ragged import joined
 from sottovoce.client.sanitiser.text import normalise
 from sottovoce.client.sanitiser.tokens import tokenise
@@ -22,15 +17,13 @@ from sottovoce.client.site import Site
 from sottovoce.client.spellings import polarity_of
 from sottovoce.client.word_list import WORD_LIST, WordList
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.files import StrPath
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_LISTED_WORDS
-from sottovoce.common.linear import Floats
 from sottovoce.common.progress import log
 from sottovoce.common.spec import Spec
 from sottovoce.common.word_lists import PUBLIC
 
-INTERCEPT = "(intercept)"
+INTERCEPT = "(intercept)"  # an exported dictionary's first row, which is no word
 
 _WORD_COLUMNS = ("word", "words", "term", "token", "phrase", "entry", "text")
 _SCORE_COLUMNS = ("score", "polarity", "valence", "value", "weight", "sentiment", "label")
@@ -107,59 +100,6 @@ def kept_word_list(site: Site, spec: Spec) -> WordList | None:
             "get it from another owner, and give it with --word-list"
         )
     return WORD_LIST.read(path)
-
-
-def export_dictionary(run: StrPath | Classifier) -> pl.DataFrame:
-    """A trained dictionary as a table: the intercept, then its words, the weightiest first.
-
-    With two classes there is one `score`, whose sign follows the list that it started from;
-    `label` says which class a word points to. With more, each class has its own columns.
-    """
-    classifier = run if isinstance(run, Classifier) else Classifier.load(run)
-    model = classifier.model
-    if model.spec.word_list is None:
-        raise SottovoceError(
-            f"this is a {model.kind} model, and only a dictionary has a word list; "
-            "`sottovoce explain` shows its weightiest words"
-        )
-    layout = Layout.of(classifier.key, model.spec)
-    scores, intercept = form_scores(classifier, layout)
-    plain, negated = (np.vstack([intercept, half]) for half in np.split(scores, 2))
-    negated[0] = np.nan
-    if len(model.labels) == 2:
-        leaning = (plain[:, 0] > 0).astype(int)
-        sign = -1 if classifier.weights[model.spec.positions, 0] < 0 else 1
-        columns = {"score": sign * plain[:, 0], "negated": sign * negated[:, 0]}
-    else:
-        leaning = plain.argmax(axis=1)
-        columns = {
-            f"{prefix}_{label}": values[:, index]
-            for prefix, values in (("score", plain), ("negated", negated))
-            for index, label in enumerate(model.labels)
-        }
-    table = pl.DataFrame(
-        {
-            "word": [INTERCEPT, *layout.words.entries],
-            **{name: values.round(6) for name, values in columns.items()},
-            "label": pl.Series(model.labels).gather(leaning),
-            "listed": [np.nan, *layout.words.scores],
-        }
-    )
-    order = np.argsort(-np.abs(plain[1:]).max(axis=1), kind="stable") + 1
-    return table[np.concatenate([[0], order])].fill_nan(None)
-
-
-def form_scores(classifier: Classifier, layout: Layout) -> tuple[Floats, Floats]:
-    """What each form of each entry adds to a document's scores, and what they start from."""
-    forms = len(layout.positions)
-    # A document for each form alone, and a last one that is empty.
-    matrix = sparse.csr_array(
-        (np.ones(forms, np.float32), (np.arange(forms), layout.positions)),
-        shape=(forms + 1, classifier.model.spec.positions),
-    )
-    columns = np.vstack([layout.columns, np.zeros(layout.columns.shape[1])]).astype(np.float32)
-    scores = classifier.scores_of(Vectors(matrix, columns, np.zeros(forms + 1, np.uint64)))
-    return scores[:-1] - scores[-1], scores[-1]
 
 
 def _score(cell: str) -> float | None:
