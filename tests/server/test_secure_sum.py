@@ -7,13 +7,13 @@ from sottovoce.client.app import client_app
 from sottovoce.client.key import SharedKey
 from sottovoce.client.owner import Owner
 from sottovoce.common.accounting import epsilon_of
+from sottovoce.common.deadlines import Deadlines
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.plan import Plan
 from sottovoce.common.records import pack, unpack
 from sottovoce.common.request import Request
 from sottovoce.server.app import Job, server_app
 from sottovoce.server.journal import Journal
-from sottovoce.server.link import Deadlines
 from sottovoce.simulations.grid import run_locally
 from tests.federations import RUN, documents_of, make_owners, reviews
 

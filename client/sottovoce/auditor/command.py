@@ -105,7 +105,7 @@ def _audit(arguments: Namespace) -> Audit:
         key=arguments.key,
         reference=arguments.reference,
         candidates=arguments.candidates,
-        reading=reading_options(arguments),
+        options=reading_options(arguments),
     )
 
 

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from sottovoce.common.intervals import Z, wilson
-
-Floats = NDArray[np.float64]
+from sottovoce.common.linear import Floats
 
 
 @dataclass(frozen=True)

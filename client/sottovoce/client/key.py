@@ -46,6 +46,10 @@ class SharedKey:
         stored = _FILE.read(Path(path))
         return cls(stored.secret, stored.word_list)
 
+    @classmethod
+    def of(cls, key: "SharedKey | StrPath") -> "SharedKey":
+        return key if isinstance(key, SharedKey) else cls.read(key)
+
     def write(self, path: StrPath, *, durable: bool = True) -> None:
         _FILE.write(Path(path), _Stored(self.secret, self.word_list), durable=durable)
 

@@ -1,8 +1,8 @@
 """What a package gives the command line: its options, and a function that does the work."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 
 class Outcome(NamedTuple):
@@ -17,3 +17,8 @@ class Command(NamedTuple):
     summary: str
     add_arguments: Callable[[ArgumentParser], None]
     run: Callable[[Namespace], Outcome]
+
+
+def given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """Those of the named options that the user gave. Each must default to None."""
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}

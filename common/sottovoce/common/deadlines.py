@@ -22,6 +22,9 @@ class Deadlines:
         return math.isinf(self.round)
 
 
+NO_DEADLINES = Deadlines(join=math.inf, round=math.inf)
+
+
 def check_wait(seconds: float) -> None:
     if not 0 < seconds < math.inf:
         raise SottovoceError(f"a time to wait must be a number of seconds above 0, not {seconds:g}")

@@ -5,6 +5,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
+from sottovoce.common.command import given
 from sottovoce.common.plan import ModelKind, Plan
 
 
@@ -37,15 +38,7 @@ def add_plan_arguments(parser: ArgumentParser) -> None:
 
 def plan_from(arguments: Namespace, base: Plan) -> Plan:
     """`base`, with the options that were given."""
-    given = {
-        "model": arguments.model,
-        "exact": arguments.exact,
-        "epsilon": arguments.epsilon,
-        "delta": arguments.delta,
-        "colluders": arguments.colluders,
-        "validation": arguments.validation_share,
-        "test": arguments.test_share,
-    }
-    changed = replace(base, **{name: value for name, value in given.items() if value is not None})
-    changed.__post_init__()
-    return changed
+    chosen = given(arguments, ("model", "exact", "epsilon", "delta", "colluders"))
+    shares = given(arguments, ("validation_share", "test_share"))
+    chosen |= {name.removesuffix("_share"): share for name, share in shares.items()}
+    return replace(base, **chosen)

@@ -5,6 +5,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
+from sottovoce.common.command import given
 from sottovoce.common.spec import Scheme, Spec, Weighting
 
 
@@ -30,8 +31,7 @@ def add_spec_arguments(parser: ArgumentParser) -> None:
 
 def spec_from(arguments: Namespace, base: Spec) -> Spec:
     """`base`, with whatever the user gave in place of its own."""
-    given = {field: getattr(arguments, field, None) for field in Spec.__struct_fields__}
-    return replace(base, **{field: value for field, value in given.items() if value is not None})
+    return replace(base, **given(arguments, Spec.__struct_fields__))
 
 
 def _lengths(text: str) -> tuple[int, int]:

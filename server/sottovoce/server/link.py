@@ -16,8 +16,6 @@ from sottovoce.common.progress import log
 from sottovoce.common.records import pack, unpack
 from sottovoce.common.signatures import is_signed
 
-__all__ = ["Deadlines", "Link"]
-
 Fields = Mapping[str, bytes]
 
 _RETRY_SECONDS = 1.0
@@ -27,11 +25,9 @@ _DECISIONS = set(Code) - {Code.STORAGE, Code.INTERNAL, Code.BAD_REPLY}
 
 
 class Link:
-    """Owners are known by their places in the roster. Without a `run`, none is proposed."""
+    """Owners are known by their places in the roster."""
 
-    def __init__(
-        self, grid: Grid, federation: Federation, deadlines: Deadlines, run: str = ""
-    ) -> None:
+    def __init__(self, grid: Grid, federation: Federation, deadlines: Deadlines, run: str) -> None:
         self._grid, self._federation, self._deadlines = grid, federation, deadlines
         self._invitation = wire.Invitation(secrets.token_bytes(16), federation.fingerprint(), run)
         self._places = {member.signing_key: place for place, member in enumerate(federation.roster)}

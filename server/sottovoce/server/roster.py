@@ -90,6 +90,5 @@ def admit(
             return before
         # A roster that returns to what it was must not bring back its old key, or old consent.
         after = replace(after, id=secrets.token_hex(16))
-        after.__post_init__()
         FEDERATION.write(Path(folder) / FEDERATION_FILE, after)
         return after

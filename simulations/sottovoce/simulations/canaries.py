@@ -29,16 +29,16 @@ from sottovoce.client.owner import Owner
 from sottovoce.client.sanitiser import Vectors
 from sottovoce.client.transcript import read_transcript
 from sottovoce.common.accounting import epsilon_of
-from sottovoce.common.deadlines import Deadlines
+from sottovoce.common.deadlines import NO_DEADLINES
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath
 from sottovoce.common.fixed_point import from_words, word_type
-from sottovoce.common.limits import MAX_CANARIES, MAX_OWNERS
+from sottovoce.common.limits import MAX_CANARIES
 from sottovoce.common.linear import Floats
 from sottovoce.common.plan import Plan
 from sottovoce.common.records import unpack
 from sottovoce.common.request import Query, Request
-from sottovoce.common.simulation_layout import COORDINATOR, OWNERS
+from sottovoce.common.simulation_layout import COORDINATOR, is_simulation
 from sottovoce.common.spec import Spec
 from sottovoce.common.view import View
 from sottovoce.server.journal import Journal
@@ -47,7 +47,7 @@ from sottovoce.server.secure_sum import SecureSum
 from sottovoce.simulations.chance import Chance
 from sottovoce.simulations.federate import set_up
 from sottovoce.simulations.grid import local_grid
-from sottovoce.simulations.population import Population
+from sottovoce.simulations.population import Population, check_owner_count
 
 _FEWEST_CANARIES = 100
 _OVERSIZE = 8.0  # how much longer than the bound the requests make each canary's row
@@ -74,13 +74,12 @@ def canary(
         record = open_records(Path(run), owner=None, run=None)[0][0]
         federation, name = record.opening.federation, record.opening.run
         plan, owners = federation.plan, len(federation.roster)
-        kept = Path(run) if (Path(run) / OWNERS).is_dir() else record.folder.path
+        kept = Path(run) if is_simulation(Path(run)) else record.folder.path
     elif save:
         raise SottovoceError("--save keeps the result with a run; name the run's folder")
     plan = replace(plan or Plan(), validation=0.0, test=0.0)
     owners = max(3, plan.fewest_owners) if owners is None else owners
-    if not 1 <= owners <= MAX_OWNERS:
-        raise SottovoceError(f"--owners must be from 1 to {MAX_OWNERS:,}")
+    check_owner_count(owners)
     if not _FEWEST_CANARIES <= canaries <= MAX_CANARIES:
         raise SottovoceError(f"--canaries must be from {_FEWEST_CANARIES} to {MAX_CANARIES:,}")
 
@@ -113,7 +112,7 @@ def _attack(
     journal = Journal(folder / COORDINATOR, chance.draw("run")[:16].hex(), durable=False)
     app = client_app(lambda context: members[int(context.node_config["place"])])
     with local_grid(app, owners) as grid:
-        link = Link(grid, federation, Deadlines(join=np.inf, round=np.inf), journal.run)
+        link = Link(grid, federation, NO_DEADLINES, journal.run)
         link.greet()
         ask = SecureSum(link, federation, journal)
         totals = [

@@ -10,6 +10,7 @@ from sottovoce.client.owner import Owner
 from sottovoce.client.policy import Policy
 from sottovoce.client.sanitiser import Vectors
 from sottovoce.client.site import Site
+from sottovoce.common.deadlines import Deadlines
 from sottovoce.common.federation import FEDERATION, Federation
 from sottovoce.common.model import Model
 from sottovoce.common.plan import Plan
@@ -18,7 +19,6 @@ from sottovoce.common.simulation_layout import COORDINATOR, OWNERS
 from sottovoce.common.spec import Spec
 from sottovoce.server.app import Job, server_app
 from sottovoce.server.journal import Journal
-from sottovoce.server.link import Deadlines
 from sottovoce.simulations.chance import Chance
 from sottovoce.simulations.grid import run_locally
 from sottovoce.simulations.population import Population

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from sottovoce.client.documents import Documents
-from sottovoce.client.reading import Corpus
+from sottovoce.client.reading import Corpus, ReadOptions
 from sottovoce.common.display import printable
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.federation import MAX_NAME_LENGTH
@@ -24,6 +24,20 @@ class Population:
 
     documents: Documents
     owners: dict[str, Indices]
+
+
+def check_partition(owners: int | None, skew: float | None, options: ReadOptions) -> None:
+    if owners is not None and options.owner_column is not None:
+        raise SottovoceError("give --owners or --owner-column, not both")
+    if owners is not None:
+        check_owner_count(owners)
+    if skew is not None and (owners is None or not 1e-3 <= skew <= 1e6):
+        raise SottovoceError("--skew needs --owners, and a value from 0.001 to 1e6, such as 0.5")
+
+
+def check_owner_count(owners: int) -> None:
+    if not 1 <= owners <= MAX_OWNERS:
+        raise SottovoceError(f"--owners must be from 1 to {MAX_OWNERS:,}")
 
 
 def population_of(
@@ -64,7 +78,7 @@ def population_of(
         shares = group(_numbered(column), len(names))
     else:
         shares = np.split(np.arange(len(documents)), np.cumsum([len(c) for c in corpora])[:-1])
-    return Population(documents, dict(zip(_distinct(names), shares, strict=True)))
+    return Population(documents, dict(zip(distinct_names(names), shares, strict=True)))
 
 
 def source_name(source: object) -> str:
@@ -78,7 +92,7 @@ def _numbered(names: pl.Series) -> Indices:
     return names.rank("dense").to_numpy().astype(np.int64) - 1
 
 
-def _distinct(names: Sequence[str]) -> list[str]:
+def distinct_names(names: Sequence[str]) -> list[str]:
     """Names fit for a roster, numbered where they would clash."""
     fitted = [printable(name)[: MAX_NAME_LENGTH - 10] or "owner" for name in names]
     if max(Counter(fitted).values()) == 1:

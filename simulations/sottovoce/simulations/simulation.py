@@ -20,7 +20,6 @@ from sottovoce.common.defaults import spec_for
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath, new_folder, require_vacant, write_file
 from sottovoce.common.labels import normalise_label
-from sottovoce.common.limits import MAX_OWNERS
 from sottovoce.common.linear import predictions
 from sottovoce.common.metrics import confusion_matrix, quality_of
 from sottovoce.common.model import MODEL
@@ -31,7 +30,7 @@ from sottovoce.common.spec import Spec
 from sottovoce.common.threads import in_threads
 from sottovoce.simulations.chance import Chance
 from sottovoce.simulations.federate import federate, set_up
-from sottovoce.simulations.population import population_of, source_name
+from sottovoce.simulations.population import check_partition, population_of, source_name
 from sottovoce.simulations.sample import sample_files
 
 
@@ -64,7 +63,7 @@ def simulate(
     A dictionary starts from `word_list`, if it is given, in place of the public lexicon.
     """
     options, plan, chance = options or ReadOptions(), plan or Plan(), Chance(seed)
-    _check_partition(owners, skew, options)
+    check_partition(owners, skew, options)
     if out is not None:
         require_vacant(Path(out))
     if key is None:
@@ -116,15 +115,6 @@ def simulate(
             MODEL.write(top.model, model)
             write_file(top.result, result_json(result))
     return Simulation(result, classifier)
-
-
-def _check_partition(owners: int | None, skew: float | None, options: ReadOptions) -> None:
-    if owners is not None and options.owner_column is not None:
-        raise SottovoceError("give --owners or --owner-column, not both")
-    if owners is not None and not 1 <= owners <= MAX_OWNERS:
-        raise SottovoceError(f"--owners must be from 1 to {MAX_OWNERS:,}")
-    if skew is not None and (owners is None or not 1e-3 <= skew <= 1e6):
-        raise SottovoceError("--skew needs --owners, and a value from 0.001 to 1e6, such as 0.5")
 
 
 def _fitted(plan: Plan, owners: int, options: ReadOptions, *, tested: bool) -> Plan:

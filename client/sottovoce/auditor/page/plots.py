@@ -7,9 +7,10 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import ArrayLike
 
-from sottovoce.auditor.intervals import Estimate, Floats, roc
+from sottovoce.auditor.intervals import Estimate, roc
 from sottovoce.auditor.page.axes import Axis, Scale, fit
 from sottovoce.auditor.page.rendering import TEMPLATES, render
+from sottovoce.common.linear import Floats
 
 # The drawing area, in a picture of 400 by 270: about one unit a pixel on a phone.
 _FRAME = {"left": 58, "right": 382, "top": 10, "bottom": 222}

@@ -15,7 +15,7 @@ from sottovoce.client.transcript import Opening, read_transcript
 from sottovoce.common.display import listed, printable
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.request import digest
-from sottovoce.common.simulation_layout import OWNERS
+from sottovoce.common.simulation_layout import OWNERS, is_simulation
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,8 @@ def open_records(
     path: Path, *, owner: str | None, run: str | None
 ) -> tuple[list[OwnerRecord], list[Checklist]]:
     """The records that could be opened, and a checklist for every owner, opened or not."""
-    if (path / OWNERS).is_dir():
+    if is_simulation(path):
+        # Not `simulated_sites`: an owner whose ledger is gone must fail a check, not vanish.
         sites = sorted(site for site in (path / OWNERS).iterdir() if site.is_dir())
     else:
         sites = [path]

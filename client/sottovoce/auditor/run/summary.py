@@ -122,12 +122,11 @@ def information_lines(audit: RunAudit) -> list[str]:
     return lines
 
 
-def observer_rows(audit: RunAudit) -> list[list[str]]:
+def _observer_rows(audit: RunAudit) -> list[list[str]]:
     return [
         [
             finding.observer.name,
             *(_figure(risk.measured, risk.percent) for risk in finding.risks),
-            overall(finding.risks).value,
         ]
         for finding in audit.findings
     ]
@@ -176,7 +175,7 @@ def run_text(audit: RunAudit) -> str:
         text_table(
             [
                 ["Observer", "Membership AUC", "Found at 1% false", "Rare-word AUC"],
-                *(row[:-1] for row in observer_rows(audit)),
+                *_observer_rows(audit),
             ]
         ),
         "",

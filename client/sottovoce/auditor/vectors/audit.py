@@ -33,7 +33,7 @@ def audit_vectors(
     key: SharedKey | StrPath,
     reference: Source | None = None,
     candidates: int | None = None,
-    reading: ReadOptions | None = None,
+    options: ReadOptions | None = None,
     seed: int = 0,
 ) -> VectorsAudit:
     """Measure what releasing a vectors file would disclose, and what sanitising cost.
@@ -42,15 +42,15 @@ def audit_vectors(
     `candidates` is how many of the originals the observer holds; by default, all.
     """
     path = Path(vectors)
-    key = key if isinstance(key, SharedKey) else SharedKey.read(key)
+    key = SharedKey.of(key)
     release = load_vectors(path, key)
     count, header = len(release), release.header
     if count < 2:
         raise SottovoceError(f"{path} holds one vector, so it is plain whose it is")
     if candidates is not None and not 1 <= candidates <= count:
         raise SottovoceError(f"the observer can hold from 1 to {count:,} candidate originals")
-    corpus = read_corpus(originals, reading or ReadOptions())
-    public = None if reference is None else _texts(reference, reading or ReadOptions())
+    corpus = read_corpus(originals, options or ReadOptions())
+    public = None if reference is None else _texts(reference, options or ReadOptions())
     seen = gather(release, corpus, key)
     if not seen.words.nnz:
         raise SottovoceError(f"{corpus.source} has no words; check which column holds the text")

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 
-from sottovoce.auditor.intervals import Floats
 from sottovoce.client.release.matrices import Integers, blocks, frequencies, presence
+from sottovoce.common.linear import Floats
 
 _FIRST_GUESSES = 16
 _ROUNDS_PER_SIZE = 3

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from sottovoce.auditor.intervals import Floats
 from sottovoce.client.release import matrices
 from sottovoce.client.release.matrices import Integers, lengths
 from sottovoce.client.release.randomiser import Randomiser
+from sottovoce.common.linear import Floats
 
 _MOST_TARGETS = 5000
 _MOST_RIVALS = 25_000

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array, vstack
 
-from sottovoce.auditor.intervals import Estimate, Floats, mean_rate
+from sottovoce.auditor.intervals import Estimate, mean_rate
 from sottovoce.auditor.vectors.frequency import guess_positions
 from sottovoce.client.release import matrices
 from sottovoce.client.release.matrices import Integers, compact, frequencies, lengths, presence
+from sottovoce.common.linear import Floats
 from sottovoce.common.spec import Spec
 
 Scores = NDArray[np.float32]

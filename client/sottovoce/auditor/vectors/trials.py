@@ -8,7 +8,7 @@ import polars as pl
 from msgspec.structs import replace
 from scipy.sparse import csr_array
 
-from sottovoce.auditor.intervals import Estimate, Floats, auc, mean_rate
+from sottovoce.auditor.intervals import Estimate, auc, mean_rate
 from sottovoce.auditor.risk import Risk
 from sottovoce.auditor.vectors.evidence import Evidence
 from sottovoce.auditor.vectors.keyed import Findings, Labelled, match_by_likelihood, match_exactly
@@ -21,6 +21,7 @@ from sottovoce.client.release.selection import kept_positions
 from sottovoce.client.sanitiser import Vocabulary, vocabulary
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_POSITIONS
+from sottovoce.common.linear import Floats
 
 # Enough to show that a test has power, or that its control is at chance.
 _SIDE_TARGETS = 1000

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from sottovoce.auditor.intervals import Estimate, Floats, mean_rate
+from sottovoce.auditor.intervals import Estimate, mean_rate
 from sottovoce.auditor.vectors.frequency import guess_positions
 from sottovoce.client.release.matrices import Integers, lengths, presence
 from sottovoce.client.sanitiser.hashing import Positions
+from sottovoce.common.linear import Floats
 
 MOST_GUESSES = 1000
 

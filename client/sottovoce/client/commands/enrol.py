@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import get_args
 
-from sottovoce.common.command import Command, Outcome
+from sottovoce.common.command import Command, Outcome, given
 from sottovoce.common.plan import Unit
 
 _POLICY_OPTIONS = ("epsilon_per_run", "epsilon_total", "unit", "allow_exact")
@@ -44,9 +44,7 @@ def _run(arguments: Namespace) -> Outcome:
         backup = Site(Path(arguments.restore))
         backup.require()
         policy = POLICY.read(backup.policy)
-    given = {name: getattr(arguments, name) for name in _POLICY_OPTIONS}
-    policy = replace(policy, **{name: value for name, value in given.items() if value is not None})
-    policy.__post_init__()
+    policy = replace(policy, **given(arguments, _POLICY_OPTIONS))
     card = enrol(
         arguments.site,
         name=arguments.name,

@@ -47,7 +47,7 @@ def _run(arguments: Namespace) -> Outcome:
         spec=spec_from(arguments, default_spec(arguments.epsilon)),
         epsilon=arguments.epsilon,
         labels=arguments.labels,
-        reading=reading_options(arguments),
+        options=reading_options(arguments),
     )
     positions = release.header.spec.positions
     protection = (

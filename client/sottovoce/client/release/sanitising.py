@@ -30,7 +30,7 @@ def sanitise(
     spec: Spec | None = None,
     epsilon: float | None = None,
     labels: Sequence[str] | None = None,
-    reading: ReadOptions | None = None,
+    options: ReadOptions | None = None,
 ) -> Release:
     """Make labelled Bloom vectors in random order, and write them to `out` if it is given.
 
@@ -42,8 +42,8 @@ def sanitise(
     _check_settings(spec, epsilon)
     if out is not None:
         _check_destination(Path(out))
-    key = key if isinstance(key, SharedKey) else SharedKey.read(key)
-    corpus = read_corpus(source, reading or ReadOptions())
+    key = SharedKey.of(key)
+    corpus = read_corpus(source, options or ReadOptions())
     names = _label_names(corpus, labels, randomised=epsilon is not None)
     classes, stream = class_indices(corpus, names), Keystream()
 

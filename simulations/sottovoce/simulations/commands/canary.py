@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from sottovoce.common.command import Command, Outcome
+from sottovoce.common.command import Command, Outcome, given
 from sottovoce.common.plan import Plan
 
 _REFUTED = 3  # an exit status, as for a risk beyond `audit --max-risk`
@@ -27,11 +27,10 @@ def _run(arguments: Namespace) -> Outcome:
     from sottovoce.auditor.run.measured_epsilon import describe_epsilon, epsilon_figures
     from sottovoce.simulations.canaries import canary
 
-    settings = {name: getattr(arguments, name) for name in ("epsilon", "delta", "colluders")}
-    given = {name: value for name, value in settings.items() if value is not None}
+    settings = given(arguments, ("epsilon", "delta", "colluders"))
     measured = canary(
         arguments.run,
-        plan=Plan(**given) if given else None,
+        plan=Plan(**settings) if settings else None,
         owners=arguments.owners,
         canaries=arguments.canaries,
         seed=arguments.seed,

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +14,13 @@ from sottovoce.common.files import StrPath, new_folder, replacing, write_file
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.progress import log
 from sottovoce.simulations.chance import Chance
-from sottovoce.simulations.population import Population, population_of, source_name
-from sottovoce.simulations.simulation import _check_partition
+from sottovoce.simulations.population import (
+    Population,
+    check_partition,
+    distinct_names,
+    population_of,
+    source_name,
+)
 from sottovoce.simulations.studies import federation
 from sottovoce.simulations.studies.answers import FEWEST_TO_CHOOSE
 from sottovoce.simulations.studies.classifiers import COSTLY
@@ -52,12 +56,13 @@ def study(
         raise SottovoceError("--processes must be at least 1")
     if options.author_column is not None or settings.plan.unit != "document":
         raise SottovoceError("a study's unit is the document; for authors, use `simulate`")
-    _check_partition(owners, skew, options)
+    check_partition(owners, skew, options)
 
     with nullcontext() if out is None else new_folder(Path(out)) as folder:
         found = [read_corpus(source, options) for source in sources]
         classes = tuple(sorted(set(map(normalise_label, labels or ())))) or agree_labels(found)
-        corpora = dict(zip(_names(sources, found, classes), found, strict=True))
+        names = distinct_names([source_name(source) for source in sources])
+        corpora = dict(zip(names, found, strict=True))
         population = _population(corpora, classes, owners, skew, settings)
         result = _measure(corpora, population, classes, settings, processes)
         if folder is not None:
@@ -65,15 +70,6 @@ def study(
                 write_csv([result.table], file)
             write_file(folder / PAGE, result.as_page().encode())
     return result
-
-
-def _names(
-    sources: Sequence[Source], corpora: Sequence[Corpus], classes: tuple[str, ...]
-) -> list[str]:
-    """A corpus is named as its owner would be."""
-    whole, names = [replace(one, owners=None) for one in corpora], list(map(source_name, sources))
-    random = np.random.default_rng(0)
-    return list(population_of(whole, names, classes, owners=None, skew=None, random=random).owners)
 
 
 def _population(
