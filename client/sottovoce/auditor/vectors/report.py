@@ -7,7 +7,7 @@ from sottovoce.auditor import page
 from sottovoce.auditor.vectors.results import VectorsAudit
 
 
-def report(audit: VectorsAudit, *, internal: bool) -> str:
+def vectors_page(audit: VectorsAudit, *, internal: bool) -> str:
     accuracy, findings = audit.accuracy, audit.findings
     risk_plots = [
         page.histogram(

@@ -123,6 +123,6 @@ class VectorsAudit:
 
     def as_page(self, *, internal: bool = False) -> str:
         """The report. Only an `internal` one holds any document, word or label."""
-        from sottovoce.auditor.vectors.report import report
+        from sottovoce.auditor.vectors.report import vectors_page
 
-        return report(self, internal=internal)
+        return vectors_page(self, internal=internal)

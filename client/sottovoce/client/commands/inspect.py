@@ -13,10 +13,10 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> Outcome:
-    from sottovoce.client.reading.inspection import describe, inspect
+    from sottovoce.client.reading.inspection import describe_inspection, inspect
 
     found = inspect(arguments.file, reading_options(arguments))
-    return Outcome(asdict(found), describe(found))
+    return Outcome(asdict(found), describe_inspection(found))
 
 
 command = Command("Show how a file is read", _add_arguments, _run)

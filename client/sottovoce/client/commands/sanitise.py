@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
-from sottovoce.client.release.defaults import default_spec
+from sottovoce.client.release.defaults import release_spec
 from sottovoce.common.command import Command, Outcome
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.spec_options import add_spec_arguments, spec_from
@@ -44,7 +44,7 @@ def _run(arguments: Namespace) -> Outcome:
         arguments.file,
         key=arguments.key,
         out=arguments.out,
-        spec=spec_from(arguments, default_spec(arguments.epsilon)),
+        spec=spec_from(arguments, release_spec(arguments.epsilon)),
         epsilon=arguments.epsilon,
         labels=arguments.labels,
         options=reading_options(arguments),

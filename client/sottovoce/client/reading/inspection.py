@@ -39,7 +39,7 @@ def inspect(source: Source, options: ReadOptions = DEFAULTS) -> Inspection:
     )
 
 
-def describe(found: Inspection) -> str:
+def describe_inspection(found: Inspection) -> str:
     skipped = f"{found.skipped:,}"
     if found.skipped:
         skipped += f" (no text or no label in row {listed(found.skipped_rows, 20)})"

@@ -8,5 +8,5 @@ PLAIN_SPEC = Spec(ngrams=(1, 1), weighting="counts", lexicon=False)
 RANDOMISED_SPEC = Spec(positions=2**13, ngrams=(1, 1), weighting="presence", lexicon=False)
 
 
-def default_spec(epsilon: float | None) -> Spec:
+def release_spec(epsilon: float | None) -> Spec:
     return PLAIN_SPEC if epsilon is None else RANDOMISED_SPEC

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sottovoce.client.key import SharedKey
 from sottovoce.client.keystream import Keystream
 from sottovoce.client.reading import Corpus, ReadOptions, Source, class_indices, read_corpus
-from sottovoce.client.release.defaults import default_spec
+from sottovoce.client.release.defaults import release_spec
 from sottovoce.client.release.file import Header, Release, write_vectors
 from sottovoce.client.release.randomiser import check_epsilon, design, randomise
 from sottovoce.client.release.selection import kept_positions
@@ -38,7 +38,7 @@ def sanitise(
     its label changes the probability of any release by a factor of at most e^`epsilon`.
     `labels` lists the possible labels, if they are not just those in the source.
     """
-    spec = replace(spec or default_spec(epsilon), lexicon=False)
+    spec = replace(spec or release_spec(epsilon), lexicon=False)
     _check_settings(spec, epsilon)
     if out is not None:
         _check_destination(Path(out))

@@ -99,24 +99,24 @@ def _measure(
 ) -> Study:
     sweeps = {name: prepare_sweep(name, corpus, settings) for name, corpus in corpora.items()}
     usable = [sweep for sweep in sweeps.values() if sweep is not None]
-    cohort = None
+    panel = None
     if settings.federation:
-        cohort = federation.prepare_cohort(population, classes, settings)
-    if not usable and cohort is None:
+        panel = federation.prepare_panel(population, classes, settings)
+    if not usable and panel is None:
         raise SottovoceError(
             "there is too little to cross-validate: a corpus needs at least two different "
             "documents, with words in them, in each of two classes"
         )
     notes = [note for name in corpora for note in _sweep_notes(name, corpora[name], sweeps[name])]
-    if cohort is not None:
-        notes += _cohort_notes(cohort, len(population.documents))
+    if panel is not None:
+        notes += _panel_notes(panel, len(population.documents))
     for note in notes:
         log.info("%s", note)
 
     points = run_jobs("Sweep", [sweep_jobs(sweep) for sweep in usable], processes)
     rows = [row for one in points for row in sweep_rows(one)]
-    if cohort is not None:
-        rows += _federate(cohort, processes)
+    if panel is not None:
+        rows += _federate(panel, processes)
     facts = [
         CorpusFacts(one.name, len(corpora[one.name]), len(one.texts), one.sample, one.terms)
         for one in usable
@@ -124,17 +124,15 @@ def _measure(
     return Study(settings, classes, tuple(facts), tuple(rows), tuple(notes))
 
 
-def _federate(cohort: federation.Cohort, processes: int | None) -> list[Row]:
-    trials = federation.trials_of(cohort)
+def _federate(panel: federation.Panel, processes: int | None) -> list[Row]:
+    trials = federation.trials_of(panel)
     # Runs hold documents. This process owns their folder, so it goes even if a worker is killed.
     with tempfile.TemporaryDirectory(prefix="sottovoce-", ignore_cleanup_errors=True) as name:
-        jobs = [federation.prediction_jobs(cohort, trial, Path(name)) for trial in trials]
+        jobs = [federation.prediction_jobs(panel, trial, Path(name)) for trial in trials]
         folds = run_jobs("Federation", jobs, processes)
-        (audits,) = run_jobs(
-            "Audit", [federation.audit_jobs(cohort, trials, Path(name))], processes
-        )
+        (audits,) = run_jobs("Audit", [federation.audit_jobs(panel, trials, Path(name))], processes)
     predictions = dict(zip(trials, map(np.concatenate, folds), strict=True))
-    return [*federation.accuracy_rows(cohort, predictions), *(r for rows in audits for r in rows)]
+    return [*federation.accuracy_rows(panel, predictions), *(r for rows in audits for r in rows)]
 
 
 def _sweep_notes(name: str, corpus: Corpus, sweep: Sweep | None) -> Iterator[str]:
@@ -154,14 +152,14 @@ def _sweep_notes(name: str, corpus: Corpus, sweep: Sweep | None) -> Iterator[str
         yield f"The documents scored in {name} number {scored}, too few to choose settings by."
 
 
-def _cohort_notes(cohort: federation.Cohort, documents: int) -> Iterator[str]:
-    if len(cohort.classes) < documents:
+def _panel_notes(panel: federation.Panel, documents: int) -> Iterator[str]:
+    if len(panel.classes) < documents:
         yield (
-            f"The federations use a random sample of {len(cohort.classes):,} of the {documents:,} "
+            f"The federations use a random sample of {len(panel.classes):,} of the {documents:,} "
             "documents. With all of them the noise would cost less; raise --documents to see."
         )
-    if len(cohort.answered) < cohort.owners:
+    if len(panel.answered) < panel.owners:
         yield (
-            f"All {cohort.owners:,} owners take part. Answers, and the accuracies for all owners, "
-            f"cover the {len(cohort.answered)} with the most documents."
+            f"All {panel.owners:,} owners take part. Answers, and the accuracies for all owners, "
+            f"cover the {len(panel.answered)} with the most documents."
         )

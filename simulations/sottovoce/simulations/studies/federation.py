@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from msgspec.structs import replace as replace_field
+from msgspec import structs
 from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
@@ -39,7 +39,7 @@ Mask = NDArray[np.bool]
 
 
 @dataclass(frozen=True)
-class Cohort:
+class Panel:
     """All the owners' documents in random order. `answered` numbers some of the `owners`."""
 
     corpus: Corpus
@@ -56,9 +56,9 @@ class Cohort:
         return np.concatenate([np.flatnonzero(fold) for fold in self.folds])
 
 
-def prepare_cohort(
+def prepare_panel(
     population: Population, labels: tuple[str, ...], settings: Settings
-) -> Cohort | None:
+) -> Panel | None:
     """None if the documents are too few, or too uniform, to cross-validate."""
     chance = Chance(settings.seed)
     owner_of = np.empty(len(population.documents), np.int64)
@@ -78,38 +78,38 @@ def prepare_cohort(
     scored = np.bincount(owner_of[np.any(folds, axis=0)], minlength=len(names))
     answered = {names[number]: int(number) for number in largest if scored[number]}
     corpus = Corpus(documents.texts, pl.Series(labels).gather(classes), np.arange(len(classes)))
-    return Cohort(corpus, classes, labels, owner_of, len(names), answered, folds, settings)
+    return Panel(corpus, classes, labels, owner_of, len(names), answered, folds, settings)
 
 
-def trials_of(cohort: Cohort) -> list[Row]:
+def trials_of(panel: Panel) -> list[Row]:
     """Each way of training, as the row that its results will extend."""
-    settings, own = cohort.settings, Row("epsilon", owners=cohort.owners)
+    settings, own = panel.settings, Row("epsilon", owners=panel.owners)
     trials = [replace(own, training="pooled"), replace(own, training="exact")]
     trials += [replace(own, training="private", epsilon=value) for value in settings.epsilons]
-    trials += [replace(own, training="alone", owner=name) for name in cohort.answered]
+    trials += [replace(own, training="alone", owner=name) for name in panel.answered]
     for count in settings.owner_counts:
-        if settings.plan.fewest_owners <= count <= len(cohort.classes) // 2:
+        if settings.plan.fewest_owners <= count <= len(panel.classes) // 2:
             dealt = Row("owners", owners=count)
             trials.append(replace(dealt, training="private", epsilon=settings.plan.epsilon))
             trials.append(replace(dealt, training="alone"))
     return trials
 
 
-def prediction_jobs(cohort: Cohort, trial: Row, scratch: Path) -> list[Job[Classes]]:
-    return [partial(_predict, cohort, trial, fold, scratch) for fold in range(len(cohort.folds))]
+def prediction_jobs(panel: Panel, trial: Row, scratch: Path) -> list[Job[Classes]]:
+    return [partial(_predict, panel, trial, fold, scratch) for fold in range(len(panel.folds))]
 
 
-def audit_jobs(cohort: Cohort, trials: Sequence[Row], scratch: Path) -> list[Job[list[Row]]]:
+def audit_jobs(panel: Panel, trials: Sequence[Row], scratch: Path) -> list[Job[list[Row]]]:
     shared = [trial for trial in trials if trial.training in ("private", "exact")]
-    return [partial(_audit, cohort, trial, scratch) for trial in shared]
+    return [partial(_audit, panel, trial, scratch) for trial in shared]
 
 
-def accuracy_rows(cohort: Cohort, predictions: dict[Row, Classes]) -> Iterator[Row]:
+def accuracy_rows(panel: Panel, predictions: dict[Row, Classes]) -> Iterator[Row]:
     """Each trial's quality and its gain over training alone, for everyone and for each owner."""
-    truth, owner_of = cohort.classes[cohort.scored], cohort.owner_of[cohort.scored]
-    own = {name: owner_of == number for name, number in cohort.answered.items()}
+    truth, owner_of = panel.classes[panel.scored], panel.owner_of[panel.scored]
+    own = {name: owner_of == number for name, number in panel.answered.items()}
     answered = np.any(list(own.values()), axis=0)
-    apart = Row("epsilon", owners=cohort.owners, training="alone")
+    apart = Row("epsilon", owners=panel.owners, training="alone")
     alone = np.zeros_like(truth)
     for name, mine in own.items():
         row = replace(apart, owner=name)
@@ -132,22 +132,22 @@ def accuracy_rows(cohort: Cohort, predictions: dict[Row, Classes]) -> Iterator[R
                 yield from compared(replace(trial, owner=who), predicted, alone, part)
 
 
-def _predict(cohort: Cohort, trial: Row, fold: int, scratch: Path) -> Classes:
-    held = cohort.folds[fold]
+def _predict(panel: Panel, trial: Row, fold: int, scratch: Path) -> Classes:
+    held = panel.folds[fold]
     if trial.training == "pooled":
-        return _pooled(cohort, held)
+        return _pooled(panel, held)
     # The fold stands in for the test split.
-    plan = replace_field(cohort.settings.plan_at(trial.epsilon), test=0.0)
+    plan = structs.replace(panel.settings.plan_at(trial.epsilon), test=0.0)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        run = _simulate(cohort, trial, ~held, plan, cohort.settings.seed + fold, Path(folder))
-    return np.asarray(run.classifier.predict_proba(cohort.corpus.texts.filter(held)).argmax(axis=1))
+        run = _simulate(panel, trial, ~held, plan, panel.settings.seed + fold, Path(folder))
+    return np.asarray(run.classifier.predict_proba(panel.corpus.texts.filter(held)).argmax(axis=1))
 
 
-def _audit(cohort: Cohort, trial: Row, scratch: Path) -> list[Row]:
+def _audit(panel: Panel, trial: Row, scratch: Path) -> list[Row]:
     """A run of its own over every document, since the audit needs the run's own held-out ones."""
-    plan, everything = cohort.settings.plan_at(trial.epsilon), np.ones(len(cohort.classes), bool)
+    plan, everything = panel.settings.plan_at(trial.epsilon), np.ones(len(panel.classes), bool)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        _simulate(cohort, trial, everything, plan, cohort.settings.seed, Path(folder))
+        _simulate(panel, trial, everything, plan, panel.settings.seed, Path(folder))
         audit = audit_run(folder)
     (key_holder,) = (finding for finding in audit.findings if finding.observer == KEY_HOLDER)
     return [
@@ -160,32 +160,32 @@ def _audit(cohort: Cohort, trial: Row, scratch: Path) -> list[Row]:
 
 
 def _simulate(
-    cohort: Cohort, trial: Row, usable: Mask, plan: Plan, seed: int, out: Path
+    panel: Panel, trial: Row, usable: Mask, plan: Plan, seed: int, out: Path
 ) -> Simulation:
     indices = np.flatnonzero(usable)
     if trial.experiment == "owners":
         count, random = trial.owners or 1, Chance(seed).generator("dealing")
         shares = group(even_partition(len(indices), count, random), count)
     else:
-        shares = group(cohort.owner_of[indices], cohort.owners)
+        shares = group(panel.owner_of[indices], panel.owners)
     if trial.training == "alone":
         # An exact run needs two owners, and its model does not depend on who holds what.
-        own = shares[0 if trial.owner is None else cohort.answered[trial.owner]]
+        own = shares[0 if trial.owner is None else panel.answered[trial.owner]]
         shares = [own, own[:0]]
-    corpora = [cohort.corpus.take(indices[share]) for share in shares]
-    spec = cohort.settings.spec_for(plan)
-    return simulate(*corpora, labels=cohort.labels, plan=plan, spec=spec, seed=seed, out=out)
+    corpora = [panel.corpus.take(indices[share]) for share in shares]
+    spec = panel.settings.spec_for(plan)
+    return simulate(*corpora, labels=panel.labels, plan=plan, spec=spec, seed=seed, out=out)
 
 
-def _pooled(cohort: Cohort, held: Mask) -> Classes:
+def _pooled(panel: Panel, held: Mask) -> Classes:
     """The usual baseline: logistic regression on the tf-idf of unhashed words and pairs."""
-    spec = replace_field(cohort.settings.spec, ngrams=(1, 2))
-    counts = vocabulary(cohort.corpus.texts, SharedKey.generate(), spec).matrix
+    spec = structs.replace(panel.settings.spec, ngrams=(1, 2))
+    counts = vocabulary(panel.corpus.texts, SharedKey.generate(), spec).matrix
     seen = np.unique(counts[~held].indices)
     if not seen.size:
-        return np.full(held.sum(), np.bincount(cohort.classes[~held]).argmax())
+        return np.full(held.sum(), np.bincount(panel.classes[~held]).argmax())
     counts = counts[:, seen]
     model = make_pipeline(
         TfidfTransformer(sublinear_tf=True), LogisticRegression(C=10, solver="newton-cg")
     )
-    return np.asarray(model.fit(counts[~held], cohort.classes[~held]).predict(counts[held]))
+    return np.asarray(model.fit(counts[~held], panel.classes[~held]).predict(counts[held]))
