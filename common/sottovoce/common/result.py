@@ -53,7 +53,8 @@ def describe_result(result: Result) -> str:
     if result.epsilon is not None:
         privacy = f"ε = {result.epsilon:.2f} spent, at δ = {result.delta:g}"
     lines = [
-        f"Model       {result.model}, from {counted(result.owners, 'owner')} in {result.rounds} rounds",
+        f"Model       {result.model}, from {counted(result.owners, 'owner')} "
+        f"in {result.rounds} rounds",
         f"Privacy     {privacy}",
         f"Sent        {result.bytes_sent / 1e6:.2f} MB an owner",
     ]
