@@ -1,10 +1,8 @@
 """The three ways to read a source: as a labelled corpus, in batches to predict, or as a table."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -15,7 +13,7 @@ from sottovoce.client.reading.columns import choose_labels, choose_text, find_co
 from sottovoce.client.reading.corpus import Corpus, Reading
 from sottovoce.client.reading.labelling import make_labels
 from sottovoce.client.reading.options import DEFAULTS, ReadOptions
-from sottovoce.client.reading.sources import Opened, Source, open_source
+from sottovoce.client.reading.sources import Opened, Source, is_file, open_source
 from sottovoce.client.reading.table import Part, all_text, as_text, is_blank, require_shape
 from sottovoce.common import limits
 from sottovoce.common.display import counted, listed
@@ -157,7 +155,7 @@ def _selected(cells: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
 
 def _every_key(source: Source, options: ReadOptions) -> list[str] | None:
     """Read JSON Lines through once, since a late record may bring a key that needs a column."""
-    if not isinstance(source, str | os.PathLike) or source == "-" or not Path(source).is_file():
+    if not is_file(source):
         return None
     keys: dict[str, None] = {}
     with open_source(source, options, labelled=False) as opened:

@@ -67,6 +67,11 @@ def open_source(source: Source, options: ReadOptions, *, labelled: bool) -> Iter
         yield _open_file(cast(io.BufferedReader, stream), name, options, labelled)
 
 
+def is_file(source: Source) -> bool:
+    """Whether a source is a regular file, which unlike a pipe can be read a second time."""
+    return isinstance(source, str | os.PathLike) and source != "-" and Path(source).is_file()
+
+
 def _open_file(file: io.BufferedReader, name: str, options: ReadOptions, labelled: bool) -> Opened:
     if file.seekable() and file.peek(5).startswith(b"PAR1\x15"):
         return Opened(name, read_parquet(file, name))

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -11,6 +10,7 @@ import polars as pl
 from sottovoce.client.reading import Corpus, ReadOptions, Source, class_indices, words
 from sottovoce.client.reading.columns import find_column
 from sottovoce.client.reading.documents import read_numbered
+from sottovoce.client.reading.sources import is_file
 from sottovoce.client.spellings import by_polarity, polarities
 from sottovoce.client.using.alignment import ORDER, rows_by_key, rows_by_order, shared_keys
 from sottovoce.common.display import listed
@@ -58,7 +58,7 @@ class Matched:
 
 def own_cells(source: Source, corpus: Corpus, options: ReadOptions) -> pl.DataFrame:
     """Every column of the corpus's rows, or none if its source cannot be read a second time."""
-    if not (hasattr(source, "columns") or isinstance(source, list) or _is_file(source)):
+    if not (hasattr(source, "columns") or isinstance(source, list) or is_file(source)):
         return pl.DataFrame()
     part = read_numbered(source, options, labelled=True)
     return part.filter(np.isin(part.rows, corpus.rows)).cells
@@ -177,7 +177,3 @@ def _translation(
             "with --prediction-column"
         )
     return renamed
-
-
-def _is_file(source: Source) -> bool:
-    return isinstance(source, str | os.PathLike) and source != "-" and Path(source).is_file()
