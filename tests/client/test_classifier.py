@@ -80,7 +80,9 @@ def test_mistakes_get_a_clear_error(classifier, tmp_path):
         Classifier(classifier.model, SharedKey(bytes(32)))
     with pytest.raises(SottovoceError, match="holds no model"):
         Classifier.load(tmp_path)
-    with pytest.raises(SottovoceError, match="list of texts"):
+    with pytest.raises(SottovoceError, match="not a single string"):
         classifier.predict("one text")
+    with pytest.raises(SottovoceError, match="not a table"):
+        classifier.predict(pl.DataFrame({"text": TEXTS}))
     with pytest.raises(SottovoceError, match="no label"):
         classifier.score(["one text"], ["great"])

@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from sottovoce.client.key import SharedKey
 from sottovoce.client.rows import scores_of
-from sottovoce.client.sanitiser import Vectors, vectorise
+from sottovoce.client.sanitiser import Texts, Vectors, vectorise
 from sottovoce.client.site import RunFolder, Site
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath
@@ -20,8 +19,6 @@ from sottovoce.common.linear import Floats, predictions, probabilities
 from sottovoce.common.model import MODEL, Model
 from sottovoce.common.threads import in_threads
 from sottovoce.common.view import View
-
-Texts = Iterable[str]
 
 _BLOCK_VALUES = 2**18  # scored at a time, to stay in the cache
 
@@ -41,6 +38,10 @@ class Classifier:
         """From a simulation's folder, an owner's site (its latest model) or one of its runs."""
         folder = finished_run(Path(run))
         return cls(MODEL.read(folder.model), SharedKey.read(folder.key))
+
+    @classmethod
+    def of(cls, run: "Classifier | StrPath") -> "Classifier":
+        return run if isinstance(run, Classifier) else cls.load(run)
 
     def predict(self, X: Texts) -> NDArray[np.str_]:
         return self.classes_[predictions(self._scores(X))]
@@ -70,7 +71,6 @@ class Classifier:
 
     def scores_of(self, vectors: Vectors) -> Floats:
         """Calibrated scores for documents that are already sanitised."""
-
         step = max(1, _BLOCK_VALUES * len(vectors) // max(vectors.matrix.nnz, 1))
 
         def score(start: int) -> Floats:
@@ -82,10 +82,7 @@ class Classifier:
         return np.concatenate(in_threads(score, range(0, len(vectors), step)))
 
     def _scores(self, texts: Texts) -> Floats:
-        if isinstance(texts, str | bytes):
-            raise SottovoceError("give a list of texts, not one string")
-        series = texts if isinstance(texts, pl.Series) else list(texts)
-        return self.scores_of(vectorise(series, self.key, self.model.spec))
+        return self.scores_of(vectorise(texts, self.key, self.model.spec))
 
     def __repr__(self) -> str:
         return f"Classifier({self.model.kind}, labels={list(self.model.labels)})"

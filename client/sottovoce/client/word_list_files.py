@@ -16,6 +16,7 @@ from sottovoce.client.sanitiser.tokens import tokenise
 from sottovoce.client.site import Site
 from sottovoce.client.spellings import polarity_of
 from sottovoce.client.word_list import WORD_LIST, WordList
+from sottovoce.client.writing import unguarded
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_LISTED_WORDS
@@ -116,8 +117,7 @@ def _spelt(words: pl.Series) -> list[str]:
 
     Otherwise the emoticon `:-o` would come out as the word `o`, and lend it its score.
     """
-    # `write_csv` puts an apostrophe before what a spreadsheet would take for a formula.
-    words = words.str.replace(r"^'([=+\-@])", "$1")
+    words = unguarded(words)
     tokens = tokenise(words)
     entries = joined(tokens.map(lambda block: block))
     flat = [tokens.words[number] for number in entries.values.tolist()]

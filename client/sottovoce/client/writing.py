@@ -8,7 +8,8 @@ import polars as pl
 
 from sottovoce.client.reading.table import as_text
 
-_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
+_SIGN = r"[=+\-@＝＋－＠]"
+_FORMULA = rf"^(\s*{_SIGN}|[\t\r])"
 _NUMBER = r"^[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?%?$"
 
 
@@ -21,6 +22,11 @@ def write_csv(tables: Iterable[pl.DataFrame], file: BinaryIO) -> None:
         if number == 0:
             _write(pl.DataFrame([table.columns], orient="row"), file)
         _write(table, file)
+
+
+def unguarded(cells: pl.Series) -> pl.Series:
+    """The cells without the apostrophe that `write_csv` put before a formula."""
+    return cells.str.replace(rf"^'\s*({_SIGN})", "$1")
 
 
 def _write(table: pl.DataFrame, file: BinaryIO) -> None:

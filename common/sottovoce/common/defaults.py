@@ -9,7 +9,7 @@ from sottovoce.common.word_lists import PUBLIC, positions_for
 
 
 def default_spec(plan: Plan) -> Spec:
-    """Without noise, rare features are worth having, so there are more of them and more positions."""
+    """Without noise, rare features are worth having, so they get more terms and positions."""
     if plan.model == "dictionary":
         return _dictionary_spec(PUBLIC)
     if plan.model == "bayes":

@@ -22,7 +22,6 @@ from sottovoce.auditor.run.measured_epsilon import (
     measure_epsilon,
 )
 from sottovoce.auditor.run.records import open_records
-from sottovoce.client.app import client_app
 from sottovoce.client.documents import Documents
 from sottovoce.client.key import SharedKey
 from sottovoce.client.owner import Owner
@@ -38,14 +37,13 @@ from sottovoce.common.linear import Floats
 from sottovoce.common.plan import Plan
 from sottovoce.common.records import unpack
 from sottovoce.common.request import Query, Request
-from sottovoce.common.simulation_layout import COORDINATOR, is_simulation
+from sottovoce.common.simulation_layout import is_simulation
 from sottovoce.common.spec import Spec
 from sottovoce.common.view import View
-from sottovoce.server.journal import Journal
 from sottovoce.server.link import Link
 from sottovoce.server.secure_sum import SecureSum
 from sottovoce.simulations.chance import Chance
-from sottovoce.simulations.federate import set_up
+from sottovoce.simulations.federate import app_of, journal_in, set_up
 from sottovoce.simulations.grid import local_grid
 from sottovoce.simulations.population import Population, check_owner_count
 
@@ -109,9 +107,8 @@ def _attack(
     view = View(spec.positions, intercept, scale=scale, normalise=False)
     gradient = Query("gradient", weights=np.zeros(view.width, np.float32))
     queries = [Query("sums"), gradient, Query("sums"), gradient]
-    journal = Journal(folder / COORDINATOR, chance.draw("run")[:16].hex(), durable=False)
-    app = client_app(lambda context: members[int(context.node_config["place"])])
-    with local_grid(app, owners) as grid:
+    journal = journal_in(folder, chance)
+    with local_grid(app_of(members), owners) as grid:
         link = Link(grid, federation, NO_DEADLINES, journal.run)
         link.greet()
         ask = SecureSum(link, federation, journal)

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from flwr.clientapp import ClientApp
+
 from sottovoce.client.app import client_app
 from sottovoce.client.identity import Identity
 from sottovoce.client.key import SharedKey
@@ -10,7 +12,7 @@ from sottovoce.client.owner import Owner
 from sottovoce.client.policy import Policy
 from sottovoce.client.sanitiser import Vectors
 from sottovoce.client.site import Site
-from sottovoce.common.deadlines import Deadlines
+from sottovoce.common.deadlines import NO_DEADLINES
 from sottovoce.common.federation import FEDERATION, Federation
 from sottovoce.common.model import Model
 from sottovoce.common.plan import Plan
@@ -22,9 +24,6 @@ from sottovoce.server.journal import Journal
 from sottovoce.simulations.chance import Chance
 from sottovoce.simulations.grid import run_locally
 from sottovoce.simulations.population import Population
-
-# Local owners cannot drop out, however long they take.
-_NO_DEADLINES = Deadlines(join=float("inf"), round=float("inf"))
 
 
 def set_up(
@@ -76,14 +75,18 @@ def set_up(
 
 def federate(folder: Path, owners: list[Owner], chance: Chance) -> tuple[Model, Result]:
     federation = owners[0].federation
-    journal = Journal(folder / COORDINATOR, chance.draw("run")[:16].hex(), durable=False)
+    journal = journal_in(folder, chance)
     journal.folder.mkdir(mode=0o700)
     FEDERATION.write(journal.folder / "federation.toml", federation, durable=False)
     outcomes: list[tuple[Model, Result]] = []
-    job = Job(federation, journal, lambda *outcome: outcomes.append(outcome), _NO_DEADLINES)
-    run_locally(
-        server_app(lambda _: job),
-        client_app(lambda context: owners[int(context.node_config["place"])]),
-        len(owners),
-    )
+    job = Job(federation, journal, lambda *outcome: outcomes.append(outcome), NO_DEADLINES)
+    run_locally(server_app(lambda _: job), app_of(owners), len(owners))
     return outcomes[0]
+
+
+def journal_in(folder: Path, chance: Chance) -> Journal:
+    return Journal(folder / COORDINATOR, chance.draw("run")[:16].hex(), durable=False)
+
+
+def app_of(owners: list[Owner]) -> ClientApp:
+    return client_app(lambda context: owners[int(context.node_config["place"])])

@@ -1,11 +1,10 @@
 """A whole federation on one machine."""
 
+import dataclasses
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from dataclasses import replace as replace_field
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -34,7 +33,7 @@ from sottovoce.simulations.population import check_partition, population_of, sou
 from sottovoce.simulations.sample import sample_files
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Simulation:
     result: Result
     classifier: Classifier
@@ -66,17 +65,13 @@ def simulate(
     check_partition(owners, skew, options)
     if out is not None:
         require_vacant(Path(out))
-    if key is None:
-        key = SharedKey(chance.draw("key"))
-    elif not isinstance(key, SharedKey):
-        key = SharedKey.read(Path(key))
     words = None if word_list is None else read_word_list(word_list)
-    key = SharedKey(key.secret, words)
+    key = SharedKey(chance.draw("key") if key is None else SharedKey.of(key).secret, words)
 
     sources = sources or sample_files()
     jobs = [(source, options) for source in sources]
     if test is not None:
-        jobs.append((test, replace_field(options, owner_column=None, author_column=None)))
+        jobs.append((test, dataclasses.replace(options, owner_column=None, author_column=None)))
     corpora = in_threads(lambda job: read_corpus(*job), jobs)
     public = None if test is None else corpora.pop()
     classes = (

@@ -15,7 +15,7 @@ from sottovoce.client.keystream import Keystream
 from sottovoce.client.release.defaults import RANDOMISED_SPEC
 from sottovoce.client.release.randomiser import MOST_SHOWN, Randomiser, design, randomise
 from sottovoce.client.release.selection import kept_positions
-from sottovoce.client.sanitiser import vocabulary, word_positions
+from sottovoce.client.sanitiser import vocabulary
 
 KEY = SharedKey(bytes(32))
 SMALL = [
@@ -107,4 +107,4 @@ def test_what_a_document_keeps_depends_on_no_other(text, others):
 
 def test_sentiment_words_are_kept_first():
     row = kept([" ".join(f"w{number}" for number in range(300)) + " awful superb"])[0]
-    assert row[word_positions(["awful", "superb"], KEY, RANDOMISED_SPEC)].all()
+    assert row[vocabulary(["awful", "superb"], KEY, RANDOMISED_SPEC).positions].all()

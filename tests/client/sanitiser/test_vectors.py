@@ -17,7 +17,6 @@ from sottovoce.client.sanitiser import (
     tokens,
     vectorise,
     vocabulary,
-    word_positions,
 )
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_DOCUMENT_BYTES
@@ -138,13 +137,6 @@ def test_the_vocabulary_is_the_unhashed_bag_of_terms(texts, spec):
     for text, row in zip(texts, rows(words.matrix), strict=True):
         expected = reference.combined(reference.terms(text, spec), spec)
         assert {names[column]: value for column, value in row} == expected
-
-
-def test_listed_words_fall_where_they_do_in_documents():
-    spec = Spec(scheme="classic", stem=True)
-    expected = [reference.positions(term, KEY.secret, spec) for term in ["love", "很 好", ":)"]]
-    assert word_positions(["Loved", "很好", ":)"], KEY, spec).tolist() == expected
-    assert word_positions([], KEY, spec).shape == (0, 3)
 
 
 def test_digests_ignore_the_spec_and_the_spelling_but_not_the_order():

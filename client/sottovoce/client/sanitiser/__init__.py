@@ -2,10 +2,12 @@
 
 from sottovoce.client.sanitiser.hashing import keyed_digests
 from sottovoce.client.sanitiser.lexicons import lexicon
+from sottovoce.client.sanitiser.tokens import Texts
 from sottovoce.client.sanitiser.vectors import Vectors, bloom_matrix, vectorise
-from sottovoce.client.sanitiser.vocabulary import Vocabulary, vocabulary, word_positions
+from sottovoce.client.sanitiser.vocabulary import Vocabulary, vocabulary
 
 __all__ = [
+    "Texts",
     "Vectors",
     "Vocabulary",
     "bloom_matrix",
@@ -13,5 +15,4 @@ __all__ = [
     "lexicon",
     "vectorise",
     "vocabulary",
-    "word_positions",
 ]

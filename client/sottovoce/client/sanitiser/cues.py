@@ -16,6 +16,7 @@ Mask = NDArray[np.bool_]
 COMMON, FELT, NEGATOR, CONTRAST, UNREAL, PAUSE, FULL_STOP, SCORED = (1 << bit for bit in range(8))
 
 _AUXILIARIES = "ai are ca could did do does had has have is must need should was were wo would"
+_CONTRACTIONS = " ".join(f"{verb}n't {verb}nt" for verb in _AUXILIARIES.split())
 LISTS = {
     COMMON: "a about am an and are as at be been by did do does for from had has have he her him "
     "his i i'm if in into is it it's its me my of on or our out s she so than that the their them "
@@ -23,8 +24,7 @@ LISTS = {
     "your . , ; 。 、 ، ؛ ।",
     # Some corpora come already cut, as "do n't".
     NEGATOR: "barely cannot hardly neither never no nobody none nor not nothing without n't "
-    "不 没 沒 无 無 未 "
-    + " ".join(f"{verb}n't {verb}nt" for verb in _AUXILIARIES.split()),
+    f"{_CONTRACTIONS} 不 没 沒 无 無 未",
     CONTRAST: "but however",
     UNREAL: "could if might should wish would",
     PAUSE: " ".join(PUNCTUATION),

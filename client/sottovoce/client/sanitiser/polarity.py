@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from sottovoce.client.sanitiser import cues
 from sottovoce.client.sanitiser.ragged import Ragged
-
-Floats = NDArray[np.float64]
+from sottovoce.common.linear import Floats
 
 
 class Scorer:

@@ -1,6 +1,5 @@
 """The readable terms behind the positions. This stays at the owner."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +8,8 @@ from scipy import sparse
 
 from sottovoce.client.key import SharedKey
 from sottovoce.client.sanitiser.emphasis import GRADE_BITS, GRADE_WEIGHT, grades_for
-from sottovoce.client.sanitiser.hashing import Placer, Positions, digests_of, extended
+from sottovoce.client.sanitiser.hashing import Placer, Positions
 from sottovoce.client.sanitiser.listed import listed_terms
-from sottovoce.client.sanitiser.preprocessing import base_forms
 from sottovoce.client.sanitiser.ragged import joined
 from sottovoce.client.sanitiser.terms import Runs, Terms, dropped
 from sottovoce.client.sanitiser.tokens import Texts, tokenise
@@ -73,16 +71,3 @@ def _distinct(
         (values.astype(np.float32), (rows.astype(np.int32), columns.astype(np.int32))),
         shape=(len(runs.stream), len(distinct)),
     )
-
-
-def word_positions(words: Sequence[str], key: SharedKey, spec: Spec) -> Positions:
-    """Where each word falls, one row a word. An entry of several tokens is taken as one n-gram."""
-    tokens = tokenise(words)
-    entries = joined(tokens.map(lambda block: block))
-    singles = digests_of(base_forms(tokens.words, spec), key)
-    digests = np.zeros((len(entries), 2), np.uint64)
-    for place in range(entries.sizes.max(initial=0)):
-        longer = (entries.sizes > place).nonzero()[0]
-        following = singles[entries.values[entries.bounds[longer] + place]]
-        digests[longer] = extended(digests[longer], following)
-    return Placer(key, spec)(digests).view(np.int32)

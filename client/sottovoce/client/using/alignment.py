@@ -7,6 +7,7 @@ import polars as pl
 
 from sottovoce.client.reading import Corpus, words
 from sottovoce.client.reading.columns import find_column
+from sottovoce.client.writing import unguarded
 from sottovoce.common.display import counted
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.linear import Classes
@@ -126,7 +127,7 @@ def _join(keys: Keys, kinds: list[str], answers: pl.Series) -> Classes:
 def _plain(cells: pl.Series) -> pl.Series:
     """Without what a spreadsheet or a service changes in passing: spacing, a guard, a final .0."""
     spaced = cells.fill_null("").str.replace_all(r"\s{2,}|[^\S ]", " ").str.strip_chars()
-    return spaced.str.normalize("NFC").str.replace(r"^'\s?([=+\-@＝＋－＠])|^(\d+)\.0$", "$1$2")
+    return unguarded(spaced).str.normalize("NFC").str.replace(r"^(\d+)\.0$", "$1")
 
 
 def _holds_texts(column: pl.Series) -> bool:

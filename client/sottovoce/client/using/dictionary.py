@@ -19,7 +19,7 @@ def export_dictionary(run: StrPath | Classifier) -> pl.DataFrame:
     With two classes there is one `score`, whose sign follows the list that it started from;
     `label` says which class a word points to. With more, each class has its own columns.
     """
-    classifier = run if isinstance(run, Classifier) else Classifier.load(run)
+    classifier = Classifier.of(run)
     model = classifier.model
     if model.spec.word_list is None:
         raise SottovoceError(

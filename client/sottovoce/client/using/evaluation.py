@@ -66,7 +66,7 @@ def compare(
     options: ReadOptions | None = None,
 ) -> Evaluation:
     """Score the model beside others' `predictions`, the public `lexicon` or a `word_list`."""
-    classifier = run if isinstance(run, Classifier) else Classifier.load(run)
+    classifier = Classifier.of(run)
     labels, options = classifier.model.labels, options or ReadOptions()
     corpus = read_corpus(source, options)
     truth = class_indices(corpus, labels)

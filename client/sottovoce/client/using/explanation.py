@@ -72,7 +72,7 @@ def explain(
     Those come from the documents that the run stored. A simulation has every owner's, and
     `owner` picks one by name.
     """
-    classifier = run if isinstance(run, Classifier) else Classifier.load(run)
+    classifier = Classifier.of(run)
     if text is not None:
         return _breakdown(classifier, text)
     if isinstance(run, Classifier):

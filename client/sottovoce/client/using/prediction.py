@@ -20,7 +20,7 @@ def predict_batches(
     run: StrPath | Classifier, source: Source, options: ReadOptions | None = None
 ) -> Iterator[pl.DataFrame]:
     """`predict`, a batch at a time, for files too large to hold."""
-    classifier = run if isinstance(run, Classifier) else Classifier.load(run)
+    classifier = Classifier.of(run)
     labels = classifier.model.labels
     for batch in read_batches(source, options or ReadOptions()):
         chances = classifier.predict_proba(batch.texts)
