@@ -51,7 +51,8 @@ def content_of(**fields: bytes) -> RecordDict:
 
 
 def fields_of(message: Message) -> dict[str, bytes]:
-    record = message.content.config_records.get(_RECORD, ConfigRecord())
+    # Flower's `config_records` view is a reference cycle, which would keep every payload alive.
+    record = message.content.get(_RECORD, ConfigRecord())
     return {name: value for name, value in record.items() if isinstance(value, bytes)}
 
 
