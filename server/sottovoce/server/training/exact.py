@@ -15,7 +15,14 @@ from sottovoce.common.view import View
 from sottovoce.server.totals import Ask
 from sottovoce.server.training.fit import Fit, loss_of
 from sottovoce.server.training.lbfgs import Preconditioner, Vector, minimise
-from sottovoce.server.training.survey import Survey, centred_logs, contrast, survey, view_of
+from sottovoce.server.training.survey import (
+    Survey,
+    centred_logs,
+    contrast,
+    highest,
+    survey,
+    view_of,
+)
 
 _ONE_DOCUMENT = 1.03  # off the round figures that sums often equal
 # Longer than any document's gradient near the optimum. No more, since it coarsens the grid.
@@ -24,11 +31,12 @@ _CLIPS = {"logistic": 2.0, "squared_hinge": 16.0}
 
 @dataclass(frozen=True)
 class Problem:
-    """The rows, scikit-learn's C, and the sum of each kept position over all documents."""
+    """The rows, scikit-learn's C, each kept position's sum, and how nearly to solve it."""
 
     view: View
     c: float
     totals: Floats
+    tolerance: float
 
 
 def problem_for(found: Survey, spec: Spec, loss: Loss) -> Problem:
@@ -47,7 +55,13 @@ def problem_for(found: Survey, spec: Spec, loss: Loss) -> Problem:
     # Dense columns of the same size keep the problem well conditioned.
     length = float(totals.sum()) / found.documents
     c = 0.06 * max(length, 50) / (16 if loss == "squared_hinge" else 1)
-    return Problem(view_of(kept, scale, 0.6 / max(length, 10) ** 0.5, spec), c, totals)
+    dense = 0.6 / max(length, 10) ** 0.5
+    # Enough for about 998 predictions in 1,000 to be the optimum's. Few positions come from
+    # short texts or few, whose scores lie closer to the boundary, and their rounds are cheap.
+    tolerance = 3e-5 * min(max(len(kept) / 1e6, 0.03), 1) / output_count(len(found.counts))
+    # The weakest positions add nothing to accuracy, and would be most of every reply.
+    best = highest(totals * scale**2, max(2**17, int(5 * found.documents)))
+    return Problem(view_of(kept[best], scale[best], dense, spec), c, totals[best], tolerance)
 
 
 def train_exact(ask: Ask, federation: Federation) -> Fit:
@@ -60,14 +74,9 @@ def train_exact(ask: Ask, federation: Federation) -> Fit:
         total = ask(query, problem.view).values.astype(np.float32)
         return to_balanced * total + weights / problem.c
 
-    width, outputs = problem.view.width, output_count(len(found.counts))
-    # Enough for about 998 predictions in 1,000 to be the optimum's. A narrow model comes from
-    # short texts or few, whose scores lie closer to the boundary, and its rounds are cheap.
-    tolerance = 3e-5 * min(max(width / 1e6, 0.03), 1) / outputs
+    size = problem.view.width * output_count(len(found.counts))
     precondition = _preconditioner(problem, found, loss)
-    return Fit(
-        problem.view, minimise(gradient_at, width * outputs, precondition, tolerance=tolerance)
-    )
+    return Fit(problem.view, minimise(gradient_at, size, precondition, tolerance=problem.tolerance))
 
 
 def _preconditioner(problem: Problem, found: Survey, loss: Loss) -> Preconditioner:

@@ -14,7 +14,14 @@ from sottovoce.common.spec import Spec
 from sottovoce.common.view import View
 from sottovoce.server.totals import Ask, BudgetSpent
 from sottovoce.server.training.fit import Fit, loss_of
-from sottovoce.server.training.survey import Survey, centred_logs, contrast, survey, view_of
+from sottovoce.server.training.survey import (
+    Survey,
+    centred_logs,
+    contrast,
+    highest,
+    survey,
+    view_of,
+)
 
 _STEPS = 20
 _AVERAGED = 4
@@ -67,7 +74,7 @@ def _start(found: Survey, spec: Spec) -> _Start:
     classes, documents = len(found.counts), found.documents
     positive = np.maximum(found.sums, 0)
     count = min(int(np.clip(2.2 * found.signal, 4000, 35_000)), spec.positions)
-    kept = np.sort(np.argpartition(np.einsum("ij,ij->i", positive, positive), -count)[-count:])
+    kept = highest(np.einsum("ij,ij->i", positive, positive), count)
     totals = np.maximum(found.sums[kept].sum(axis=1), found.noise)
     leanings = centred_logs(positive[kept] * (documents / classes / found.counts) + found.noise)
     scale = np.log1p(0.2 * documents / totals)  # the inverse document frequency, near enough

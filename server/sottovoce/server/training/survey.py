@@ -71,6 +71,13 @@ def contrast(leanings: Floats) -> Floats:
     return spread
 
 
+def highest(values: Floats, count: int) -> NDArray[np.intp]:
+    """The places of the `count` highest values, in order of place."""
+    if count >= len(values):
+        return np.arange(len(values))
+    return np.sort(np.argpartition(values, -count)[-count:])
+
+
 def view_of(kept: NDArray[np.intp], scale: Floats, dense: float, spec: Spec) -> View:
     factors = np.full(spec.columns + 1, dense, np.float32)
     return View(len(kept), factors, kept.astype(np.int32), scale.astype(np.float32))
