@@ -128,10 +128,13 @@ def positions(term, secret, spec):
 def terms(text, spec):
     """Each occurrence of a term, and its weight."""
     words = [word for word in tokens(text) if spec.punctuation or word not in PUNCTUATION]
+    graded = spec.weighting in ("emphasis", "mild")
+    line = ["(edge)", *words, "(edge)"] if graded and words else words
     found = [
-        (" ".join(words[start : start + length]), kind(words, start, length, spec))
+        (" ".join(line[start : start + length]), kind(line, start, length, spec))
         for length in range(spec.ngrams[0], spec.ngrams[1] + 1)
-        for start in range(len(words) - length + 1)
+        for start in range(len(line) - length + 1)
+        if line[start : start + length] != ["(edge)"]
     ]
     if spec.char_ngrams:
         found += [
@@ -140,7 +143,7 @@ def terms(text, spec):
             for length in range(spec.char_ngrams[0], spec.char_ngrams[1] + 1)
             for start in range(len(word) + 3 - length)
         ]
-    if spec.weighting not in ("emphasis", "mild"):
+    if not graded:
         return [(term.replace("ı", "i"), 1) for term, _ in found]
     for place, word in enumerate(words if spec.ngrams[0] == 1 else []):
         if after(words, place, NEGATORS, 4):

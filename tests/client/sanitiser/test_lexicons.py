@@ -53,4 +53,5 @@ def test_emphasis_by_hand():
     assert dict(zip(found.terms, found.matrix.toarray()[0] * 16, strict=True)) == {
         **{"it": 4, "is": 4, "not": 24, "great": 8, "(not) great": 18, ",": 4},
         **{"waiter": 16, "waite-": 10, "is not": 17, "not great": 17, "great ,": 8, ", waiter": 7},
+        **{"(edge) it": 7, "waiter (edge)": 11},
     }

@@ -32,6 +32,12 @@ class Ragged:
         indices = kept.nonzero()[0]
         return Ragged(self.values.take(indices), indices.searchsorted(self.bounds))
 
+    def enclosed(self, value: int) -> "Ragged":
+        """With `value` before and after each list that is not empty."""
+        filled = self.sizes > 0
+        ends = np.column_stack([self.bounds[:-1][filled], self.bounds[1:][filled]]).ravel()
+        return Ragged(np.insert(self.values, ends, value), bounds_of(self.sizes + 2 * filled))
+
     def expand(self, table: "Ragged") -> "Ragged":
         """Put the whole of `table`'s list v in place of each value v."""
         values = self.values.astype(np.intp, copy=False)

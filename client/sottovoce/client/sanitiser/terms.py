@@ -25,7 +25,7 @@ from sottovoce.client.sanitiser.text import PUNCTUATION
 from sottovoce.client.sanitiser.tokens import among
 from sottovoce.common.spec import Spec
 
-_MARK = "(not)"
+_MARK, _EDGE = "(not)", "(edge)"
 
 
 class Runs(NamedTuple):
@@ -50,8 +50,9 @@ def dropped(spec: Spec) -> frozenset[str]:
 class Terms:
     """The symbols of a batch.
 
-    First come its words, after stemming or lemmatising. Under emphasis, a prefix for each follows,
-    and then a marked copy of each. Runs of characters come last.
+    First come its words, after stemming or lemmatising. Under emphasis, the last of them stands for
+    a document's edge; a prefix for each follows, and then a marked copy of each. Runs of characters
+    come last.
     """
 
     def __init__(
@@ -59,19 +60,20 @@ class Terms:
     ) -> None:
         self._spec, self._grades = spec, grades_for(spec.weighting)
         self._kept = ~among(words, dropping) if dropping else None
-        self._forms = base_forms(words, spec)
+        edge = [_EDGE] if self._grades else []
+        self._forms = base_forms(words, spec) + edge
         tables = [digests_of(self._forms, key)]
         if self._grades is not None:
-            self._flags = cues.cues_of(words, lexicons=spec.lexicon)[0]
+            self._flags = cues.cues_of(words + edge, lexicons=spec.lexicon)[0]
             self._states: cues.Flags = (self._flags & WORD_CUES | _shapes(self._forms)).astype(
                 np.uint8
             )
             mark, prefixes = np.split(digests_of([_MARK, *self._prefixes()], key), [1])
-            tables += [prefixes, extended(mark.repeat(len(words), axis=0), tables[0])]
+            tables += [prefixes, extended(mark.repeat(len(prefixes), axis=0), tables[0])]
         self._pieces, self._piece_names = None, list[str]()
         if spec.char_ngrams:
             names, pieces = numbered([_pieces(form, *spec.char_ngrams) for form in self._forms])
-            self._pieces = Ragged(pieces.values + len(tables) * len(words), pieces.bounds)
+            self._pieces = Ragged(pieces.values + sum(map(len, tables)), pieces.bounds)
             self._piece_names = names
             tables.append(digests_of(names, key))
         self.digests = np.concatenate(tables)
@@ -87,8 +89,8 @@ class Terms:
         """The runs of a block, in groups whose streams have the same bounds."""
         if self._kept is not None:
             words = words.where(self._kept.take(words.values))
-        ngrams = self._ngrams(words)
-        groups = [list(self._emphasised(words, ngrams, self._grades) if self._grades else ngrams)]
+        ngrams = self._emphasised(words, self._grades) if self._grades else self._ngrams(words)
+        groups = [list(ngrams)]
         if self._pieces is not None:
             pieces, grade = words.expand(self._pieces), self._grades.piece if self._grades else 1
             groups.append([Runs(pieces, 1, None, np.full(len(pieces.values), grade, np.uint8))])
@@ -115,9 +117,12 @@ class Terms:
             if length >= shortest:
                 yield Runs(words, length, digests, inside)
 
-    def _emphasised(self, words: Ragged, ngrams: Iterator[Runs], grades: Grades) -> Iterator[Runs]:
+    def _emphasised(self, words: Ragged, grades: Grades) -> Iterator[Runs]:
+        # How a text opens and closes says much of its sentiment.
+        edge = len(self._forms) - 1
+        words = words.enclosed(edge)
         states = self._states.take(words.values)
-        for runs in ngrams:
+        for runs in self._ngrams(words):
             if runs.length > 1:
                 table = grades.pair if runs.length == 2 else grades.longer
                 yield runs._replace(grades=runs.grades * table.take(_joint(states, runs.length)))
@@ -126,8 +131,9 @@ class Terms:
             own = (states | negated * np.uint8(NEGATED)).astype(np.intp)
             variants = words.values + len(self._forms)
             variants[negated] += len(self._forms)
-            yield runs._replace(grades=grades.word.take(own))
-            yield Runs(Ragged(variants, words.bounds), 1, None, grades.variant.take(own))
+            real = words.values != edge
+            yield runs._replace(grades=grades.word.take(own) * real)
+            yield Runs(Ragged(variants, words.bounds), 1, None, grades.variant.take(own) * real)
 
 
 def _shapes(forms: list[str]) -> cues.Flags:

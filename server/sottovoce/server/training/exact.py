@@ -50,12 +50,12 @@ def problem_for(found: Survey, spec: Spec, loss: Loss) -> Problem:
     else:
         sizes = np.maximum(sums.sum(axis=0), 1)
         leanings = centred_logs(sums * (sizes.mean() / sizes) + one_document)
-        scale = (contrast(leanings) + 0.1) * np.sqrt(np.log(found.documents / totals + 2))
+        scale = (contrast(leanings) + 0.25) * np.log(found.documents / totals + 2)
     # Rows have unit length, so the features of long documents are small and need larger weights.
     # Dense columns of the same size keep the problem well conditioned.
     length = float(totals.sum()) / found.documents
     c = 0.06 * max(length, 50) / (16 if loss == "squared_hinge" else 1)
-    dense = 0.6 / max(length, 10) ** 0.5
+    dense = 0.3 / max(length, 10) ** 0.5
     # Enough for about 998 predictions in 1,000 to be the optimum's. Few positions come from
     # short texts or few, whose scores lie closer to the boundary, and their rounds are cheap.
     tolerance = 3e-5 * min(max(len(kept) / 1e6, 0.03), 1) / output_count(len(found.counts))
@@ -87,7 +87,7 @@ def _preconditioner(problem: Problem, found: Survey, loss: Loss) -> Precondition
     dense = float(view.dense[-1])
     energy = problem.totals * view.scale**2
     whole, columns = max(energy.sum(), 1e-9), np.zeros(len(view.dense) - 1)
-    variances = np.concatenate([energy / whole, columns + 0.3 * dense**2, [0]]) + 30 / documents
+    variances = np.concatenate([energy / whole, columns + 0.3 * dense**2, [0]]) + 6 / documents
     mean = np.concatenate(
         [problem.totals * view.scale / (documents * whole) ** 0.5, columns, [dense]]
     )
