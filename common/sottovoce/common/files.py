@@ -59,7 +59,7 @@ def sync_folder(folder: Path) -> None:
 
 def require_vacant(path: Path) -> None:
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
-        raise SottovoceError(f"{path} already exists; remove it or choose another name")
+        raise SottovoceError(f"{path} already exists; choose another name")
 
 
 @contextmanager

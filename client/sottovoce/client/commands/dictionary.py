@@ -33,7 +33,7 @@ def _run(arguments: Namespace) -> Outcome:
 
     # The likeliest file to be in the way is the list that the dictionary started from.
     if out is not None and out.exists():
-        raise SottovoceError(f"{out} already exists; remove it or choose another name")
+        raise SottovoceError(f"{out} already exists; choose another name")
     table = export_dictionary(arguments.source)
     count = len(table) - 1
     if out is not None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from sottovoce.common.command import Command, Outcome
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.progress import log
 
 if TYPE_CHECKING:
     from sottovoce.client.using.explanation import Breakdown, Overview
@@ -30,6 +32,8 @@ def _run(arguments: Namespace) -> Outcome:
         return Outcome(to_builtins(overview), _describe_overview(overview))
     if arguments.owner is not None:
         raise SottovoceError("a text's score is the same at every owner; leave out --owner")
+    if os.path.isfile(arguments.text):  # noqa: PTH113  (Path fails on a long text)
+        log.warning("TEXT is explained as it stands; to label the file of that name, use `predict`")
     breakdown = explain(arguments.run, arguments.text)
     return Outcome(to_builtins(breakdown), _describe_breakdown(breakdown, max(arguments.top, 0)))
 

@@ -1,5 +1,6 @@
 """`sottovoce predict`."""
 
+import re
 import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
@@ -11,9 +12,13 @@ from sottovoce.client.commands.reading_options import add_reading_arguments, rea
 from sottovoce.common.command import Command, Outcome
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import replacing
+from sottovoce.common.limits import MAX_ROW_BYTES
 
 if TYPE_CHECKING:
     import polars as pl
+
+_EARLIER = re.compile(rb',((?:new_)*)prediction,\1confidence,"?\1p_')
+_OTHER_FORMATS = (".gz", ".json", ".jsonl", ".parquet", ".tsv", ".xls", ".xlsx")
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -23,14 +28,29 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add_reading_arguments(parser, labelled=False)
 
 
+def _check_out(out: Path, source: Path) -> None:
+    """Only earlier predictions may be replaced: never the input, other documents or a key."""
+    if out.resolve() == source.resolve():
+        raise SottovoceError(f"--out would replace the input, {out}; choose another name")
+    if out.suffix.lower() in _OTHER_FORMATS:
+        raise SottovoceError(f"predictions are written as CSV; name {out} with .csv")
+    if out.is_file():
+        with out.open("rb") as file:
+            header = file.readline(MAX_ROW_BYTES)
+        if not header or _EARLIER.search(header):
+            return
+    if out.exists():
+        raise SottovoceError(f"{out} exists and holds no predictions; choose another name")
+
+
 def _run(arguments: Namespace) -> Outcome:
     from sottovoce.client.classifier import Classifier
     from sottovoce.client.using.prediction import predict_batches
     from sottovoce.client.writing import write_csv
 
     out: Path | None = arguments.out
-    if out is not None and out.resolve() == Path(arguments.file).resolve():
-        raise SottovoceError(f"--out would replace the input, {out}; choose another name")
+    if out is not None:
+        _check_out(out, Path(arguments.file))
     classifier = Classifier.load(arguments.run)
     labels = classifier.model.labels
     counts = Counter(dict.fromkeys(labels, 0))
