@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
 from sottovoce.auditor.intervals import Estimate, mean_rate, paired_difference
 from sottovoce.client.release.matrices import Integers, frequencies, placement, presence
@@ -12,6 +12,7 @@ from sottovoce.client.sanitiser.hashing import Positions
 
 _MOST_WEIGHTS = 2**20
 _SMOOTHING = 10
+_LEXICON_SCALE = 0.2  # about the size of a word's value, so that the fit converges quickly
 
 
 @dataclass(frozen=True)
@@ -61,11 +62,18 @@ def accuracy_lost(truth: Integers, unsanitised: Integers, sanitised: Integers) -
     return AccuracyLost(mean_rate(before), mean_rate(after), lost, chance)
 
 
-def learn_and_predict(training: csr_array, classes: Integers, test: csr_array) -> Integers:
-    """The yardstick model: logistic regression on tf-idf, over words or over positions."""
+def learn_and_predict(
+    training: csr_array,
+    classes: Integers,
+    test: csr_array,
+    lexicon: tuple[NDArray[np.float32], NDArray[np.float32]] | None = None,
+) -> Integers:
+    """The yardstick model: logistic regression on tf-idf, over words or over positions.
+
+    `lexicon` adds columns to the training and the test rows.
+    """
     from sklearn.feature_extraction.text import TfidfTransformer
     from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
     from threadpoolctl import threadpool_limits
 
     uses, labels = frequencies(training), np.unique(classes)
@@ -73,12 +81,16 @@ def learn_and_predict(training: csr_array, classes: Integers, test: csr_array) -
     columns = np.sort(columns[uses[columns] > 0])
     if labels.size < 2 or not columns.size or not test.shape[0]:
         return np.full(test.shape[0], np.bincount(classes, minlength=1).argmax())
-    model = make_pipeline(
-        TfidfTransformer(sublinear_tf=True), LogisticRegression(C=4, max_iter=1000)
-    )
+    tfidf = TfidfTransformer(sublinear_tf=True)
+    rows = [tfidf.fit_transform(training[:, columns]), tfidf.transform(test[:, columns])]
+    if lexicon is not None:
+        rows = [
+            hstack([words, csr_array(_LEXICON_SCALE * scores)], format="csr")
+            for words, scores in zip(rows, lexicon, strict=True)
+        ]
     with threadpool_limits(1):  # its vectors are too short to gain from threads
-        model.fit(training[:, columns], classes)
-    return np.asarray(model.predict(test[:, columns]))
+        model = LogisticRegression(C=4, max_iter=1000).fit(rows[0], classes)
+    return np.asarray(model.predict(rows[1]))
 
 
 def learn_from_randomised(training: csr_array, classes: Integers, test: csr_array) -> Integers:

@@ -37,8 +37,11 @@ def information_lost(
     for place in np.unique(places[held_out]):
         own = places[held_out] == place
         trained = np.flatnonzero(candidates.member & (places == place))
+        tested = held_out[own]
+        # An owner has the public lexicon without joining, so its help is no gain.
+        lexicon = candidates.vectors.columns[trained], candidates.vectors.columns[tested]
         alone[own] = learn_and_predict(
-            words.matrix[trained], classes[trained], words.matrix[held_out[own]]
+            words.matrix[trained], classes[trained], words.matrix[tested], lexicon
         )
     scores = model.scores_of(candidates.vectors.take(held_out))
     return Information(lost, accuracy_lost(classes[held_out], alone, predictions(scores)))
