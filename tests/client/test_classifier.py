@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from sklearn.base import is_classifier
@@ -6,7 +7,7 @@ from sklearn.metrics import get_scorer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from sottovoce.client import Classifier, predict
+from sottovoce.client import Classifier, evaluate, predict
 from sottovoce.client.key import SharedKey
 from sottovoce.client.rows import rows_of
 from sottovoce.client.sanitiser import vectorise
@@ -49,7 +50,7 @@ def test_it_scores_as_the_owners_did_in_training(classifier):
 
 def test_a_text_scores_the_same_alone_and_in_any_container(classifier):
     together = classifier.predict_proba(TEXTS)[-3:]
-    for form in (list, tuple, iter, np.array, pl.Series):
+    for form in (list, tuple, iter, np.array, pl.Series, pd.Series):
         assert np.array_equal(classifier.predict_proba(form(TEXTS[-3:])), together)
     assert classifier.predict([]).shape == (0,)
     assert classifier.predict([""]).shape == (1,)
@@ -60,6 +61,27 @@ def test_it_works_in_scikit_learns_scorers_and_pipelines(classifier):
     assert is_classifier(classifier)
     assert get_scorer("accuracy")(pipeline, TEXTS, TRUTH) == classifier.score(TEXTS, TRUTH)
     assert get_scorer("roc_auc_ovr")(classifier, TEXTS, TRUTH) > 0.95
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_a_text_missing_from_pandas_counts_as_empty(classifier, dtype):
+    texts = pd.Series([TEXTS[0], np.nan], dtype=dtype)
+    assert np.array_equal(classifier.predict_proba(texts), classifier.predict_proba([TEXTS[0], ""]))
+
+
+def test_whole_numbers_come_back_as_integers():
+    frame = pd.DataFrame(reviews(900, labels=(-1, 1)), columns=["text", "label"])
+    model = simulate(frame, owners=3, seed=0).classifier
+    assert model.classes_.tolist() == [-1, 1]
+    assert (model.predict(frame.text) == frame.label).mean() == model.score(frame.text, frame.label)
+    assert model.score(frame.text, frame.label) > 0.8
+
+
+def test_its_own_predictions_are_not_taken_for_the_truth(classifier):
+    with pytest.raises(SottovoceError, match="--label-column prediction"):
+        evaluate(classifier, predict(classifier, TEXTS))
+    wrong = pl.DataFrame({"text": TEXTS, "verdict": TRUTH[::-1]})
+    assert evaluate(classifier, predict(classifier, wrong)).accuracy < 0.5
 
 
 def test_each_owner_holds_the_same_model(run, classifier):
@@ -83,6 +105,6 @@ def test_mistakes_get_a_clear_error(classifier, tmp_path):
     with pytest.raises(SottovoceError, match="not a single string"):
         classifier.predict("one text")
     with pytest.raises(SottovoceError, match="not a table"):
-        classifier.predict(pl.DataFrame({"text": TEXTS}))
+        classifier.predict(pd.DataFrame({"text": TEXTS}))
     with pytest.raises(SottovoceError, match="no label"):
         classifier.score(["one text"], ["great"])

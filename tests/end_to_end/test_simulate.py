@@ -49,6 +49,32 @@ def test_predict_keeps_every_row_and_column(sample_run, tmp_path):
     assert [row["prediction"] for row in table[::2]] == ["positive", "negative"]
 
 
+def test_predict_replaces_only_earlier_predictions(sample_run, tmp_path, sottovoce_json):
+    run, new = sample_run[0], write_csv(tmp_path / "new.csv", [["lovely"]], ["text"])
+    for kept in (new, write_csv(tmp_path / "corpus.csv", reviews(5)), run / "shared.key"):
+        before = kept.read_bytes()
+        assert (
+            "another name" in sottovoce_json("predict", run, new, "--out", kept, status=1)["error"]
+        )
+        assert kept.read_bytes() == before
+    for _ in range(2):
+        assert sottovoce_json("predict", run, new, "--out", tmp_path / "out.csv")["documents"] == 1
+    refusal = sottovoce_json("predict", run, new, "--out", tmp_path / "out.xlsx", status=1)
+    assert "written as CSV" in refusal["error"]
+
+
+def test_overlapping_files_and_empty_splits_are_pointed_out(tmp_path):
+    path = write_csv(tmp_path / "all.csv", reviews(12))
+    done = subprocess.run(
+        [SOTTOVOCE, "simulate", path, path, "--test", path, "--seed", "0"],
+        capture_output=True,
+        text=True,
+    )
+    assert "12 documents are copies" in done.stderr
+    assert "Owners hold 12 of the test documents" in done.stderr
+    assert "Q1, validation: too few to measure" in done.stdout
+
+
 def test_a_public_test_file_scores_as_evaluate_does(tmp_path, sottovoce_json):
     rows = [(*pair, f"<b>{n % 4}/..") for n, pair in enumerate(reviews(800))]
     train = write_csv(tmp_path / "train.csv", rows, ("text", "label", "shop"))

@@ -33,7 +33,7 @@ def agreement(sources, unseen, model, spec=SPEC, **partition):
 
     texts, labels = zip(*(pair for source in sources for pair in source), strict=True)
     train, test = (vectorise(list(part), KEY, spec) for part in (texts, unseen))
-    members = (np.array(labels)[:, None] == ours.classes_).astype(float)
+    members = (np.array(labels)[:, None] == ours.model.labels).astype(float)
     found = Survey(members.sum(axis=0), train.matrix.T @ members, 0)
     problem = problem_for(found, spec, loss_of(plan))
 
@@ -49,7 +49,7 @@ def agreement(sources, unseen, model, spec=SPEC, **partition):
     pooled = LinearSVC(**settings) if model == "svm" else LogisticRegression(**settings)
     importance = members @ found.class_weights
     pooled.fit(rows(train), labels, sample_weight=importance / importance.mean())
-    return np.mean(pooled.predict(rows(test)) == ours.predict(unseen))
+    return np.mean(pooled.predict(rows(test)) == ours.predict(unseen).astype(str))
 
 
 @pytest.mark.parametrize("model", ["logistic", "svm"])

@@ -1,5 +1,6 @@
 """The trained classifier, for raw text."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
@@ -30,7 +31,7 @@ class Classifier:
         if model.key != key.fingerprint:
             raise SottovoceError("this is not the shared key with which the model was trained")
         self.model, self.key = model, key
-        self.classes_ = np.array(model.labels)
+        self.classes_ = _typed(model.labels)
         self.view, self.weights = _over_all_positions(model)
 
     @classmethod
@@ -43,7 +44,7 @@ class Classifier:
     def of(cls, run: "Classifier | StrPath") -> "Classifier":
         return run if isinstance(run, Classifier) else cls.load(run)
 
-    def predict(self, X: Texts) -> NDArray[np.str_]:
+    def predict(self, X: Texts) -> NDArray[np.str_ | np.int64]:
         return self.classes_[predictions(self._scores(X))]
 
     def predict_proba(self, X: Texts) -> Floats:
@@ -58,10 +59,10 @@ class Classifier:
     def score(self, X: Texts, y: Iterable[object]) -> float:
         """Accuracy. Labels are compared as they are when read from a file."""
         truth = np.array([normalise_label(str(label)) for label in y])
-        predicted = self.predict(X)
+        predicted = self.predict(X).astype(str)
         if len(truth) != len(predicted) or not len(truth):
             raise SottovoceError(f"there are {len(predicted)} texts and {len(truth)} labels")
-        if unknown := np.setdiff1d(truth, self.classes_).tolist():
+        if unknown := np.setdiff1d(truth, self.model.labels).tolist():
             raise SottovoceError(f"the model has no label {unknown[0]!r}, only {self.model.labels}")
         return float(np.mean(predicted == truth))
 
@@ -115,6 +116,12 @@ def finished_run(path: Path) -> RunFolder:
         f"{path} holds no model; give the folder that `simulate --out` wrote, "
         "or a site that has finished a run"
     )
+
+
+def _typed(labels: tuple[str, ...]) -> NDArray[np.str_ | np.int64]:
+    """Whole numbers as integers, which is how a data frame would hold them."""
+    whole = all(re.fullmatch("0|-?[1-9][0-9]{0,17}", label) for label in labels)
+    return np.array([*map(int, labels)] if whole else labels)
 
 
 def _over_all_positions(model: Model) -> tuple[View, Floats]:

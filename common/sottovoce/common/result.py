@@ -10,6 +10,8 @@ from sottovoce.common.metrics import Quality
 from sottovoce.common.plan import ModelKind
 from sottovoce.common.records import Record, check_format
 
+_WIDEST = 0.6  # an interval of accuracy beyond which a score says nothing
+
 
 class Result(Record, frozen=True):
     """`validation` is Q1 and `test` is Q2; either is None if no documents were held out for it.
@@ -68,9 +70,11 @@ def describe_result(result: Result) -> str:
 
 def describe_quality(quality: Quality, title: str) -> str:
     low, high = quality.intervals["accuracy"]
-    size = f"{quality.documents:,} documents"
+    size = counted(quality.documents, "document")
     if quality.noise:
         size = f"about {size}, counted with noise"
+    if not quality.documents or high - low > _WIDEST:
+        return f"{title}: too few to measure ({size})"
     rows = [["", "precision", "recall", "F1", *(f"as {printable(c)}" for c in quality.classes)]]
     for (label, one), counts in zip(quality.classes.items(), quality.confusion, strict=True):
         scores = (f"{score:.1%}" for score in (one.precision, one.recall, one.f1))

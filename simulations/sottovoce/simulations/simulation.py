@@ -7,7 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from sottovoce.client.classifier import Classifier
 from sottovoce.client.key import SharedKey
@@ -96,10 +99,12 @@ def simulate(
         # The rounds leave a core idle much of the time.
         unseen = background.submit(vectorise, [] if public is None else public.texts, key, spec)
         members = set_up(folder, population, vectors, classes, spec, plan, key, chance)
+        digests = vectors.digests
         del vectors
         model, result = federate(folder, members, chance)
         del members
         classifier = Classifier(model, key)
+        _warn_of_copies(digests, unseen.result().digests, plan)
         if truth is not None:
             predicted = predictions(classifier.scores_of(unseen.result()))
             confusion = confusion_matrix(truth, predicted, len(classes))
@@ -125,6 +130,18 @@ def _fitted(plan: Plan, owners: int, options: ReadOptions, *, tested: bool) -> P
     if options.author_column is not None:
         plan = replace(plan, unit="author")
     return replace(plan, test=0.0) if tested else plan
+
+
+def _warn_of_copies(held: NDArray[np.uint64], public: NDArray[np.uint64], plan: Plan) -> None:
+    """Real corpora repeat a few texts. Many copies mean that files overlap."""
+    texts = pl.Series(held)
+    if plan.unit == "document" and not plan.exact and texts.n_unique() < 0.8 * len(texts):
+        copies = f"{len(texts) - texts.n_unique():,}"
+        log.warning(
+            "%s documents are copies of others; ε covers one copy, not all together", copies
+        )
+    if (seen := pl.Series(public).is_in(texts.implode()).sum()) > 0.05 * len(public):
+        log.warning("Owners hold %s of the test documents, which flatters Q2", f"{seen:,}")
 
 
 @contextmanager

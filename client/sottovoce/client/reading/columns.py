@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from statistics import fmean
 
 import polars as pl
@@ -18,6 +19,8 @@ from sottovoce.common.limits import MAX_CLASSES
 from sottovoce.common.progress import log
 
 _SAMPLE_CELLS = 200
+_PREDICTED = ("prediction", "confidence")
+_PREDICTED_TOO = re.compile(r"(new_)*(p_|prediction$|confidence$)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +126,7 @@ def choose_labels(cells: pl.DataFrame, name: str, options: ReadOptions, text: st
     if options.label_column:
         return [find_column(cells, options.label_column, name, "--label-column")]
     free = [column for column in _free_columns(cells, name, options) if column.name != text]
+    free = _without_predictions(free, name)
     if options.thresholds:
         free = [column for column in free if not column.length] or free
     found = [column for column in free if column.is_named(words.LABEL_NAMES)]
@@ -160,6 +164,21 @@ def _free_columns(cells: pl.DataFrame, name: str, options: ReadOptions) -> list[
     return [column for column in _columns(cells) if column.name not in taken]
 
 
+def _without_predictions(columns: list[Column], name: str) -> list[Column]:
+    """Without what `predict` adds, against which a model would always be right."""
+    names = [column.name for column in columns]
+    start = next((n for n, pair in enumerate(pairwise(names)) if pair == _PREDICTED), None)
+    if start is None:
+        return columns
+    rest = [column for column in columns[start + 2 :] if not _PREDICTED_TOO.match(column.name)]
+    if not (start or rest):
+        raise SottovoceError(
+            f"{name} holds predictions and no label column; to take them as true labels, "
+            "give --label-column prediction"
+        )
+    return columns[:start] + rest
+
+
 def _score_pair(columns: Sequence[Column]) -> list[str]:
     sides = [
         [column.name for column in columns if column.mentions(names) and column.figures]
@@ -188,9 +207,13 @@ def _the_one(found: list[Column], every: list[Column], name: str, role: str, opt
             f"{name}: the {role} could be in any of {listed(found)}; choose with {option}"
         )
     if not every:
+        remedy = (
+            "Give each owner's file, frame or list of pairs as an argument of its own"
+            if name in ("the list", "the data frame")
+            else "If it has both, give --separator"
+        )
         raise SottovoceError(
-            f"{name} has no {role} column; each row needs a text and a label. "
-            "If it has both, give --separator"
+            f"{name} has no {role} column; each row needs a text and a label. {remedy}"
         )
     raise SottovoceError(
         f"{name} has no evident {role} column among {listed(every, 20)}; name it with {option}"

@@ -2,8 +2,8 @@
 
 from sottovoce.common.spec import Spec
 
-# Counts of single words, as in the paper.
-PLAIN_SPEC = Spec(ngrams=(1, 1), weighting="counts", lexicon=False)
+# Counts of single words, as in the paper and in BloomVectorizer.
+PLAIN_SPEC = Spec(ngrams=(1, 1), weighting="counts", punctuation=False, lexicon=False)
 # A few decoys can hide a word among thousands of positions, but not usefully among 2^18.
 RANDOMISED_SPEC = Spec(positions=2**13, ngrams=(1, 1), weighting="presence", lexicon=False)
 

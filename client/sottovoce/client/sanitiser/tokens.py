@@ -7,7 +7,7 @@ of its chunks in turn. The numbers depend on the batch, but no result depends on
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain, pairwise
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -102,11 +102,13 @@ def _checked(texts: Texts) -> tuple[pl.Series, Integers]:
     if len(getattr(texts, "shape", ())) > 1:
         # Going through a data frame would yield its column names, which pass for documents.
         raise SottovoceError("expected one column of documents, not a table")
+    if hasattr(texts, "iloc"):  # pandas has several ways to mark a missing text
+        texts = cast(Any, texts).to_numpy(object, na_value=None)
     try:
         series = texts if isinstance(texts, pl.Series) else pl.Series(list(texts), dtype=pl.String)
     except (TypeError, ValueError, pl.exceptions.PolarsError):
         # polars would quote the document.
-        raise SottovoceError("every document must be a string of valid Unicode") from None
+        raise SottovoceError("every document must be a string of valid Unicode, or None") from None
     if series.dtype != pl.String:
         series = series.cast(pl.String)
     if series.has_nulls():
