@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from harness import data_folder, peer, row, timed
 
+from sottovoce.client import evaluate_lexicon
 from sottovoce.client.reading import ReadOptions, read_corpus
 from sottovoce.common.plan import Plan
 from sottovoce.simulations import simulate
@@ -35,6 +36,11 @@ PLANS = {
     "epsilon-8": Plan(epsilon=8.0),
     "bayes": Plan(model="bayes"),
     "dictionary": Plan(model="dictionary"),
+}
+PEERS = {
+    "scikit-learn": ("sklearn_train.py",),
+    "fastText": ("fasttext_train.py",),
+    "diffprivlib": ("diffprivlib_train.py", "diffprivlib"),
 }
 
 
@@ -62,7 +68,7 @@ def splits(name, validation):
 def calibration_error(classifier, test, bins=15):
     chances = classifier.predict_proba(test["text"])
     confidence = chances.max(axis=1)
-    right = classifier.classes_[chances.argmax(axis=1)] == test["label"].to_numpy()
+    right = np.take(classifier.model.labels, chances.argmax(axis=1)) == test["label"].to_numpy()
     place = np.minimum((confidence * bins).astype(int), bins - 1)
     return np.abs(np.bincount(place, confidence - right)).sum() / len(test)
 
@@ -87,12 +93,17 @@ def federated(train, test, plan, seed):
     )
 
 
-def pooled(script, train, test):
+def pooled(name, train, test):
     with tempfile.TemporaryDirectory() as folder:
         paths = Path(folder, "train.csv"), Path(folder, "test.csv")
         train.write_csv(paths[0])
         test.write_csv(paths[1])
-        return list(timed(*peer(script), *paths).json().values())
+        return list(timed(*peer(*PEERS[name]), *paths).json().values())
+
+
+def lexicon_alone(test):
+    quality = evaluate_lexicon(test)
+    return quality.accuracy, quality.macro_recall
 
 
 def show(name, method, scores):
@@ -104,7 +115,8 @@ if __name__ == "__main__":
     parser.add_argument("corpora", nargs="*", default=CORPORA)
     parser.add_argument("--plans", nargs="*", choices=PLANS, default=["private", "exact"])
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--peers", action="store_true", help="also train on pooled plain text")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=[], help="on pooled text")
+    parser.add_argument("--lexicon", action="store_true", help="also score the lexicon alone")
     parser.add_argument("--validation", action="store_true")
     arguments = parser.parse_args()
     row("corpus", "method", "accuracy", "macro recall", "least recall", "calibration error")
@@ -117,5 +129,7 @@ if __name__ == "__main__":
                 plan,
                 [federated(*pair, PLANS[plan], seed) for pair in pairs for seed in seeds],
             )
-        for script in ("sklearn_train.py", "fasttext_train.py") if arguments.peers else ():
-            show(name, script.removesuffix("_train.py"), [pooled(script, *pair) for pair in pairs])
+        for other in arguments.peers:
+            show(name, other, [pooled(other, *pair) for pair in pairs])
+        if arguments.lexicon:
+            show(name, "lexicon", [lexicon_alone(test) for _, test in pairs])

@@ -18,13 +18,13 @@ def data_folder() -> Path:
     return Path(os.environ["SOTTOVOCE_DATA"]).resolve()
 
 
-def peer(script: str) -> list[str]:
+def peer(script: str, environment: str = "plain") -> list[str]:
     """The command for a peer's script, in an environment that is made on first use."""
-    home = HERE.parents[1] / ".venv-peers"
+    home = HERE.parents[1] / ".venv-peers" / environment
     python = str(home / "bin" / "python")
     if not (home / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", home], check=True)
-        wanted = HERE / "peers" / "requirements.txt"
+        wanted = HERE / "peers" / f"{environment}.txt"
         subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", wanted], check=True)
         (home / "installed").touch()
     return [python, str(HERE / "peers" / script)]
