@@ -41,7 +41,7 @@ def test_a_ledger_carries_over(site, tmp_path, sottovoce_json):
 def test_a_federation_keeps_its_fingerprint(site):
     federation = FEDERATION.read(STORED / "federation.toml")
     assert federation.fingerprint() == PINNED.read(site / "pinned").fingerprint() == FINGERPRINT
-    assert CARD.read(site / "hotel.card").member == federation.roster[0]
+    assert CARD.read(site / "hotel.card").owner == federation.roster[0]
     attempt = ATTEMPT.read(STORED / "attempt")
     assert (attempt.round, attempt.cohort, len(attempt.total)) == (10, (0, 1), 4 * 71)
 

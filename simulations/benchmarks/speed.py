@@ -84,7 +84,7 @@ def predict(folder, runs):
         timed(*peer("sklearn_train.py"), train, train, pipeline)
         commands = {
             "ours": [SOTTOVOCE, "predict", run, documents, "--out", out],
-            "theirs": [*peer("sklearn_predict.py"), pipeline, documents, out],
+            "theirs": [*peer("sklearn_predict.py"), pipeline, documents, folder / "theirs.csv"],
         }
         ours, theirs = alternating(commands, runs).values()
         compare(f"predict, 100,000 {name}", ours.seconds, "scikit-learn", theirs.seconds)

@@ -12,5 +12,8 @@ THREADS = min(os.cpu_count() or 1, 8)
 
 
 def in_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    every = list(items)
+    if len(every) == 1:
+        return [work(every[0])]
     with ThreadPoolExecutor(THREADS) as threads:
-        return list(threads.map(work, items))
+        return list(threads.map(work, every))

@@ -14,6 +14,7 @@ from sottovoce.client.sanitiser.hashing import Placer
 from sottovoce.client.sanitiser.ragged import Integers, Ragged, bounds_of, side_by_side
 from sottovoce.client.sanitiser.terms import Runs, Terms
 from sottovoce.common.spec import Spec
+from sottovoce.common.threads import in_threads
 
 _WINDOW = 512
 
@@ -89,13 +90,16 @@ def _sort(cells: NDArray[np.integer]) -> None:
 
 def stacked(blocks: Sequence[Block], spec: Spec) -> sparse.csr_array:
     bounds = bounds_of(np.concatenate([block.sizes for block in blocks]))
-    positions = np.concatenate([block.positions for block in blocks])
-    parts = [block.values for block in blocks if block.values is not None]
-    values = (
-        np.concatenate(parts, dtype=np.float32) if parts else np.ones(len(positions), np.float32)
-    )
-    if grades_for(spec.weighting):
-        values *= GRADE_WEIGHT
+    positions, values = np.empty(bounds[-1], np.int32), np.empty(bounds[-1], np.float32)
+    starts = bounds_of([len(block.positions) for block in blocks])
+    unit = np.float32(GRADE_WEIGHT if grades_for(spec.weighting) else 1)
+
+    def fill(number: int) -> None:
+        block, span = blocks[number], slice(starts[number], starts[number + 1])
+        positions[span] = block.positions
+        np.multiply(1 if block.values is None else block.values, unit, out=values[span])
+
+    in_threads(fill, range(len(blocks)))
     matrix = sparse.csr_array(
         (values, positions, bounds.astype(np.int32) if bounds[-1] < 2**31 else bounds),
         shape=(len(bounds) - 1, spec.positions),

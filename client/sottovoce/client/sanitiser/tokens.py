@@ -41,8 +41,6 @@ class Tokens:
 
     def map(self, step: Callable[[Ragged], T]) -> list[T]:
         """Apply `step` to each block, given as the word numbers of each of its documents."""
-        if len(self.blocks) == 1:
-            return [step(self.blocks[0].expand(self.chunks))]
         return in_threads(lambda block: step(block.expand(self.chunks)), self.blocks)
 
 
