@@ -116,7 +116,8 @@ class SecureSum:
             left = budget - self.spent[query.split]
             if left < budget * 1e-6:
                 raise BudgetSpent("an owner dropped out, and no budget is left to repeat the round")
-            multiplier = 1 / math.sqrt(2 * left * share)
+            # Rounded up, so that equal shares get equal noise and owners can reuse their tables.
+            multiplier = math.ceil(2**30 / math.sqrt(2 * left * share)) / 2**30
         honest = len(self.cohort) - self._plan.colluders
         reach = self._most_documents if query.split == "train" else math.inf
         reach += _MARGIN * 1.1 * multiplier * math.sqrt(len(self.cohort) / honest)
