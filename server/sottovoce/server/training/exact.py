@@ -55,7 +55,8 @@ def problem_for(found: Survey, spec: Spec, loss: Loss) -> Problem:
     # Dense columns of the same size keep the problem well conditioned.
     length = float(totals.sum()) / found.documents
     c = 0.06 * max(length, 50) / (16 if loss == "squared_hinge" else 1)
-    dense = 0.3 / max(length, 10) ** 0.5
+    # The fewer the documents, the more the lexicon is worth beside their words.
+    dense = max(0.3, 24 / found.documents**0.5) / max(length, 10) ** 0.5
     # Enough for about 998 predictions in 1,000 to be the optimum's. Few positions come from
     # short texts or few, whose scores lie closer to the boundary, and their rounds are cheap.
     tolerance = 3e-5 * min(max(len(kept) / 1e6, 0.03), 1) / output_count(len(found.counts))
