@@ -1,15 +1,12 @@
 """Settings that speed up a whole process. The command line makes them; the library never does."""
 
 import ctypes
-import gc
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def tune_process() -> None:
-    # Imports make a few hundred thousand objects, and none of them is garbage.
-    gc.set_threshold(100_000)
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each freed array goes back to the kernel, which must then zero it again.
         libc = ctypes.CDLL(None)
