@@ -45,10 +45,10 @@ def agreement(sources, unseen, model, spec=SPEC, **partition):
         dense = np.column_stack([vectors.columns, np.ones(len(vectors))]) * view.dense
         return sparse.hstack([hashed, dense], format="csr")
 
-    settings = {"C": problem.c, "fit_intercept": False, "tol": 1e-8, "max_iter": 5000}
+    settings = {"fit_intercept": False, "tol": 1e-8, "max_iter": 5000}
     pooled = LinearSVC(**settings) if model == "svm" else LogisticRegression(**settings)
     importance = members @ found.class_weights
-    pooled.fit(rows(train), labels, sample_weight=importance / importance.mean())
+    pooled.fit(rows(train), labels, sample_weight=problem.c * importance / importance.mean())
     return np.mean(pooled.predict(rows(test)) == ours.predict(unseen).astype(str))
 
 

@@ -1,6 +1,7 @@
 """Information loss as users mean it: words lost to collisions, and accuracy lost."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,7 +74,6 @@ def learn_and_predict(
     `lexicon` adds columns to the training and the test rows.
     """
     from sklearn.feature_extraction.text import TfidfTransformer
-    from sklearn.linear_model import LogisticRegression
     from threadpoolctl import threadpool_limits
 
     uses, labels = frequencies(training), np.unique(classes)
@@ -89,8 +89,15 @@ def learn_and_predict(
             for words, scores in zip(rows, lexicon, strict=True)
         ]
     with threadpool_limits(1):  # its vectors are too short to gain from threads
-        model = LogisticRegression(C=4, max_iter=1000).fit(rows[0], classes)
+        model = fit_logistic(rows[0], classes, c=4, max_iter=1000)
     return np.asarray(model.predict(rows[1]))
+
+
+def fit_logistic(rows: csr_array, classes: Integers, *, c: float, **settings: object) -> Any:
+    """Weighing every row by C equals setting it, which scikit-learn 1.10 warns against."""
+    from sklearn.linear_model import LogisticRegression
+
+    return LogisticRegression(**settings).fit(rows, classes, np.full(len(classes), c))
 
 
 def learn_from_randomised(training: csr_array, classes: Integers, test: csr_array) -> Integers:

@@ -33,7 +33,7 @@ def columns_of(positions: Classes, view: View) -> Classes:
     if view.positions is None:
         return positions
     columns: Classes = np.searchsorted(view.positions, positions)
-    found = np.append(view.positions, -1)[columns] == positions
+    found = np.append(view.positions, np.int32(-1))[columns] == positions
     return np.where(found, columns, -1)
 
 

@@ -11,12 +11,11 @@ import polars as pl
 from msgspec import structs
 from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
 
 from sottovoce.auditor.intervals import paired_difference
 from sottovoce.auditor.run.audit import audit_run
 from sottovoce.auditor.run.observers import KEY_HOLDER
+from sottovoce.auditor.utility import fit_logistic
 from sottovoce.client.key import SharedKey
 from sottovoce.client.reading import Corpus
 from sottovoce.client.sanitiser import vectorise, vocabulary
@@ -185,7 +184,7 @@ def _pooled(panel: Panel, held: Mask) -> Classes:
     if not seen.size:
         return np.full(held.sum(), np.bincount(panel.classes[~held]).argmax())
     counts = counts[:, seen]
-    model = make_pipeline(
-        TfidfTransformer(sublinear_tf=True), LogisticRegression(C=10, solver="newton-cg")
-    )
-    return np.asarray(model.fit(counts[~held], panel.classes[~held]).predict(counts[held]))
+    tfidf = TfidfTransformer(sublinear_tf=True)
+    rows = tfidf.fit_transform(counts[~held])
+    model = fit_logistic(rows, panel.classes[~held], c=10, solver="newton-cg")
+    return np.asarray(model.predict(tfidf.transform(counts[held])))
