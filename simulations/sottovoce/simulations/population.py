@@ -89,7 +89,7 @@ def source_name(source: object) -> str:
 
 
 def _numbered(names: pl.Series) -> Indices:
-    return names.rank("dense").to_numpy().astype(np.int64) - 1
+    return np.asarray(names.rank("dense").to_numpy() - 1, np.int64)
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

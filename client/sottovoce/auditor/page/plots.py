@@ -77,7 +77,8 @@ def histogram(
 ) -> Markup:
     """Overlaid histograms, each as shares of its own group."""
     across = fit(x, _joined(list(groups.values())))
-    edges = (np.geomspace if x.log else np.linspace)(across.low, across.high, bins + 1)
+    span = across.low, across.high, bins + 1
+    edges = np.geomspace(*span) if x.log else np.linspace(*span)
     heights = {
         name: np.histogram(across.place(values), bins, (0, 1))[0] / max(np.size(values), 1)
         for name, values in groups.items()

@@ -44,7 +44,8 @@ class Release:
     @property
     def labels(self) -> NDArray[np.str_]:
         """Each row's label."""
-        return np.array(self.header.label_names)[self.classes]
+        labels: NDArray[np.str_] = np.array(self.header.label_names)[self.classes]
+        return labels
 
     @property
     def epsilon(self) -> float | None:
@@ -111,7 +112,7 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Release:
     shape = (len(classes), header.spec.positions)
     matrix = csr_array((data, array("indices"), array("indptr")), shape=shape)
     matrix.check_format(full_check=True)
-    sound = classes.ndim == 1 and classes.max() < len(header.label_names)
+    sound = classes.ndim == 1 and int(classes.max()) < len(header.label_names)
     if noise := header.randomiser:
         sound &= (noise.positions, noise.classes) == (shape[1], len(header.label_names))
         sound &= bool((lengths(matrix) == noise.shown).all() and (data == 1).all())

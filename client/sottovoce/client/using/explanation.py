@@ -130,7 +130,7 @@ def _weightiest(classifier: Classifier, texts: pl.Series, top: int) -> dict[str,
     earned = (most[found.positions] == documents[:, None]).mean(axis=1) > 0.5
     earned &= ~found.terms.str.ends_with("-").to_numpy()  # a prefix only repeats its words
     # What occurs once may stand where another owner's common word does.
-    candidates = np.flatnonzero(earned & (documents >= min(2, documents.max(initial=0))))
+    candidates = np.flatnonzero(earned & (documents >= min(2, int(documents.max(initial=0)))))
     weights = _weights_of(found, classifier)[candidates]
     words = {}
     for label, column in zip(classifier.model.labels, weights.T, strict=True):
