@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from sottovoce.client.reading import Corpus, class_indices
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.federation import Federation
+from sottovoce.common.formats import Format
 from sottovoce.common.limits import MAX_OWNER_DOCUMENTS
 from sottovoce.common.linear import Classes
-from sottovoce.common.records import Format, Record
+from sottovoce.common.records import Record
 
 
 class StoredDocuments(Record, frozen=True):
@@ -21,7 +22,7 @@ class StoredDocuments(Record, frozen=True):
     table: bytes
 
 
-DOCUMENTS = Format("documents", 1, StoredDocuments, private=True)
+DOCUMENTS = Format("documents", StoredDocuments, private=True)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from sottovoce.common.federation import Member
-from sottovoce.common.records import Format, Record
+from sottovoce.common.formats import Format
+from sottovoce.common.records import Record
 from sottovoce.common.signatures import signed_part
 
 
@@ -55,4 +56,4 @@ class Identity(Record, frozen=True):
         return HKDF(hashes.SHA256(), length, None, label).derive(self.secret)
 
 
-IDENTITY = Format("identity", 1, Identity, private=True)
+IDENTITY = Format("identity", Identity, private=True)

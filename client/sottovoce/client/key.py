@@ -10,7 +10,8 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from sottovoce.client.word_list import WordList
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath
-from sottovoce.common.records import Format, Record
+from sottovoce.common.formats import Format
+from sottovoce.common.records import Record
 
 KEY_BYTES = 32
 
@@ -20,7 +21,7 @@ class _Stored(Record, frozen=True):
     word_list: WordList | None = None
 
 
-_FILE = Format("key", 1, _Stored, private=True)
+_FILE = Format("key", _Stored, private=True)
 
 
 @dataclass(frozen=True)

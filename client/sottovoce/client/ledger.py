@@ -4,8 +4,9 @@ from pathlib import Path
 
 from sottovoce.client.identity import Identity
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.formats import Format
 from sottovoce.common.plan import SPLITS, Split
-from sottovoce.common.records import Format, Record, pack, unpack
+from sottovoce.common.records import Record, pack, unpack
 from sottovoce.common.signatures import is_signed
 
 
@@ -63,7 +64,7 @@ class _SignedLedger(Record, frozen=True):
     signature: bytes
 
 
-_LEDGER = Format("ledger", 1, _SignedLedger, private=True)
+_LEDGER = Format("ledger", _SignedLedger, private=True)
 
 
 def write_ledger(path: Path, ledger: Ledger, identity: Identity, *, durable: bool = True) -> None:

@@ -23,7 +23,7 @@ from sottovoce.common.limits import MAX_REPLY_VALUES, MAX_RUN_REQUESTS
 from sottovoce.common.model import MODEL, Model
 from sottovoce.common.records import unpack
 from sottovoce.common.request import Request, digest
-from sottovoce.common.result import Result, result_json
+from sottovoce.common.result import RESULT, Result
 from sottovoce.common.view import View
 
 
@@ -93,7 +93,7 @@ class Owner:
             raise Refusal(Code.MALFORMED)
         folder, durable = self.site.run(model.run), self.site.durable
         if not folder.model.exists():
-            write_file(folder.result, result_json(result), durable=durable)
+            RESULT.write(folder.result, result, durable=durable)
             MODEL.write(folder.model, model, durable=durable)
         elif folder.model.read_bytes() != MODEL.encode(model):
             raise Refusal(Code.MALFORMED)  # a finished run's model is never replaced

@@ -6,8 +6,9 @@ from sottovoce.client.ledger import Ledger
 from sottovoce.common.accounting import rho_of
 from sottovoce.common.errors import Code, Refusal, SottovoceError
 from sottovoce.common.federation import Federation
+from sottovoce.common.formats import TomlFormat
 from sottovoce.common.plan import Plan, Unit
-from sottovoce.common.records import Record, TomlFormat
+from sottovoce.common.records import Record
 from sottovoce.common.request import Request
 
 
@@ -62,4 +63,4 @@ class Policy(Record, frozen=True):
             raise Refusal(Code.TOTAL_BUDGET)
 
 
-POLICY = TomlFormat("policy", 1, Policy)
+POLICY = TomlFormat("policy", Policy)

@@ -12,7 +12,7 @@ from sottovoce.client.sanitiser import Vectors, keyed_digests, vectorise
 from sottovoce.client.sums import Contributions, bounded, contributions_to
 from sottovoce.common.federation import Federation
 from sottovoce.common.fixed_point import to_grid
-from sottovoce.common.linear import Classes
+from sottovoce.common.linear import Classes, Floats
 from sottovoce.common.plan import SPLITS, Plan, Split
 from sottovoce.common.request import Query, Request
 from sottovoce.common.view import View
@@ -20,18 +20,34 @@ from sottovoce.common.view import View
 
 @dataclass(frozen=True)
 class Part:
-    """One split. `indices` are places among the owner's documents; `authors` are numbered."""
+    """One split. `indices` are places among the owner's documents; `authors` are numbered.
+
+    `shares` divide one document's weight among the copies of its text.
+    """
 
     indices: NDArray[np.int64]
     vectors: Vectors
     classes: Classes
     authors: Classes | None
+    shares: Floats
 
 
 def split_numbers(digests: NDArray[np.uint64], plan: Plan) -> Classes:
     """Each document's index in SPLITS. It follows from a keyed hash, so copies share a split."""
     draws = (digests >> np.uint64(11)) / 2.0**53
     return (draws < plan.test + plan.validation).astype(np.int64) + (draws < plan.test)
+
+
+def copy_shares(digests: NDArray[np.uint64], authors: Classes | None = None) -> Floats:
+    """1/k for each of k copies of a text, so that together they add what one would.
+
+    Without this, k copies cost k² times the budget. Where the author is the unit, only one
+    author's copies are merged: otherwise removing an author would change others' weights.
+    """
+    groups = np.unique(digests, return_inverse=True)[1]
+    if authors is not None:
+        groups = np.unique(authors * len(groups) + groups, return_inverse=True)[1]
+    return 1 / np.bincount(groups)[groups]
 
 
 class Snapshot:
@@ -49,8 +65,13 @@ class Snapshot:
         key: SharedKey,
         federation: Federation,
         vectors: Vectors | None = None,
+        *,
+        merge_copies: bool = True,
     ) -> "Snapshot":
-        """Sanitise the documents, unless their `vectors` are given."""
+        """Sanitise the documents, unless their `vectors` are given.
+
+        Only an audit turns `merge_copies` off, for a transcript that says it was made so.
+        """
         documents.check(federation)
         if vectors is None:
             vectors = vectorise(documents.texts, key, federation.spec)
@@ -61,7 +82,9 @@ class Snapshot:
         for number, split in enumerate(SPLITS):
             indices = np.flatnonzero(numbers == number)
             authors = None if names is None else np.unique(digests[indices], return_inverse=True)[1]
-            parts[split] = Part(indices, vectors.take(indices), documents.classes[indices], authors)
+            own = vectors.take(indices)
+            shares = copy_shares(own.digests, authors) if merge_copies else np.ones(len(own))
+            parts[split] = Part(indices, own, documents.classes[indices], authors, shares)
         return cls(parts, len(federation.labels))
 
     def contributions(self, query: Query, view: View | None, *, exact: bool) -> Contributions:
@@ -70,6 +93,7 @@ class Snapshot:
         rows = None if view is None else self._rows(query.split, view)
         unbounded = contributions_to(query, rows, part.classes, self._classes)
         importance = np.array(query.class_weights or [1.0] * self._classes)[part.classes]
+        importance *= part.shares
         # An exact sum protects no author, and should equal the pooled one.
         return bounded(unbounded, query.clip, importance, None if exact else part.authors)
 

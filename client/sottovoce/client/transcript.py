@@ -15,22 +15,29 @@ from typing import BinaryIO
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.federation import Federation
 from sottovoce.common.files import replacing
-from sottovoce.common.records import Record, check_format, pack, unpack
+from sottovoce.common.formats import Format
+from sottovoce.common.records import Record, pack
 from sottovoce.common.request import digest
 
-_VERSION = 1
 _LENGTHS = struct.Struct("<3Q")
 _HEAD_BYTES = 32
 
 
 class Opening(Record, frozen=True):
-    """What a run is pinned to. `key` is a fingerprint, and `documents` their file's digest."""
+    """What a run is pinned to. `key` is a fingerprint, and `documents` their file's digest.
+
+    `merges_copies` says that all copies of a text were summed as one document.
+    """
 
     run: str
     owner: str
     federation: Federation
     key: str
     documents: bytes
+    merges_copies: bool = True
+
+
+TRANSCRIPT = Format("transcript", Opening, earlier={1: lambda old: old | {"merges_copies": False}})
 
 
 @dataclass(frozen=True)
@@ -61,7 +68,7 @@ class BrokenTranscript(SottovoceError):
 
 def start_transcript(path: Path, opening: Opening, *, durable: bool) -> None:
     with replacing(path, private=True, durable=durable) as file:
-        file.write(f"sottovoce-transcript/{_VERSION}\n".encode())
+        file.write(f"{TRANSCRIPT.tag}\n".encode())
         packed = pack(opening)
         _write_frame(file, Exchange(b"", packed, digest(packed), b""), b"")
 
@@ -79,12 +86,15 @@ def append_entry(path: Path, last: Entry, exchange: Exchange, *, durable: bool) 
 
 def read_transcript(path: Path) -> tuple[Opening, Entry, Iterator[Entry]]:
     """The opening, its frame, and the entries, which are read and checked one at a time."""
-    frames = _frames(path)
+    with path.open("rb") as file:
+        tag = file.readline(80)
+    version = TRANSCRIPT.version_of(tag.decode("latin-1").strip(), path)
+    frames = _frames(path, len(tag))
     first = next(frames, None)
     if first is None:
         raise BrokenTranscript(f"{path} is cut short before its opening")
     try:
-        return unpack(first.request, Opening), first, frames
+        return TRANSCRIPT.unpack(first.request, version), first, frames
     except ValueError:
         raise BrokenTranscript(f"{path} has no valid opening") from None
 
@@ -95,9 +105,9 @@ def read_entry(path: Path, start: int, previous_head: bytes) -> Entry:
         return _read_frame(file, previous_head, f"{path} at byte {start}")
 
 
-def _frames(path: Path) -> Iterator[Entry]:
+def _frames(path: Path, start: int) -> Iterator[Entry]:
     with path.open("rb") as file:
-        check_format(path, file.readline(80).decode("latin-1").strip(), "transcript", _VERSION)
+        file.seek(start)
         head, number = b"", 0
         while file.peek(1):
             entry = _read_frame(file, head, f"{path}, entry {number},")

@@ -2,7 +2,8 @@
 
 import hashlib
 
-from sottovoce.common.records import Format, Record, pack
+from sottovoce.common.formats import Format
+from sottovoce.common.records import Record, pack
 from sottovoce.common.word_lists import word_list_name
 
 
@@ -21,4 +22,4 @@ class WordList(Record, frozen=True):
         return word_list_name(len(self.entries), hashlib.sha256(pack(self)).hexdigest())
 
 
-WORD_LIST = Format("words", 1, WordList, private=True)
+WORD_LIST = Format("words", WordList, private=True)

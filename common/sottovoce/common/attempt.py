@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from sottovoce.common.fixed_point import Width
-from sottovoce.common.records import Format, Record
+from sottovoce.common.formats import Format
+from sottovoce.common.records import Record
 
 
 class Attempt(Record, frozen=True):
@@ -20,7 +21,7 @@ class Attempt(Record, frozen=True):
     total: bytes | None = None
 
 
-ATTEMPT = Format("attempt", 1, Attempt, private=True)
+ATTEMPT = Format("attempt", Attempt, private=True)
 
 
 def attempt_path(folder: Path, round: int, number: int) -> Path:

@@ -9,7 +9,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from sottovoce.common.address import parse_address
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.federation import Federation, Member
-from sottovoce.common.records import Record, TomlFormat, pack
+from sottovoce.common.formats import TomlFormat
+from sottovoce.common.records import Record, pack
 from sottovoce.common.signatures import is_signed
 
 _LARGEST_CARD = 2**14
@@ -22,7 +23,7 @@ class Card(Record, frozen=True):
     signature: bytes
 
 
-CARD = TomlFormat("card", 1, Card)
+CARD = TomlFormat("card", Card)
 
 
 def read_card(path: Path) -> Member:

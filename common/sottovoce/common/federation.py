@@ -6,9 +6,10 @@ import msgspec
 
 from sottovoce.common.defaults import check_fit
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.formats import Fields, TomlFormat
 from sottovoce.common.limits import MAX_CLASSES, MAX_OWNERS
 from sottovoce.common.plan import Plan
-from sottovoce.common.records import Record, TomlFormat, pack, unpack
+from sottovoce.common.records import Record, pack, unpack
 from sottovoce.common.spec import Spec
 
 MAX_NAME_LENGTH = 200
@@ -55,9 +56,9 @@ class Federation(Record, frozen=True):
                 raise SottovoceError(f"two owners have the same {field.replace('_', ' ')}")
 
     def fingerprint(self) -> str:
-        """A digest of every field, whatever the file's layout and comments."""
+        """A digest of every setting, whatever the file's version, layout and comments."""
         as_read = unpack(pack(self), Federation)  # so that an ε of 3 is an ε of 3.0
-        return hashlib.sha256(msgspec.json.encode(as_read, order="sorted")).hexdigest()
+        return hashlib.sha256(msgspec.json.encode(_settings(as_read), order="sorted")).hexdigest()
 
     def place_of(self, member: Member) -> int:
         """An owner's index in the roster, which is how requests name it."""
@@ -72,13 +73,43 @@ class Federation(Record, frozen=True):
                 return place
         raise SottovoceError("the owner who is to deal the shared key is not on the roster")
 
+    @property
+    def smallest_cohort(self) -> int:
+        """The fewest owners that a request may name."""
+        return len(self.roster) - self.plan.dropouts
+
     def require_quorum(self) -> None:
         if len(self.roster) < self.plan.fewest_owners:
             raise SottovoceError(
                 f"{'an exact' if self.plan.exact else 'a'} run that allows for "
-                f"{self.plan.colluders} colluding needs at least {self.plan.fewest_owners} owners, "
-                f"and there are {len(self.roster)}"
+                f"{self.plan.colluders} colluding and {self.plan.dropouts} dropping out needs at "
+                f"least {self.plan.fewest_owners} owners, and there are {len(self.roster)}"
             )
 
 
-FEDERATION = TomlFormat("federation", 1, Federation)
+def _settings(value: object) -> object:
+    """Masks and keys hang on the fingerprint, so a field that is new counts only once it is set."""
+    if not isinstance(value, Record):
+        return value
+    first = _FIRST_FIELDS.get(type(value), "").split()
+    return {
+        field.name: _settings(item)
+        for field in msgspec.structs.fields(value)
+        if (item := getattr(value, field.name)) != field.default or field.name in first
+    }
+
+
+def from_version_1(fields: Fields) -> Fields:
+    """A file that leaves its vectors' version out meant the only one that there was."""
+    return fields | {"spec": {"version": 1, **fields["spec"]}}
+
+
+# The fields with defaults that version 1 had. Never add to these, or change a field's default.
+_FIRST_FIELDS = {
+    Federation: "roster dealer address certificate",
+    Plan: "model exact epsilon delta colluders unit validation test",
+    Spec: "positions hashes scheme ngrams weighting lexicon punctuation char_ngrams language "
+    "stop_words stem lemmatise word_list version",
+}
+
+FEDERATION = TomlFormat("federation", Federation, earlier={1: from_version_1})

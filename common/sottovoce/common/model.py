@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from sottovoce.common.formats import Format, as_stored
 from sottovoce.common.linear import output_count
 from sottovoce.common.plan import ModelKind
-from sottovoce.common.records import Format, Record
+from sottovoce.common.records import Record
 from sottovoce.common.spec import Spec
 from sottovoce.common.view import View
 
@@ -34,4 +35,4 @@ class Model(Record, frozen=True):
             raise ValueError("the weights are not finite")
 
 
-MODEL = Format("model", 1, Model, private=True)
+MODEL = Format("model", Model, earlier={1: as_stored}, private=True)

@@ -13,6 +13,9 @@ def add_plan_arguments(parser: ArgumentParser) -> None:
     default = Plan()
     group = parser.add_argument_group("training and privacy")
     group.add_argument("--model", choices=get_args(ModelKind), help=f"default {default.model}")
+    group.add_argument(
+        "--balanced", action="store_true", default=None, help="favour rare classes in predictions"
+    )
     noise = group.add_mutually_exclusive_group()
     noise.add_argument(
         "--epsilon", type=float, metavar="E", help=f"privacy budget (default {default.epsilon:g})"
@@ -38,7 +41,8 @@ def add_plan_arguments(parser: ArgumentParser) -> None:
 
 def plan_from(arguments: Namespace, base: Plan) -> Plan:
     """`base`, with the options that were given."""
-    chosen = given(arguments, ("model", "exact", "epsilon", "delta", "colluders"))
+    names = ("model", "balanced", "exact", "epsilon", "delta", "colluders", "dropouts")
+    chosen = given(arguments, names)
     shares = given(arguments, ("validation_share", "test_share"))
     chosen |= {name.removesuffix("_share"): share for name, share in shares.items()}
     return replace(base, **chosen)

@@ -1,14 +1,10 @@
 """What a finished run reports, as a record and in words."""
 
-from pathlib import Path
-
-import msgspec
-
 from sottovoce.common.display import counted, printable, text_table
-from sottovoce.common.errors import SottovoceError
+from sottovoce.common.formats import JsonFormat
 from sottovoce.common.metrics import Quality
 from sottovoce.common.plan import ModelKind
-from sottovoce.common.records import Record, check_format
+from sottovoce.common.records import Record
 
 _WIDEST = 0.6  # an interval of accuracy beyond which a score says nothing
 
@@ -33,21 +29,7 @@ class Result(Record, frozen=True):
     dropped: tuple[str, ...] = ()
 
 
-def result_json(result: Result) -> bytes:
-    """The contents of a run's `result.json`."""
-    fields = {"format": "sottovoce-result/1", **msgspec.to_builtins(result)}
-    return msgspec.json.format(msgspec.json.encode(fields)) + b"\n"
-
-
-def read_result(path: Path) -> Result:
-    try:
-        fields = msgspec.json.decode(path.read_bytes(), type=dict[str, object])
-        found = fields.pop("format", None)
-        result = msgspec.convert(fields, Result)
-    except ValueError as error:
-        raise SottovoceError(f"{path} is not a valid result file: {error}") from None
-    check_format(path, found, "result", 1)
-    return result
+RESULT = JsonFormat("result", Result)
 
 
 def describe_result(result: Result) -> str:

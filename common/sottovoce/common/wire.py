@@ -7,7 +7,7 @@ from sottovoce.common.federation import Federation
 from sottovoce.common.limits import MAX_REPLY_VALUES
 from sottovoce.common.records import Record
 
-PROTOCOL = b"1"  # changes whenever two releases could not make a run together
+PROTOCOL = b"2"  # changes whenever two releases could not make a run together
 
 HELLO = "hello"  # protocol, invitation -> greeting, signature
 DEAL = "deal"  # nothing -> envelopes

@@ -11,7 +11,7 @@ from sottovoce.common.federation import FEDERATION, Federation
 from sottovoce.common.files import new_folder, sync_folder, write_file
 from sottovoce.common.locking import locked
 from sottovoce.common.model import MODEL, Model
-from sottovoce.common.result import Result, read_result, result_json
+from sottovoce.common.result import RESULT, Result
 from sottovoce.server.journal import Journal
 
 FEDERATION_FILE = "federation.toml"
@@ -33,13 +33,13 @@ class StoredRun:
 
     def keep(self, model: Model, result: Result) -> None:
         MODEL.write(self.folder / "model", model)
-        write_file(self.folder / "result.json", result_json(result))
+        RESULT.write(self.folder / "result.json", result)
 
     def outcome(self) -> tuple[Model, Result] | None:
         path = self.folder / "result.json"
         if not path.exists():
             return None
-        return MODEL.read(self.folder / "model"), read_result(path)
+        return MODEL.read(self.folder / "model"), RESULT.read(path)
 
     def note_holder(self, place: int) -> None:
         (self.folder / f"delivered-{place}").touch()

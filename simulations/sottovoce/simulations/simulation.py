@@ -20,14 +20,14 @@ from sottovoce.client.site import RunFolder
 from sottovoce.client.word_list_files import read_word_list
 from sottovoce.common.defaults import spec_for
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.files import StrPath, new_folder, require_vacant, write_file
+from sottovoce.common.files import StrPath, new_folder, require_vacant
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.linear import predictions
 from sottovoce.common.metrics import confusion_matrix, quality_of
 from sottovoce.common.model import MODEL
 from sottovoce.common.plan import Plan
 from sottovoce.common.progress import log
-from sottovoce.common.result import Result, result_json
+from sottovoce.common.result import RESULT, Result
 from sottovoce.common.spec import Spec
 from sottovoce.common.threads import in_threads
 from sottovoce.simulations.chance import Chance
@@ -113,7 +113,7 @@ def simulate(
             top = RunFolder(folder)
             key.write(top.key)
             MODEL.write(top.model, model)
-            write_file(top.result, result_json(result))
+            RESULT.write(top.result, result)
     return Simulation(result, classifier)
 
 

@@ -109,7 +109,13 @@ def _replay_all(
         own = start + np.arange(len(record.documents))
         start += len(own)
         federation = record.opening.federation
-        snapshot = Snapshot.of(record.documents, record.key, federation, vectors.take(own))
+        snapshot = Snapshot.of(
+            record.documents,
+            record.key,
+            federation,
+            vectors.take(own),
+            merge_copies=record.opening.merges_copies,
+        )
         member[own[snapshot.parts["train"].indices]] = True
         replays.append(replay(record, snapshot, rounds))
     return replays, member

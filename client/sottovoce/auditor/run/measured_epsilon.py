@@ -10,8 +10,9 @@ from sottovoce.auditor.intervals import auc, rate
 from sottovoce.auditor.run.judging import Scores
 from sottovoce.common.accounting import epsilon_of
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.formats import Format
 from sottovoce.common.linear import Floats
-from sottovoce.common.records import Format, Record
+from sottovoce.common.records import Record
 
 _THRESHOLDS = 200
 
@@ -36,7 +37,7 @@ class MeasuredEpsilon(Record, frozen=True):
     refuted: bool
 
 
-MEASURED_EPSILON = Format("canary", 1, MeasuredEpsilon)
+MEASURED_EPSILON = Format("canary", MeasuredEpsilon)
 
 
 def canary_path(folder: Path) -> Path:

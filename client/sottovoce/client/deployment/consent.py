@@ -9,11 +9,11 @@ from sottovoce.client.site import Site
 from sottovoce.common.accounting import epsilon_of, rho_of
 from sottovoce.common.errors import Code, Refusal, SottovoceError
 from sottovoce.common.federation import Federation
+from sottovoce.common.formats import Format, as_stored
 from sottovoce.common.progress import log
-from sottovoce.common.records import Format
 from sottovoce.common.terms import describe_federation
 
-PINNED = Format("pinned", 1, Federation)
+PINNED = Format("pinned", Federation, earlier={1: as_stored})
 
 
 def check_terms(site: Site, federation: Federation, run: str) -> None:

@@ -13,8 +13,9 @@ from contextlib import contextmanager, suppress
 from sottovoce.client.site import Site
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import write_file
+from sottovoce.common.formats import Format
 from sottovoce.common.locking import locked
-from sottovoce.common.records import Format, Record
+from sottovoce.common.records import Record
 
 
 class _Stamp(Record, frozen=True):
@@ -22,7 +23,7 @@ class _Stamp(Record, frozen=True):
     changed: int
 
 
-_STAMP = Format("stamp", 1, _Stamp)
+_STAMP = Format("stamp", _Stamp)
 
 
 @contextmanager

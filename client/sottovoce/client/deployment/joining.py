@@ -23,7 +23,7 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.federation import FEDERATION, Federation
 from sottovoce.common.files import StrPath
 from sottovoce.common.progress import log
-from sottovoce.common.result import Result, read_result
+from sottovoce.common.result import RESULT, Result
 from sottovoce.common.wire import largest_message
 
 Confirmation = str | Callable[[], str] | None
@@ -68,7 +68,7 @@ def join(
                 seat.leave(str(error))
         if seat.kept is None:
             raise SottovoceError(seat.trouble)
-        return read_result(seat.kept.result)
+        return RESULT.read(seat.kept.result)
 
 
 def prepare(

@@ -15,11 +15,11 @@ from sottovoce.client.release.matrices import Integers, lengths
 from sottovoce.client.release.randomiser import Randomiser
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath, replacing
+from sottovoce.common.formats import Fields, Format, as_stored
 from sottovoce.common.limits import MAX_FILE_BYTES
-from sottovoce.common.records import Record, check_format
+from sottovoce.common.records import Record
 from sottovoce.common.spec import Spec
 
-_NAME, _VERSION = "vectors", 1
 _ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError)
 
 
@@ -28,6 +28,9 @@ class Header(Record, frozen=True):
     key_fingerprint: str
     label_names: tuple[str, ...]
     randomiser: Randomiser | None
+
+
+_VECTORS = Format("vectors", Header, earlier={1: as_stored})
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +59,7 @@ def write_vectors(path: Path, release: Release) -> None:
     # Sorted, because the order of a row's positions could follow the order of its words.
     matrix = release.matrix.sorted_indices()
     arrays = {
-        "sottovoce": np.array(f"sottovoce-{_NAME}/{_VERSION}"),
+        "sottovoce": np.array(_VECTORS.tag),
         "header": np.array(msgspec.json.encode(release.header).decode()),
         "classes": release.classes.astype(np.uint8),
         "format": np.array(b"csr"),
@@ -102,9 +105,10 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Release:
 
     if sum(member.file_size for member in archive.infolist()) > 4 * MAX_FILE_BYTES:
         raise SottovoceError(f"{path} unpacks to more than {4 * MAX_FILE_BYTES >> 30} GiB")
-    check_format(path, array("sottovoce"), _NAME, _VERSION)
+    version = _VECTORS.version_of(array("sottovoce"), path)
     try:
-        header = msgspec.json.decode(str(array("header")), type=Header)
+        fields = msgspec.json.decode(str(array("header")), type=Fields)
+        header = msgspec.convert(_VECTORS.upgrade(fields, version), Header)
     except msgspec.ValidationError as error:
         raise SottovoceError(f"{path} is not a valid vectors file: {error}") from None
     classes = array("classes").astype(np.uint8, casting="safe").astype(np.int64)
