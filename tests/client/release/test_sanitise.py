@@ -93,7 +93,7 @@ def test_a_label_that_one_document_has_must_be_declared():
 def test_a_wrong_key_and_a_newer_file_are_named(stored, tmp_path):
     with pytest.raises(SottovoceError, match="different key"):
         load_vectors(stored, SharedKey.generate())
-    newer = rewritten(stored, tmp_path / "newer.npz", sottovoce="sottovoce-vectors/2")
+    newer = rewritten(stored, tmp_path / "newer.npz", sottovoce="sottovoce-vectors/9")
     with pytest.raises(SottovoceError, match="upgrade"):
         load_vectors(newer)
 
