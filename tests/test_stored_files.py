@@ -1,17 +1,24 @@
-"""Files that release 0.1 wrote, from 40 of the sample's reviews. Never write them again."""
+"""Files that release 0.1 wrote, from a few of the sample's reviews. Never write them again."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
+from flwr.app import Context, RecordDict
+from msgspec.structs import replace
 
 from sottovoce.auditor import audit_run
-from sottovoce.client import Classifier, SharedKey, enrol, load_vectors
+from sottovoce.client import Classifier, SharedKey, budget, enrol, load_vectors, prepare
 from sottovoce.client.deployment.consent import PINNED
+from sottovoce.client.deployment.stock import client
 from sottovoce.client.word_list import WORD_LIST
 from sottovoce.common.attempt import ATTEMPT
 from sottovoce.common.card import CARD
 from sottovoce.common.federation import FEDERATION
+from sottovoce.server.stock import server
+from sottovoce.simulations.grid import local_grid
+from sottovoce.simulations.sample import sample_files
 
 STORED = Path(__file__).parent / "fixtures" / "stored" / "1"
 FINGERPRINT = "016086f7386caa0592c7777541de6e46bf4ec161ef756dc47e394e563dc322b6"
@@ -20,6 +27,55 @@ FINGERPRINT = "016086f7386caa0592c7777541de6e46bf4ec161ef756dc47e394e563dc322b6"
 @pytest.fixture
 def site(tmp_path):
     return shutil.copytree(STORED / "site", tmp_path / "site")
+
+
+@pytest.fixture
+def runs(tmp_path):
+    """Four simulations, and a coordinator with two sites whose files were full of copies."""
+    shutil.unpack_archive(STORED / "runs.zip", tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    "name", ["three-classes", "exact-svm", "bayes", "dictionary", "deployed/hotel"]
+)
+def test_every_kind_of_run_predicts_as_it_did_and_passes_its_checks(runs, name):
+    classifier = Classifier.load(runs / name)
+    for text, then in json.loads((runs / "predictions.json").read_bytes())[name].items():
+        chances = zip(
+            map(str, classifier.classes_), classifier.predict_proba([text])[0], strict=True
+        )
+        assert dict(chances) == pytest.approx(then["probabilities"], abs=1e-5)
+        assert str(classifier.predict([text])[0]) == then["prediction"]
+    assert audit_run(runs / name).as_json()["checks_passed"]
+
+
+def test_a_site_keeps_its_spent_budget_and_joins_again(runs):
+    folder, names = runs / "deployed", ("hotel", "shop")
+    for name in names:
+        documents = sample_files()[0].with_stem(name)
+        prepare(folder / name, documents, federation=folder / "fed/federation.toml", moved=True)
+
+    def node(message, context):
+        context.node_config["site"] = str(folder / names[context.node_config["place"]])
+        return client(message, context)
+
+    with local_grid(node, len(names)) as grid:
+        server(grid, Context(1, 1, {}, RecordDict(), {"folder": str(folder / "fed")}))
+    spent = budget(folder / "hotel")
+    assert [run.finished for run in spent.runs] == [True, True]
+    assert spent.epsilon_spent == pytest.approx(4.41, abs=0.02)  # two runs at ε = 3
+    for run in spent.runs:
+        assert audit_run(folder / "hotel/runs" / run.run).as_json()["checks_passed"]
+
+
+def test_a_setting_that_version_1_lacked_changes_the_fingerprint_once_it_is_set():
+    federation = FEDERATION.read(STORED / "federation.toml")
+    assert federation.smallest_cohort == len(federation.roster)
+    assert FEDERATION.decode(FEDERATION.encode(federation), "file").fingerprint() == FINGERPRINT
+    for change in ({"dropouts": 1}, {"balanced": True}):
+        changed = replace(federation, plan=replace(federation.plan, **change))
+        assert changed.fingerprint() != FINGERPRINT
 
 
 def test_a_model_predicts_as_it_did(site):

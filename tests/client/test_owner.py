@@ -162,10 +162,20 @@ def test_the_stricter_of_plan_and_policy_holds(tmp_path, plan, policy, code, rho
     assert_refused(make_owners(tmp_path, plan=plan, policy=policy)[0], code, request_for(rho=rho))
 
 
-def test_an_exact_request_must_name_the_whole_roster(tmp_path):
-    owner = make_owners(tmp_path, 4, plan=Plan(exact=True))[0]
-    assert_refused(owner, Code.EXACT, request_for(owners=3, rho=None))
-    assert_refused(owner, Code.EXACT, request_for(owners=3, rho=0.01))
+@pytest.mark.parametrize(("plan", "rho"), [(Plan(exact=True), None), (Plan(), 0.01)])
+def test_a_request_must_name_the_whole_roster(tmp_path, plan, rho):
+    owner = make_owners(tmp_path, 4, plan=plan)[0]
+    assert_refused(owner, Code.COHORT, request_for(owners=3, rho=rho))
+
+
+def test_an_exact_federation_answers_no_noised_request(tmp_path):
+    assert_refused(make_owners(tmp_path, plan=Plan(exact=True))[0], Code.EXACT, request_for())
+
+
+def test_a_request_may_leave_out_only_the_dropouts_that_were_agreed(tmp_path):
+    owner = make_owners(tmp_path, 5, plan=Plan(dropouts=1))[0]
+    assert_refused(owner, Code.COHORT, request_for(owners=3))
+    assert len(answer(owner, request_for(owners=4))) == len(LABELS) + 1
 
 
 def test_a_finished_runs_model_is_never_replaced(tmp_path):

@@ -186,7 +186,7 @@ def test_refusals_at_the_coordinators_door_send_no_update(rig):
 
 
 def test_a_frozen_owner_is_dropped_and_gets_the_model_later(rig):
-    found(rig)
+    found(rig, Plan(dropouts=1))
     # A deadline this short is safe only for owners who are already connected and idle.
     owners = rig.join_all()
     for owner in owners.values():

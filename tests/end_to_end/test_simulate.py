@@ -1,9 +1,12 @@
 """The main job, through the installed command."""
 
 import csv
+import re
+import resource
 import shutil
 import subprocess
 
+import polars as pl
 import pytest
 
 from tests.conftest import SOTTOVOCE
@@ -130,3 +133,18 @@ def test_predict_refuses_the_wrong_key(sample_run, tmp_path, sottovoce_json):
 def test_the_papers_corpora_train_across_three_owners(data, sottovoce_json):
     result = sottovoce_json("simulate", *sorted(data.glob("uci/*_labelled.txt")), "--seed", 0)
     assert result["owners"] == 3 and result["test"]["accuracy"] > 0.75
+
+
+def test_a_failed_write_at_one_owner_fails_the_run_and_leaves_no_folder(tmp_path):
+    files = [tmp_path / f"{name}.csv" for name in ("large", "small", "tiny")]
+    for file, count in zip(files, (6000, 120, 120), strict=True):
+        pl.DataFrame(reviews(count, count), ["text", "label"], orient="row").write_csv(file)
+    done = subprocess.run(
+        [SOTTOVOCE, "simulate", *files, "--positions=64", "--out", tmp_path / "run"],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000)),
+    )
+    assert done.returncode == 1
+    assert re.search("at large, .*File too large", done.stderr)
+    assert sorted(tmp_path.iterdir()) == files

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from sottovoce.client.app import client_app
 from sottovoce.client.key import SharedKey
 from sottovoce.client.owner import Owner
 from sottovoce.common.accounting import epsilon_of
@@ -14,8 +13,11 @@ from sottovoce.common.records import pack, unpack
 from sottovoce.common.request import Request
 from sottovoce.server.app import Job, server_app
 from sottovoce.server.journal import Journal
+from sottovoce.simulations.federate import app_of
 from sottovoce.simulations.grid import run_locally
 from tests.federations import RUN, documents_of, make_owners, reviews
+
+ONE_DROPOUT = Plan(dropouts=1)
 
 
 def run(folder, owners):
@@ -23,8 +25,7 @@ def run(folder, owners):
     journal = Journal(folder / "journal", RUN, durable=False)
     local = Deadlines(np.inf, np.inf)  # an owner that fails is not waited for
     job = Job(owners[0].federation, journal, lambda *both: outcomes.append(both), local)
-    clients = client_app(lambda context: owners[context.node_config["place"]])
-    run_locally(server_app(lambda _: job), clients, len(owners))
+    run_locally(server_app(lambda _: job), app_of(owners), len(owners))
     return outcomes[0]
 
 
@@ -43,7 +44,7 @@ def full_disk(_):
 
 
 def test_a_dropout_is_charged_again_and_the_run_stays_within_its_budget(tmp_path):
-    owners = make_owners(tmp_path, 4, documents=400)
+    owners = make_owners(tmp_path, 4, plan=ONE_DROPOUT, documents=400)
     spoil(owners[2], 5, full_disk)
     _, result = run(tmp_path, owners)
     account = owners[0].recorder.ledger.runs[RUN]
@@ -55,7 +56,7 @@ def test_a_dropout_is_charged_again_and_the_run_stays_within_its_budget(tmp_path
 
 
 def test_a_malformed_reply_is_refused_and_its_sender_named(tmp_path, caplog):
-    owners = make_owners(tmp_path)
+    owners = make_owners(tmp_path, plan=ONE_DROPOUT)
     spoil(owners[1], 3, lambda reply: reply + b"more")
     assert run(tmp_path, owners)[1].dropped == ("owner-1",)
     assert "malformed reply from owner-1" in caplog.text
@@ -80,15 +81,17 @@ def test_an_exact_run_waits_for_everyone_and_resumes_to_the_same_model(tmp_path)
     assert len(owners[0].recorder.ledger.runs[RUN].charges) == result.rounds
 
 
-def test_a_private_run_resumes_without_spending_twice(tmp_path):
-    owners = make_owners(tmp_path)
-    for owner in owners[1:]:
+@pytest.mark.parametrize("dropouts", [0, 1])
+def test_a_private_run_waits_for_its_owners_and_resumes_without_spending_twice(tmp_path, dropouts):
+    owners = make_owners(tmp_path, 4, plan=Plan(dropouts=dropouts))
+    for owner in owners[: dropouts + 1]:
         spoil(owner, 5, full_disk)
-    with pytest.raises(SottovoceError, match="too few owners"):
+    with pytest.raises(SottovoceError, match=r"no reply from owner-0.*the run resumes"):
         run(tmp_path, owners)
-    for owner in owners[1:]:
+    for owner in owners[: dropouts + 1]:
         del owner.answer
     _, result = run(tmp_path, owners)
+    assert result.dropped == () and 2.99 < result.epsilon <= 3
     assert {len(owner.recorder.ledger.runs[RUN].charges) for owner in owners} == {result.rounds}
 
 
@@ -102,8 +105,8 @@ def test_a_different_key_is_found_before_any_round(tmp_path):
 
 
 def test_a_round_that_was_given_up_stays_so_after_a_restart(tmp_path):
-    rounds = run(tmp_path / "a", make_owners(tmp_path / "a", 4))[1].rounds
-    owners = make_owners(tmp_path, 4)
+    rounds = run(tmp_path / "a", make_owners(tmp_path / "a", 4, plan=ONE_DROPOUT))[1].rounds
+    owners = make_owners(tmp_path, 4, plan=ONE_DROPOUT)
     spoil(owners[3], rounds - 3, full_disk)  # the last of training, which spends all that is left
     first = run(tmp_path, owners)
     del owners[3].answer

@@ -3,7 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sottovoce.client.documents import DOCUMENTS, Documents
 from sottovoce.client.reading import ReadOptions, read_corpus
+from sottovoce.common.spec import Spec
+from sottovoce.simulations import simulate
 from sottovoce.simulations.partitions import even_partition, group, skewed_partition
 from sottovoce.simulations.population import population_of
 
@@ -30,5 +33,17 @@ def test_skew_has_the_dirichlets_variance():
 def test_an_author_stays_with_one_owner(skew):
     rows = [{"text": f"text {n}", "label": "ab"[n % 2], "by": f"a{n % 25}"} for n in range(200)]
     corpus, random = read_corpus(rows, ReadOptions(author_column="by")), np.random.default_rng(0)
-    dealt = population_of([corpus], ["file"], ("a", "b"), owners=4, skew=skew, random=random)
+    digests = np.arange(200, dtype=np.uint64)
+    dealt = population_of(
+        [corpus], ["file"], ("a", "b"), digests, owners=4, skew=skew, random=random
+    )
     assert sum(len(set(share % 25)) for share in dealt.owners.values()) == 25
+
+
+@pytest.mark.parametrize("skew", [None, 0.5])
+def test_copies_stay_with_one_owner(skew, tmp_path):
+    pairs = [(form.format(n), "ab"[n % 2]) for form in ("text {}", "TEXT  {}") for n in range(60)]
+    simulate(pairs, owners=4, skew=skew, spec=Spec(positions=64), seed=0, out=tmp_path / "run")
+    stored = map(DOCUMENTS.read, tmp_path.glob("run/owners/*/runs/*/documents"))
+    held = [{text.split()[1] for text in Documents.load(one).texts} for one in stored]
+    assert len(held) == 4 and sum(map(len, held)) == 60

@@ -6,7 +6,7 @@ from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 
 from sottovoce.client.deployment.seat import Seat
-from sottovoce.client.owner import Owner, well_formed
+from sottovoce.client.owner import well_formed
 from sottovoce.common import wire
 from sottovoce.common.display import printable
 from sottovoce.common.errors import REASONS, Code, Refusal, SottovoceError
@@ -17,11 +17,11 @@ from sottovoce.common.request import Request
 Handler = Callable[[Seat, Message], dict[str, bytes]]
 
 
-def client_app(owner_at: Callable[[Context], Owner | Seat]) -> ClientApp:
-    """`owner_at` finds the owner that a node stands for, or its seat if it may lack the key."""
+def client_app(seat_at: Callable[[Context], Seat]) -> ClientApp:
+    """`seat_at` finds the seat that a node stands for."""
     app = ClientApp()
     for action, handler in ACTIONS.items():
-        app.query(action)(_guarded(handler, owner_at))
+        app.query(action)(_guarded(handler, seat_at))
     return app
 
 
@@ -31,7 +31,7 @@ def refusal_of(error: Exception, message: Message) -> tuple[Message, str]:
         code, trouble = error.code, str(error)
     elif isinstance(error, OSError | SottovoceError):
         code = Code.STORAGE
-        trouble = f"no reply was sent, as the site could not be used: {error}; fix that and rejoin"
+        trouble = f"no reply was sent, as the site could not be used: {error}"
     else:
         # In a simulation this log is the coordinator's too, so the text stays out of it.
         code, trouble = Code.INTERNAL, f"no reply was sent: {type(error).__name__}"
@@ -85,7 +85,7 @@ def _finish(seat: Seat, message: Message) -> dict[str, bytes]:
 
 def _stop(seat: Seat, message: Message) -> dict[str, bytes]:
     reason = printable(_fields(message, "reason")[0][:1000].decode(errors="replace"))
-    seat.leave(f"the coordinator ended the run: {reason or 'it finished without this owner'}")
+    seat.dismiss(reason or "it finished without this owner")
     return {}
 
 
@@ -105,22 +105,17 @@ def _fields(message: Message, *names: str) -> list[bytes]:
 
 
 def _guarded(
-    handler: Handler, owner_at: Callable[[Context], Owner | Seat]
+    handler: Handler, seat_at: Callable[[Context], Seat]
 ) -> Callable[[Message, Context], Message]:
     """Flower would send an exception's text to the coordinator, so none may escape."""
 
     def respond(message: Message, context: Context) -> Message:
-        found = None
+        seat = seat_at(context)
         try:
-            found = owner_at(context)
-            seat = found if isinstance(found, Seat) else Seat.of(found)
             return Message(wire.content_of(**handler(seat, message)), reply_to=message)
         except Exception as error:
             reply, trouble = refusal_of(error, message)
-            if isinstance(found, Seat):
-                found.leave(trouble)
-            elif not isinstance(error, Refusal):
-                log.error("At an owner, %s", trouble)
+            seat.leave(trouble)
             return reply
 
     return respond

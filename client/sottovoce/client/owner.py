@@ -7,9 +7,10 @@ from sottovoce.client.documents import DOCUMENTS, Documents
 from sottovoce.client.identity import IDENTITY
 from sottovoce.client.key import SharedKey
 from sottovoce.client.keystream import Keystream
+from sottovoce.client.ledger import Account
 from sottovoce.client.masks import Masks
 from sottovoce.client.noise import discrete_gaussian
-from sottovoce.client.policy import POLICY
+from sottovoce.client.policy import POLICY, check_cohort
 from sottovoce.client.recorder import Recorder, RunRecord
 from sottovoce.client.sanitiser import Vectors
 from sottovoce.client.site import RunFolder, Site
@@ -45,7 +46,6 @@ class Owner:
         noise_key: bytes | None = None,
     ) -> None:
         self.site, self.federation, self.key = site, federation, key
-        self.fingerprint = federation.fingerprint()
         self.identity = IDENTITY.read(site.identity)
         self.policy = POLICY.read(site.policy)
         self.masks = Masks(self.identity, federation, key.fingerprint)
@@ -67,6 +67,8 @@ class Owner:
 
         view = self._view_for(request, packed_view, record)
         rho = self._check(request, view, record)
+        if record is not None and not record.opening.merges_copies:
+            raise Refusal(Code.FEDERATION, "an earlier release began this run; ask for a new one")
         record = record or self._begin(request.run)
 
         values = self._snapshot_for(request.run).sum(request, view)
@@ -101,22 +103,25 @@ class Owner:
 
     def _check(self, request: Request, view: View | None, record: RunRecord | None) -> float:
         """Return the charge, or refuse. No reason for refusing depends on the documents."""
-        plan = self.federation.plan
-        self.policy.check_cohort(request, self.federation, self.masks.place)
+        federation, ledger = self.federation, self.recorder.ledger
+        check_cohort(request, federation, self.masks.place)
         with well_formed():
-            length = request.query.length(len(self.federation.labels), view)
-            rho = request.rho(length, plan.colluders)
+            length = request.query.length(len(federation.labels), view)
+            rho = request.rho(length, federation.plan.colluders)
         if length > MAX_REPLY_VALUES or (record and len(record.charges) >= MAX_RUN_REQUESTS):
             raise Refusal(Code.MALFORMED)
-        self.policy.check_budget(request, rho, plan, self.recorder.ledger)
+        cost = ledger.runs.get(request.run, Account()).rho(request.query.split, rho)
+        if cost > federation.plan.rho:
+            raise Refusal(Code.RUN_BUDGET)
+        self.policy.check(federation, cost, self.policy.rho_left(ledger, request.run))
         return rho
 
     def _record(self, run: str) -> RunRecord | None:
         # The splits share a budget only while the key, the spec and the shares stay the same.
         record = self.recorder.open(run)
-        if record is not None and record.federation != self.fingerprint:
+        if record is not None and record.opening.federation != self.federation:
             raise Refusal(Code.FEDERATION)
-        if record is not None and record.key != self.key.fingerprint:
+        if record is not None and record.opening.key != self.key.fingerprint:
             raise Refusal(Code.KEY)
         return record
 

@@ -1,13 +1,13 @@
 """An owner's own limits. The coordinator cannot loosen them."""
 
-import math
+from collections.abc import Iterator
 
 from sottovoce.client.ledger import Ledger
-from sottovoce.common.accounting import rho_of
+from sottovoce.common.accounting import epsilon_of, rho_of
 from sottovoce.common.errors import Code, Refusal, SottovoceError
 from sottovoce.common.federation import Federation
 from sottovoce.common.formats import TomlFormat
-from sottovoce.common.plan import Plan, Unit
+from sottovoce.common.plan import Unit
 from sottovoce.common.records import Record
 from sottovoce.common.request import Request
 
@@ -31,36 +31,53 @@ class Policy(Record, frozen=True):
         if self.colluders < 0 or self.smallest_cohort < 1:
             raise SottovoceError("a policy needs colluders ≥ 0 and smallest_cohort ≥ 1")
 
-    def check_cohort(self, request: Request, federation: Federation, place: int) -> None:
-        """Refuse a cohort in which this owner's update would be too exposed."""
-        plan, cohort = federation.plan, request.cohort
-        if plan.colluders < self.colluders or (self.unit, plan.unit) == ("author", "document"):
-            raise Refusal(Code.FEDERATION)
-        if place not in cohort or cohort[-1] >= len(federation.roster):
-            raise Refusal(Code.COHORT)
-        # An exact total, less one over a cohort without this owner, would show its update.
-        whole = len(cohort) == len(federation.roster) >= plan.fewest_owners
-        if (request.exact or plan.exact) and not (self.allow_exact and plan.exact and whole):
-            raise Refusal(Code.EXACT)
-        if len(cohort) < max(self.smallest_cohort, plan.colluders + 1):
-            raise Refusal(Code.COHORT)
+    def rho_left(self, ledger: Ledger, without: str = "") -> float:
+        """What is left of the total, were the run `without` not counted."""
+        return max(0.0, rho_of(self.epsilon_total, self.delta) - ledger.rho(without))
 
-    def check_budget(self, request: Request, rho: float, plan: Plan, ledger: Ledger) -> None:
-        """Refuse a charge beyond this policy, or beyond the plan that the owner confirmed.
+    def check(self, federation: Federation, cost: float, left: float) -> None:
+        """Refuse a run whose noised replies would `cost` this much ρ, with every reason.
 
-        Exact requests, which `check_cohort` must have allowed, lie outside the budget.
+        An owner asks before it joins, with the whole plan's cost, and again for each request.
         """
-        if math.isinf(rho):
-            return
-        run = (
-            ledger.runs[request.run].rho(request.query.split, rho)
-            if request.run in ledger.runs
-            else rho
-        )
-        if run > min(rho_of(self.epsilon_per_run, self.delta), rho_of(plan.epsilon, plan.delta)):
-            raise Refusal(Code.RUN_BUDGET)
-        if run + ledger.rho(without=request.run) > rho_of(self.epsilon_total, self.delta):
-            raise Refusal(Code.TOTAL_BUDGET)
+        if found := list(self._objections(federation, cost, left)):
+            reasons = "; ".join(text for _, text in found)
+            raise Refusal(found[0][0], f"your policy.toml forbids this run: {reasons}")
+
+    def _objections(
+        self, federation: Federation, cost: float, left: float
+    ) -> Iterator[tuple[Code, str]]:
+        plan, fewest = federation.plan, federation.smallest_cohort
+        if plan.exact and not self.allow_exact:
+            yield Code.EXACT, "it is an exact run, with no noise, and allow_exact is false"
+        if cost > rho_of(self.epsilon_per_run, self.delta):
+            limit = f"epsilon_per_run is {self.epsilon_per_run:g}"
+            yield Code.RUN_BUDGET, f"it asks for {self._as_epsilon(cost)}, and {limit}"
+        if cost > left:
+            limit = f"{self._as_epsilon(left)} is left of epsilon_total = {self.epsilon_total:g}"
+            yield Code.TOTAL_BUDGET, f"it asks for {self._as_epsilon(cost)}, and only {limit}"
+        if plan.colluders < self.colluders:
+            limit = f"colluders is {self.colluders}"
+            yield Code.FEDERATION, f"it allows for {plan.colluders} colluding, and {limit}"
+        if (self.unit, plan.unit) == ("author", "document"):
+            yield Code.FEDERATION, "it protects single documents, and unit is author"
+        if fewest < self.smallest_cohort:
+            limit = f"smallest_cohort is {self.smallest_cohort}"
+            yield Code.COHORT, f"a round may have as few as {fewest} owners, and {limit}"
+
+    def _as_epsilon(self, rho: float) -> str:
+        return f"ε = {epsilon_of(rho, self.delta):.3g} at δ = {self.delta:g}"
+
+
+def check_cohort(request: Request, federation: Federation, place: int) -> None:
+    """Refuse to be summed with fewer owners, or less hidden, than the confirmed file says."""
+    plan, cohort = federation.plan, request.cohort
+    if request.exact != plan.exact or (plan.exact and len(cohort) < plan.fewest_owners):
+        raise Refusal(Code.EXACT)
+    # A total, less one over a cohort without some owner, is that owner's own sum.
+    enough = len(cohort) >= max(federation.smallest_cohort, plan.colluders + 1)
+    if not enough or place not in cohort or cohort[-1] >= len(federation.roster):
+        raise Refusal(Code.COHORT)
 
 
 POLICY = TomlFormat("policy", Policy)

@@ -10,6 +10,7 @@ from sottovoce.client.transcript import (
     BrokenTranscript,
     Entry,
     Exchange,
+    Opening,
     append_entry,
     read_entry,
     read_transcript,
@@ -23,11 +24,9 @@ _Place = tuple[int, bytes]  # where a frame starts, and the chain's head before 
 
 @dataclass
 class RunRecord:
-    """An index of one transcript, with requests and views by digest, and its two fingerprints."""
+    """An index of one transcript, with requests and views by digest."""
 
-    run: str
-    federation: str
-    key: str
+    opening: Opening
     last: Entry
     charges: list[Charge] = field(default_factory=list)
     heads: list[bytes] = field(default_factory=list)
@@ -72,7 +71,7 @@ class Recorder:
         return record
 
     def entry(self, record: RunRecord, place: _Place) -> Entry:
-        return read_entry(self._site.run(record.run).transcript, *place)
+        return read_entry(self._site.run(record.opening.run).transcript, *place)
 
     def append(self, record: RunRecord, request: Request, exchange: Exchange, rho: float) -> None:
         if request.view in record.views:
@@ -83,7 +82,7 @@ class Recorder:
         self._charge(record)
 
     def _charge(self, record: RunRecord) -> None:
-        run = record.run
+        run = record.opening.run
         if len(record.charges) > len(self.ledger.runs.get(run, Account()).charges):
             ledger = self.ledger.with_account(run, Account(tuple(record.charges), record.last.head))
             write_ledger(self._site.ledger, ledger, self._identity, durable=self._site.durable)
@@ -92,7 +91,7 @@ class Recorder:
     def _index(self, run: str) -> RunRecord:
         opening, first, entries = read_transcript(self._site.run(run).transcript)
         federation = opening.federation
-        record = RunRecord(run, federation.fingerprint(), opening.key, first)
+        record = RunRecord(opening, first)
         views: dict[bytes, View] = {}
         # A torn last frame was never sent. Worse damage shows against the ledger's head.
         with suppress(BrokenTranscript):

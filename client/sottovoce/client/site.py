@@ -98,9 +98,10 @@ class Site:
 
     def runs(self) -> list[RunFolder]:
         """The runs in which this owner sent something, oldest first."""
-        return [
-            self.run(run) for run in read_ledger(self.ledger, IDENTITY.read(self.identity)).runs
-        ]
+        return [self.run(run) for run in self.read_ledger().runs]
+
+    def read_ledger(self) -> Ledger:
+        return read_ledger(self.ledger, IDENTITY.read(self.identity))
 
     def create(self, identity: Identity, policy: Policy) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)

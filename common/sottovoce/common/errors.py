@@ -27,7 +27,7 @@ REASONS = {
     Code.MALFORMED: "the request is malformed",
     Code.FEDERATION: "it confirmed a different federation file (roster, spec or settings)",
     Code.KEY: "it holds a different shared key, or none",
-    Code.COHORT: "the cohort is smaller than its policy allows, or leaves it out",
+    Code.COHORT: "the cohort is smaller than it agreed to, or leaves it out",
     Code.EXACT: "it has not agreed to an exact run with this cohort",
     Code.RUN_BUDGET: "the request would take the run past the ε that it agreed to",
     Code.TOTAL_BUDGET: "the request would take it past its total privacy budget",

@@ -1,6 +1,7 @@
 """The federation file: who takes part, and everything that they must agree on."""
 
 import hashlib
+from functools import lru_cache
 
 import msgspec
 
@@ -57,8 +58,7 @@ class Federation(Record, frozen=True):
 
     def fingerprint(self) -> str:
         """A digest of every setting, whatever the file's version, layout and comments."""
-        as_read = unpack(pack(self), Federation)  # so that an ε of 3 is an ε of 3.0
-        return hashlib.sha256(msgspec.json.encode(_settings(as_read), order="sorted")).hexdigest()
+        return _fingerprint(self)
 
     def place_of(self, member: Member) -> int:
         """An owner's index in the roster, which is how requests name it."""
@@ -85,6 +85,12 @@ class Federation(Record, frozen=True):
                 f"{self.plan.colluders} colluding and {self.plan.dropouts} dropping out needs at "
                 f"least {self.plan.fewest_owners} owners, and there are {len(self.roster)}"
             )
+
+
+@lru_cache(maxsize=4)  # every simulated owner asks, and the roster can be long
+def _fingerprint(federation: Federation) -> str:
+    as_read = unpack(pack(federation), Federation)  # so that an ε of 3 is an ε of 3.0
+    return hashlib.sha256(msgspec.json.encode(_settings(as_read), order="sorted")).hexdigest()
 
 
 def _settings(value: object) -> object:

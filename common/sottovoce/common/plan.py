@@ -2,6 +2,7 @@
 
 from typing import Literal, get_args
 
+from sottovoce.common.accounting import rho_of
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.records import Record
 
@@ -48,6 +49,11 @@ class Plan(Record, frozen=True):
             raise SottovoceError(
                 "the validation and test shares must be at least 0, and at most 0.9 together"
             )
+
+    @property
+    def rho(self) -> float:
+        """What a run may charge to the budget. An exact run lies outside it."""
+        return 0.0 if self.exact else rho_of(self.epsilon, self.delta)
 
     @property
     def fewest_owners(self) -> int:

@@ -1,6 +1,6 @@
 """A federation file in words: what an owner agrees to when it confirms the fingerprint."""
 
-from sottovoce.common.display import printable
+from sottovoce.common.display import counted, printable
 from sottovoce.common.federation import Federation
 
 
@@ -9,18 +9,30 @@ def describe_federation(federation: Federation) -> str:
     privacy = f"ε = {plan.epsilon:g} a run, at δ = {plan.delta:g}, for each {plan.unit}"
     if plan.exact:
         privacy = "NONE: an exact run adds no noise, so the model can reveal its documents"
+    dropouts = ["none: every total covers the whole roster, and a run waits for a missing owner"]
+    if plan.dropouts:
+        dropouts = [
+            f"a round may leave out up to {counted(plan.dropouts, 'owner')}. By comparing totals,",
+            "the coordinator can work out one owner's noisy sums, size and class shares.",
+            "ε still holds for each document",
+        ]
     owners = [
         member.name + " (deals the shared key)" * (place == federation.dealer_place())
         for place, member in enumerate(federation.roster)
     ]
-    rows = [
-        ("Coordinator", federation.address),
-        (f"Owners ({len(owners)})", owners[0] if owners else "none yet"),
-        *(("", owner) for owner in owners[1:]),
-        ("Labels", ", ".join(federation.labels)),
-        ("Model", f"{plan.model}, over {spec.positions:,} positions"),
-        ("Privacy", privacy),
-        ("Colluders", f"up to {plan.colluders} may side with the coordinator"),
-        ("Fingerprint", federation.fingerprint()),
-    ]
-    return "\n".join(f"{title:<14}{printable(value)}" for title, value in rows)
+    model = f"{plan.model}, over {spec.positions:,} positions"
+    rows = {
+        "Coordinator": [federation.address],
+        f"Owners ({len(owners)})": owners or ["none yet"],
+        "Labels": [", ".join(federation.labels)],
+        "Model": [model + ", favouring rare classes" * plan.balanced],
+        "Privacy": [privacy],
+        "Colluders": [f"up to {plan.colluders} may side with the coordinator"],
+        "Dropouts": dropouts,
+        "Fingerprint": [federation.fingerprint()],
+    }
+    return "\n".join(
+        f"{'' if number else title:<14}{printable(line)}"
+        for title, lines in rows.items()
+        for number, line in enumerate(lines)
+    )

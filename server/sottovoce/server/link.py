@@ -40,14 +40,17 @@ class Link:
     def greet(self, cohort: Collection[int] | None = None) -> str:
         """Wait for the roster, have the shared key dealt, and return the key's fingerprint.
 
-        A resumed run gives its `cohort`. Any of it who stay away then count as dropping out.
+        A resumed run gives its `cohort`. Any of it who stay away count as dropping out, if
+        the federation allows for that.
         """
         wanted = range(len(self._federation.roster)) if cohort is None else cohort
         wait = _Wait(self._deadlines.join)
         while (absent := [place for place in wanted if place not in self._nodes]) and not wait.over:
             if not self._welcome():
                 wait.pause(f"{self.names(absent)} to join")
-        if absent and (cohort is None or len(absent) == len(cohort)):
+        if absent and (
+            cohort is None or len(cohort) - len(absent) < self._federation.smallest_cohort
+        ):
             raise SottovoceError(f"{self.names(absent)} did not join in time")
 
         holders = [place for place in wanted if self._keys.get(place)]

@@ -6,8 +6,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from sottovoce.common import wire
-from sottovoce.common.accounting import rho_of
 from sottovoce.common.attempt import Attempt
+from sottovoce.common.display import counted
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.federation import Federation
 from sottovoce.common.fixed_point import (
@@ -112,7 +112,7 @@ class SecureSum:
         multiplier = 0.0
         if not self._plan.exact:
             # Just under the budget, so that rounding never takes an owner past it.
-            budget = rho_of(self._plan.epsilon, self._plan.delta) * (1 - 1e-9)
+            budget = self._plan.rho * (1 - 1e-9)
             left = budget - self.spent[query.split]
             if left < budget * 1e-6:
                 raise BudgetSpent("an owner dropped out, and no budget is left to repeat the round")
@@ -170,10 +170,12 @@ class SecureSum:
     def _drop(self, answered: set[int]) -> None:
         missing = self._link.names(place for place in self.cohort if place not in answered)
         problem = f"no reply from {missing} in round {self.rounds}"
-        if self._plan.exact:
-            raise SottovoceError(f"{problem}, and an exact run needs every owner")
-        if len(answered) < max(2, self._plan.fewest_owners):
-            raise SottovoceError(f"{problem}, and too few owners are left")
+        if len(answered) < self._federation.smallest_cohort:
+            allowed = counted(self._plan.dropouts, "dropout")
+            raise SottovoceError(
+                f"{problem}, and this federation allows for {allowed}. Nothing is lost: repeat "
+                "`serve` and `join`, and the run resumes"
+            )
         log.warning("There was %s; going on with the other %d owners", problem, len(answered))
         self.cohort = tuple(sorted(answered))
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from flwr.clientapp import ClientApp
 
 from sottovoce.client.app import client_app
+from sottovoce.client.deployment.seat import Seat
 from sottovoce.client.identity import Identity
 from sottovoce.client.key import SharedKey
 from sottovoce.client.owner import Owner
@@ -13,6 +14,7 @@ from sottovoce.client.policy import Policy
 from sottovoce.client.sanitiser import Vectors
 from sottovoce.client.site import Site
 from sottovoce.common.deadlines import NO_DEADLINES
+from sottovoce.common.errors import SottovoceError
 from sottovoce.common.federation import FEDERATION, Federation
 from sottovoce.common.model import Model
 from sottovoce.common.plan import Plan
@@ -49,7 +51,7 @@ def set_up(
         delta=plan.delta,
         unit=plan.unit,
         colluders=plan.colluders,
-        smallest_cohort=plan.fewest_owners,
+        smallest_cohort=federation.smallest_cohort,
         allow_exact=plan.exact,
     )
     owners = []
@@ -80,7 +82,14 @@ def federate(folder: Path, owners: list[Owner], chance: Chance) -> tuple[Model, 
     FEDERATION.write(journal.folder / "federation.toml", federation, durable=False)
     outcomes: list[tuple[Model, Result]] = []
     job = Job(federation, journal, lambda *outcome: outcomes.append(outcome), NO_DEADLINES)
-    run_locally(server_app(lambda _: job), app_of(owners), len(owners))
+    seats = [Seat.of(owner) for owner in owners]
+    try:
+        run_locally(server_app(lambda _: job), _app_of(seats), len(owners))
+    finally:
+        # The coordinator sees only a code, and a model that lacks an owner is not what was asked.
+        for seat in seats:
+            if seat.trouble:
+                raise SottovoceError(f"at {seat.identity.name}, {seat.trouble}") from None
     return outcomes[0]
 
 
@@ -89,4 +98,8 @@ def journal_in(folder: Path, chance: Chance) -> Journal:
 
 
 def app_of(owners: list[Owner]) -> ClientApp:
-    return client_app(lambda context: owners[int(context.node_config["place"])])
+    return _app_of([Seat.of(owner) for owner in owners])
+
+
+def _app_of(seats: list[Seat]) -> ClientApp:
+    return client_app(lambda context: seats[int(context.node_config["place"])])

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from sottovoce.client.documents import Documents
 from sottovoce.client.reading import Corpus, ReadOptions
@@ -44,12 +45,16 @@ def population_of(
     corpora: Sequence[Corpus],
     names: Sequence[str],
     labels: tuple[str, ...],
+    digests: NDArray[np.uint64],
     *,
     owners: int | None,
     skew: float | None,
     random: np.random.Generator,
 ) -> Population:
-    """Owners come from a partition if `owners` is given, else from a column, else from files."""
+    """Owners come from a partition if `owners` is given, else from a column, else from files.
+
+    `digests` are those of the corpora's documents, in turn, and tell which are copies.
+    """
     by_author = corpora[0].authors is not None
     tables = [Documents.of(corpus, labels, by_author=by_author).table for corpus in corpora]
     documents = Documents(pl.concat(tables))
@@ -57,10 +62,8 @@ def population_of(
 
     if owners is not None:
         names = [f"owner-{number:0{len(str(owners))}}" for number in range(1, owners + 1)]
-        # An author stays with one owner, since ε covers one author at one owner.
-        units = (
-            np.arange(len(documents)) if documents.authors is None else _numbered(documents.authors)
-        )
+        # An author, or the copies of a text, stay with one owner: ε covers them at one owner.
+        units = _numbered(pl.Series(digests) if documents.authors is None else documents.authors)
         classes = np.zeros(units.max() + 1, np.int64)
         classes[units] = documents.classes
         if skew is None:
@@ -75,7 +78,7 @@ def population_of(
             raise SottovoceError(
                 f"the owner column names {len(names):,} owners, and the limit is {MAX_OWNERS:,}"
             )
-        shares = group(_numbered(column), len(names))
+        shares = group(np.asarray(column.rank("dense") - 1, np.int64), len(names))
     else:
         shares = np.split(np.arange(len(documents)), np.cumsum([len(c) for c in corpora])[:-1])
     return Population(documents, dict(zip(distinct_names(names), shares, strict=True)))
@@ -89,7 +92,9 @@ def source_name(source: object) -> str:
 
 
 def _numbered(names: pl.Series) -> Indices:
-    return np.asarray(names.rank("dense").to_numpy() - 1, np.int64)
+    """Numbers in order of first appearance, so that they do not depend on the key."""
+    _, firsts, groups = np.unique(names.rank("dense"), return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[groups]
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

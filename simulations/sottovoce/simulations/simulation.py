@@ -18,7 +18,7 @@ from sottovoce.client.reading import ReadOptions, Source, agree_labels, class_in
 from sottovoce.client.sanitiser import vectorise
 from sottovoce.client.site import RunFolder
 from sottovoce.client.word_list_files import read_word_list
-from sottovoce.common.defaults import spec_for
+from sottovoce.common.defaults import check_fit, spec_for
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath, new_folder, require_vacant
 from sottovoce.common.labels import normalise_label
@@ -32,7 +32,7 @@ from sottovoce.common.spec import Spec
 from sottovoce.common.threads import in_threads
 from sottovoce.simulations.chance import Chance
 from sottovoce.simulations.federate import federate, set_up
-from sottovoce.simulations.population import check_partition, population_of, source_name
+from sottovoce.simulations.population import Population, check_partition, population_of, source_name
 from sottovoce.simulations.sample import sample_files
 
 
@@ -81,21 +81,25 @@ def simulate(
         agree_labels(corpora) if labels is None else tuple(sorted(map(normalise_label, labels)))
     )
     truth = None if public is None else class_indices(public, classes)
+    spec = spec_for(plan, spec, None if words is None else words.name)
+    check_fit(plan, spec, len(classes))
+
+    texts = pl.concat([corpus.texts for corpus in corpora])
+    log.info("Sanitising %s documents", f"{len(texts):,}")
+    # A vector depends on its own document alone, so one pass serves every owner.
+    vectors = vectorise(texts, key, spec)
     population = population_of(
         corpora,
         [source_name(source) for source in sources],
         classes,
+        vectors.digests,
         owners=owners,
         skew=skew,
         random=chance.generator("partition"),
     )
     plan = _fitted(plan, len(population.owners), options, tested=public is not None)
-    spec = spec_for(plan, spec, None if words is None else words.name)
 
-    log.info("Sanitising %s documents", f"{len(population.documents):,}")
     with _workspace(out) as folder, ThreadPoolExecutor(1) as background:
-        # A vector depends on its own document alone, so one pass serves every owner.
-        vectors = vectorise(population.documents.texts, key, spec)
         # The rounds leave a core idle much of the time.
         unseen = background.submit(vectorise, [] if public is None else public.texts, key, spec)
         members = set_up(folder, population, vectors, classes, spec, plan, key, chance)
@@ -104,7 +108,7 @@ def simulate(
         model, result = federate(folder, members, chance)
         del members
         classifier = Classifier(model, key)
-        _warn_of_copies(digests, unseen.result().digests, plan)
+        _warn_of_overlap(population, digests, unseen.result().digests, plan)
         if truth is not None:
             predicted = predictions(classifier.scores_of(unseen.result()))
             confusion = confusion_matrix(truth, predicted, len(classes))
@@ -132,13 +136,16 @@ def _fitted(plan: Plan, owners: int, options: ReadOptions, *, tested: bool) -> P
     return replace(plan, test=0.0) if tested else plan
 
 
-def _warn_of_copies(held: NDArray[np.uint64], public: NDArray[np.uint64], plan: Plan) -> None:
-    """Real corpora repeat a few texts. Many copies mean that files overlap."""
+def _warn_of_overlap(
+    population: Population, held: NDArray[np.uint64], public: NDArray[np.uint64], plan: Plan
+) -> None:
+    """Real corpora share a few texts. Many mean that files overlap."""
     texts = pl.Series(held)
-    if plan.unit == "document" and not plan.exact and texts.n_unique() < 0.8 * len(texts):
-        copies = f"{len(texts) - texts.n_unique():,}"
+    shared = sum(len(np.unique(held[own])) for own in population.owners.values()) - texts.n_unique()
+    if plan.unit == "document" and not plan.exact and shared > 0.05 * len(texts):
         log.warning(
-            "%s documents are copies of others; ε covers one copy, not all together", copies
+            "%s documents are also held by another owner; ε covers a text at one owner",
+            f"{shared:,}",
         )
     if (seen := pl.Series(public).is_in(texts.implode()).sum()) > 0.05 * len(public):
         log.warning("Owners hold %s of the test documents, which flatters Q2", f"{seen:,}")

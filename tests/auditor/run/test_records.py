@@ -12,6 +12,7 @@ from sottovoce.client.owner import Owner
 from sottovoce.client.transcript import append_entry, read_transcript
 from sottovoce.common.attempt import attempt_path
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.plan import Plan
 from sottovoce.common.request import Query
 from tests.auditor.run.runs import failures, first_owner, make_run, named_reviews
 from tests.federations import FULL_VIEW, answer, documents_of, make_owners, request_for
@@ -155,7 +156,7 @@ def test_owners_with_few_documents_or_none_are_audited(tmp_path):
 
 
 def test_rounds_from_which_an_owner_dropped_out_are_audited(tmp_path):
-    owners = make_owners(tmp_path / "owners", 4)
+    owners = make_owners(tmp_path / "owners", 4, plan=Plan(dropouts=1))
     for attempt, cohort in ((1, (0, 1, 2, 3)), (2, (0, 1, 3))):
         request = request_for(Query("sums"), view=FULL_VIEW, attempt=attempt, cohort=cohort)
         for place in (0, 1, 3):

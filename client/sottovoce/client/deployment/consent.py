@@ -2,12 +2,9 @@
 
 from collections.abc import Callable
 
-from sottovoce.client.identity import IDENTITY
-from sottovoce.client.ledger import read_ledger
 from sottovoce.client.policy import POLICY
 from sottovoce.client.site import Site
-from sottovoce.common.accounting import epsilon_of, rho_of
-from sottovoce.common.errors import Code, Refusal, SottovoceError
+from sottovoce.common.errors import SottovoceError
 from sottovoce.common.federation import Federation
 from sottovoce.common.formats import Format, as_stored
 from sottovoce.common.progress import log
@@ -21,52 +18,8 @@ def check_terms(site: Site, federation: Federation, run: str) -> None:
 
     This saves budget and explains; what protects the owner is the check on each request.
     """
-    policy, plan = POLICY.read(site.policy), federation.plan
-    others = read_ledger(site.ledger, IDENTITY.read(site.identity)).rho(without=run)
-    cost = 0.0 if plan.exact else rho_of(plan.epsilon, plan.delta)
-    left = max(0.0, rho_of(policy.epsilon_total, policy.delta) - others)
-    asked = f"it asks for ε = {plan.epsilon:g} at δ = {plan.delta:g}"
-    problems = [
-        (code, text)
-        for code, broken, text in (
-            (
-                Code.EXACT,
-                plan.exact and not policy.allow_exact,
-                "it is an exact run, with no noise, and allow_exact is false",
-            ),
-            (
-                Code.RUN_BUDGET,
-                cost > rho_of(policy.epsilon_per_run, policy.delta),
-                f"{asked}, and epsilon_per_run is {policy.epsilon_per_run:g} at {policy.delta:g}",
-            ),
-            (
-                Code.TOTAL_BUDGET,
-                cost > left,
-                f"{asked}, and the budget has only ε = {epsilon_of(left, policy.delta):.2f} left "
-                f"of epsilon_total = {policy.epsilon_total:g}",
-            ),
-            (
-                Code.FEDERATION,
-                plan.colluders < policy.colluders,
-                f"it allows for {plan.colluders} colluding, and colluders is {policy.colluders}",
-            ),
-            (
-                Code.FEDERATION,
-                (policy.unit, plan.unit) == ("author", "document"),
-                "it protects single documents, and unit is author",
-            ),
-            (
-                Code.COHORT,
-                len(federation.roster) < policy.smallest_cohort,
-                f"it has {len(federation.roster)} owners, and smallest_cohort is "
-                f"{policy.smallest_cohort}",
-            ),
-        )
-        if broken
-    ]
-    if problems:
-        reasons = "; ".join(text for _, text in problems)
-        raise Refusal(problems[0][0], f"your policy, {site.policy}, forbids this run: {reasons}")
+    policy = POLICY.read(site.policy)
+    policy.check(federation, federation.plan.rho, policy.rho_left(site.read_ledger(), run))
 
 
 def obtain_consent(

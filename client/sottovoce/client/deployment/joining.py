@@ -12,7 +12,6 @@ from sottovoce.client.deployment.seat import Seat
 from sottovoce.client.documents import DOCUMENTS, Documents
 from sottovoce.client.identity import IDENTITY
 from sottovoce.client.key import SharedKey
-from sottovoce.client.ledger import read_ledger
 from sottovoce.client.reading import ReadOptions, Source, read_corpus
 from sottovoce.client.site import Site
 from sottovoce.client.word_list_files import keep_word_list
@@ -51,7 +50,10 @@ def join(
     """
     check_wait(wait)
     site = Site(Path(folder))
-    with _seated(site, source, federation, fingerprint, options, key, word_list, moved) as seat:
+    with _seated(site, source, federation, fingerprint, options, key, word_list, moved) as (
+        seat,
+        _,
+    ):
         terms = seat.federation
         if seat.key is not None:
             seat.owner()  # sanitise now, rather than on a round's time
@@ -67,7 +69,7 @@ def join(
             except SottovoceError as error:
                 seat.leave(str(error))
         if seat.kept is None:
-            raise SottovoceError(seat.trouble)
+            raise SottovoceError(seat.trouble or seat.dismissal)
         return RESULT.read(seat.kept.result)
 
 
@@ -84,11 +86,11 @@ def prepare(
 ) -> None:
     """Make `join`'s checks, and store the documents in the site for a stock SuperNode to use."""
     site = Site(Path(folder))
-    with _seated(site, source, federation, fingerprint, options, key, word_list, moved) as seat:
-        assert seat.documents is not None
+    with _seated(site, source, federation, fingerprint, options, key, word_list, moved) as seated:
+        seat, documents = seated
         if seat.key is not None:
             seat.keep_key(seat.key)
-        DOCUMENTS.write(seat.site.prepared(seat.federation), seat.documents.stored())
+        DOCUMENTS.write(seat.site.prepared(seat.federation), documents.stored())
 
 
 @contextmanager
@@ -101,7 +103,7 @@ def _seated(
     key: StrPath | None,
     word_list: Source | None,
     moved: bool,
-) -> Iterator[Seat]:
+) -> Iterator[tuple[Seat, Documents]]:
     """Every check that needs no connection. Once seated, an owner answers whatever its data."""
     with custody(site, moved=moved):
         federation = FEDERATION.read(Path(path))
@@ -112,7 +114,7 @@ def _seated(
         obtain_consent(site, federation, fingerprint)
         if resuming:
             log.info("If the unfinished run goes on, it uses the documents that it began with")
-        yield Seat.take(site, federation, documents, given)
+        yield Seat.take(site, federation, documents, given), documents
 
 
 def _check_membership(site: Site, federation: Federation, path: Path) -> bool:
@@ -124,7 +126,7 @@ def _check_membership(site: Site, federation: Federation, path: Path) -> bool:
             f"{site.path / identity.name}.card to the coordinator, and ask for the new file"
         )
     check_deployable(federation)
-    ledger = read_ledger(site.ledger, identity)
+    ledger = site.read_ledger()
     last = next(reversed(ledger.runs), "")
     unfinished = last if last and not site.run(last).model.exists() else ""
     check_terms(site, federation, unfinished)

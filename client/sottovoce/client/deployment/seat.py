@@ -1,6 +1,7 @@
 """An owner's place in one run: from before it has the shared key until the run is over."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from sottovoce.client.deployment.consent import check_terms
@@ -24,33 +25,45 @@ FAREWELL_SECONDS = 20.0
 
 @dataclass
 class Seat:
-    """`trouble` says why the owner gave up; it is for the owner alone, and is never sent.
+    """`make_owner` is called once the key is known. `note_reply` is told of each reply.
 
-    A simulation's seats have no `documents`: their owners come ready, and outlive the seat.
+    `trouble` says why the owner gave up, and is never sent. `dismissal` is the coordinator's
+    reason for ending the run.
     """
 
     site: Site
     federation: Federation
     identity: Identity
-    documents: Documents | None = None
+    make_owner: Callable[[SharedKey], Owner]
     key: SharedKey | None = None
+    note_reply: Callable[[Request, bytes], None] = lambda request, reply: None
     run: str | None = None
     kept: RunFolder | None = None
     trouble: str | None = None
+    dismissal: str | None = None
     _owner: Owner | None = None
     _leave_at: float = float("inf")
 
     @classmethod
     def of(cls, owner: Owner) -> "Seat":
         """The seat of an owner who already has the key, as in a simulation."""
-        return cls(owner.site, owner.federation, owner.identity, key=owner.key, _owner=owner)
+        return cls(owner.site, owner.federation, owner.identity, lambda _: owner, owner.key)
 
     @classmethod
     def take(
         cls, site: Site, federation: Federation, documents: Documents, key: SharedKey | None = None
     ) -> "Seat":
         """The key is the one given, or the one stored, or a new one if this owner deals."""
-        seat = cls(site, federation, IDENTITY.read(site.identity), documents, key)
+
+        def make_owner(key: SharedKey) -> Owner:
+            log.info("Sanitising %s documents", f"{len(documents):,}")
+            listed = SharedKey(key.secret, kept_word_list(site, federation.spec))
+            return Owner(site, federation, listed, documents)
+
+        def note_reply(request: Request, reply: bytes) -> None:
+            log.info("Round %d: recorded a reply of %s bytes", request.round, f"{len(reply):,}")
+
+        seat = cls(site, federation, IDENTITY.read(site.identity), make_owner, key, note_reply)
         if key is None and site.key(federation).exists():
             seat.key = SharedKey.read(site.key(federation))
         if seat.deals:
@@ -68,11 +81,9 @@ class Seat:
     def owner(self) -> Owner:
         """The first call sanitises the documents."""
         if self._owner is None:
-            if self.key is None or self.documents is None:
+            if self.key is None:
                 raise Refusal(Code.KEY)
-            log.info("Sanitising %s documents", f"{len(self.documents):,}")
-            key = SharedKey(self.key.secret, kept_word_list(self.site, self.federation.spec))
-            self._owner = Owner(self.site, self.federation, key, self.documents)
+            self._owner = self.make_owner(self.key)
         return self._owner
 
     def consider(self, fingerprint: str, run: str) -> None:
@@ -84,8 +95,7 @@ class Seat:
                 "settings) from the one that you confirmed; ask it for the current one",
             )
         self._stay_in(run)
-        if self.documents is not None:
-            check_terms(self.site, self.federation, run)
+        check_terms(self.site, self.federation, run)
 
     def deal(self) -> tuple[bytes, ...]:
         if not self.deals or self.key is None:
@@ -102,12 +112,11 @@ class Seat:
     def answer(self, request: Request, packed: bytes, view: bytes) -> bytes:
         self._stay_in(request.run)
         owner = self.owner()
-        if self.documents is None:
-            return owner.answer(packed, view)
-        self.keep_key(owner.key)  # one that was given is now known to be the federation's
+        if self.run is None:
+            self.keep_key(owner.key)  # one that was given is now known to be the federation's
         reply = owner.answer(packed, view)
         self.run = request.run
-        log.info("Round %d: recorded a reply of %s bytes", request.round, f"{len(reply):,}")
+        self.note_reply(request, reply)
         return reply
 
     def finish(self, model: bytes, result: bytes) -> None:
@@ -122,6 +131,9 @@ class Seat:
     def leave(self, trouble: str) -> None:
         self.trouble, self._leave_at = trouble, 0.0
 
+    def dismiss(self, reason: str) -> None:
+        self.dismissal, self._leave_at = f"the coordinator ended the run: {reason}", 0.0
+
     def _stay_in(self, run: str) -> None:
         """Joining is consent to one run's ε, not to as many runs as the policy could pay for."""
         if self.run not in (None, run):
@@ -134,6 +146,7 @@ class Seat:
         path = self.site.key(self.federation)
         if not path.exists():
             path.parent.mkdir(mode=0o700, exist_ok=True)
-            key.write(path)
-            sync_folder(self.site.path)
+            key.write(path, durable=self.site.durable)
+            if self.site.durable:
+                sync_folder(self.site.path)
         self.key = key

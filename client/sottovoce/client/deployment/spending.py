@@ -3,11 +3,9 @@
 import math
 from pathlib import Path
 
-from sottovoce.client.identity import IDENTITY
-from sottovoce.client.ledger import read_ledger
 from sottovoce.client.policy import POLICY
 from sottovoce.client.site import Site
-from sottovoce.common.accounting import epsilon_of, rho_of
+from sottovoce.common.accounting import epsilon_of
 from sottovoce.common.files import StrPath
 from sottovoce.common.records import Record
 
@@ -41,11 +39,8 @@ def budget(folder: StrPath) -> Budget:
     """Read a site's ledger against its policy."""
     site = Site(Path(folder))
     site.require()
-    policy, ledger = (
-        POLICY.read(site.policy),
-        read_ledger(site.ledger, IDENTITY.read(site.identity)),
-    )
-    left = max(0.0, rho_of(policy.epsilon_total, policy.delta) - ledger.rho())
+    policy, ledger = POLICY.read(site.policy), site.read_ledger()
+    left = policy.rho_left(ledger)
     limited = math.isfinite(policy.epsilon_total)
     return Budget(
         epsilon_spent=epsilon_of(ledger.rho(), policy.delta),

@@ -22,6 +22,13 @@ def _add_arguments(parser: ArgumentParser) -> None:
         default=Plan().unit,
         help="what ε protects; with author, owners join with --author-column (default %(default)s)",
     )
+    add(
+        "--dropouts",
+        type=int,
+        metavar="N",
+        help="let a run go on without up to N owners; the coordinator can then work out one "
+        "owner's noisy sums (default 0: a run waits for everyone)",
+    )
     add("--word-list", dest="words", metavar="NAME", help="as `sottovoce dictionary LIST` prints")
     add_plan_arguments(parser)
     add_spec_arguments(parser)

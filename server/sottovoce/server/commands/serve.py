@@ -13,7 +13,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     )
     for name, default, awaited in (
         ("join", JOIN_SECONDS, "every owner to join"),
-        ("round", ROUND_SECONDS, "a round's replies, before going on without an owner"),
+        ("round", ROUND_SECONDS, "a round's replies, before stopping the run or dropping an owner"),
     ):
         parser.add_argument(
             f"--{name}-deadline",

@@ -6,8 +6,11 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
+from sottovoce.client.key import SharedKey
 from sottovoce.client.reading import Corpus, ReadOptions, Source, agree_labels, read_corpus
+from sottovoce.client.sanitiser import vectorise
 from sottovoce.client.writing import write_csv
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath, new_folder, replacing, write_file
@@ -79,10 +82,15 @@ def _population(
     skew: float | None,
     settings: Settings,
 ) -> Population:
+    parts, chance = list(corpora.values()), Chance(settings.seed)
+    texts = pl.concat([part.texts for part in parts])
+    digests = vectorise(texts, SharedKey(chance.draw("key")), settings.spec).digests
+
     def dealt_to(count: int | None) -> Population:
-        random = Chance(settings.seed).generator("partition")
-        parts = list(corpora.values())
-        return population_of(parts, list(corpora), classes, owners=count, skew=skew, random=random)
+        random = chance.generator("partition")
+        return population_of(
+            parts, list(corpora), classes, digests, owners=count, skew=skew, random=random
+        )
 
     if owners == 1:
         raise SottovoceError("--owners must be at least 2, or there is nobody to join")
