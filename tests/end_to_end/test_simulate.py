@@ -73,7 +73,7 @@ def test_overlapping_files_and_empty_splits_are_pointed_out(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert "12 documents are copies" in done.stderr
+    assert "12 documents are also held by another owner" in done.stderr
     assert "Owners hold 12 of the test documents" in done.stderr
     assert "Q1, validation: too few to measure" in done.stdout
 

@@ -7,7 +7,6 @@ from sottovoce.client.documents import DOCUMENTS, Documents
 from sottovoce.client.identity import IDENTITY
 from sottovoce.client.key import SharedKey
 from sottovoce.client.keystream import Keystream
-from sottovoce.client.ledger import Account
 from sottovoce.client.masks import Masks
 from sottovoce.client.noise import discrete_gaussian
 from sottovoce.client.policy import POLICY, check_cohort
@@ -104,16 +103,13 @@ class Owner:
     def _check(self, request: Request, view: View | None, record: RunRecord | None) -> float:
         """Return the charge, or refuse. No reason for refusing depends on the documents."""
         federation, ledger = self.federation, self.recorder.ledger
-        check_cohort(request, federation, self.masks.place)
+        check_cohort(request, federation, self.masks.place)  # the charge depends on it
         with well_formed():
             length = request.query.length(len(federation.labels), view)
             rho = request.rho(length, federation.plan.colluders)
         if length > MAX_REPLY_VALUES or (record and len(record.charges) >= MAX_RUN_REQUESTS):
             raise Refusal(Code.MALFORMED)
-        cost = ledger.runs.get(request.run, Account()).rho(request.query.split, rho)
-        if cost > federation.plan.rho:
-            raise Refusal(Code.RUN_BUDGET)
-        self.policy.check(federation, cost, self.policy.rho_left(ledger, request.run))
+        self.policy.check_request(request, rho, federation, self.masks.place, ledger)
         return rho
 
     def _record(self, run: str) -> RunRecord | None:

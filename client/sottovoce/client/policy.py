@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sottovoce.client.ledger import Ledger
+from sottovoce.client.ledger import Account, Ledger
 from sottovoce.common.accounting import epsilon_of, rho_of
 from sottovoce.common.errors import Code, Refusal, SottovoceError
 from sottovoce.common.federation import Federation
@@ -43,6 +43,16 @@ class Policy(Record, frozen=True):
         if found := list(self._objections(federation, cost, left)):
             reasons = "; ".join(text for _, text in found)
             raise Refusal(found[0][0], f"your policy.toml forbids this run: {reasons}")
+
+    def check_request(
+        self, request: Request, rho: float, federation: Federation, place: int, ledger: Ledger
+    ) -> None:
+        """Refuse a request, which would cost `rho`, beyond this policy or the confirmed file."""
+        check_cohort(request, federation, place)
+        cost = ledger.runs.get(request.run, Account()).rho(request.query.split, rho)
+        if cost > federation.plan.rho:
+            raise Refusal(Code.RUN_BUDGET)
+        self.check(federation, cost, self.rho_left(ledger, request.run))
 
     def _objections(
         self, federation: Federation, cost: float, left: float

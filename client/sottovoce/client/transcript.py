@@ -26,7 +26,8 @@ _HEAD_BYTES = 32
 class Opening(Record, frozen=True):
     """What a run is pinned to. `key` is a fingerprint, and `documents` their file's digest.
 
-    `merges_copies` says that all copies of a text were summed as one document.
+    `merges_copies` says that all copies of a text were summed as one document, and
+    `any_cohort` that only the policy, and not the federation file, limited dropouts.
     """
 
     run: str
@@ -35,9 +36,11 @@ class Opening(Record, frozen=True):
     key: str
     documents: bytes
     merges_copies: bool = True
+    any_cohort: bool = False
 
 
-TRANSCRIPT = Format("transcript", Opening, earlier={1: lambda old: old | {"merges_copies": False}})
+_VERSION_1 = {"merges_copies": False, "any_cohort": True}
+TRANSCRIPT = Format("transcript", Opening, earlier={1: lambda fields: fields | _VERSION_1})
 
 
 @dataclass(frozen=True)

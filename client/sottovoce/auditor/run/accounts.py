@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from sottovoce.auditor.run.checks import Check
 from sottovoce.auditor.run.records import OwnerRecord
 from sottovoce.client.ledger import Account, Charge, Ledger
@@ -55,6 +57,9 @@ def check_accounts(
 
 def _check_policy(record: OwnerRecord, messages: Sequence[Message]) -> None:
     run, federation = record.opening.run, record.opening.federation
+    if record.opening.any_cohort and not federation.plan.exact:
+        dropouts = max(0, len(federation.roster) - record.policy.smallest_cohort)
+        federation = replace(federation, plan=replace(federation.plan, dropouts=dropouts))
     earlier: dict[str, Account] = {}
     for name, account in (record.ledger.runs if record.ledger else {}).items():
         if name == run:
@@ -64,8 +69,9 @@ def _check_policy(record: OwnerRecord, messages: Sequence[Message]) -> None:
     for number, message in enumerate(messages):
         spent, fault = Ledger({**earlier, run: Account(charges[:number])}), None
         try:
-            record.policy.check_cohort(message.request, federation, record.place)
-            record.policy.check_budget(message.request, message.rho, federation.plan, spent)
+            record.policy.check_request(
+                message.request, message.rho, federation, record.place, spent
+            )
         except Refusal as refusal:
             fault = f"should have been refused: {REASONS[refusal.code]}"
         record.checks.note(Check.POLICY, fault, f"round {message.request.round}")
