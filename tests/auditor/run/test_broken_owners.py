@@ -138,7 +138,7 @@ def test_an_undercharged_ledger_is_caught_even_if_the_accountant_agrees(tmp_path
 
 def test_a_request_beyond_the_policy_is_reported(tmp_path):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Policy, "check_request", lambda *arguments: None)
+        patch.setattr(Policy, "check", lambda *arguments: None)
         patch.setattr("sottovoce.common.plan.rho_of", lambda epsilon, delta: 1.0)
         make_run(tmp_path / "run")
     audit = audit_run(tmp_path / "run")
