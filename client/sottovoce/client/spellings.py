@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from sottovoce.client.reading.words import POLARITIES
+from sottovoce.client.reading.keywords import POLARITIES
 
 _SIGNS = {"negative": -1, "neutral": 0, "positive": 1}
 # Sets of numbers that have one usual reading. 0, 1 and 2 have none, nor have stars.

@@ -8,7 +8,7 @@ from os import PathLike
 import polars as pl
 
 from sottovoce.client.reading import ReadOptions, Source
-from sottovoce.client.reading.documents import read_numbered
+from sottovoce.client.reading.loading import read_numbered
 from sottovoce.client.reading.table import numbered
 from sottovoce.client.sanitiser.ragged import joined
 from sottovoce.client.sanitiser.text import normalise

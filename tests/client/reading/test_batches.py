@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from sottovoce.client.reading import ReadOptions, read_batches
-from sottovoce.client.reading.documents import read_numbered
+from sottovoce.client.reading.loading import read_numbered
 from sottovoce.client.writing import write_csv
 from sottovoce.common.errors import SottovoceError
 
@@ -76,7 +76,7 @@ def test_lists():
 
 
 def test_a_late_key_gets_a_column(save, monkeypatch):
-    monkeypatch.setattr("sottovoce.client.reading.decoding.CHUNK_BYTES", 64)
+    monkeypatch.setattr("sottovoce.client.reading.parsers.decoding.CHUNK_BYTES", 64)
     monkeypatch.setattr("sottovoce.client.reading.sources._HEAD_BYTES", 64)
     batches = list(read_batches(save('{"text": "a"}\n' * 30 + '{"id": 7, "text": "b"}\n')))
     assert len(batches) > 1
@@ -84,7 +84,7 @@ def test_a_late_key_gets_a_column(save, monkeypatch):
 
 
 def test_a_fault_is_found_only_when_its_batch_is_reached(save, monkeypatch):
-    monkeypatch.setattr("sottovoce.client.reading.decoding.CHUNK_BYTES", 64)
+    monkeypatch.setattr("sottovoce.client.reading.parsers.decoding.CHUNK_BYTES", 64)
     monkeypatch.setattr("sottovoce.client.reading.sources._HEAD_BYTES", 64)
     batches = read_batches(save("id,text\n" + "1,Good\n" * 100 + "2,Bad,really\n"))
     assert len(next(batches).texts) < 20

@@ -136,7 +136,7 @@ def test_skipped_rows_are_numbered_as_in_a_spreadsheet(save, caplog):
 
 
 def test_an_accent_far_into_a_file_settles_its_encoding(read, monkeypatch):
-    monkeypatch.setattr("sottovoce.client.reading.decoding.CHUNK_BYTES", 256)
+    monkeypatch.setattr("sottovoce.client.reading.parsers.decoding.CHUNK_BYTES", 256)
     content = "text,label\n" + f"{A},1\n" * 100 + "Très bon café,1\n"
     assert read(content.encode("cp1252"))[-1] == ("Très bon café", "1")
 
@@ -144,7 +144,7 @@ def test_an_accent_far_into_a_file_settles_its_encoding(read, monkeypatch):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_character_split_between_chunks(read, monkeypatch, encoding):
     for size in range(12, 40):
-        monkeypatch.setattr("sottovoce.client.reading.decoding.CHUNK_BYTES", size)
+        monkeypatch.setattr("sottovoce.client.reading.parsers.decoding.CHUNK_BYTES", size)
         assert read("text,label\nGood 😀,1\n".encode(encoding)) == [("Good 😀", "1")]
 
 

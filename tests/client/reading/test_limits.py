@@ -26,7 +26,7 @@ ROWS = "text,label\n" + "Good,1\nBad,0\n" * 100
 )
 def test_limits(read, monkeypatch, limit, content, message):
     monkeypatch.setattr(limits, limit, 99)
-    monkeypatch.setattr("sottovoce.client.reading.decoding.CHUNK_BYTES", 64)
+    monkeypatch.setattr("sottovoce.client.reading.parsers.decoding.CHUNK_BYTES", 64)
     monkeypatch.setattr("sottovoce.client.reading.sources._HEAD_BYTES", 64)
     if message is None:
         assert len(read(content)) == 60  # JSON Lines is not read whole

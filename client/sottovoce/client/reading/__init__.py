@@ -1,13 +1,13 @@
 """One reader for documents, in whatever form an owner keeps them.
 
 `sources` opens a source and hands it to the module for its format, which gives a `table`.
-`documents` then has `columns` choose from that table, and `labelling` make the labels.
+`loading` then has `columns` choose from that table, and `labelling` make the labels.
 """
 
 from sottovoce.client.reading.classes import agree_labels, class_indices
 from sottovoce.client.reading.corpus import Corpus
-from sottovoce.client.reading.documents import Batch, read_batches, read_corpus
 from sottovoce.client.reading.inspection import Inspection, inspect
+from sottovoce.client.reading.loading import Batch, read_batches, read_corpus
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.sources import Source
 

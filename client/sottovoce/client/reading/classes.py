@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sottovoce.client.reading import words
+from sottovoce.client.reading import keywords
 from sottovoce.client.reading.corpus import Corpus
 from sottovoce.common.display import counted, listed
 from sottovoce.common.errors import SottovoceError
@@ -69,13 +69,13 @@ def stray_labels(counts: dict[str, int]) -> list[str]:
         for label, count in sorted(counts.items())
         if (count == 1 and most >= 3)
         or (count < 50 and count < 0.002 * total)
-        or (count < most and label in words.LABEL_NAMES | {"class", "target", "rating"})
+        or (count < most and label in keywords.LABEL_NAMES | {"class", "target", "rating"})
         or any(4 * count <= counts[other] and _misspells(label, other) for other in counts)
     ]
 
 
 def _misspells(label: str, other: str) -> bool:
-    if any({label, other} <= spellings for spellings in words.POLARITIES.values()):
+    if any({label, other} <= spellings for spellings in keywords.POLARITIES.values()):
         return True
     # "unhappy" is not "happy", nor "class 2" "class 1".
     if abs(len(label) - len(other)) > 1 or any(map(str.isdigit, other)):
@@ -101,9 +101,9 @@ def _clash(one: frozenset[str], other: frozenset[str], first: Corpus, second: Co
     own, theirs = one - other, other - one
     if not own or not theirs:
         return False
-    if any(own & spellings and theirs & spellings for spellings in words.POLARITIES.values()):
+    if any(own & spellings and theirs & spellings for spellings in keywords.POLARITIES.values()):
         return True
-    numeric = [all(map(words.is_figure, labels)) for labels in (one, other)]
+    numeric = [all(map(keywords.is_figure, labels)) for labels in (one, other)]
     if numeric[0] != numeric[1]:
         return True
     if min(len(one), len(other)) < 2:
@@ -116,8 +116,8 @@ def _clash(one: frozenset[str], other: frozenset[str], first: Corpus, second: Co
 def _located(corpus: Corpus, label: str) -> str:
     found = (corpus.labels == label).arg_true()
     count = counted(len(found), "document")
-    return f"{words.quoted(label)} ({count}, first in row {corpus.rows[found].min()})"
+    return f"{keywords.quoted(label)} ({count}, first in row {corpus.rows[found].min()})"
 
 
 def _named(labels: Iterable[str]) -> str:
-    return listed(map(words.quoted, labels))
+    return listed(map(keywords.quoted, labels))

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from sottovoce.client.reading import words
+from sottovoce.client.reading import keywords
 from sottovoce.client.reading.classes import stray_labels
-from sottovoce.client.reading.documents import read_corpus
+from sottovoce.client.reading.loading import read_corpus
 from sottovoce.client.reading.options import DEFAULTS, ReadOptions
 from sottovoce.client.reading.sources import Source
 from sottovoce.common.display import listed
@@ -56,6 +56,6 @@ def describe_inspection(found: Inspection) -> str:
         shown = label if label.isprintable() else repr(label)
         remark = "  (rare: a mistake?)" if label in found.stray_labels else ""
         lines.append(f"{count:>9,} {count / found.documents:>6.1%}  {shown}{remark}")
-    if len(found.classes) > 3 and all(map(words.is_figure, found.classes)):
+    if len(found.classes) > 3 and all(map(keywords.is_figure, found.classes)):
         lines += ["", "Each number is a class. If they are ratings, --thresholds groups them."]
     return "\n".join(lines)

@@ -12,13 +12,13 @@ from typing import Any, cast
 
 import polars as pl
 
-from sottovoce.client.reading.binary import read_parquet, read_workbook
 from sottovoce.client.reading.corpus import Corpus
-from sottovoce.client.reading.decoding import Text, chunks_of
-from sottovoce.client.reading.delimited import read_delimited
-from sottovoce.client.reading.folder import read_folder
 from sottovoce.client.reading.options import ReadOptions
-from sottovoce.client.reading.records import looks_like_json, read_json, read_values
+from sottovoce.client.reading.parsers.binary import read_parquet, read_workbook
+from sottovoce.client.reading.parsers.decoding import Text, chunks_of
+from sottovoce.client.reading.parsers.delimited import read_delimited
+from sottovoce.client.reading.parsers.directory import read_folder
+from sottovoce.client.reading.parsers.values import looks_like_json, read_json, read_values
 from sottovoce.client.reading.table import Table, numbered
 from sottovoce.common.errors import SottovoceError
 

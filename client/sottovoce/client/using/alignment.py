@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from sottovoce.client.reading import Corpus, words
-from sottovoce.client.reading.columns import find_column
+from sottovoce.client.reading import Corpus, keywords
+from sottovoce.client.reading.schema.columns import find_column
 from sottovoce.client.writing import unguarded
 from sottovoce.common.display import counted
 from sottovoce.common.errors import SottovoceError
@@ -46,7 +46,7 @@ def shared_keys(
         (mine, column)
         for mine in own.columns
         for column in other.columns
-        if words.name_words(mine) == words.name_words(column)
+        if keywords.name_words(mine) == keywords.name_words(column)
         and column != text
         and mine not in (corpus.reading.text_column, *corpus.reading.label_columns)
         and _plain(own[mine]).n_unique() == len(own)
@@ -56,16 +56,16 @@ def shared_keys(
         text, ids = text if text == wanted else None, [pair for pair in ids if pair[1] == wanted]
         if text is None and not ids:
             raise SottovoceError(
-                f"{name}: column {words.quoted(wanted)} holds neither the texts of "
+                f"{name}: column {keywords.quoted(wanted)} holds neither the texts of "
                 f"{corpus.source}, nor an id that is there under the same name and never repeats"
             )
     elif match_by == ORDER:
         # The columns are still no predictions.
         return Keys({}, {}, [*filter(None, [text]), *(column for _, column in ids)])
     else:
-        ids = [pair for pair in ids if _ID_NAMES & set(words.name_words(pair[1]) or ["index"])]
+        ids = [pair for pair in ids if _ID_NAMES & set(keywords.name_words(pair[1]) or ["index"])]
         # A data frame's index, which has no name, is often renumbered; a named id is not.
-        ids.sort(key=lambda pair: "id" not in words.name_words(pair[1]))
+        ids.sort(key=lambda pair: "id" not in keywords.name_words(pair[1]))
 
     if text is not None:
         ours["text"], theirs["text"] = texts, found[text]
@@ -104,9 +104,10 @@ def rows_by_order(
     for column in [] if vouched or other.width == 1 else other:
         if _holds_texts(column) or _suggests_another_order(column, rows, own):
             raise SottovoceError(
-                f"{name}: column {words.quoted(column.name)} seems to identify the documents, but "
-                f"does not match {corpus.source}. Give both files the same texts, or an id column "
-                "of the same name; if their rows are in the same order, add --match-by order"
+                f"{name}: column {keywords.quoted(column.name)} seems to identify the documents, "
+                f"but does not match {corpus.source}. Give both files the same texts, or an id "
+                "column of the same name; if their rows are in the same order, "
+                "add --match-by order"
             )
     return rows
 
@@ -132,8 +133,8 @@ def _plain(cells: pl.Series) -> pl.Series:
 
 def _holds_texts(column: pl.Series) -> bool:
     sample = column.drop_nulls().head(100).to_list()
-    wordy = sum(words.count_words(cell) >= 3 for cell in sample)
-    return words.TEXT_NAMES.issuperset(words.name_words(column.name) or [""]) or (
+    wordy = sum(keywords.count_words(cell) >= 3 for cell in sample)
+    return keywords.TEXT_NAMES.issuperset(keywords.name_words(column.name) or [""]) or (
         2 * wordy > len(sample) and 2 * len(set(sample)) > len(sample)
     )
 
@@ -142,7 +143,7 @@ def _suggests_another_order(column: pl.Series, rows: Classes, own: pl.DataFrame)
     """Whether a column names its rows, and neither as the corpus does nor by counting them."""
     cells = _plain(column)
     numbers = cells.str.replace(",", ".").str.strip_suffix("%").cast(pl.Float64, strict=False)
-    named = _ID_NAMES & set(words.name_words(column.name))
+    named = _ID_NAMES & set(keywords.name_words(column.name))
     if not named and (2 * cells.n_unique() <= max(len(cells), 8) or (numbers % 1 > 0).any()):
         return False  # labels, or confidences
     ids = [mine for mine in map(_plain, own) if mine.n_unique() == len(mine)]

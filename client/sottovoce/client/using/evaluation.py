@@ -3,7 +3,14 @@
 import numpy as np
 
 from sottovoce.client.classifier import Classifier
-from sottovoce.client.reading import Corpus, ReadOptions, Source, class_indices, read_corpus, words
+from sottovoce.client.reading import (
+    Corpus,
+    ReadOptions,
+    Source,
+    class_indices,
+    keywords,
+    read_corpus,
+)
 from sottovoce.client.sanitiser.listed import forms_in, public_list, starting_scores
 from sottovoce.client.sanitiser.tokens import tokenise
 from sottovoce.client.spellings import by_polarity
@@ -117,7 +124,7 @@ def _by_listed_scores(corpus: Corpus, labels: tuple[str, ...], source: Source | 
     if not named.keys() >= {-1, 1}:
         raise SottovoceError(
             "an untrained list tells only positive from negative, and the labels are "
-            f"{listed(map(words.quoted, labels))}; score it with no RUN, and say which is "
+            f"{listed(map(keywords.quoted, labels))}; score it with no RUN, and say which is "
             "which with --label-map OLD=positive,OLD=negative"
         )
     word_list = public_list() if source is None else read_word_list(source)

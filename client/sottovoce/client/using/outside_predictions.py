@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from sottovoce.client.reading import Corpus, ReadOptions, Source, class_indices, words
-from sottovoce.client.reading.columns import find_column
-from sottovoce.client.reading.documents import read_numbered
+from sottovoce.client.reading import Corpus, ReadOptions, Source, class_indices, keywords
+from sottovoce.client.reading.loading import read_numbered
+from sottovoce.client.reading.schema.columns import find_column
 from sottovoce.client.reading.sources import is_file
 from sottovoce.client.spellings import by_polarity, polarities
 from sottovoce.client.using.alignment import ORDER, rows_by_key, rows_by_order, shared_keys
@@ -97,7 +97,7 @@ def match(
             "column, or --match-by order"
         )
     if given.column is None and ((classes == class_indices(corpus, labels)) | (classes < 0)).all():
-        flawless = f"{name}: column {words.quoted(column)} equals the true labels"
+        flawless = f"{name}: column {keywords.quoted(column)} equals the true labels"
         if len(_label_columns(table, keys.columns)) > 1 and not _names(column, _PREDICTION_NAMES):
             raise SottovoceError(f"{flawless}; name the predicted ones with --prediction-column")
         log.warning("%s; is it a copy of them?", flawless)
@@ -113,12 +113,12 @@ def _prediction_column(
     columns = _label_columns(table, keys)
     # A service often hands the input back with its answers beside it, true labels and all.
     columns = [name for name in columns if name not in own.columns] or columns
-    for names in (_PREDICTION_NAMES, words.LABEL_NAMES):
+    for names in (_PREDICTION_NAMES, keywords.LABEL_NAMES):
         columns = [name for name in columns if _names(name, names)] or columns
     if len(columns) != 1:
         raise SottovoceError(
             f"{given.name}: say with --prediction-column which holds the predicted labels: "
-            + listed(map(words.quoted, table.columns))
+            + listed(map(keywords.quoted, table.columns))
         )
     return columns[0]
 
@@ -129,12 +129,12 @@ def _label_columns(table: pl.DataFrame, keys: list[str]) -> list[str]:
 
 
 def _names(column: str, names: Set[str]) -> bool:
-    return not names.isdisjoint(words.name_words(column))
+    return not names.isdisjoint(keywords.name_words(column))
 
 
 def _holds_labels(column: pl.Series) -> bool:
     numbers = column.cast(pl.Float64, strict=False).drop_nulls()
-    described = _names(column.name, words.OTHER_NAMES)
+    described = _names(column.name, keywords.OTHER_NAMES)
     return not (described or column.n_unique() > 2 * MAX_CLASSES or (numbers % 1 > 0).any())
 
 
@@ -143,7 +143,7 @@ def _lone_column(cells: pl.Series, labels: set[str]) -> pl.Series:
     if (cells == cells.name).any():
         return pl.concat([pl.Series(cells.name, [cells.name]), cells])
     first = normalise_label(cells[0] or "")
-    known = first in labels | words.SENTIMENTS | words.MISSING or words.is_figure(first)
+    known = first in labels | keywords.SENTIMENTS | keywords.MISSING or keywords.is_figure(first)
     unnamed = cells.name == "text" and len(cells) > 1
     if unnamed and not known and (cells == cells[0]).sum() == 1:
         return cells[1:].alias(cells[0])
@@ -160,19 +160,19 @@ def _translation(
     """The model's label for each one found, or "" to leave it out. Blank answers get none."""
     chosen = _chosen(given)
     renamed = {label: chosen[label] for label in found if label in chosen}
-    rest = found - renamed.keys() - (words.MISSING - set(labels))
+    rest = found - renamed.keys() - (keywords.MISSING - set(labels))
     ours, signs = by_polarity(labels), polarities(rest)
     # Numbers mean something only as a whole set: beside -1, a 0 is neutral and not negative.
-    numbered = any(map(words.is_figure, signs))
+    numbered = any(map(keywords.is_figure, signs))
     if rest <= set(labels) or (numbered and set(signs.values()) != ours.keys()):
         signs = {}
     for label in rest:
         renamed[label] = ours.get(signs[label], label) if label in signs else label
     if unknown := sorted({new for new in renamed.values() if new and new not in labels}):
         raise SottovoceError(
-            f"{given.name}: column {words.quoted(column)} has "
-            f"{listed(map(words.quoted, unknown), 5)}, and the labels are "
-            f"{listed(map(words.quoted, labels))}. Rename each with --prediction-map "
+            f"{given.name}: column {keywords.quoted(column)} has "
+            f"{listed(map(keywords.quoted, unknown), 5)}, and the labels are "
+            f"{listed(map(keywords.quoted, labels))}. Rename each with --prediction-map "
             "OLD=NEW (OLD= leaves its documents out on both sides), or choose another column "
             "with --prediction-column"
         )

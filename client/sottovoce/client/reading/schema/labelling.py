@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sottovoce.client.reading import words
+from sottovoce.client.reading import keywords
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
@@ -38,11 +38,11 @@ def make_labels(
         _require_few(cells[0], name)
         return Labelling(cells[0])
     scores = _scores(cells[0], rows, name)
-    subject = words.quoted(columns[0].name)
+    subject = keywords.quoted(columns[0].name)
     if len(cells) == 2:
         # SentiStrength writes negativity as -1 to -5, and its human coders as 1 to 5.
         scores = scores - _scores(cells[1], rows, name).abs()
-        subject += f" minus {words.quoted(columns[1].name)}"
+        subject += f" minus {keywords.quoted(columns[1].name)}"
     labelling = _cut(scores, thresholds or (0, 0), subject)
     if not thresholds:
         log.info("%s: %s; change this with --thresholds", name, labelling.rule)
@@ -69,7 +69,7 @@ def _renamed(label: str, renames: dict[str, str]) -> str | None:
     if label in renames:
         return renames[label] or None
     # Database consoles and Markdown rule a line below the header.
-    return None if label in words.MISSING or re.fullmatch(":?-{3,}:?", label) else label
+    return None if label in keywords.MISSING or re.fullmatch(":?-{3,}:?", label) else label
 
 
 def _numbers(cells: pl.Series) -> pl.Series:
@@ -89,7 +89,7 @@ def _are_signed_scores(cells: pl.Series, name: str) -> bool:
     if len(numbers) <= _FEW_VALUES:
         return False
     raise SottovoceError(
-        f"{name}: column {words.quoted(cells.name)} holds scores from {low:g} to {high:g}, not "
+        f"{name}: column {keywords.quoted(cells.name)} holds scores from {low:g} to {high:g}, not "
         f"classes; say where negative turns positive, as in --thresholds {(low + high) / 2:.2g}, "
         "or choose another column with --label-column"
     )
@@ -100,8 +100,8 @@ def _scores(cells: pl.Series, rows: NDArray[np.int64], name: str) -> pl.Series:
     wrong = (scores.is_null() & cells.is_not_null()).arg_true()
     if len(wrong):
         raise SottovoceError(
-            f"{name}, row {rows[wrong[0]]}: {words.quoted(cells[wrong[0]])} in column "
-            f"{words.quoted(cells.name)} is not a score; "
+            f"{name}, row {rows[wrong[0]]}: {keywords.quoted(cells[wrong[0]])} in column "
+            f"{keywords.quoted(cells.name)} is not a score; "
             "correct it, or give it one with --label-map"
         )
     return scores
@@ -128,6 +128,6 @@ def _cut(scores: pl.Series, thresholds: Sequence[float], subject: str) -> Labell
 def _require_few(labels: pl.Series, name: str) -> None:
     if (count := labels.drop_nulls().n_unique()) > MAX_CLASSES:
         raise SottovoceError(
-            f"{name}: column {words.quoted(labels.name)} has {count:,} different labels, and the "
-            f"limit is {MAX_CLASSES}; choose another column with --label-column"
+            f"{name}: column {keywords.quoted(labels.name)} has {count:,} different labels, and "
+            f"the limit is {MAX_CLASSES}; choose another column with --label-column"
         )

@@ -5,10 +5,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from sottovoce.client.reading import words
-from sottovoce.client.reading.header import SAMPLE_ROWS, Rows, named_header, usual_width
+from sottovoce.client.reading import keywords
 from sottovoce.client.reading.options import ReadOptions
-from sottovoce.client.reading.quoting import OpenQuotation, Records, literal_records, split_records
+from sottovoce.client.reading.parsers.quoting import (
+    OpenQuotation,
+    Records,
+    literal_records,
+    split_records,
+)
+from sottovoce.client.reading.schema.header import SAMPLE_ROWS, Rows, named_header, usual_width
 from sottovoce.common import limits
 
 # In order of preference: prose often holds commas, and seldom tabs.
@@ -81,7 +86,7 @@ def _merit(dialect: Dialect, options: ReadOptions, expect_table: bool) -> float:
         return 0
     agreement = sum(len(row) == width for row in body) / len(body)
     if header is not None:
-        tidy = header == 0 and words.TEXT_NAMES & {cell.casefold() for cell in rows[0]}
+        tidy = header == 0 and keywords.TEXT_NAMES & {cell.casefold() for cell in rows[0]}
         return 1 + agreement if expect_table or agreement > 0.8 or (tidy and width == 2) else 0
     if expect_table or dialect.separator == "\t":
         return agreement if agreement > 0.5 else 0
@@ -100,8 +105,8 @@ def _is_coded(column: tuple[str, ...]) -> bool:
     if len(column) < 2:
         return False
     values = column[1:] if len(column) > 2 else column
-    if all(map(words.is_figure, values)):
+    if all(map(keywords.is_figure, values)):
         return True
-    return all(value.casefold() in words.SENTIMENTS for value in values) or (
+    return all(value.casefold() in keywords.SENTIMENTS for value in values) or (
         len(values) >= 5 * len(set(values)) and all(" " not in value for value in values)
     )

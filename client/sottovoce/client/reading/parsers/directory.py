@@ -5,8 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
-from sottovoce.client.reading.decoding import Text, require_size
 from sottovoce.client.reading.options import ReadOptions
+from sottovoce.client.reading.parsers.decoding import Text, require_size
 from sottovoce.client.reading.table import Part, Table, numbered
 from sottovoce.common import limits
 from sottovoce.common.display import listed

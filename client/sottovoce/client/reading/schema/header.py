@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from sottovoce.client.reading import words
+from sottovoce.client.reading import keywords
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.table import require_shape, unique_names
 from sottovoce.common.labels import normalise_label
@@ -52,11 +52,11 @@ def usual_width(rows: Rows) -> int:
 def named_header(rows: Rows, options: ReadOptions) -> int | None:
     """The row that best names a text and a label column, if any does."""
     given = {normalise_label(name) for name in options.columns if not name.isdecimal()}
-    known = given | words.TEXT_NAMES | words.LABEL_NAMES | words.WEAK_LABEL_NAMES
+    known = given | keywords.TEXT_NAMES | keywords.LABEL_NAMES | keywords.WEAK_LABEL_NAMES
     longest = 20 + max(map(len, known))
     top = [{normalise_label(cell[:longest]) for cell in row} - {""} for row in rows[:_TITLE_ROWS]]
     for at, cells in enumerate(top):
-        if len(cells & known) > 1 and cells & (given | words.TEXT_NAMES):
+        if len(cells & known) > 1 and cells & (given | keywords.TEXT_NAMES):
             return at
     # One name is weak evidence: it may be a title, or a document that reads "review".
     found = None
@@ -83,7 +83,7 @@ def _unfamiliar_header(rows: Rows) -> int | None:
         if filled[at] >= least:
             short = all(looks_like_name(cell) for cell in row)
             for cell, column in _columns(row, below):
-                if normalise_label(cell) in words.MISSING:
+                if normalise_label(cell) in keywords.MISSING:
                     continue
                 if _mostly_figures(column):
                     return at
@@ -99,8 +99,8 @@ def _is_data(row: Sequence[str], below: Rows) -> bool:
     """Whether any cell is of a kind with the column below it."""
     others = [other for other in below if other != row]
     return any(
-        (words.is_figure(cell) and _mostly_figures(column))
-        or (normalise_label(cell[:20]) in words.SENTIMENTS and _has_sentiments(column))
+        (keywords.is_figure(cell) and _mostly_figures(column))
+        or (normalise_label(cell[:20]) in keywords.SENTIMENTS and _has_sentiments(column))
         or (cell in column and _repeats(column))
         for cell, column in _columns(row, others)
     )
@@ -120,25 +120,27 @@ def _columns(row: Sequence[str], below: Rows) -> list[tuple[str, list[str]]]:
 
 
 def _mostly_figures(column: Sequence[str]) -> bool:
-    return sum(map(words.is_figure, column)) >= 0.8 * len(column)
+    return sum(map(keywords.is_figure, column)) >= 0.8 * len(column)
 
 
 def _has_sentiments(column: Sequence[str]) -> bool:
-    return 2 * sum(cell.casefold() in words.SENTIMENTS for cell in column) >= len(column)
+    return 2 * sum(cell.casefold() in keywords.SENTIMENTS for cell in column) >= len(column)
 
 
 def looks_like_name(cell: str) -> bool:
-    return cell.endswith("?") or (words.count_words(cell) <= 3 and not re.search("[.!。！]$", cell))
+    return cell.endswith("?") or (
+        keywords.count_words(cell) <= 3 and not re.search("[.!。！]$", cell)
+    )
 
 
 def heads_sentences(cell: str, column: Sequence[str]) -> bool:
     """Whether a lone word or a question stands above a column of statements."""
-    if not column or median(map(words.count_words, column)) < 3:
+    if not column or median(map(keywords.count_words, column)) < 3:
         return False
     if cell.endswith("?"):
         return not any(other.endswith("?") for other in column[:10])
-    lone = words.count_words(cell) <= 2 and bool(re.fullmatch(r"[\w-]+", cell))
-    return lone and min(map(words.count_words, column[:5])) > 1
+    lone = keywords.count_words(cell) <= 2 and bool(re.fullmatch(r"[\w-]+", cell))
+    return lone and min(map(keywords.count_words, column[:5])) > 1
 
 
 def has_lone_header(cells: Sequence[str], name: str, options: ReadOptions, table: bool) -> bool:
@@ -146,10 +148,10 @@ def has_lone_header(cells: Sequence[str], name: str, options: ReadOptions, table
     first = cells[0]
     if options.text_column and normalise_label(options.text_column) == normalise_label(first):
         return True
-    named = words.name_words(first)
+    named = keywords.name_words(first)
     if not looks_like_name(first) or not named:
         return False
-    known = words.TEXT_NAMES | words.LABEL_NAMES | {"prediction", "predicted"}
+    known = keywords.TEXT_NAMES | keywords.LABEL_NAMES | {"prediction", "predicted"}
     if known.issuperset(named) or (" " not in first and len(named) > 1 and known & set(named)):
         return True
     if table and (named[-1] in known or heads_sentences(first, [c for c in cells[1:] if c])):

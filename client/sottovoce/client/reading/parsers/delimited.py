@@ -8,17 +8,17 @@ from itertools import chain, pairwise
 import numpy as np
 import polars as pl
 
-from sottovoce.client.reading.decoding import long_row, whole_lines
-from sottovoce.client.reading.dialect import (
+from sottovoce.client.reading.options import ReadOptions
+from sottovoce.client.reading.parsers.decoding import long_row, whole_lines
+from sottovoce.client.reading.parsers.dialect import (
     NO_SEPARATOR,
     SEPARATORS,
     find_dialect,
     is_plain,
     sample_rows,
 )
-from sottovoce.client.reading.header import Layout, find_layout, has_lone_header
-from sottovoce.client.reading.options import ReadOptions
-from sottovoce.client.reading.quoting import OpenQuotation, Records, last_end, split_records
+from sottovoce.client.reading.parsers.quoting import OpenQuotation, Records, last_end, split_records
+from sottovoce.client.reading.schema.header import Layout, find_layout, has_lone_header
 from sottovoce.client.reading.table import Part, Table, is_blank, numbered
 from sottovoce.common import limits
 from sottovoce.common.display import counted, listed

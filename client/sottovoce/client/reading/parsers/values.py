@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from sottovoce.client.reading.decoding import is_utf8, whole_lines
+from sottovoce.client.reading.parsers.decoding import is_utf8, whole_lines
 from sottovoce.client.reading.table import (
     Part,
     Table,

@@ -9,7 +9,7 @@ from statistics import fmean
 
 import polars as pl
 
-from sottovoce.client.reading import words
+from sottovoce.client.reading import keywords
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.table import as_text
 from sottovoce.common.display import listed
@@ -35,7 +35,7 @@ class Column:
         return self.cells.name
 
     def __str__(self) -> str:
-        shown, place = words.quoted(self.name), f"column {self.number}"
+        shown, place = keywords.quoted(self.name), f"column {self.number}"
         return shown if shown == repr(self.name) and self.name not in ("", place) else place
 
     @cached_property
@@ -45,7 +45,7 @@ class Column:
 
     @cached_property
     def values(self) -> list[str]:
-        return [cell for cell in map(normalise_label, self.sample) if cell not in words.MISSING]
+        return [cell for cell in map(normalise_label, self.sample) if cell not in keywords.MISSING]
 
     @cached_property
     def length(self) -> float:
@@ -53,15 +53,15 @@ class Column:
         cells = [cell for cell in self.sample if cell]
         if 2 * sum(4 * len(re.findall(r"\d", cell)) >= len(cell) for cell in cells) > len(cells):
             return 0
-        return fmean(map(words.count_words, cells)) if cells else 0
+        return fmean(map(keywords.count_words, cells)) if cells else 0
 
     @cached_property
     def sentiments(self) -> bool:
-        return 2 * sum(value in words.SENTIMENTS for value in self.values) > len(self.values)
+        return 2 * sum(value in keywords.SENTIMENTS for value in self.values) > len(self.values)
 
     @cached_property
     def figures(self) -> bool:
-        return 2 * sum(map(words.is_figure, self.values)) > len(self.values)
+        return 2 * sum(map(keywords.is_figure, self.values)) > len(self.values)
 
     @cached_property
     def repeats(self) -> bool:
@@ -70,23 +70,23 @@ class Column:
         return 0 < distinct <= min(MAX_CLASSES, 0.7 * len(self.values)) and self.length <= 3
 
     def is_named(self, names: frozenset[str]) -> bool:
-        own = words.name_words(self.name.rpartition(".")[2])
+        own = keywords.name_words(self.name.rpartition(".")[2])
         return len(own) == 1 and own[0] in names and not self.describes
 
     def mentions(self, names: frozenset[str]) -> bool:
-        return not names.isdisjoint(words.name_words(self.name)) and not self.describes
+        return not names.isdisjoint(keywords.name_words(self.name)) and not self.describes
 
     @cached_property
     def describes(self) -> bool:
         """Whether its name says that it holds an identifier, a date, a title or the like."""
-        return not words.OTHER_NAMES.isdisjoint(words.name_words(self.name)[-1:])
+        return not keywords.OTHER_NAMES.isdisjoint(keywords.name_words(self.name)[-1:])
 
 
 def find_column(cells: pl.DataFrame, wanted: str, name: str, option: str) -> str:
     """The column that an option gives by name or number."""
     if wanted in cells.columns:
         return wanted
-    for key in (normalise_label, words.name_words):
+    for key in (normalise_label, keywords.name_words):
         matches = [column for column in cells.columns if key(column) == key(wanted)]
         if len(matches) == 1 and key(wanted):
             return matches[0]
@@ -106,10 +106,10 @@ def choose_text(cells: pl.DataFrame, name: str, options: ReadOptions) -> str:
     found = [column for column in free if column.is_named(frozenset({"text"}))]
     if found:
         return _the_one(found, free, name, "text", "--text-column").name
-    named = [c for c in free if c.mentions(words.TEXT_NAMES) and c.length and not c.sentiments]
-    found = [c for c in named if c.is_named(words.TEXT_NAMES) or c.length > 2]
+    named = [c for c in free if c.mentions(keywords.TEXT_NAMES) and c.length and not c.sentiments]
+    found = [c for c in named if c.is_named(keywords.TEXT_NAMES) or c.length > 2]
     if not found:
-        wordy = [c for c in free if c.length and not c.mentions(words.LABEL_NAMES)]
+        wordy = [c for c in free if c.length and not c.mentions(keywords.LABEL_NAMES)]
         wordy = [c for c in wordy if not c.sentiments]
         wordy = [c for c in wordy if not c.describes] or [c for c in wordy if c.length > 2]
         found = [c for c in wordy if not c.repeats] or wordy
@@ -129,15 +129,17 @@ def choose_labels(cells: pl.DataFrame, name: str, options: ReadOptions, text: st
     free = _without_predictions(free, name)
     if options.thresholds:
         free = [column for column in free if not column.length] or free
-    found = [column for column in free if column.is_named(words.LABEL_NAMES)]
+    found = [column for column in free if column.is_named(keywords.LABEL_NAMES)]
     found = [column for column in found if column.values] or found
     if not found:
-        named = [column for column in free if column.mentions(words.LABEL_NAMES) and column.values]
+        named = [
+            column for column in free if column.mentions(keywords.LABEL_NAMES) and column.values
+        ]
         found = [column for column in named if not column.figures or column.repeats] or named
     found = found or [column for column in free if column.sentiments]
     if not found and (pair := _score_pair(free)):
         return pair
-    found = found or [c for c in free if c.mentions(words.WEAK_LABEL_NAMES) and c.values]
+    found = found or [c for c in free if c.mentions(keywords.WEAK_LABEL_NAMES) and c.values]
     if found:
         return [_the_one(_without_copies(found), free, name, "label", "--label-column").name]
     found = [column for column in free if column.name and column.values and not column.describes]

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sottovoce.client.reading import words
-from sottovoce.client.reading.columns import choose_labels, choose_text, find_column
+from sottovoce.client.reading import keywords
 from sottovoce.client.reading.corpus import Corpus, Reading
-from sottovoce.client.reading.labelling import make_labels
 from sottovoce.client.reading.options import DEFAULTS, ReadOptions
+from sottovoce.client.reading.schema.columns import choose_labels, choose_text, find_column
+from sottovoce.client.reading.schema.labelling import make_labels
 from sottovoce.client.reading.sources import Opened, Source, is_file, open_source
 from sottovoce.client.reading.table import Part, all_text, as_text, is_blank, require_shape
 from sottovoce.common import limits
@@ -54,8 +54,8 @@ def read_corpus(source: Source, options: ReadOptions = DEFAULTS) -> Corpus:
     kept = written.filter(labelled)
     if not len(kept.rows):
         raise SottovoceError(
-            f"{name} has no row with both a text in {words.quoted(text)} and a label in "
-            f"{words.quoted(labels[0])}; choose the columns with --text-column and --label-column"
+            f"{name} has no row with both a text in {keywords.quoted(text)} and a label in "
+            f"{keywords.quoted(labels[0])}; choose them with --text-column and --label-column"
         )
     skipped = np.setdiff1d(whole.rows, kept.rows, assume_unique=True).tolist()
     if skipped:
@@ -168,7 +168,7 @@ def _every_key(source: Source, options: ReadOptions) -> list[str] | None:
 def _with_columns(part: Part, columns: Sequence[str], name: str) -> pl.DataFrame:
     if late := [column for column in part.cells.columns if column not in columns]:
         raise SottovoceError(
-            f"{name}: the key {words.quoted(late[0])} first appears after row {part.rows[0] - 1}, "
+            f"{name}: the key {keywords.quoted(late[0])} first comes after row {part.rows[0] - 1}, "
             "too late to get a column; save the records to a file and name that"
         )
     return _selected(part.cells, columns)
@@ -188,7 +188,7 @@ def _members(part: Part, column: str, role: str, name: str) -> pl.Series:
     cells = part.cells[column]
     if (blank := is_blank(cells)).any():
         raise SottovoceError(
-            f"{name} has no {role} in column {words.quoted(column)} of row "
+            f"{name} has no {role} in column {keywords.quoted(column)} of row "
             f"{listed(part.rows[blank].tolist())}; fill it in or remove the row"
         )
     return cells.str.strip_chars().str.normalize("NFC").alias(role)

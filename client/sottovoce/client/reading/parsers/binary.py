@@ -9,8 +9,10 @@ from typing import BinaryIO
 
 import polars as pl
 
-from sottovoce.client.reading.decoding import require_size
-from sottovoce.client.reading.header import (
+from sottovoce.client.reading.options import ReadOptions
+from sottovoce.client.reading.parsers.decoding import require_size
+from sottovoce.client.reading.parsers.values import flattened
+from sottovoce.client.reading.schema.header import (
     SAMPLE_ROWS,
     Layout,
     Rows,
@@ -18,8 +20,6 @@ from sottovoce.client.reading.header import (
     has_lone_header,
     named_header,
 )
-from sottovoce.client.reading.options import ReadOptions
-from sottovoce.client.reading.records import flattened
 from sottovoce.client.reading.table import Part, Table, is_blank, numbered, require_shape
 from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
