@@ -2,7 +2,8 @@
 
 A copy has forgotten whatever was sent since it was made. It would spend the same budget again,
 and could put a second value under a mask that has been used. So a site records the change time
-of one of its files, which the system sets and no copying tool can.
+of an empty folder inside it, which the system sets and no copying tool can. A file would not do:
+a backup made of hard links shares it, and changes that time in the original.
 """
 
 import secrets
@@ -12,7 +13,6 @@ from contextlib import contextmanager, suppress
 
 from sottovoce.client.site import Site
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.files import write_file
 from sottovoce.common.formats import Format
 from sottovoce.common.locking import locked
 from sottovoce.common.records import Record
@@ -53,10 +53,13 @@ def custody(site: Site, *, moved: bool = False) -> Iterator[None]:
 def stamp(site: Site) -> None:
     """Mark the site as the original, in a way that no earlier copy shares."""
     marker = site.path / f".stamp-{secrets.token_hex(8)}"
-    write_file(marker, b"")
+    marker.mkdir(mode=0o700)
     _STAMP.write(site.stamp, _Stamp(marker.name, marker.stat().st_ctime_ns))
     for old in set(site.path.glob(".stamp-*")) - {marker}:
-        old.unlink()
+        if old.is_dir():
+            shutil.rmtree(old)
+        else:
+            old.unlink()  # release 0.1 marked a site with a file
 
 
 @contextmanager
