@@ -3,6 +3,7 @@ import gzip
 import json
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from sottovoce.client.reading import ReadOptions, read_corpus
@@ -68,3 +69,9 @@ def test_the_papers_film_reviews_keep_their_stray_quotation_marks(data):
     corpus = read_corpus(path)
     assert corpus.classes == {"0": 500, "1": 500}
     assert "".join(corpus.texts).count('"') == path.read_bytes().count(b'"')
+
+
+def test_a_workbooks_escapes_are_decoded(tmp_path):
+    texts = ["one line\r\nand another", "a literal _x000D_ stays"]
+    pl.DataFrame({"text": texts, "label": ["good", "bad"]}).write_excel(tmp_path / "book.xlsx")
+    assert list(read_corpus(tmp_path / "book.xlsx").texts) == texts
