@@ -120,8 +120,9 @@ class Loopback:
             process.kill()
 
     def start(self, *words: object, within: Sequence[str] = (), **options: Any) -> Process:
-        """Run `sottovoce WORDS --json`, through the command `within` if there is one."""
-        self._started.append(Process([*within, BIN / "sottovoce", *words, "--json"], **options))
+        """Run `sottovoce WORDS --json --verbose`, through the command `within` if there is one."""
+        command = [*within, BIN / "sottovoce", *words, "--json", "--verbose"]
+        self._started.append(Process(command, **options))
         return self._started[-1]
 
     def found(self, labels: str, *, init: Sequence[str] = (), enrol: Sequence[str] = ()) -> Self:

@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.federation import Federation
-from sottovoce.common.files import replacing
+from sottovoce.common.files import naming, replacing, sync
 from sottovoce.common.formats import Format
 from sottovoce.common.records import Record, pack
 from sottovoce.common.request import digest
@@ -78,12 +78,12 @@ def start_transcript(path: Path, opening: Opening, *, durable: bool) -> None:
 
 def append_entry(path: Path, last: Entry, exchange: Exchange, *, durable: bool) -> Entry:
     """Write a frame after `last`, over whatever an interrupted write left there."""
-    with path.open("r+b") as file:
+    with naming(path), path.open("r+b") as file:
         file.seek(last.end)
         entry = _write_frame(file, exchange, last.head)
         file.truncate()
         if durable:
-            os.fsync(file.fileno())
+            sync(file.fileno())
     return entry
 
 

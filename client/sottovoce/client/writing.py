@@ -7,21 +7,22 @@ from typing import BinaryIO
 import polars as pl
 
 from sottovoce.client.reading.table import as_text
+from sottovoce.common.streams import StandardOutput
 
 _SIGN = r"[=+\-@＝＋－＠]"
 _FORMULA = rf"^(\s*{_SIGN}|[\t\r])"
 _NUMBER = r"^[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?%?$"
 
 
-def write_csv(tables: Iterable[pl.DataFrame], file: BinaryIO) -> None:
-    """Write tables with the same columns as one UTF-8 CSV file.
+def write_csv(tables: Iterable[pl.DataFrame], file: BinaryIO | StandardOutput) -> None:
+    """Write tables with the same columns as one UTF-8 CSV file, in whole rows.
 
     An apostrophe goes before any cell that a spreadsheet would run as a formula.
     """
     for number, table in enumerate(tables):
         if number == 0:
-            _write(pl.DataFrame([table.columns], orient="row"), file)
-        _write(table, file)
+            file.write(_rows(pl.DataFrame([table.columns], orient="row")))
+        file.write(_rows(table))
 
 
 def unguarded(cells: pl.Series) -> pl.Series:
@@ -29,11 +30,11 @@ def unguarded(cells: pl.Series) -> pl.Series:
     return cells.str.replace(rf"^'\s*({_SIGN})", "$1")
 
 
-def _write(table: pl.DataFrame, file: BinaryIO) -> None:
+def _rows(table: pl.DataFrame) -> bytes:
     safe = pl.DataFrame({str(number): _inert(column) for number, column in enumerate(table)})
-    buffer = BytesIO()  # polars would bypass the file's own buffer, and its errors
+    buffer = BytesIO()  # given a file, polars would bypass its buffer and its errors
     safe.write_csv(buffer, include_header=False)
-    file.write(buffer.getbuffer())
+    return buffer.getvalue()
 
 
 def _inert(column: pl.Series) -> pl.Series:

@@ -1,6 +1,9 @@
 """Writing files so that a failure leaves the old state, never half of the new one."""
 
+import errno
+import fcntl
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -12,6 +15,19 @@ from sottovoce.common.errors import SottovoceError
 
 StrPath = str | os.PathLike[str]
 
+_DRAFT = re.compile(r"(?<![^/])\.([^/]+)\.[0-9a-f]{8}\.part(?![^/])")
+
+
+@contextmanager
+def naming(path: StrPath) -> Iterator[None]:
+    """Make a system error say where: at `path` unless it knows, and never by a draft's name."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is not None:
+            error.filename = _DRAFT.sub(r"\1", str(error.filename or path))
+        raise
+
 
 @contextmanager
 def replacing(path: Path, *, private: bool = False, durable: bool = True) -> Iterator[BinaryIO]:
@@ -21,24 +37,21 @@ def replacing(path: Path, *, private: bool = False, durable: bool = True) -> Ite
     without it a crash may lose the file, which suits only a folder that is itself a draft.
     """
     draft = _draft(path)
-    try:
-        descriptor = os.open(
-            draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666
-        )
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(descriptor)
-        if not durable:
-            path.unlink(missing_ok=True)  # or ext4 would flush the new file before renaming it
-        draft.replace(path)
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        raise
+    with naming(path):
+        mode = 0o600 if private else 0o666
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                yield file
+                if durable:
+                    file.flush()
+                    sync(descriptor)
+            if not durable:
+                path.unlink(missing_ok=True)  # or ext4 would flush the new file before renaming it
+            draft.replace(path)
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise
     if durable:
         sync_folder(path.parent)
 
@@ -48,11 +61,25 @@ def write_file(path: Path, data: bytes, *, private: bool = False, durable: bool 
         file.write(data)
 
 
+def sync(descriptor: int) -> None:
+    """Wait until what was written would survive a power cut."""
+    # On macOS, fsync stops at the drive's cache. Network volumes there have nothing stronger.
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        try:
+            fcntl.fcntl(descriptor, full_sync)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                raise
+    os.fsync(descriptor)
+
+
 def sync_folder(folder: Path) -> None:
     """Put a folder's new names on the disk."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        with naming(folder):
+            sync(descriptor)
     finally:
         os.close(descriptor)
 
@@ -69,13 +96,14 @@ def new_folder(path: Path) -> Iterator[Path]:
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = _draft(path)
-    draft.mkdir(mode=0o700)
-    try:
-        yield draft
-        draft.replace(path)
-    except BaseException:
-        shutil.rmtree(draft, ignore_errors=True)
-        raise
+    with naming(path):
+        draft.mkdir(mode=0o700)
+        try:
+            yield draft
+            draft.replace(path)
+        except BaseException:
+            shutil.rmtree(draft, ignore_errors=True)
+            raise
 
 
 def _draft(path: Path) -> Path:

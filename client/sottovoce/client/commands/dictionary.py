@@ -1,12 +1,12 @@
 """`sottovoce dictionary`."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from sottovoce.common.command import Command, Outcome
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import replacing
+from sottovoce.common.streams import OUTPUT
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -41,8 +41,7 @@ def _run(arguments: Namespace) -> Outcome:
             write_csv([table], file)
         return Outcome({"words": count, "out": str(out)}, f"Wrote {count:,} words to {out}")
     if not arguments.json:
-        write_csv([table], sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+        write_csv([table], OUTPUT)
     return Outcome({"words": count, "entries": table.to_dicts()}, "")
 
 

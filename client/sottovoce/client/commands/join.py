@@ -38,7 +38,7 @@ def _ask() -> str:
         file=sys.stderr,
         flush=True,
     )
-    answer = sys.stdin.readline(1000)
+    answer = sys.stdin.readline(1000) if sys.stdin else ""
     if not (answer and sys.stdin.isatty()):
         print(file=sys.stderr)
     return answer
@@ -49,7 +49,6 @@ def _run(arguments: Namespace) -> Outcome:
 
     from sottovoce.client.deployment.joining import join, prepare
     from sottovoce.client.deployment.spending import budget, describe_budget
-    from sottovoce.common.display import printable
     from sottovoce.common.result import describe_result
 
     result = (prepare if arguments.prepare else partial(join, wait=arguments.wait))(
@@ -65,11 +64,9 @@ def _run(arguments: Namespace) -> Outcome:
     if result is None:
         return Outcome({"site": arguments.site}, f"{arguments.site} is ready for a SuperNode.")
     left = budget(arguments.site)
-    # The coordinator wrote the result, so it is kept from controlling the terminal.
-    summary = "\n".join(map(printable, describe_result(result).split("\n")))
     return Outcome(
         {**to_builtins(result), "site": arguments.site, "budget": to_builtins(left)},
-        f"{summary}\n\n{describe_budget(left)}\n\n"
+        f"{describe_result(result)}\n\n{describe_budget(left)}\n\n"
         f"`predict`, `evaluate`, `explain` and `audit` now work on {arguments.site}",
     )
 

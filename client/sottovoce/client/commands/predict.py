@@ -1,7 +1,6 @@
 """`sottovoce predict`."""
 
 import re
-import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from sottovoce.common.command import Command, Outcome
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import replacing
 from sottovoce.common.limits import MAX_ROW_BYTES
+from sottovoce.common.streams import OUTPUT
 
 if TYPE_CHECKING:
     import polars as pl
@@ -66,8 +66,7 @@ def _run(arguments: Namespace) -> Outcome:
         with replacing(out, private=True) as file:
             write_csv(tables(), file)
     elif not arguments.json:
-        write_csv(tables(), sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+        write_csv(tables(), OUTPUT)
     else:
         for table in tables():
             listed += (

@@ -2,7 +2,6 @@
 
 import math
 import re
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from sottovoce.client.transcript import read_transcript
 from sottovoce.common.accounting import rho_of
 from sottovoce.common.card import CARD, Card
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.files import StrPath, new_folder
+from sottovoce.common.files import StrPath, new_folder, sync_folder, write_file
 from sottovoce.common.records import pack
 
 _NAME = re.compile(r"\w([\w .&'-]{0,48}[\w.])?")  # it also names the card's file
@@ -64,11 +63,23 @@ def _found(
         site.create(identity, policy)
         if backup is not None:
             for run in ledger.runs:
-                shutil.copytree(backup.run(run).path, site.run(run).path)
+                _copy(backup.run(run).path, site.run(run).path)
             write_ledger(site.ledger, ledger, identity)
         CARD.write(draft / card, Card(member, identity.sign("card", pack(member))))
         stamp(site)
+    sync_folder(path.resolve().parent)  # before its card is sent, or its predecessor retired
     return path / card
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Copy a file or a folder, privately and onto the disk."""
+    if source.is_dir():
+        target.mkdir(mode=0o700, parents=True)
+        for entry in source.iterdir():
+            _copy(entry, target / entry.name)
+        sync_folder(target.parent)
+    else:
+        write_file(target, source.read_bytes(), private=True)
 
 
 def _carried(backup: Site, spent: Sequence[float], policy: Policy) -> Ledger:

@@ -21,6 +21,7 @@ from sottovoce.client.reading.parsers.directory import read_folder
 from sottovoce.client.reading.parsers.values import looks_like_json, read_json, read_values
 from sottovoce.client.reading.table import Table, numbered
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.files import naming
 
 Source = str | os.PathLike[str] | pl.DataFrame | Iterable[Any] | Corpus
 """A file, a folder, "-" for standard input, a polars or pandas frame, a list, or a corpus."""
@@ -61,7 +62,9 @@ def open_source(source: Source, options: ReadOptions, *, labelled: bool) -> Iter
     if name != "-" and path.is_dir():
         yield Opened(name, read_folder(path, options))
         return
-    with nullcontext(sys.stdin.buffer) if name == "-" else path.open("rb") as file:
+    if name == "-" and sys.stdin is None:
+        raise SottovoceError("standard input is closed; pipe the documents in, or name a file")
+    with naming(name), nullcontext(sys.stdin.buffer) if name == "-" else path.open("rb") as file:
         stream = file if hasattr(file, "peek") else io.BufferedReader(cast(io.RawIOBase, file))
         name = "standard input" if name == "-" else name
         yield _open_file(cast(io.BufferedReader, stream), name, options, labelled)
