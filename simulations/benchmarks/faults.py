@@ -20,8 +20,10 @@ from pathlib import Path
 
 from benchmarks.books import check_books
 from benchmarks.deployment import deal_out, round_seconds
-from benchmarks.loopback import Loopback, Process
+from benchmarks.forwarder import forwarder
+from benchmarks.loopback import Loopback, Process, free_port
 from sottovoce.client.site import Site
+from sottovoce.common.address import parse_address
 from sottovoce.common.model import MODEL
 from sottovoce.server.home import stored_runs
 from sottovoce.simulations.sample import sample_files
@@ -146,6 +148,27 @@ def partition(folder: Path, corpus: Path) -> Report:
     return report
 
 
+def slow_link(folder: Path, corpus: Path) -> Report:
+    """An exact run whose owners share one link of 2 Mbit/s each way. Nothing is sent twice."""
+    files, labels = deal_out(corpus, 3, folder)
+    with Loopback(folder, files).found(labels, init=["--exact"], enrol=["--allow-exact"]) as rig:
+        port, start = free_port(), time.monotonic()
+        with forwarder(parse_address(rig.address), ("127.0.0.1", port), 2e6):
+            coordinator = rig.serve(f"--listen=127.0.0.1:{port}").await_log("Listening")
+            owners = rig.join_all()
+            coordinator.popen.wait(3600)
+            result = coordinator.result()
+            for owner in owners.values():
+                assert owner.result() and "Trying again" not in owner.log, owner.log
+        assert result["undelivered"] == []
+        return {
+            "totals_checked": check_books(rig.home, list(rig.sites.values())),
+            "bytes_sent": result["bytes_sent"],
+            "seconds": time.monotonic() - start,
+            "longest_round_seconds": max(round_seconds(coordinator)),
+        }
+
+
 def twenty_owners(folder: Path, corpus: Path) -> Report:
     files, labels = deal_out(corpus, 20, folder)
     with Loopback(folder, files).found(labels) as rig:
@@ -176,7 +199,8 @@ def _system(*commands: str) -> None:
 
 def main() -> None:
     trials: dict[str, Callable[[Path, Path], Report]] = {
-        trial.__name__: trial for trial in (kills, frozen, full_disk, partition, twenty_owners)
+        trial.__name__: trial
+        for trial in (kills, frozen, full_disk, partition, slow_link, twenty_owners)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trials", nargs="*", default=list(trials), help=", ".join(trials))

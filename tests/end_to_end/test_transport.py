@@ -1,27 +1,33 @@
 """The embedded Fleet server and the node, over real TLS on loopback."""
 
+import select
 import socket
 import ssl
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 
 import httpx
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
+from fastapi import HTTPException, Request, Response
 from flwr.app import Message
 from flwr.clientapp import ClientApp
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.forwarder import forwarder
+from benchmarks.loopback import free_port
 from sottovoce.client.deployment.node import connect
 from sottovoce.common import wire
 from sottovoce.common.address import Address, parse_address
 from sottovoce.common.errors import Code, SottovoceError
 from sottovoce.server.certificates import make_certificates
-from sottovoce.server.fleet import fleet
+from sottovoce.server.fleet import _Gate, fleet
+from sottovoce.server.https import in_turn, listening
 
 LIMIT = 50_000
 
@@ -38,12 +44,13 @@ class Rig:
         self.certificate = folder / "server.pem"
         self.certificate.write_bytes(server)
         self.key = ec.generate_private_key(ec.SECP384R1())
+        self.limit = LIMIT
 
-    def server(self):
+    def server(self, address=None):
         keys = [public_key_to_bytes(self.key.public_key())]
-        return fleet(self.address, self.certificate, keys, reply_bytes=LIMIT)
+        return fleet(address or self.address, self.certificate, keys, reply_bytes=self.limit)
 
-    def answer_once(self, handler, **changes):
+    def answer_once(self, handler, *, times=1, **changes):
         app, seen = ClientApp(), []
 
         @app.query("test")
@@ -52,8 +59,8 @@ class Rig:
             return handler(message)
 
         options = {"authority": self.authority, "key": self.key, "patience": 20} | changes
-        with connect(self.address, message_bytes=LIMIT, **options) as node:
-            node.run(app, lambda: bool(seen))
+        with connect(self.address, message_bytes=self.limit, **options) as node:
+            node.run(app, lambda: len(seen) >= times)
 
     @contextmanager
     def node(self, *handlers):
@@ -184,6 +191,93 @@ def test_a_node_gives_up_on_a_silent_coordinator(rig):
         reserved.bind(rig.address)
         with pytest.raises(SottovoceError, match="no answer from the coordinator"):
             rig.answer_once(backwards, patience=0.2)
+
+
+def test_a_message_and_its_reply_may_each_outlast_every_timeout(rig, monkeypatch, caplog):
+    monkeypatch.setattr("sottovoce.client.deployment.node.CALL_TIMEOUT", 1.0)
+    monkeypatch.setattr("sottovoce.server.listener.STRANGER_SECONDS", 1.0)
+    monkeypatch.setattr("sottovoce.server.fleet.POLL_HOLD", 0.1)
+    data, rig.limit = bytes(range(256)) * 2000, 600_000  # two seconds each way
+    back = Address("127.0.0.1", free_port())
+    with rig.server(back) as grid, forwarder(rig.address, back, 2e6), rig.node(backwards):
+        assert wire.field_of(ask(grid, data), "data") == data[::-1]
+    assert "Trying again" not in caplog.text
+
+
+def test_an_owner_is_told_of_a_reply_that_cannot_be_delivered(rig, monkeypatch, caplog):
+    async def refuse_replies(self, request: Request):
+        if request.url.path.endswith("push-messages"):
+            raise HTTPException(502)
+
+    monkeypatch.setattr(_Gate, "_check_call", refuse_replies)
+    with rig.server() as grid, ThreadPoolExecutor(1) as threads:
+        owner = threads.submit(rig.answer_once, backwards, times=1000, patience=0.5)
+        grid.push_messages([message_for(grid, b"abc")])
+        with pytest.raises(SottovoceError, match=r"could not deliver a reply .* 502"):
+            owner.result(30)
+    assert "Trying again: could not deliver a reply" in caplog.text
+
+
+def caller(rig, sent=None):
+    """A connection that has sent these bytes over TLS, or with None has not begun TLS."""
+    connection = socket.create_connection(rig.address, timeout=10)
+    if sent is not None:
+        trust = ssl.create_default_context(cadata=rig.authority)
+        connection = trust.wrap_socket(connection, server_hostname=rig.address.host)
+        connection.sendall(sent)
+    return connection
+
+
+def rest_of(connection):
+    """All that comes until the server hangs up. It raises TimeoutError if that never happens."""
+    received = bytearray()
+    with connection, suppress(ConnectionError, ssl.SSLError):
+        while data := connection.recv(2**20):
+            received += data
+    return received
+
+
+POST = b"POST /v1/fleet/pull-messages HTTP/1.1\r\nHost: a\r\nContent-Length: 6\r\n\r\n"
+
+
+def test_a_stranger_is_cut_off_wherever_it_stalls(rig, monkeypatch):
+    monkeypatch.setattr("sottovoce.server.listener.STRANGER_SECONDS", 1.0)
+    with rig.server():
+        callers = [caller(rig, sent) for sent in (None, None, b"", POST[:30], POST + b"abc")]
+        callers[0].sendall(b"\x16\x03\x01")  # the start of a handshake
+        with caller(rig, POST[:-2]) as trickle, pytest.raises(OSError):
+            for _ in range(100):
+                trickle.sendall(b"x")
+                time.sleep(0.1)
+        assert [rest_of(one)[9:12] for one in callers] == [b"", b"", b"", b"", b"403"]
+
+
+def test_a_known_caller_is_cut_off_only_when_nothing_moves(rig, monkeypatch):
+    monkeypatch.setattr("sottovoce.server.listener.IDLE_SECONDS", 1.0)
+    large = bytes(2**25)
+    with listening(in_turn(Response(large)), rig.address, rig.certificate):
+        unsent, unread = caller(rig, POST + b"abc"), caller(rig, POST + b"abcdef")
+        slow = caller(rig, POST)
+        for _ in range(6):
+            time.sleep(0.3)
+            slow.sendall(b"a")
+        received = 0
+        while received < len(large) // 2:
+            received += len(data := slow.recv(2**14))
+            assert data
+            time.sleep(0.0015)
+        assert received + len(rest_of(slow)) > len(large)
+        assert rest_of(unsent) == b"" and len(rest_of(unread)) < len(large)
+
+
+def test_idle_connections_make_way_for_an_owner(rig, monkeypatch):
+    monkeypatch.setattr("sottovoce.server.listener.MOST_STRANGERS", 4)
+    monkeypatch.setattr("sottovoce.server.listener.STRANGER_SECONDS", 600)
+    with rig.server() as grid, ExitStack() as stack:
+        idle = [stack.enter_context(caller(rig)) for _ in range(30)]
+        with rig.node(backwards):
+            assert wire.field_of(ask(grid), "data") == b"cba"
+        assert select.select(idle, [], [], 0)[0][:27] == idle[:27]
 
 
 @given(st.ip_addresses().map(str) | st.just("a-b.example.org"), st.integers(1, 65535))

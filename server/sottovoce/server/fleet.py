@@ -194,6 +194,7 @@ class _Gate:
         self._loop = asyncio.get_running_loop()
         try:
             node_id = self._check_headers(Request({**scope, "app": self._app}))
+            scope["keep_open"]()
             if scope["path"] == _PULL:
                 await self._hold(node_id)
         except HTTPException as refusal:

@@ -6,6 +6,7 @@ import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import uvicorn
@@ -14,13 +15,24 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sottovoce.common.address import Address
 from sottovoce.common.errors import SottovoceError
+from sottovoce.server.listener import IDLE_SECONDS, Listener
+
+_PIECE_BYTES = 2**18
 
 
 @contextmanager
 def listening(app: ASGIApp, address: Address, certificate: Path) -> Iterator[None]:
-    """Serve `app` for as long as the block runs. `certificate` also holds the server's key."""
+    """Serve `app` for as long as the block runs. `certificate` also holds the server's key.
+
+    `app` calls `scope["keep_open"]()` once it knows the caller, or the connection is soon closed.
+    """
+
+    async def watched(scope: Scope, receive: Receive, send: Send) -> None:
+        await app({**scope, "keep_open": partial(port.keep_open, scope["client"])}, receive, send)
+
     config = uvicorn.Config(
-        app,
+        watched,
+        loop="asyncio",  # uvloop would bypass the listener
         ssl_certfile=certificate,
         interface="asgi3",
         lifespan="off",
@@ -30,7 +42,7 @@ def listening(app: ASGIApp, address: Address, certificate: Path) -> Iterator[Non
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=60,
+        timeout_keep_alive=int(IDLE_SECONDS),
         timeout_graceful_shutdown=1,
     )
     try:
@@ -42,7 +54,7 @@ def listening(app: ASGIApp, address: Address, certificate: Path) -> Iterator[Non
     assert config.ssl is not None
     config.ssl.minimum_version = ssl.TLSVersion.TLSv1_3
     server = uvicorn.Server(config)
-    with _bind(address) as port:
+    with Listener(_bind(address)) as port:
         thread = threading.Thread(target=server.run, args=([port],), daemon=True)
         thread.start()
         try:
@@ -55,13 +67,18 @@ def listening(app: ASGIApp, address: Address, certificate: Path) -> Iterator[Non
 def in_turn(app: ASGIApp) -> ASGIApp:
     """Let `app` handle one call at a time, since each makes several copies of a large message.
 
-    The network is used only outside a turn, so a slow or frozen caller holds nobody up.
+    The network is used only outside a turn, so a slow or frozen caller holds nobody up. Each
+    piece that moves keeps the connection open, so a call may take as long as its link needs.
     """
     turn = asyncio.Lock()
 
     async def handle(scope: Scope, receive: Receive, send: Send) -> None:
+        async def read() -> Message:
+            scope["keep_open"]()
+            return await receive()
+
         try:
-            unread = [{"type": "http.request", "body": await Request(scope, receive).body()}]
+            unread = [{"type": "http.request", "body": await Request(scope, read).body()}]
         except ClientDisconnect:
             return
         unsent: list[Message] = []
@@ -75,9 +92,19 @@ def in_turn(app: ASGIApp) -> ASGIApp:
         async with turn:
             await app(scope, replay, keep)
         while unsent:
-            await send(unsent.pop(0))
+            for piece in _pieces(unsent.pop(0)):
+                scope["keep_open"]()
+                await send(piece)
 
     return handle
+
+
+def _pieces(message: Message) -> Iterator[Message]:
+    body, start = message.get("body", b""), 0
+    while len(body) - start > _PIECE_BYTES:
+        yield {**message, "body": body[start : start + _PIECE_BYTES], "more_body": True}
+        start += _PIECE_BYTES
+    yield {**message, "body": body[start:]} if start else message
 
 
 def _bind(address: Address) -> socket.socket:

@@ -32,6 +32,12 @@ from sottovoce.common.progress import log
 CALL_TIMEOUT = 15.0  # seconds of silence; the coordinator holds a poll for a third of this
 LONGEST_PAUSE = 0.5  # seconds between attempts to reconnect
 
+# A timeout covers a whole write, so a call is written in pieces. The buffers on its way can still
+# hide megabytes that are moving, so a call is also given the time that those could take.
+PIECE_BYTES = 2**16
+BUFFERED_BYTES = 2**23
+SLOWEST_LINK = 32_000  # bytes a second
+
 # Flower takes a signed time up to 5 s ahead or 305 s behind. Signing the middle of that range
 # lets the two clocks differ by this many seconds either way.
 CLOCK_TOLERANCE = 150.0
@@ -46,19 +52,28 @@ class Node:
         self._fleet, self._address, self._public_key = fleet, address, public_key
         self._patience = patience
         self._id: NodeId | None = None
+        self._failures, self._give_up_at = 0, 0.0  # since an exchange last went through
 
     def run(self, app: ClientApp, finished: Callable[[], bool]) -> None:
         """Answer the coordinator's messages until one of them makes `finished` true."""
         state = RecordDict()
         while not finished():
-            if (message := self._await_message(finished)) is None:
+            if (message := self._poll()) is None:
                 continue
             context = Context(message.metadata.run_id, message.metadata.dst_node_id, {}, state, {})
             try:
                 reply = app(message, context)
             except ValueError:  # a kind of message that the app does not have
                 reply = Message(Error(Code.MALFORMED), reply_to=message)
-            self._push(reply)
+            try:
+                self._push(reply)
+            except httpx.HTTPError as error:
+                # The next poll brings the same request, which gets the same bytes.
+                if not finished():
+                    problem = f"could not deliver a reply to the coordinator at {self._address}"
+                    if self._failures.bit_count() <= 1:  # ever more rarely
+                        log.warning("Trying again: %s (%s)", problem, _cause(error))
+                    self._pause(problem, f"check the network ({_cause(error)})")
 
     def _pull(self) -> Message | None:
         if self._id is None:
@@ -69,7 +84,10 @@ class Node:
             log.info(f"Connected to the coordinator at {self._address}")
             return None
         messages = self._fleet.PullMessages(PullMessagesRequest(node=self._id)).messages_list
-        return message_from_proto(messages[0]) if messages else None
+        if messages:
+            return message_from_proto(messages[0])
+        self._failures = 0
+        return None
 
     def _push(self, reply: Message) -> None:
         call = PushMessagesRequest(
@@ -77,33 +95,35 @@ class Node:
             messages_list=[message_to_proto(reply)],
             message_object_trees=[ObjectTree()],
         )
-        # If the reply is lost, the next poll brings the same request, which gets the same bytes.
-        with suppress(httpx.HTTPError):
-            self._fleet.PushMessages(call)
+        self._fleet.PushMessages(call)
+        self._failures = 0
 
-    def _await_message(self, finished: Callable[[], bool]) -> Message | None:
-        """Poll once, trying through outages for as long as this node's patience lasts."""
-        deadline, failures = time.monotonic() + self._patience, 0
-        while not finished():
-            try:
-                return self._pull()
-            except httpx.HTTPError as error:
-                self._check_hopeless(error)
-            except ValueError:
-                raise SottovoceError(
-                    f"the coordinator at {self._address} sent something malformed or too large"
-                ) from None
-            if time.monotonic() > deadline:
-                raise SottovoceError(
-                    f"no answer from the coordinator at {self._address} for {self._patience:g} s; "
-                    "check that `sottovoce serve` is running there, then join again"
-                )
-            if failures == 0:
-                log.info(f"Waiting for the coordinator at {self._address}")
-            self._id = None
-            time.sleep(min(0.02 * 2 ** min(failures, 8), LONGEST_PAUSE))
-            failures += 1
+    def _poll(self) -> Message | None:
+        try:
+            return self._pull()
+        except httpx.HTTPError as error:
+            self._check_hopeless(error)
+        except ValueError:
+            raise SottovoceError(
+                f"the coordinator at {self._address} sent something malformed or too large"
+            ) from None
+        if self._id is not None or not self._failures:
+            log.info(f"Waiting for the coordinator at {self._address}")
+        self._id = None
+        self._pause(
+            f"no answer from the coordinator at {self._address}",
+            "check that `sottovoce serve` is running there",
+        )
         return None
+
+    def _pause(self, problem: str, advice: str) -> None:
+        """Wait before another attempt, unless failures have outlasted this node's patience."""
+        if not self._failures:
+            self._give_up_at = time.monotonic() + self._patience
+        elif time.monotonic() > self._give_up_at:
+            raise SottovoceError(f"{problem} for {self._patience:g} s; {advice}, then join again")
+        time.sleep(min(0.02 * 2 ** min(self._failures, 8), LONGEST_PAUSE))
+        self._failures += 1
 
     def _check_hopeless(self, error: httpx.HTTPError) -> None:
         cause: BaseException | None = error
@@ -131,6 +151,27 @@ class Node:
                     time.sleep(min(self._patience, 5))
 
 
+def _cause(error: httpx.HTTPError) -> str:
+    if isinstance(error, httpx.HTTPStatusError):
+        return f"HTTP status {error.response.status_code}"
+    return "it timed out" if isinstance(error, httpx.TimeoutException) else "the connection broke"
+
+
+class _Pieces(httpx.SyncByteStream):
+    def __init__(self, body: bytes) -> None:
+        self._body = body
+
+    def __iter__(self) -> Iterator[bytes]:
+        for start in range(0, len(self._body), PIECE_BYTES):
+            yield self._body[start : start + PIECE_BYTES]
+
+
+def _allow_for_a_slow_link(request: httpx.Request) -> None:
+    silence = CALL_TIMEOUT + min(len(request.content), BUFFERED_BYTES) / SLOWEST_LINK
+    request.extensions["timeout"] |= {"read": silence, "write": silence}
+    request.stream = _Pieces(request.content)
+
+
 @contextmanager
 def connect(
     address: Address,
@@ -142,8 +183,8 @@ def connect(
 ) -> Iterator[Node]:
     """Yield a node that trusts only `authority` (in PEM), and proves that it holds `key`.
 
-    It gives up after `patience` seconds without an answer, and reads no message that is larger
-    than `message_bytes`.
+    It gives up after `patience` seconds in which nothing got through, and reads no message that
+    is larger than `message_bytes`.
     """
     trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     trust.minimum_version = ssl.TLSVersion.TLSv1_3
@@ -178,6 +219,6 @@ def connect(
             verify=trust,
             timeout=httpx.Timeout(CALL_TIMEOUT, connect=min(patience, 5.0)),
             trust_env=False,
-            event_hooks={"response": [check_size]},
+            event_hooks={"request": [_allow_for_a_slow_link], "response": [check_size]},
         )
         yield Node(fleet, address, public_key, patience)
