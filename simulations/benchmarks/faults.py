@@ -85,12 +85,26 @@ def _run_with_kills(rig: Loopback, chance: random.Random, most: int) -> int:
 def frozen(folder: Path, corpus: Path) -> Report:
     """An owner stops for good in mid-run. It is dropped, and gets the model when it thaws."""
     files, labels = deal_out(corpus, 3, folder)
-    with Loopback(folder, files).found(labels) as rig:
+    with Loopback(folder, files).found(labels, init=["--dropouts=1"]) as rig:
         coordinator, owners = rig.serve("--round-deadline=10"), rig.join_all()
         owners["owner3"].await_log("Round 4").popen.send_signal(signal.SIGSTOP)
         assert coordinator.result()["undelivered"] == ["owner3"]
         owners["owner3"].popen.send_signal(signal.SIGCONT)
         return _concluded(rig, rig.serve("--deliver"), owners, dropped=["owner3"])
+
+
+def missing(folder: Path, corpus: Path) -> Report:
+    """An owner dies where no dropout was agreed. The run stops, and resumes with nothing lost."""
+    files, labels = deal_out(corpus, 3, folder)
+    with Loopback(folder, files).found(labels) as rig:
+        coordinator = rig.serve("--round-deadline=10")
+        others = [rig.join("owner1"), rig.join("owner2")]
+        rig.join("owner3", kill_at="Round 4")
+        message = coordinator.error()
+        assert "owner3" in message and all("owner3" in owner.error() for owner in others)
+        report = _concluded(rig, rig.serve(), rig.join_all(), dropped=[])
+        assert len(stored_runs(rig.home)) == 1
+        return report | {"message": message}
 
 
 def full_disk(folder: Path, corpus: Path) -> Report:
@@ -128,7 +142,7 @@ def partition(folder: Path, corpus: Path) -> Report:
         "ip -n far link set far up",
     )
     report = Report()
-    with Loopback(folder, files, "192.0.2.1:9443").found(labels) as rig:
+    with Loopback(folder, files, "192.0.2.1:9443").found(labels, init=["--dropouts=1"]) as rig:
         for name, deadline, dropped in (("healed", 120, []), ("lasting", 10, ["owner3"])):
             coordinator = rig.serve(f"--round-deadline={deadline}")
             owners = {owner: rig.join(owner) for owner in ("owner1", "owner2")}
@@ -200,7 +214,7 @@ def _system(*commands: str) -> None:
 def main() -> None:
     trials: dict[str, Callable[[Path, Path], Report]] = {
         trial.__name__: trial
-        for trial in (kills, frozen, full_disk, partition, slow_link, twenty_owners)
+        for trial in (kills, frozen, missing, full_disk, partition, slow_link, twenty_owners)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trials", nargs="*", default=list(trials), help=", ".join(trials))

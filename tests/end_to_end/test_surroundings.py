@@ -58,10 +58,10 @@ def test_output_that_is_not_utf8_spells_out_what_it_lacks(shell):
         ("ulimit -f 0; sottovoce enrol new --name a", "/new/identity.key: File too large"),
     ],
 )
-def test_a_failure_is_one_line_that_says_where(shell, tmp_path, line, message):
+def test_a_failure_is_a_plain_message_that_says_where(shell, tmp_path, line, message):
     done = shell(line)
-    (said,) = done.stderr.decode().splitlines()
-    assert done.returncode == 1 and message in said
+    said = done.stderr.decode().splitlines()[-1]
+    assert done.returncode == 1 and said.startswith("sottovoce: ") and message in said
     assert {path.name for path in tmp_path.iterdir()} <= {"site", "new.csv", "out"}
 
 

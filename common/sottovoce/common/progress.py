@@ -30,17 +30,20 @@ _current: ContextVar["_Step | None"] = ContextVar("step", default=None)
 
 
 @contextmanager
-def step(description: str, total: int | None = None, *, delay: float = 0) -> Iterator[None]:
+def step(
+    description: str, total: int | None = None, *, delay: float | None = None
+) -> Iterator[None]:
     """Mark a long step of `total` units, if that is known.
 
-    With a `delay`, it stays unseen until it advances after that many seconds.
+    With a `delay`, it stays unseen until it advances, at least that many seconds in.
     """
     with ExitStack() as stack:
         current = None
         if log.isEnabledFor(logging.INFO):
-            current = _Step(description, total, delay, stack)
+            current = _Step(description, total, delay or 0, stack)
         stack.callback(_current.reset, _current.set(current))
-        advance(0)
+        if delay is None:
+            advance(0)
         yield
 
 
@@ -74,6 +77,7 @@ class _Step:
         self._terminal = next(
             (one for one in log.handlers if isinstance(one, _Display) and one.on_terminal), None
         )
+        self._announced = False
         self._bar: tuple[Progress, TaskID] | None = None
 
     def advance(self, units: int, note: str) -> None:
@@ -84,8 +88,9 @@ class _Step:
         if self._done and not note:
             note = f"{self._done:,}" + (f" of {self._total:,}" if self._total else "")
         if self._terminal is None:
-            self._due = age + min(max(age, _SHORTEST_GAP), _LONGEST_GAP)
-            log.info("%s%s", self._description, note and f": {note}", extra={"timed": True})
+            line = f"{self._description}: {note}" if self._announced else self._description
+            log.info("%s", line, extra={"timed": True})
+            self._due, self._announced = age + min(max(age, _SHORTEST_GAP), _LONGEST_GAP), True
             return
         if self._bar is None:
             bar = self._terminal.bar(terminal_safe(self._description), self._total)

@@ -13,6 +13,7 @@ from sottovoce.common.deadlines import Deadlines
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.federation import Federation
 from sottovoce.common.model import Model
+from sottovoce.common.progress import step
 from sottovoce.common.records import pack
 from sottovoce.common.result import Result
 from sottovoce.server.journal import Journal
@@ -57,7 +58,7 @@ def coordinate(grid: Grid, job: Job) -> None:
     link = Link(grid, job.federation, job.deadlines, job.journal.run)
     try:
         # BLAS threads would spin between rounds, and make a replay depend on the number of cores.
-        with threadpool_limits(1, "blas"):
+        with threadpool_limits(1, "blas"), step("Training", delay=0):
             model, result = job.outcome or _train(link, job)
     except SottovoceError as error:
         _dismiss(link, str(error))

@@ -19,7 +19,7 @@ from sottovoce.common.fixed_point import (
     word_type,
 )
 from sottovoce.common.plan import SPLITS
-from sottovoce.common.progress import log
+from sottovoce.common.progress import advance, log
 from sottovoce.common.records import pack
 from sottovoce.common.request import LEAST_OWNER_SIGMA, Query, Request, digest
 from sottovoce.common.view import View
@@ -102,7 +102,7 @@ class SecureSum:
             elif number < len(recorded) or passed:
                 continue  # it was given up before the restart
 
-            log.info("Round %d: %s", self.rounds, _STEPS[query.kind])
+            advance(note=f"Round {self.rounds}, {_STEPS[query.kind]}")
             if (total := self._collect(request, packed, length)) is not None:
                 attempt = replace(attempt, total=total)
                 self._journal.write(attempt)

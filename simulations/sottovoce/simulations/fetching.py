@@ -13,7 +13,7 @@ from urllib.request import urlopen
 from sottovoce.common.display import printable
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath, write_file
-from sottovoce.common.progress import log
+from sottovoce.common.progress import advance, step
 
 ADDRESS = "https://archive.ics.uci.edu/static/public/331/sentiment+labelled+sentences.zip"
 CREDIT = (
@@ -79,11 +79,11 @@ def _obtain(source: str) -> dict[str, bytes]:
 
 
 def _download(address: str) -> bytes:
-    log.info("Downloading %s", address)
     deadline, body = time.monotonic() + MOST_SECONDS, bytearray()
-    with urlopen(address, timeout=MOST_SECONDS / 3) as reply:
+    with step(f"Downloading {address}"), urlopen(address, timeout=MOST_SECONDS / 3) as reply:
         while piece := reply.read1():
             body += piece
+            advance(note=f"{len(body):,} bytes")
             if len(body) > MOST_BYTES:
                 raise SottovoceError("the reply is far larger than the archive")
             if time.monotonic() > deadline:

@@ -26,7 +26,7 @@ from sottovoce.common.linear import predictions
 from sottovoce.common.metrics import confusion_matrix, quality_of
 from sottovoce.common.model import MODEL
 from sottovoce.common.plan import Plan
-from sottovoce.common.progress import log
+from sottovoce.common.progress import log, step
 from sottovoce.common.result import RESULT, Result
 from sottovoce.common.spec import Spec
 from sottovoce.common.threads import in_threads
@@ -85,9 +85,9 @@ def simulate(
     check_fit(plan, spec, len(classes))
 
     texts = pl.concat([corpus.texts for corpus in corpora])
-    log.info("Sanitising %s documents", f"{len(texts):,}")
     # A vector depends on its own document alone, so one pass serves every owner.
-    vectors = vectorise(texts, key, spec)
+    with step(f"Sanitising {len(texts):,} documents"):
+        vectors = vectorise(texts, key, spec)
     population = population_of(
         corpora,
         [source_name(source) for source in sources],

@@ -12,6 +12,7 @@ from sottovoce.common.command import Command, Outcome
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import replacing
 from sottovoce.common.limits import MAX_ROW_BYTES
+from sottovoce.common.progress import advance, step
 from sottovoce.common.streams import OUTPUT
 
 if TYPE_CHECKING:
@@ -61,22 +62,25 @@ def _run(arguments: Namespace) -> Outcome:
             added = table[:, -len(labels) - 2 :]
             counts.update(dict(added.to_series().value_counts().rows()))
             yield table
+            if out or arguments.json or not OUTPUT.is_terminal():  # or rows and bar would mix
+                advance(len(table))
 
-    if out is not None:
-        with replacing(out, private=True) as file:
-            write_csv(tables(), file)
-    elif not arguments.json:
-        write_csv(tables(), OUTPUT)
-    else:
-        for table in tables():
-            listed += (
-                {
-                    "prediction": label,
-                    "confidence": top,
-                    "probabilities": dict(zip(labels, rest, strict=True)),
-                }
-                for label, top, *rest in table[:, -len(labels) - 2 :].rows()
-            )
+    with step("Labelling documents", delay=1):
+        if out is not None:
+            with replacing(out, private=True) as file:
+                write_csv(tables(), file)
+        elif not arguments.json:
+            write_csv(tables(), OUTPUT)
+        else:
+            for table in tables():
+                listed += (
+                    {
+                        "prediction": label,
+                        "confidence": top,
+                        "probabilities": dict(zip(labels, rest, strict=True)),
+                    }
+                    for label, top, *rest in table[:, -len(labels) - 2 :].rows()
+                )
     data = {"documents": counts.total(), "classes": counts}
     if out is None:
         return Outcome({**data, "predictions": listed}, "")

@@ -27,7 +27,7 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 
 from sottovoce.common.address import Address
 from sottovoce.common.errors import Code, SottovoceError
-from sottovoce.common.progress import log
+from sottovoce.common.progress import log, step
 
 CALL_TIMEOUT = 15.0  # seconds of silence; the coordinator holds a poll for a third of this
 LONGEST_PAUSE = 0.5  # seconds between attempts to reconnect
@@ -54,6 +54,7 @@ class Node:
         self._id: NodeId | None = None
         self._failures, self._give_up_at = 0, 0.0  # since an exchange last went through
 
+    @step("Training", delay=0)
     def run(self, app: ClientApp, finished: Callable[[], bool]) -> None:
         """Answer the coordinator's messages until one of them makes `finished` true."""
         state = RecordDict()

@@ -15,7 +15,7 @@ from sottovoce.client.word_list_files import kept_word_list
 from sottovoce.common.errors import Code, Refusal
 from sottovoce.common.federation import Federation
 from sottovoce.common.files import sync_folder
-from sottovoce.common.progress import log
+from sottovoce.common.progress import advance, step
 from sottovoce.common.request import Request
 
 # With the model in hand, an owner stays this long for a coordinator that was killed before it
@@ -56,12 +56,12 @@ class Seat:
         """The key is the one given, or the one stored, or a new one if this owner deals."""
 
         def make_owner(key: SharedKey) -> Owner:
-            log.info("Sanitising %s documents", f"{len(documents):,}")
             listed = SharedKey(key.secret, kept_word_list(site, federation.spec))
-            return Owner(site, federation, listed, documents)
+            with step(f"Sanitising {len(documents):,} documents"):
+                return Owner(site, federation, listed, documents)
 
         def note_reply(request: Request, reply: bytes) -> None:
-            log.info("Round %d: recorded a reply of %s bytes", request.round, f"{len(reply):,}")
+            advance(note=f"Round {request.round}, recorded a reply of {len(reply):,} bytes")
 
         seat = cls(site, federation, IDENTITY.read(site.identity), make_owner, key, note_reply)
         if key is None and site.key(federation).exists():

@@ -19,6 +19,7 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES
+from sottovoce.common.progress import step
 from sottovoce.common.spec import Spec
 
 
@@ -47,12 +48,15 @@ def sanitise(
     names = _label_names(corpus, labels, randomised=epsilon is not None)
     classes, stream = class_indices(corpus, names), Keystream()
 
-    if epsilon is None:
-        randomiser, matrix = None, bloom_matrix(corpus.texts, key, spec)
-    else:
-        randomiser = design(float(epsilon), spec.positions, len(names))
-        kept = kept_positions(vocabulary(corpus.texts, key, spec), spec.positions, randomiser.kept)
-        matrix, classes = randomise(kept, classes, randomiser, stream)
+    with step(f"Sanitising {len(corpus):,} documents"):
+        if epsilon is None:
+            randomiser, matrix = None, bloom_matrix(corpus.texts, key, spec)
+        else:
+            randomiser = design(float(epsilon), spec.positions, len(names))
+            kept = kept_positions(
+                vocabulary(corpus.texts, key, spec), spec.positions, randomiser.kept
+            )
+            matrix, classes = randomise(kept, classes, randomiser, stream)
     # Anyone who knew the source's order, such as by date, could otherwise link rows by number.
     # The order owes nothing to the key or the text, so that a key holder learns nothing from it.
     order = np.argsort(stream.words(len(corpus), np.uint64))

@@ -1,26 +1,20 @@
 """Running a study's jobs on every core, behind a progress bar."""
 
 import logging
-import sys
-import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.progress import log
+from sottovoce.common.progress import advance, log, step
 from sottovoce.common.threads import THREADS
 
 Outcome = TypeVar("Outcome")
 Job = Callable[[], Outcome]
-
-_BAR = 24  # characters
-_LINES = 10
 
 
 def run_jobs(
@@ -35,11 +29,11 @@ def run_jobs(
         max_nbytes=None,  # or large arrays, made from documents, would be put in files
     )
     outcomes: dict[int, Any] = {}
-    with _progress(title, len(jobs)) as show:
+    with step(title, len(jobs)):
         try:
             for number, outcome in parallel(delayed(_run)(*pair) for pair in enumerate(jobs)):
                 outcomes[number] = outcome
-                show(len(outcomes))
+                advance()
         except BrokenExecutor as error:
             raise SottovoceError(
                 "a worker process stopped, perhaps for lack of memory; "
@@ -50,7 +44,7 @@ def run_jobs(
 
 
 def _run(number: int, job: Job[Outcome]) -> tuple[int, Outcome]:
-    """A simulation's own progress lines would bury the bar, so they are held back."""
+    """A simulation's own progress would bury the bar, so it is held back."""
     level = log.level
     log.setLevel(logging.ERROR)
     try:
@@ -60,26 +54,3 @@ def _run(number: int, job: Job[Outcome]) -> tuple[int, Outcome]:
             return number, job()
     finally:
         log.setLevel(level)
-
-
-@contextmanager
-def _progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """One line that is redrawn on a terminal; elsewhere, a plain line for each tenth."""
-    redraw = total > 0 and sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
-    start = time.monotonic()
-
-    def show(done: int) -> None:
-        bar = ("#" * (done * _BAR // total)).ljust(_BAR, ".")
-        line = f"{title:<10} [{bar}] {done}/{total}, {time.monotonic() - start:.0f} s"
-        if redraw:
-            print(f"\r{line}", end="", file=sys.stderr, flush=True)
-        elif done * _LINES // total > (done - 1) * _LINES // total:
-            log.info("%s", line)
-
-    if total:
-        show(0)
-    try:
-        yield show
-    finally:
-        if redraw:
-            print(file=sys.stderr)
