@@ -39,7 +39,15 @@ def test_wrong_options_are_explained(line, message):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"version": 2}, {"positions": 8.0}, {"scheme": "x"}, {"ngrams": 2}, {"stem": "no"}]
+    "fields",
+    [
+        {"version": 3},
+        {"version": 0},
+        {"positions": 8.0},
+        {"scheme": "x"},
+        {"ngrams": 2},
+        {"stem": "no"},
+    ],
 )
 def test_wrong_fields_are_refused(fields):
     with pytest.raises(SottovoceError):

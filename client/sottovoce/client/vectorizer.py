@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sottovoce.client.key import SharedKey
 from sottovoce.client.sanitiser import bloom_matrix
-from sottovoce.common.spec import Scheme, Spec, Weighting
+from sottovoce.common.spec import SPEC_VERSION, Scheme, Spec, Weighting
 
 
 class _Hidden(bytes):
@@ -29,6 +29,7 @@ class BloomVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     `key` is 32 secret bytes or a `SharedKey`. `n_features` is the number of positions, and
     `n_hashes` the number of hash values for each term; docs/vectors.md defines the rest. Only
     `weighting="tfidf"` needs `fit`, and its rows have unit length, as TfidfVectorizer's do.
+    `version` is the specification's, and matters only to the weightings "emphasis" and "mild".
 
     The vectors are not anonymous: whoever holds the originals can link them, even with no key.
     """
@@ -48,6 +49,7 @@ class BloomVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         stop_words: bool = False,
         stem: bool = False,
         lemmatise: bool = False,
+        version: int = SPEC_VERSION,
     ) -> None:
         self.key = key
         self.n_features = n_features
@@ -61,6 +63,11 @@ class BloomVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.stop_words = stop_words
         self.stem = stem
         self.lemmatise = lemmatise
+        self.version = version
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A vectorizer that was pickled without a version goes on making version 1."""
+        super().__setstate__({"version": 1, **state})
 
     def fit(self, X: Iterable[str], y: object = None) -> Self:
         """Check the parameters, and for tf-idf learn each position's document frequency."""
@@ -108,6 +115,7 @@ class BloomVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             stop_words=_plain(self.stop_words),
             stem=_plain(self.stem),
             lemmatise=_plain(self.lemmatise),
+            version=_plain(self.version),
         )
         return sparse.csr_matrix(bloom_matrix(texts, key, spec))
 

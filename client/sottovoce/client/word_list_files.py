@@ -118,7 +118,7 @@ def _spelt(words: pl.Series) -> list[str]:
     Otherwise the emoticon `:-o` would come out as the word `o`, and lend it its score.
     """
     words = unguarded(words)
-    tokens = tokenise(words)
+    tokens = tokenise(words, version=1)  # a list has one name, whatever the spec's version
     entries = joined(tokens.map(lambda block: block))
     flat = [tokens.words[number] for number in entries.values.tolist()]
     spelt = (" ".join(flat[start:end]) for start, end in pairwise(entries.bounds.tolist()))

@@ -4,7 +4,7 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_REPLY_VALUES
 from sottovoce.common.plan import Plan
 from sottovoce.common.progress import log
-from sottovoce.common.spec import Spec
+from sottovoce.common.spec import SPEC_VERSION, Spec
 from sottovoce.common.word_lists import PUBLIC, positions_for
 
 
@@ -24,8 +24,9 @@ def spec_for(plan: Plan, spec: Spec | None, word_list: str | None = None) -> Spe
         if word_list is not None:
             raise SottovoceError("a word list is for a dictionary; add --model dictionary")
         return spec or default_spec(plan)
-    fitting = _dictionary_spec(word_list or (spec and spec.word_list) or PUBLIC)
-    if spec not in (None, fitting, default_spec(plan)):
+    spec = spec or default_spec(plan)
+    fitting = _dictionary_spec(word_list or spec.word_list or PUBLIC, spec.version)
+    if spec not in (fitting, _dictionary_spec(PUBLIC, spec.version)):
         log.warning("A dictionary counts listed words as they stand, so vector options are ignored")
     return fitting
 
@@ -48,5 +49,7 @@ def check_fit(plan: Plan, spec: Spec, classes: int) -> None:
         raise SottovoceError("naive Bayes has no round for tf-idf; choose another --weighting")
 
 
-def _dictionary_spec(word_list: str) -> Spec:
-    return Spec(positions=positions_for(word_list), ngrams=(1, 1), word_list=word_list)
+def _dictionary_spec(word_list: str, version: int = SPEC_VERSION) -> Spec:
+    return Spec(
+        positions=positions_for(word_list), ngrams=(1, 1), word_list=word_list, version=version
+    )

@@ -8,7 +8,7 @@ from sottovoce.common.limits import MAX_HASHES, MAX_NGRAM, MAX_POSITIONS
 from sottovoce.common.records import Record
 from sottovoce.common.word_lists import DICTIONARY_COLUMNS
 
-SPEC_VERSION = 1
+SPEC_VERSION = 2
 
 # Dense columns that an owner computes from a public lexicon. They are never hashed.
 LEXICON_COLUMNS = 5
@@ -38,11 +38,12 @@ class Spec(Record, frozen=True):
     version: int = SPEC_VERSION
 
     def __post_init__(self) -> None:
-        if self.version != SPEC_VERSION:
+        if type(self.version) is int and self.version > SPEC_VERSION:
             raise SottovoceError(
                 f"these vectors follow spec version {self.version}, and this release makes "
-                f"version {SPEC_VERSION}; upgrade Sottovoce"
+                f"versions up to {SPEC_VERSION}; upgrade Sottovoce"
             )
+        _check_number("version", self.version, 1, SPEC_VERSION)
         _check_number("positions", self.positions, 2, MAX_POSITIONS)
         _check_number("hashes", self.hashes, 1, MAX_HASHES)
         _check_choice("scheme", self.scheme, get_args(Scheme))

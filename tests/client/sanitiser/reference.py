@@ -15,13 +15,21 @@ import mmh3
 import regex
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from sottovoce.client.sanitiser import cues, lexicons
+from sottovoce.client.sanitiser import cues, faces, lexicons
 
 COMMON, NEGATORS, CONTRASTS, UNREAL = (
     set(cues.LISTS[flag].split())
     for flag in (cues.COMMON, cues.NEGATOR, cues.CONTRAST, cues.UNREAL)
 )
-RATED, ADJECTIVES = lexicons.lexicon() | lexicons.emoji_lexicon(), lexicons.adjective_lexicon()
+RATED = {1: lexicons.lexicon() | lexicons.emoji_lexicon(), 2: faces.RATINGS | lexicons.lexicon()}
+ADJECTIVES, MOODS = lexicons.adjective_lexicon(), set(faces.FACES.split())
+UNABLE = {"can't", "cant", "cannot", "couldn't", "couldnt"}
+IDIOMS = [
+    ({"not"}, {"only"}, 1),
+    (UNABLE, {"wait"}, 1),
+    (UNABLE, {"better", "happier", "nicer", "easier", "prouder", "worse", "enough"}, 4),
+    ({"never"}, {"better", "happier", "worse"}, 2),
+]
 # Sixteenths under "emphasis" and "mild". A plus sign means that the term has a lexicon word.
 GRADES = {
     "turn": (24, 24), "common": (4, 11), "word": (16, 16), "word+": (25, 20),
@@ -64,7 +72,13 @@ def has(character, kind):
     return bool(regex.fullmatch(kind, character))
 
 
-def tokens(text):
+def tokens(text, version=1):
+    if version > 1:
+        found = []
+        for chunk in text.split(" "):
+            found += [faces.LONE_FACES[chunk]] if chunk in faces.LONE_FACES else []
+            found += tokens(chunk)
+        return found
     text, found, at = normalise(text) + "  ", [], 0
 
     def letter(place):
@@ -127,8 +141,9 @@ def positions(term, secret, spec):
 
 def terms(text, spec):
     """Each occurrence of a term, and its weight."""
-    words = [word for word in tokens(text) if spec.punctuation or word not in PUNCTUATION]
     graded = spec.weighting in ("emphasis", "mild")
+    words = tokens(text, spec.version if graded else 1)
+    words = [word for word in words if spec.punctuation or word not in PUNCTUATION]
     line = ["(edge)", *words, "(edge)"] if graded and words else words
     found = [
         (" ".join(line[start : start + length]), kind(line, start, length, spec))
@@ -146,7 +161,7 @@ def terms(text, spec):
     if not graded:
         return [(term.replace("ı", "i"), 1) for term, _ in found]
     for place, word in enumerate(words if spec.ngrams[0] == 1 else []):
-        if after(words, place, NEGATORS, 4):
+        if negated(words, place, spec.version):
             found += [(f"(not) {word}", "marked" + felt([word], spec))] * (word not in COMMON)
         elif len(word) >= 5:
             found.append((word[:5] + "-", "prefix" + felt([word], spec)))
@@ -169,22 +184,42 @@ def kind(words, start, length, spec):
         return "turn"
     if commons and not felt(run, spec):
         return "common"
-    return ("negated" if after(words, start, NEGATORS, 4) else "word") + felt(run, spec)
+    return ("negated" if negated(words, start, spec.version) else "word") + felt(run, spec)
 
 
 def felt(run, spec):
-    return "+" * (spec.lexicon and any(a or abs(b) >= 0.8 for a, b in map(ratings, run)))
+    rated = (ratings(word, spec.version) for word in run)
+    return "+" * (spec.lexicon and any(a or abs(b) >= 0.8 for a, b in rated))
 
 
-def ratings(word):
-    return (0 if word in NEGATORS else RATED.get(word, 0)), ADJECTIVES.get(word, 0)
+def ratings(word, version):
+    return (0 if word in NEGATORS else RATED[version].get(word, 0)), ADJECTIVES.get(word, 0)
 
 
-def after(words, place, cues, reach):
+def negates(words, place, version):
+    def in_idiom(negators, closers, reach):
+        ends = {*PUNCTUATION, *CONTRASTS, *MOODS}
+        clause = takewhile(lambda word: word not in ends, words[place + 1 :][:reach])
+        return words[place] in negators and closers & set(clause)
+
+    return words[place] in NEGATORS and not (version > 1 and any(in_idiom(*i) for i in IDIOMS))
+
+
+def ends_clause(words, place, version):
+    verb = words[place] in ("❤", "♥", "<3") and place and negates(words, place - 1, version)
+    face = version > 1 and words[place] in MOODS and not verb
+    return face or words[place] in {*PUNCTUATION, *CONTRASTS}
+
+
+def negated(words, place, version):
+    return after(words, place, lambda at: negates(words, at, version), 4, version)
+
+
+def after(words, place, is_cue, reach, version):
     for gap in range(min(reach, place) + 1):
-        if gap and words[place - gap] in cues:
+        if gap and is_cue(place - gap):
             return True
-        if words[place - gap] in {*PUNCTUATION, *CONTRASTS}:
+        if ends_clause(words, place - gap, version):
             break
     return False
 
@@ -205,12 +240,12 @@ def row(text, secret, spec):
     return dict.fromkeys(values, 1) if spec.weighting == "presence" else values
 
 
-def columns(text):
-    words, scores = tokens(text), []
+def columns(text, version):
+    words, scores = tokens(text, version), []
     for place, word in enumerate(words):
-        score = 0.6 * sum(ratings(word))
-        score *= -0.6 if after(words, place, NEGATORS, 4) else 1
-        score *= 0.3 if after(words, place, UNREAL, place) else 1
+        score = 0.6 * sum(ratings(word, version))
+        score *= -0.6 if negated(words, place, version) else 1
+        score *= 0.3 if after(words, place, lambda at: words[at] in UNREAL, place, version) else 1
         rest = takewhile(lambda later: later not in ".!?。؟।", words[place + 1 :])
         score *= 0.4 if CONTRASTS & set(rest) else 1
         scores.append(score * (1.4 if score < 0 else 1))
@@ -229,12 +264,12 @@ def columns(text):
         squashed(1.5 * sum(x for x in scores if x > 0) / length),
         squashed(1.5 * sum(-x for x in scores if x < 0) / length),
         balance(closing),
-        squashed(3 * sum(word in NEGATORS for word in words) / length),
+        squashed(3 * sum(negates(words, at, version) for at in range(len(words))) / length),
     ]
 
 
-def document_digest(text, secret):
-    words, total = tokens(text), 0
+def document_digest(text, secret, version):
+    words, total = tokens(text, version), 0
     for place, word in enumerate(words):
         product = digest(word, secret)[0] * (2 * place + 1) % 2**64
         total += product ^ (product >> 32)

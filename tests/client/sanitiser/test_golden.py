@@ -1,4 +1,4 @@
-"""Fixed results for spec version 1. Stored models rely on them: a change needs a new version."""
+"""Fixed results for each spec version. Stored models rely on them: a change needs a new version."""
 
 import hashlib
 import json
@@ -7,11 +7,11 @@ import polars as pl
 import pytest
 
 from sottovoce.client.key import SharedKey
-from sottovoce.client.sanitiser import cues, keyed_digests, vectorise
+from sottovoce.client.sanitiser import cues, faces, keyed_digests, vectorise
 from sottovoce.client.sanitiser.preprocessing import stop_words
 from sottovoce.common.languages import STOP_WORDS
 from sottovoce.common.spec import Spec
-from tests.client.sanitiser.reference import ADJECTIVES, RATED
+from tests.client.sanitiser.reference import ADJECTIVES, MOODS, RATED
 
 KEY = SharedKey(bytes(range(32)))
 ROWS = [
@@ -96,15 +96,16 @@ ROWS = [
 ]
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize(("text", "fields", "expected"), ROWS)
-def test_rows(text, fields, expected):
-    matrix = vectorise([text], KEY, Spec(**fields)).matrix
+def test_rows(text, fields, expected, version):
+    matrix = vectorise([text], KEY, Spec(**fields, version=version)).matrix
     assert dict(zip(matrix.indices.tolist(), matrix.data.tolist(), strict=True)) == expected
 
 
 def test_columns_and_digests():
     vectors = vectorise(
-        ["The plot was great but I wouldn't call it terribly clever 😠"], KEY, Spec()
+        ["The plot was great but I wouldn't call it terribly clever 😠"], KEY, Spec(version=1)
     )
     assert [value.hex() for value in vectors.columns[0].tolist()] == [
         "0x1.2b64500000000p-3",
@@ -120,9 +121,32 @@ def test_columns_and_digests():
 
 def test_word_lists():
     lists = [
-        sorted(RATED.items()),
+        sorted(RATED[1].items()),
         sorted(ADJECTIVES.items()),
         [sorted(words.split()) for words in cues.LISTS.values()],
         [sorted(stop_words(language)) for language in sorted(STOP_WORDS)],
     ]
-    assert hashlib.sha256(json.dumps(lists).encode()).hexdigest()[:16] == "aa2768f2a8178121"
+    assert digest_of(lists) == "aa2768f2a8178121"
+
+
+@pytest.mark.parametrize(
+    ("version", "row", "balance", "digest"),
+    [
+        (1, "6b85b143519dd283", 0.071787, 5110666426398410685),
+        (2, "3cdd499bb7e703ca", -0.471947, 4836741287681614986),
+    ],
+)
+def test_faces_and_idioms(version, row, balance, digest):
+    vectors = vectorise(["No towels again 😡 (: can't wait"], KEY, Spec(version=version))
+    assert digest_of([vectors.matrix.indices.tolist(), vectors.matrix.data.tolist()]) == row
+    assert vectors.columns[0, 0] == pytest.approx(balance, abs=1e-6)
+    assert vectors.digests.tolist() == [digest]
+
+
+def test_lists_of_version_2():
+    lists = [sorted(RATED[2].items()), sorted(faces.LONE_FACES.items()), sorted(MOODS)]
+    assert digest_of(lists) == "29950c217541467f"
+
+
+def digest_of(lists):
+    return hashlib.sha256(json.dumps(lists).encode()).hexdigest()[:16]

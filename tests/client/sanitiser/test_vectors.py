@@ -46,10 +46,14 @@ PIECES = [
         "\u200d",
         "\xa0",
     ],
+    *[" (: ", "-_-", " &lt;/3 ", " ;_; ", "^^"],
     *[" "] * 20,
 ]
 TEXTS = st.lists(st.sampled_from(PIECES) | st.characters(codec="utf-8"), max_size=30).map("".join)
-WORDS = "not never but would the of good awful slowly wonderful table film . , ! 很 好 😡"
+WORDS = (
+    "not never but would the of good awful slowly wonderful table film . , ! 很 好 😡 "
+    "not only can't can't wait better ❤ :( (: :s 🤔 🍕"
+)
 PROSE = st.lists(st.sampled_from(WORDS.split()), min_size=5, max_size=25).map(" ".join)
 BATCHES = st.lists(TEXTS | PROSE, max_size=6)
 RANGES = st.tuples(st.integers(1, 4), st.integers(1, 4)).map(sorted).map(tuple)
@@ -63,6 +67,7 @@ SPECS = st.builds(
     weighting=st.sampled_from(["presence", "counts", "emphasis", "mild"]),
     punctuation=st.booleans(),
     lexicon=st.booleans(),
+    version=st.sampled_from([1, 2]),
 )
 
 
@@ -96,8 +101,11 @@ def test_vectors_follow_the_written_spec(texts, spec):
     assert rows(vectors.matrix) == expected_rows(texts, spec)
     assert rows(bloom_matrix(texts, KEY, spec)) == rows(vectors.matrix)
     for text, columns in zip(texts, vectors.columns, strict=True):
-        assert columns == pytest.approx(reference.columns(text)[: spec.columns], abs=1e-6)
-    assert vectors.digests.tolist() == [reference.document_digest(t, KEY.secret) for t in texts]
+        expected = reference.columns(text, spec.version)[: spec.columns]
+        assert columns == pytest.approx(expected, abs=1e-6)
+    assert vectors.digests.tolist() == [
+        reference.document_digest(t, KEY.secret, spec.version) for t in texts
+    ]
 
 
 @given(BATCHES, SPECS)

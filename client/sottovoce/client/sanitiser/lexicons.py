@@ -27,7 +27,7 @@ def lexicon() -> dict[str, float]:
 
 
 def emoji_lexicon() -> dict[str, float]:
-    """Each emoji takes the polarity of the words in VADER's description of it."""
+    """Version 1 gave each emoji the polarity of the words in VADER's description of it."""
     lines = _shipped("vaderSentiment", "emoji_utf8_lexicon.txt").splitlines()
     words = lexicon()
     sums = {

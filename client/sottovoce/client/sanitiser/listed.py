@@ -19,24 +19,27 @@ from sottovoce.client.sanitiser.hashing import Positions, digests_of, document_d
 from sottovoce.client.sanitiser.lexicons import lexicon
 from sottovoce.client.sanitiser.ragged import Integers, Ragged
 from sottovoce.client.sanitiser.tokens import Tokens
+from sottovoce.client.sanitiser.versions import RULES
 from sottovoce.client.word_list import WordList
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.linear import Floats
-from sottovoce.common.spec import Spec
+from sottovoce.common.spec import SPEC_VERSION, Spec
 from sottovoce.common.word_lists import PUBLIC
 
 NEGATED_SCORE = -0.74  # VADER's factor (Hutto and Gilbert 2014)
 
 
 @cache
-def public_list() -> WordList:
-    entries, scores = zip(*sorted(lexicon().items()), strict=True)
+def public_list(version: int = SPEC_VERSION) -> WordList:
+    rules = RULES[version]
+    rated = {**rules.ratings(), **lexicon()} if rules.lists_ratings else lexicon()
+    entries, scores = zip(*sorted(rated.items()), strict=True)
     return WordList(entries, scores)
 
 
 def word_list_of(key: SharedKey, spec: Spec) -> WordList:
     if spec.word_list == PUBLIC:
-        return public_list()
+        return public_list(spec.version)
     if key.word_list is None or key.word_list.name != spec.word_list:
         raise SottovoceError(
             f"this dictionary needs the word list named {spec.word_list}; give it with --word-list"
@@ -81,7 +84,7 @@ def listed_vectors(
 ) -> tuple[sparse.csr_array, NDArray[np.float32], NDArray[np.uint64]]:
     """The fields of `Vectors`."""
     layout = Layout.of(key, spec)
-    found = forms_in(tokens, layout.words)
+    found = forms_in(tokens, layout.words, spec.version)
     places = layout.positions.take(found.indices).astype(found.indices.dtype)
     columns = (found @ layout.columns).astype(np.float32)
     matrix = sparse.csr_array(
@@ -98,21 +101,21 @@ def listed_terms(
 ) -> tuple[pl.Series, Positions, sparse.csr_array]:
     """The fields of `Vocabulary`."""
     layout = Layout.of(key, spec)
-    found, terms = forms_in(tokens, layout.words), layout.terms.rename("term")
+    found, terms = forms_in(tokens, layout.words, spec.version), layout.terms.rename("term")
     order = terms.arg_sort().to_numpy()
     order = order[found.sum(axis=0)[order] > 0]
     return terms.gather(order), layout.positions[order, None].astype(np.int32), found[:, order]
 
 
-def forms_in(tokens: Tokens, words: WordList) -> sparse.csr_array:
+def forms_in(tokens: Tokens, words: WordList, version: int = SPEC_VERSION) -> sparse.csr_array:
     """A row for each document, with a 1 for each form that occurs in it."""
     trie = _Trie.of(words, tokens.words)
-    flags, _ = cues.cues_of(tokens.words, lexicons=False)
+    known = cues.Cues(tokens.words, version, lexicons=False)
 
     def forms(documents: Ragged) -> sparse.csr_array:
         starts, entries = trie.matches(documents)
         rows = documents.rows.take(starts)
-        negated = cues.negated(documents, flags.take(documents.values)).take(starts)
+        negated = cues.negated(documents, known.in_context(documents)).take(starts)
         cells = rows.astype(np.int32), (entries + negated * len(words.entries)).astype(np.int32)
         matrix = sparse.csr_array(
             (np.ones(len(rows), np.float32), cells), shape=(len(documents), 2 * len(words.entries))

@@ -13,14 +13,14 @@ from sottovoce.common.linear import Floats
 
 
 class Scorer:
-    def __init__(self, words: list[str]) -> None:
-        self._flags, self._polarities = cues.cues_of(words, lexicons=True)
+    def __init__(self, known: cues.Cues) -> None:
+        self._cues = known
 
     def __call__(self, words: Ragged) -> NDArray[np.float32]:
         """For each document: balance, praise, blame, closing balance and negation."""
-        flags = self._flags.take(words.values)
+        flags = self._cues.in_context(words)
         places = cues.flagged(flags, cues.SCORED)
-        scores = self._polarities.take(words.values.take(places))
+        scores = self._cues.polarities.take(words.values.take(places))
         for factor, affected in [
             (-0.6, cues.negated(words, flags)),
             (0.4, cues.overruled(words, flags)),

@@ -1,6 +1,7 @@
 """Which terms a document has. Every term is a run of symbols from one of a few streams."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from sottovoce.client.key import SharedKey
 from sottovoce.client.sanitiser import cues
+from sottovoce.client.sanitiser.cues import Cues
 from sottovoce.client.sanitiser.emphasis import (
     ALL_COMMON,
     HAN,
@@ -23,6 +25,7 @@ from sottovoce.client.sanitiser.preprocessing import base_forms, stop_words
 from sottovoce.client.sanitiser.ragged import Ragged, numbered
 from sottovoce.client.sanitiser.text import PUNCTUATION
 from sottovoce.client.sanitiser.tokens import among
+from sottovoce.client.sanitiser.versions import RULES
 from sottovoce.common.spec import Spec
 
 _MARK, _EDGE = "(not)", "(edge)"
@@ -44,6 +47,8 @@ class Runs(NamedTuple):
 def dropped(spec: Spec) -> frozenset[str]:
     """The tokens that are in no term. Dropping them in `tokenise` is quicker than in `Terms`."""
     marks = frozenset() if spec.punctuation else PUNCTUATION
+    if grades_for(spec.weighting) is None:  # plain weightings give one vector in every version
+        marks |= frozenset(RULES[spec.version].lone_faces.values())
     return marks | stop_words(spec.language) if spec.stop_words else marks
 
 
@@ -61,11 +66,10 @@ class Terms:
         self._spec, self._grades = spec, grades_for(spec.weighting)
         self._kept = ~among(words, dropping) if dropping else None
         edge = [_EDGE] if self._grades else []
-        self._forms = base_forms(words, spec) + edge
+        self._words, self._forms = words + edge, base_forms(words, spec) + edge
         tables = [digests_of(self._forms, key)]
         if self._grades is not None:
-            self._flags = cues.cues_of(words + edge, lexicons=spec.lexicon)[0]
-            self._states: cues.Flags = (self._flags & WORD_CUES | _shapes(self._forms)).astype(
+            self._states: cues.Flags = (self.cues.flags & WORD_CUES | _shapes(self._forms)).astype(
                 np.uint8
             )
             mark, prefixes = np.split(digests_of([_MARK, *self._prefixes()], key), [1])
@@ -77,6 +81,10 @@ class Terms:
             self._piece_names = names
             tables.append(digests_of(names, key))
         self.digests = np.concatenate(tables)
+
+    @cached_property
+    def cues(self) -> Cues:
+        return Cues(self._words, self._spec.version, lexicons=self._spec.lexicon)
 
     def symbols(self) -> list[str]:
         """The text of each symbol."""
@@ -127,7 +135,7 @@ class Terms:
                 table = grades.pair if runs.length == 2 else grades.longer
                 yield runs._replace(grades=runs.grades * table.take(_joint(states, runs.length)))
                 continue
-            negated = cues.negated(words, self._flags.take(words.values))
+            negated = cues.negated(words, self.cues.in_context(words))
             own = (states | negated * np.uint8(NEGATED)).astype(np.intp)
             variants = words.values + len(self._forms)
             variants[negated] += len(self._forms)

@@ -6,6 +6,7 @@ of its chunks in turn. The numbers depend on the batch, but no result depends on
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, pairwise
 from typing import Any, TypeVar, cast
 
@@ -16,8 +17,10 @@ from numpy.typing import NDArray
 from sottovoce.client.sanitiser.numbering import Numbered, merged, number
 from sottovoce.client.sanitiser.ragged import Integers, Ragged, bounds_of, joined, numbered
 from sottovoce.client.sanitiser.text import COMMON_ENTITIES, MARKUP, PLAIN_TOKEN, UNUSUAL, tokens_of
+from sottovoce.client.sanitiser.versions import RULES
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_DOCUMENT_BYTES
+from sottovoce.common.spec import SPEC_VERSION
 from sottovoce.common.threads import in_threads
 
 Texts = pl.Series | Iterable[str]
@@ -44,12 +47,15 @@ class Tokens:
         return in_threads(lambda block: step(block.expand(self.chunks)), self.blocks)
 
 
-def tokenise(texts: Texts, without: frozenset[str] = frozenset()) -> Tokens:
+def tokenise(
+    texts: Texts, without: frozenset[str] = frozenset(), *, version: int = SPEC_VERSION
+) -> Tokens:
     """Tokens in `without` occur in no chunk, though they may stand among the words."""
     without |= MARKUP
+    faces = _lone_faces(version, without)
     series, sizes = _checked(texts)
     if sizes.sum() + len(sizes) < _FEW_BYTES:
-        words, chunks = _cut_in_python(series, without)
+        words, chunks = _cut_in_python(series, without, faces)
         blocks = [_singles(np.arange(len(series)))]
     else:
         parts = in_threads(
@@ -58,12 +64,28 @@ def tokenise(texts: Texts, without: frozenset[str] = frozenset()) -> Tokens:
         )
         distinct, lists = merged(parts)
         blocks = [part.slice(*span) for part in lists for span in _spans(part.sizes, _BLOCK_CHUNKS)]
-        words, chunks = _cut(distinct, without)
+        words, chunks = _cut(distinct, without, faces)
     return Tokens(words, chunks, blocks)
 
 
-def _cut_in_python(texts: pl.Series, without: frozenset[str]) -> tuple[list[str], Ragged]:
-    words, lists = numbered([tokens_of(text) for text in texts.to_list()])
+@cache
+def _lone_faces(version: int, without: frozenset[str]) -> dict[str, str]:
+    return {face: word for face, word in RULES[version].lone_faces.items() if word not in without}
+
+
+def _cut_in_python(
+    texts: pl.Series, without: frozenset[str], faces: dict[str, str]
+) -> tuple[list[str], Ragged]:
+    def cut(text: str) -> list[str]:
+        if not faces or faces.keys().isdisjoint(chunks := text.split(" ")):
+            return tokens_of(text)
+        # A lone face comes before its characters' own tokens, so dropping it leaves those alone.
+        found = ([faces[chunk]] if chunk in faces else [] for chunk in chunks)
+        return [
+            w for face, chunk in zip(found, chunks, strict=True) for w in face + tokens_of(chunk)
+        ]
+
+    words, lists = numbered(list(map(cut, texts.to_list())))
     return words, lists.where(~among(words, without).take(lists.values))
 
 
@@ -71,16 +93,19 @@ def among(words: list[str], chosen: frozenset[str]) -> NDArray[np.bool_]:
     return np.fromiter(map(chosen.__contains__, words), bool, len(words))
 
 
-def _cut(chunks: pl.Series, without: frozenset[str]) -> tuple[list[str], Ragged]:
+def _cut(
+    chunks: pl.Series, without: frozenset[str], faces: dict[str, str]
+) -> tuple[list[str], Ragged]:
     """The distinct words, and those of each chunk."""
 
     def cut(span: tuple[int, int]) -> tuple[list[Numbered], Integers]:
-        part = chunks[span[0] : span[1]].str.replace_many(COMMON_ENTITIES)
-        unusual = part.str.contains(UNUSUAL)
+        written = chunks[span[0] : span[1]]
+        part = written.str.replace_many(COMMON_ENTITIES)
+        unusual = part.str.contains(UNUSUAL) | written.is_in(list(faces))
         words, plain = number(part.filter(~unusual).str.to_lowercase().str.extract_all(PLAIN_TOKEN))
         plain = plain.where(~words.is_in(list(without)).to_numpy().take(plain.values))
         # Python alone cuts the rest, however many, since polars has other Unicode tables.
-        others, rest = _cut_in_python(part.filter(unusual), without)
+        others, rest = _cut_in_python(written.filter(unusual), without, faces)
         order = span[0] + unusual.to_numpy().argsort(kind="stable")
         return [(words, plain), (pl.Series(others, dtype=pl.String), rest)], order
 

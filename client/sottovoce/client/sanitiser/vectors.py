@@ -35,12 +35,12 @@ class Vectors:
 
 def vectorise(texts: Texts, key: SharedKey, spec: Spec) -> Vectors:
     """Sanitise texts. What a document gets depends on no other, which the privacy bound needs."""
-    tokens = tokenise(texts)
+    tokens = tokenise(texts, version=spec.version)
     if spec.word_list is not None:
         return Vectors(*listed_vectors(tokens, key, spec))
     terms = Terms(tokens.words, key, spec, dropped(spec))
     make_rows = RowMaker(terms, key, spec)
-    score = Scorer(tokens.words) if spec.lexicon else _no_columns
+    score = Scorer(terms.cues) if spec.lexicon else _no_columns
     digests = digests_of(tokens.words, key) if spec.stem or spec.lemmatise else terms.digests
 
     def step(words: Ragged) -> tuple[Block, NDArray[np.float32], NDArray[np.uint64]]:
@@ -54,7 +54,7 @@ def bloom_matrix(texts: Texts, key: SharedKey, spec: Spec) -> sparse.csr_array:
     """`vectorise(...).matrix`, without the work for the rest."""
     if spec.word_list is not None:
         return vectorise(texts, key, spec).matrix
-    tokens = tokenise(texts, dropped(spec))
+    tokens = tokenise(texts, dropped(spec), version=spec.version)
     return stacked(tokens.map(RowMaker(Terms(tokens.words, key, spec), key, spec)), spec)
 
 

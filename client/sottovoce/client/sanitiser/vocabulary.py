@@ -30,7 +30,7 @@ class Vocabulary:
 
 def vocabulary(texts: Texts, key: SharedKey, spec: Spec) -> Vocabulary:
     """The terms in alphabetical order, so that their order does not depend on the key."""
-    tokens = tokenise(texts)
+    tokens = tokenise(texts, version=spec.version)
     if spec.word_list is not None:
         return Vocabulary(*listed_terms(tokens, key, spec))
     terms = Terms(tokens.words, key, spec, dropped(spec))
