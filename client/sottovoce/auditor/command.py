@@ -1,9 +1,9 @@
 """`sottovoce audit`: what a run disclosed, or what a vectors file would."""
 
+import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
 from sottovoce.common.command import Command, Outcome
@@ -12,22 +12,10 @@ from sottovoce.common.files import write_file
 from sottovoce.common.progress import log
 
 if TYPE_CHECKING:
-    from sottovoce.auditor.risk import Risk
+    from sottovoce.auditor import RunAudit, VectorsAudit
 
-_BROKEN_RECORD = 5  # an exit status, after those of `Gate`
-
-
-class Audit(Protocol):
-    """What the command needs from either kind of audit."""
-
-    @property
-    def risks(self) -> Sequence["Risk"]: ...
-
-    def as_json(self) -> dict[str, object]: ...
-
-    def as_text(self) -> str: ...
-
-    def as_page(self, *, internal: bool = False) -> str: ...
+_FALSE_GUARANTEE = 5  # an exit status, after those of `Gate`
+_REPORT_TITLE = re.compile("<title>[^<]*[Aa]udit[^<]* · Sottovoce</title>".encode())
 
 
 def _fraction(text: str) -> float:
@@ -82,7 +70,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add_reading_arguments(parser)
 
 
-def _audit(arguments: Namespace) -> Audit:
+def _audit(arguments: Namespace) -> "RunAudit | VectorsAudit":
     arguments.target.stat()  # a missing path is reported as that, not as missing options
     if arguments.target.is_dir():
         if arguments.originals or arguments.key or arguments.reference or arguments.candidates:
@@ -110,15 +98,19 @@ def _audit(arguments: Namespace) -> Audit:
 
 
 def _check_report(path: Path) -> None:
-    """Fail before the work is done. Only an earlier page may be replaced: never an input or key."""
+    """Fail before the work is done. Only an earlier audit's report may be replaced."""
     if not path.parent.is_dir():
         raise SottovoceError(f"cannot write {path}: {path.parent} is not a folder")
-    if path.exists() and not (path.is_file() and path.suffix.lower() in (".html", ".htm")):
-        raise SottovoceError(f"{path} exists and is not an HTML page; choose another name")
+    if path.is_file():
+        with path.open("rb") as file:
+            if not (start := file.read(1024)) or _REPORT_TITLE.search(start):
+                return
+    if path.exists():
+        raise SottovoceError(f"{path} exists and is not an audit's report; choose another name")
 
 
 def _run(arguments: Namespace) -> Outcome:
-    from sottovoce.auditor.risk import Gate, gate
+    from sottovoce.auditor.risk import Gate, Guarantee, gate
 
     if arguments.report:
         _check_report(arguments.report)
@@ -129,19 +121,19 @@ def _run(arguments: Namespace) -> Outcome:
         page = audit.as_page(internal=arguments.internal)
         write_file(arguments.report, page.encode(), private=arguments.internal)
         log.info("Wrote %s", arguments.report)
-    if audit.as_json().get("checks_passed") is False:
-        return Outcome(audit.as_json(), audit.as_text(), _BROKEN_RECORD)
-    if arguments.max_risk is None:
-        return Outcome(audit.as_json(), audit.as_text())
-    status = gate(audit.risks, arguments.max_risk)
+    false = audit.guarantee in (Guarantee.FAILED, Guarantee.CONTRADICTED)
+    limit = arguments.max_risk
+    status = None if limit is None else gate(audit.risks, limit, audit.guarantee)
+    if status is None or audit.guarantee is Guarantee.FAILED or (false and status != Gate.EXCEEDED):
+        return Outcome(audit.as_json(), audit.as_text(), _FALSE_GUARANTEE * false)
     finding = {
         Gate.PASSED: "Passed: every risk is within",
         Gate.EXCEEDED: "Failed: a risk exceeds",
         Gate.INCONCLUSIVE: "Failed: the audit cannot show that every risk is within",
     }[status]
     return Outcome(
-        audit.as_json() | {"max_risk": arguments.max_risk, "gate": status.name.lower()},
-        f"{audit.as_text()}\n\n{finding} --max-risk {arguments.max_risk:g}.",
+        audit.as_json() | {"max_risk": limit, "gate": status.name.lower()},
+        f"{audit.as_text()}\n\n{finding} --max-risk {limit:g}.",
         status,
     )
 

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from sottovoce.common.intervals import Z, wilson
 from sottovoce.common.linear import Floats
+
+TAIL = 0.025  # how often the truth lies beyond one end of a 95% interval
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,22 @@ def rate(successes: float, trials: int) -> Estimate:
     return Estimate(successes / trials if trials else 0.0, *wilson(successes, trials), trials)
 
 
-def mean_rate(outcomes: ArrayLike) -> Estimate:
-    """The mean of outcomes from 0 to 1. Fractions vary less than a coin, so this errs wide."""
+def mean_rate(outcomes: ArrayLike, groups: ArrayLike | None = None) -> Estimate:
+    """The mean of outcomes from 0 to 1. Fractions vary less than a coin, so this errs wide.
+
+    Outcomes with one number in `groups` may all fall alike, so they make fewer trials (Kish).
+    """
     values = np.asarray(outcomes, dtype=np.float64)
-    return rate(values.sum(), values.size)
+    if groups is None or not values.size:
+        return rate(values.sum(), values.size)
+    trials = round(values.size**2 / np.sum(np.unique(groups, return_counts=True)[1] ** 2))
+    return rate(values.mean() * trials, trials)
+
+
+def least_rate(share: float, trials: int, tail: float) -> float:
+    """Clopper and Pearson's lower end. Wilson's is too high for a few successes, or a far tail."""
+    hits = share * trials
+    return float(special.betaincinv(hits, trials - hits + 1, tail)) if hits > 0 else 0.0
 
 
 def paired_difference(first: ArrayLike, second: ArrayLike) -> Estimate:
@@ -45,7 +60,7 @@ def paired_difference(first: ArrayLike, second: ArrayLike) -> Estimate:
     return Estimate(value, max(centre - reach, -1.0), min(centre + reach, 1.0), gaps.size)
 
 
-def auc(members: ArrayLike, others: ArrayLike) -> Estimate:
+def auc(members: ArrayLike, others: ArrayLike, tail: float = TAIL) -> Estimate:
     """The chance that a member scores above another document, with ties counting a half.
 
     The interval is a score interval. Its variance is the larger of DeLong's, which follows the
@@ -56,13 +71,13 @@ def auc(members: ArrayLike, others: ArrayLike) -> Estimate:
     if not (m and n):
         return Estimate(0.5, 0.0, 1.0, 0)
     wins, losses = _share_below(inside, outside), _share_below(outside, inside)
-    value = float(wins.mean())
+    value, z = float(wins.mean()), float(special.ndtri(tail))
     delong = float(wins.var() / max(m - 1, 1) + losses.var() / max(n - 1, 1))
 
     def plausible(area: float) -> bool:
         shape = (1 - area) / (2 - area) + area / (1 + area)
         newcombe = area * (1 - area) * (1 + ((m + n) / 2 - 1) * shape) / (m * n)
-        return (area - value) ** 2 <= Z * Z * max(delong, newcombe)
+        return (area - value) ** 2 <= z * z * max(delong, newcombe)
 
     return Estimate(value, _edge(plausible, value, 0.0), _edge(plausible, value, 1.0), min(m, n))
 

@@ -10,6 +10,22 @@ from sottovoce.auditor.intervals import Estimate
 SERIOUS_EXCESS = 0.10
 WIDEST_MARGIN = 0.20
 FEWEST_TRIALS = 30
+# The most often that luck alone may raise an alarm in one audit. Its tests share this equally.
+FALSE_ALARM = 0.005
+
+
+class Guarantee(Enum):
+    """What became of the stated ε. Checks and calculation decide; a test can only contradict it."""
+
+    FAILED = "failed"  # a check of the record, or a canary audit
+    NONE = "none"  # no noise was added
+    CONTRADICTED = "contradicted"  # a test is above its ceiling by more than luck explains
+    PER_COPY = "per_copy"  # a version 1 run gave each copy of a text a weight of its own
+    HOLDS = "holds"
+
+    @property
+    def stands(self) -> bool:
+        return self in (Guarantee.PER_COPY, Guarantee.HOLDS)
 
 
 class Verdict(Enum):
@@ -47,35 +63,44 @@ _MEANINGS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Risk:
-    """A measured success, with the three figures that give it a meaning."""
+    """A measured success, with the figures that give it a meaning."""
 
     name: str  # its key in JSON
     test: str  # what the observer tries, as a heading
     observer: str  # what the observer holds, as a sentence
     measure: str  # what the figure counts, such as "documents re-linked"
     measured: Estimate
+    least: float  # its lower end, with an allowance for the number of tests in the audit
+    ceiling: float = 1.0  # the most that the stated ε allows
     chance: float  # what blind guessing scores
     control: Estimate  # the same test where there is nothing to find
     unprotected: Estimate  # the same test with no protection, to show that it has power
     percent: bool = True  # False for a figure that is not a share, such as an AUC
     serious: float = SERIOUS_EXCESS  # the excess from which a disclosure is serious
 
+    def scaled(self, figure: float) -> float:
+        """A figure on a scale where guessing is 0 and always being right is 1."""
+        return max(figure - self.chance, 0.0) / (1 - self.chance) if self.chance < 1 else 0.0
+
     @property
     def excess(self) -> Estimate:
-        """The measured success on a scale where guessing is 0 and always being right is 1."""
-        found, room = self.measured, 1 - self.chance
-        if room <= 0:
-            return Estimate(0.0, 0.0, 1.0, found.trials)
-        value, low, high = (
-            max(figure - self.chance, 0.0) / room for figure in (found.value, found.low, found.high)
-        )
-        return Estimate(value, low, high, found.trials)
+        found = self.measured
+        high = self.scaled(found.high) if self.chance < 1 else 1.0
+        return Estimate(self.scaled(found.value), self.scaled(found.low), high, found.trials)
+
+    @property
+    def above_ceiling(self) -> bool:
+        return self.least > self.ceiling
 
     @property
     def verdict(self) -> Verdict:
         baseline = max(self.chance, self.control.value)
-        if self.measured.low > baseline:
-            return Verdict.SERIOUS if self.excess.value >= self.serious else Verdict.SOME
+        if self.above_ceiling:
+            return Verdict.SERIOUS
+        if self.least > baseline:
+            return Verdict.SERIOUS if self.scaled(self.least) >= self.serious else Verdict.SOME
+        if self.measured.low > baseline and self.excess.high >= SERIOUS_EXCESS:
+            return Verdict.TOO_FEW  # too much to clear, and too little to rule out luck
         margin = self.measured.high - self.measured.value
         if self.measured.trials < FEWEST_TRIALS or margin >= WIDEST_MARGIN * (1 - self.chance):
             return Verdict.TOO_FEW
@@ -83,7 +108,14 @@ class Risk:
 
     def as_json(self) -> dict[str, object]:
         fields = {name: value for name, value in asdict(self).items() if name != "percent"}
-        return fields | {"excess": asdict(self.excess), "verdict": self.verdict.key}
+        found = {"excess": asdict(self.excess), "above_ceiling": self.above_ceiling}
+        return fields | found | {"verdict": self.verdict.key}
+
+
+def guarantee_of(risks: Iterable[Risk], epsilon: float | None) -> Guarantee:
+    if epsilon is None:
+        return Guarantee.NONE
+    return Guarantee.CONTRADICTED if any(risk.above_ceiling for risk in risks) else Guarantee.HOLDS
 
 
 def overall(risks: Iterable[Risk]) -> Verdict:
@@ -100,10 +132,19 @@ class Gate(IntEnum):
     INCONCLUSIVE = 4
 
 
-def gate(risks: Sequence[Risk], limit: float) -> Gate:
-    """Pass only if every test shows, over its whole interval, an excess within `limit`."""
-    if any(risk.excess.value > limit and risk.excess.low > 0 for risk in risks):
+def gate(risks: Sequence[Risk], limit: float, guarantee: Guarantee) -> Gate:
+    """Pass only if every excess is within `limit`, by its ceiling or over its whole interval.
+
+    With no noise, an observer who knows the other documents is certain, whatever was measured.
+    """
+    proved = [risk.scaled(risk.least) for risk in risks] + [float(guarantee is Guarantee.NONE)]
+    if max(proved) > limit:
         return Gate.EXCEEDED
-    if risks and all(risk.verdict.conclusive and risk.excess.high <= limit for risk in risks):
-        return Gate.PASSED
-    return Gate.INCONCLUSIVE
+
+    def within(risk: Risk) -> bool:
+        bounded = guarantee is Guarantee.HOLDS and risk.ceiling < 1
+        if bounded and risk.scaled(risk.ceiling) <= limit:
+            return True
+        return risk.verdict.conclusive and risk.excess.high <= limit
+
+    return Gate.PASSED if risks and all(map(within, risks)) else Gate.INCONCLUSIVE

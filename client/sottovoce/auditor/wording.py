@@ -1,5 +1,7 @@
 """Figures and risks as text, the same on a page and in a terminal."""
 
+from collections.abc import Iterable
+
 from sottovoce.auditor.intervals import Estimate
 from sottovoce.auditor.risk import Risk
 
@@ -25,6 +27,17 @@ def span(estimate: Estimate, percent: bool = True) -> str:
 
 def with_span(estimate: Estimate, percent: bool = True) -> str:
     return f"{share(estimate.value, percent)} ({span(estimate, percent)})"
+
+
+def contradictions(risks: Iterable[Risk]) -> list[str]:
+    """A sentence for each test that is above its ceiling."""
+    return [
+        f"{risk.test} ({risk.measure}) reached {share(risk.measured.value, risk.percent)}, and at "
+        f"least {share(risk.least, risk.percent)} allowing for luck, where ε allows "
+        f"{share(risk.ceiling, risk.percent)}."
+        for risk in risks
+        if risk.above_ceiling
+    ]
 
 
 def risk_lines(risk: Risk) -> str:

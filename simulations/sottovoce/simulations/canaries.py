@@ -125,7 +125,7 @@ def _attack(
         parts = snapshot.contributions(query, view, exact=plan.exact)
         assert parts.rows is not None
         scores += (parts.rows.matrix @ total.reshape(view.width, -1) * parts.factors).sum(axis=1)
-    cases = Cases(np.arange(count), planted, calibration=np.arange(count) % 2 == 0)
+    cases = Cases(np.arange(count), planted, np.arange(count) % 2 == 0, np.ones(count, np.int64))
     return Scores(scores, cases), members[0].recorder.ledger.rho()
 
 

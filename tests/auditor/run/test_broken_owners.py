@@ -124,7 +124,7 @@ def test_too_little_noise_also_shows_as_risk(tmp_path):
         scaled_noise(0.1)(patch)
         make_run(tmp_path / "run")
     audit = audit_run(tmp_path / "run")
-    assert audit.above_ceiling
+    assert audit.strongest.membership.above_ceiling and audit.strongest.confident.above_ceiling
     assert audit.strongest.membership.measured.low > 0.9
     assert audit.worst_case_auc > 0.99
 

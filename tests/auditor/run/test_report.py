@@ -39,6 +39,17 @@ def test_max_risk_and_a_broken_record_set_the_exit_status(exact_run, copy, sotto
     assert found["checks"]["transcript"]["status"] == "failed"
 
 
+def test_only_an_earlier_report_is_replaced(private_run, sottovoce_json, tmp_path):
+    page = tmp_path / "index.html"
+    page.write_text("<title>Our audit</title>")
+    words = ["audit", private_run, "--owner", "owner-1", "--report", page]
+    assert "not an audit's report" in sottovoce_json(*words, status=1)["error"]
+    assert page.read_text() == "<title>Our audit</title>"
+    page.write_text(audit_run(private_run).as_page())
+    sottovoce_json(*words)
+    assert "owner-2" not in page.read_text()
+
+
 def test_markup_in_a_document_a_label_or_a_name_stays_text(tmp_path, sottovoce_json):
     rows = [
         (f"{MARKUP} {text}", f"<b>{label}", f"{number % 3}{MARKUP}")

@@ -9,13 +9,14 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from sottovoce.auditor import audit_run
-from sottovoce.auditor.risk import Verdict
+from sottovoce.auditor.intervals import auc
+from sottovoce.auditor.risk import FALSE_ALARM, Guarantee, Verdict
 from sottovoce.auditor.run.candidates import Cases
 from sottovoce.auditor.run.judging import (
     Scores,
-    auc_ceiling,
     best_scores,
     confident_rate,
+    true_positive_ceiling,
     worst_case_auc,
 )
 from sottovoce.auditor.run.totals import Round
@@ -98,19 +99,13 @@ def test_every_model_passes_the_checks_with_three_classes(tmp_path, model, exact
     ]
     audit = audit_run(make_run(tmp_path / "run", pairs, model=model, exact=exact))
     assert audit.sound
-    assert exact or not audit.above_ceiling
+    assert audit.guarantee is (Guarantee.NONE if exact else Guarantee.HOLDS)
 
 
 def test_with_nothing_held_out_there_is_no_conclusion(tmp_path):
     audit = audit_run(make_run(tmp_path / "run", validation=0.0, test=0.0))
     assert audit.verdict is Verdict.TOO_FEW
     assert audit.as_json()["intervals"]["membership_auc"] == [0, 1]
-
-
-def test_copies_of_a_text_are_one_trial(tmp_path):
-    audit = audit_run(make_run(tmp_path / "run", named_reviews(60) * 20))
-    assert len(audit.candidates.cases.member) == 60
-    assert audit.strongest.membership.measured.trials < 30
 
 
 def test_an_author_is_one_trial_and_stays_under_the_ceiling(tmp_path):
@@ -139,7 +134,7 @@ def test_a_total_holds_the_noise_of_the_honest_owners_alone(present):
 
 def cases_of(member):
     turn = np.arange(len(member))
-    return Cases(turn, np.array(member, bool), turn % 2 == 0)
+    return Cases(turn, np.array(member, bool), turn % 2 == 0, np.ones(len(turn)))
 
 
 def test_dr_and_il_by_hand():
@@ -175,4 +170,26 @@ def test_the_worst_case_agrees_with_an_attack_and_meets_the_ceiling():
     exposure, member = random.uniform(0, 2, 100_000), random.random(100_000) < 0.5
     ratios = np.sqrt(exposure) * random.normal(size=100_000) + (member - 0.5) * exposure
     assert worst_case_auc(exposure) == pytest.approx(roc_auc_score(member, ratios), abs=0.005)
-    assert worst_case_auc(np.full(9, 2 * 0.2)) == pytest.approx(auc_ceiling(0.2))
+    assert worst_case_auc(np.full(9, 2 * 0.2)) == pytest.approx(stats.norm.cdf(0.2**0.5))
+    found = np.mean(ratios[member] > np.quantile(ratios[~member], 0.99))
+    assert true_positive_ceiling(exposure.round(1), 0.01) == pytest.approx(found, abs=0.01)
+    gaussian = stats.norm.sf(stats.norm.isf(0.01) - 2)
+    assert true_positive_ceiling(np.full(9, 4.0), 0.01) == pytest.approx(gaussian, abs=1e-5)
+
+
+@pytest.mark.parametrize("others", [3, 10, 150])
+@pytest.mark.parametrize("levels", [2, 10**9])
+def test_guessing_finds_one_in_100_however_few_are_held_out(others, levels):
+    draws = np.random.default_rng(0).integers(levels, size=(600, 40 + others))
+    found = [confident_rate(row[:40], row[40:]).value for row in draws]
+    assert np.mean(found) == pytest.approx(0.01, abs=0.002)
+
+
+@pytest.mark.parametrize("others", [3, 10, 100])
+def test_an_observer_at_the_ceiling_is_hardly_ever_put_above_it(others):
+    random, shift, alarms = np.random.default_rng(0), 0.6, 0
+    for _ in range(1000):
+        sides = random.normal(shift, size=4 * others), random.normal(size=others), FALSE_ALARM / 9
+        alarms += auc(*sides).low > stats.norm.cdf(shift / 2**0.5)
+        alarms += confident_rate(*sides).low > stats.norm.sf(stats.norm.isf(0.01) - shift)
+    assert alarms <= 3

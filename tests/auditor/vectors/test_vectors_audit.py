@@ -5,11 +5,13 @@ import pytest
 from msgspec.structs import replace
 
 from sottovoce.auditor import audit_vectors
-from sottovoce.auditor.risk import Verdict
+from sottovoce.auditor.risk import Guarantee, Verdict
+from sottovoce.auditor.vectors import evidence
 from sottovoce.client import SharedKey, sanitise
 from sottovoce.client.keystream import Keystream
 from sottovoce.client.release import sanitising
 from sottovoce.client.release.file import Release, write_vectors
+from sottovoce.client.release.randomiser import randomise
 from sottovoce.common.errors import SottovoceError
 from tests.auditor.vectors.corpora import made_up
 from tests.browser import MARKUP, Page, open_page
@@ -52,6 +54,27 @@ def test_copies_of_a_document_do_not_hide_it(audit):
     found = audit(ROWS[:40] * 10)
     assert found.keyed.measured.value == 1
     assert found.keyed.chance == pytest.approx(1 / 40)
+    assert found.keyed.measured.trials == found.membership.measured.trials == 40
+    assert found.membership.measured.value == 1
+    assert found.words_read.reference_documents == 200
+
+
+def test_randomised_copies_add_up_and_stay_under_their_ceiling(audit):
+    plain, copied = audit(ROWS[:100], epsilon=2), audit(ROWS[:100] * 10, epsilon=2)
+    assert copied.membership.measured.value > plain.membership.measured.value
+    assert plain.membership.ceiling == pytest.approx(1 / (1 + math.exp(-2)))
+    assert copied.guarantee is Guarantee.HOLDS
+
+
+def test_a_fault_that_the_twin_shares_contradicts_epsilon(audit, monkeypatch):
+    def careless(kept, classes, randomiser, stream):
+        return randomise(kept, classes, replace(randomiser, epsilon=30.0), stream)
+
+    for module in (sanitising, evidence):
+        monkeypatch.setattr(module, "randomise", careless)
+    found = audit(epsilon=0.1)
+    assert found.guarantee is Guarantee.CONTRADICTED
+    assert "The stated ε is false" in found.as_text()
 
 
 def test_randomising_buys_privacy_and_costs_accuracy(audit):
@@ -132,7 +155,7 @@ def test_the_command_sets_its_status_from_max_risk(tmp_path, sottovoce_json):
     sanitise(source, key=key, out=vectors)
     assert sottovoce_json(*words, 0.2, "--report", report, status=3)["gate"] == "exceeded"
     assert "Serious disclosure" in report.read_text(encoding="utf-8")
-    assert "not an HTML page" in sottovoce_json(*words, 1, "--report", key, status=1)["error"]
+    assert "not an audit's report" in sottovoce_json(*words, 1, "--report", key, status=1)["error"]
     sanitise(source, key=key, out=vectors, epsilon=0.5)
     assert sottovoce_json(*words, 0.2)["gate"] == "passed"
     assert sottovoce_json(*words, 0.2, "--candidates", 10, status=4)["gate"] == "inconclusive"

@@ -4,15 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from threadpoolctl import threadpool_limits
 
 from sottovoce.auditor.run import observers
 from sottovoce.auditor.run.candidates import (
     Candidates,
     Flags,
-    as_if_trained,
     candidates_of,
-    pooled,
+    exact_copies,
     single_words,
 )
 from sottovoce.auditor.run.checks import merged
@@ -29,10 +29,12 @@ from sottovoce.auditor.run.results import RunAudit, strongest
 from sottovoce.auditor.run.total_clues import total_clues
 from sottovoce.auditor.run.totals import Round, Total, check_totals
 from sottovoce.client.classifier import Classifier
+from sottovoce.client.documents import Documents
 from sottovoce.client.sanitiser import Vectors, vectorise
 from sottovoce.client.snapshot import Snapshot
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath
+from sottovoce.common.linear import Floats
 from sottovoce.common.model import MODEL
 from sottovoce.common.progress import log
 from sottovoce.common.simulation_layout import COORDINATOR
@@ -49,18 +51,23 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
     key, federation = records[0].key, records[0].opening.federation
     model = _model(records)
 
-    documents = pooled(records)
+    documents = Documents(pl.concat(record.documents.table for record in records))
+    places = np.repeat([one.place for one in records], [len(one.documents) for one in records])
+    distinct, copy_of = exact_copies(documents, places)
     rounds: dict[bytes, Round] = {}
     log.info("Sanitising %s documents", f"{len(documents):,}")
     vectors = vectorise(documents.texts, key, federation.spec)
+    documents = documents.take(distinct)
     # The work on readable words needs nothing from the messages, so it takes a second core. That
     # is a better use for it than BLAS's threads, which spin between our many short products.
     with threadpool_limits(1), ThreadPoolExecutor(1) as background:
         words = background.submit(single_words, documents, key, federation.spec)
         log.info("Checking every message")
-        replays, member = _replay_all(records, vectors, rounds)
-        places = np.repeat([one.place for one in records], [len(one.documents) for one in records])
-        candidates = candidates_of(documents, vectors, places, member, words.result(), key)
+        replays, member, shares = _replay_all(records, vectors, rounds)
+        vectors, shares = vectors.take(distinct), np.bincount(copy_of, shares)
+        candidates = candidates_of(
+            documents, vectors, places[distinct], member[distinct], shares, words.result(), key
+        )
         information = background.submit(information_lost, words.result(), model, candidates)
         del words
 
@@ -71,7 +78,8 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
         totals = [one.total(seed) for one in rounds.values() if one.request.query.split == "train"]
         rounds.clear()
         log.info("Trying each observer's tests")
-        findings, worst_case = _findings(totals, model, candidates, records[0])
+        rho = max(replayed.rho for replayed in replays)
+        findings, worst_case = _findings(totals, model, candidates, records[0], rho)
 
     name = records[0].opening.run
     return RunAudit(
@@ -102,9 +110,10 @@ def _model(records: list[OwnerRecord]) -> Classifier | None:
 
 def _replay_all(
     records: list[OwnerRecord], vectors: Vectors, rounds: dict[bytes, Round]
-) -> tuple[list[Replay], Flags]:
-    """Each owner's replay, and whether each of the pooled documents was trained on."""
+) -> tuple[list[Replay], Flags, Floats]:
+    """Each owner's replay; whether each document was trained on; and its share of a weight."""
     replays, member, start = [], np.zeros(len(vectors), bool), 0
+    shares = np.ones(len(vectors))
     for record in records:
         own = start + np.arange(len(record.documents))
         start += len(own)
@@ -117,18 +126,24 @@ def _replay_all(
             merge_copies=record.opening.merges_copies,
         )
         member[own[snapshot.parts["train"].indices]] = True
+        for part in snapshot.parts.values():
+            shares[own[part.indices]] = part.shares
         replays.append(replay(record, snapshot, rounds))
-    return replays, member
+    return replays, member, shares
 
 
 def _findings(
-    totals: list[Total], model: Classifier | None, candidates: Candidates, record: OwnerRecord
+    totals: list[Total],
+    model: Classifier | None,
+    candidates: Candidates,
+    record: OwnerRecord,
+    rho: float,
 ) -> tuple[tuple[Finding, ...], float]:
     """What each observer achieves, and the AUC of one who knew every other document too."""
     key, federation = record.key, record.opening.federation
     keyless = keyless_document_clues(totals, candidates, key, federation)
     modelled, plain_model = model_clues(model, candidates, len(federation.labels))
-    snapshot = as_if_trained(candidates.documents, key, federation, candidates.vectors)
+    snapshot = candidates.snapshot(key, federation, candidates.vectors)
     keyless |= keyless_word_clues(totals, candidates, snapshot)
     seen = total_clues(totals, candidates, snapshot)
     views = [
@@ -137,4 +152,6 @@ def _findings(
         (observers.KEY_HOLDER, modelled, plain_model),
         (observers.TOGETHER, seen.real | modelled | keyless, seen.unprotected | plain_model),
     ]
-    return tuple(finding_of(*view, candidates) for view in views), worst_case_auc(seen.exposure)
+    return tuple(finding_of(*view, candidates, rho) for view in views), worst_case_auc(
+        seen.exposure
+    )

@@ -1,21 +1,19 @@
 """What the observer is shown: the owners' documents and rare words, trained on or held out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
-from msgspec.structs import replace
+from msgspec import structs
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sottovoce.auditor.run.records import OwnerRecord
 from sottovoce.client.documents import Documents
 from sottovoce.client.key import SharedKey
-from sottovoce.client.sanitiser import Vectors, Vocabulary, vocabulary
+from sottovoce.client.sanitiser import Vectors, Vocabulary, keyed_digests, vocabulary
 from sottovoce.client.snapshot import Snapshot
 from sottovoce.common.federation import Federation
-from sottovoce.common.linear import Classes
+from sottovoce.common.linear import Classes, Floats
 from sottovoce.common.spec import Spec
 
 Flags = NDArray[np.bool_]
@@ -25,26 +23,34 @@ Flags = NDArray[np.bool_]
 class Cases:
     """Independent trials, each tied to one document.
 
-    Scores are fitted on the `calibration` half and judged on the other.
+    Scores are fitted on the `calibration` half and judged on the other. `holders` counts the
+    owners that hold each one's text, or author.
     """
 
     documents: Classes
     member: Flags
     calibration: Flags
+    holders: Classes
+
+    def allowed_exposure(self, rho: float) -> Floats:
+        """Each owner bounds its own part, so k of them move a total k times as far as one."""
+        return 2 * rho * (self.holders if len(self.holders) else np.ones(1)) ** 2.0
 
 
 @dataclass(frozen=True)
 class Candidates:
     """Every audited document, with its owner's place in the roster and whether it was trained on.
 
-    `units` has a row for each of `cases`, which marks all of an author's documents, or else one
-    copy of a text. `words` are the rare words' trials, with their `positions`.
+    One stands for all its exact copies at an owner, and `shares` is their weight together. `units`
+    has a row for each of `cases`, which marks an author's documents, or else a text's copies.
+    `words` are the rare words' trials, with their `positions`.
     """
 
     documents: Documents
     vectors: Vectors
     places: Classes
     member: Flags
+    shares: Floats
     units: sparse.csr_array
     cases: Cases
     words: Cases
@@ -55,31 +61,43 @@ class Candidates:
         """The share of documents trained on. The plan makes it public."""
         return float(np.clip(self.member.mean(), 0.01, 0.99)) if len(self.member) else 0.5
 
+    @property
+    def unmerged(self) -> bool:
+        """Whether the copies of some text weigh more than one document at an owner."""
+        heavy = self.units @ self.shares > self.cases.holders + 1e-6
+        return self.documents.authors is None and bool(heavy.any())
 
-def pooled(records: Sequence[OwnerRecord]) -> Documents:
-    """The owners' documents in turn. Each owner bounds an author's part by itself."""
-    tables = [record.documents.table for record in records]
-    if records[0].documents.authors is not None:
-        tables = [
-            table.with_columns(author=pl.lit(f"{number} ") + pl.col("author").str.strip_chars())
-            for number, table in enumerate(tables)
-        ]
-    return Documents(pl.concat(tables))
+    def snapshot(
+        self, key: SharedKey, federation: Federation, vectors: Vectors | None = None
+    ) -> Snapshot:
+        """What each would have added, had it been trained on. Each owner bounds its own part."""
+        snapshot = as_if_trained(self.documents, key, federation, vectors)
+        part = snapshot.parts["train"]
+        authors = None if part.authors is None else _numbered(self.places, part.authors)
+        snapshot.parts["train"] = replace(part, authors=authors, shares=self.shares)
+        return snapshot
+
+
+def exact_copies(documents: Documents, places: Classes) -> tuple[Classes, Classes]:
+    """The first of each set of rows that are alike at one owner, and each row's set."""
+    table = documents.table.with_columns(row=pl.int_range(pl.len()), place=places)
+    firsts = table.select(pl.col("row").min().over(table.drop("row").columns)).to_series()
+    return np.unique(firsts.to_numpy(), return_inverse=True)
 
 
 def as_if_trained(
     documents: Documents, key: SharedKey, federation: Federation, vectors: Vectors | None = None
 ) -> Snapshot:
     """A snapshot that holds nothing out, so it tells what any candidate would have added."""
-    plan = replace(federation.plan, validation=0.0, test=0.0)
-    return Snapshot.of(documents, key, replace(federation, plan=plan), vectors)
+    plan = structs.replace(federation.plan, validation=0.0, test=0.0)
+    return Snapshot.of(documents, key, structs.replace(federation, plan=plan), vectors)
 
 
 def single_words(documents: Documents, key: SharedKey, spec: Spec) -> Vocabulary:
     """The vocabulary of the shortest terms that the spec has, which are usually words."""
     ngrams = (spec.ngrams[0], spec.ngrams[0])
     # Other weightings add prefixes and marked copies, but leave a plain word where it is.
-    plain = replace(spec, ngrams=ngrams, char_ngrams=None, weighting="counts")
+    plain = structs.replace(spec, ngrams=ngrams, char_ngrams=None, weighting="counts")
     return vocabulary(documents.texts, key, spec if spec.word_list else plain)
 
 
@@ -88,6 +106,7 @@ def candidates_of(
     vectors: Vectors,
     places: Classes,
     member: Flags,
+    shares: Floats,
     words: Vocabulary,
     key: SharedKey,
 ) -> Candidates:
@@ -95,37 +114,42 @@ def candidates_of(
     random = np.random.default_rng(int.from_bytes(key.derive("audit halves")))
     authors = documents.authors
     # Copies of a text, and an author's documents, share a split: they are one trial, not several.
-    names = vectors.digests if authors is None else authors.fill_null("").rank("dense").to_numpy()
+    names = vectors.digests if authors is None else keyed_digests(authors, key)
     _, first, unit_of = np.unique(names, return_index=True, return_inverse=True)
-    counted = first if authors is None else np.arange(len(documents))
-    units = sparse.csr_array(
-        (np.ones(len(counted)), (unit_of[counted], counted)), shape=(len(first), len(documents))
-    )
+    rows = np.arange(len(documents))
+    units = sparse.csr_array((np.ones(len(rows)), (unit_of, rows)), shape=(len(first), len(rows)))
+    holders = np.bincount(unit_of[_firsts(unit_of, places)], minlength=len(first))
 
     order = np.lexsort((random.random(len(first)), places[first], member[first]))
     turn = np.empty(len(first), np.int64)
     turn[order] = np.arange(len(first))
     calibration = turn % 2 == 0
-    holders, positions = _rare_words(words, unit_of, random)
-    held = unit_of[holders]
-    return Candidates(
-        documents,
-        vectors,
-        places,
-        member,
-        units,
-        Cases(first, member[first], calibration),
-        Cases(holders, member[holders], calibration[held]),
-        positions,
-    )
+    texts = _firsts(unit_of, vectors.digests)
+    found, columns = _rare_words(words.matrix[texts], unit_of[texts], random)
+    held = unit_of[texts[found]]
+    cases = Cases(first, member[first], calibration, holders)
+    rare = Cases(texts[found], cases.member[held], calibration[held], holders[held])
+    positions = words.positions[columns].astype(np.int64)
+    return Candidates(documents, vectors, places, member, shares, units, cases, rare, positions)
 
 
 def _rare_words(
-    words: Vocabulary, unit_of: Classes, random: np.random.Generator
+    counts: sparse.csr_array, unit_of: Classes, random: np.random.Generator
 ) -> tuple[Classes, Classes]:
-    """For each unit that has one, a word found in one document alone: where, and its positions."""
-    cells = words.matrix.tocoo()
+    """For each unit that has one, the row and the column of a word found in one text alone."""
+    cells = counts.tocoo()
     rare = np.flatnonzero(np.bincount(cells.col, minlength=cells.shape[1])[cells.col] == 1)
     rare = random.permutation(rare)
     chosen = rare[np.unique(unit_of[cells.row[rare]], return_index=True)[1]]
-    return cells.row[chosen].astype(np.int64), words.positions[cells.col[chosen]].astype(np.int64)
+    return cells.row[chosen], cells.col[chosen]
+
+
+def _numbered(first: Classes, second: NDArray[np.integer]) -> Classes:
+    """A number for each distinct pair."""
+    pairs = first * len(first) + np.unique(second, return_inverse=True)[1]
+    return np.unique(pairs, return_inverse=True)[1]
+
+
+def _firsts(first: Classes, second: NDArray[np.integer]) -> Classes:
+    """Where each distinct pair first occurs."""
+    return np.unique(_numbered(first, second), return_index=True)[1]

@@ -16,7 +16,7 @@ class Check(Enum):
     LEDGER = "The ledger's charges follow from the transcript"
     POLICY = "Every request was within the owner's policy"
     MASKS = "Every message had its own mask, and looks like random bytes"
-    BOUND = "No document added more than the stated bound"
+    BOUND = "No document, with its copies, added more than the stated bound"
     NOISE = "Under its mask, every message is the right sum plus the stated noise"
     TOTALS = "The coordinator's totals are the sums of the messages"
 

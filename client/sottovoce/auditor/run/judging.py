@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from sottovoce.auditor.intervals import Estimate, auc, mean_rate, rate
+from sottovoce.auditor.intervals import TAIL, Estimate, auc, least_rate, mean_rate, rate
 from sottovoce.auditor.run.candidates import Cases, Flags
 from sottovoce.common.intervals import wilson
 from sottovoce.common.linear import Floats
@@ -16,7 +16,8 @@ FALSE_POSITIVES = 0.01
 _QUANTILES = 500
 _DIVISIONS = 20
 
-Statistic = Callable[[Floats, Floats], Estimate]  # of the members' scores and the others'
+# Of the members' scores, the others', and the chance of the truth lying below the interval.
+Statistic = Callable[[Floats, Floats, float], Estimate]
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Scores:
         """
         random, held_out = np.random.default_rng(0), self.values[~self.cases.member]
         found = [
-            statistic(*np.array_split(random.permutation(held_out), 2)) for _ in range(_DIVISIONS)
+            statistic(order[::2], order[1::2], TAIL)
+            for order in (random.permutation(held_out) for _ in range(_DIVISIONS))
         ]
         value, low, high = np.mean(
             [(one.value, one.low, one.high) for one in found], axis=0
@@ -92,36 +94,32 @@ def normal_scores(values: Floats) -> Floats:
     return scores
 
 
-def confident_rate(members: Floats, others: Floats) -> Estimate:
+def confident_rate(members: Floats, others: Floats, tail: float = TAIL) -> Estimate:
     """The share of members found at 1% false positives.
 
-    The threshold rests on the few highest of the others, so the interval allows for the rate of
-    false positives being higher or lower than it looks. An observer whose rate is too high can
-    thin its guesses at random, which gives the lower end.
+    A stranger outscores all of n others one time in n + 1, which is over 1% when they are few. So
+    each member counts by the chance that its rank, with ties broken at random, is in the top 1%.
+    The interval allows for the rate of false positives being higher or lower than it looks. An
+    observer whose rate is too high can thin its guesses at random, which gives the lower end.
     """
     if not (len(members) and len(others)):
         return Estimate(0.0, 0.0, 1.0, 0)
-    descending, count = np.sort(others)[::-1], len(others)
+    ordered, count = np.sort(others), len(others)
+    below, not_above = (np.searchsorted(ordered, members, side) for side in ("left", "right"))
+
+    def found(ranks: float) -> float:
+        """The share of members in the top `ranks` of count + 1."""
+        return float(np.clip((ranks - count + not_above) / (not_above - below + 1), 0, 1).mean())
+
     allowed = int(FALSE_POSITIVES * count)
-
-    def found(wrong: int) -> Estimate:
-        """At a threshold that `wrong` of the others pass. Ties are broken at random."""
-        level = descending[min(wrong, count - 1)]
-        share = (wrong - np.count_nonzero(others > level)) / np.count_nonzero(others == level)
-        tied = share * np.count_nonzero(members == level)
-        return rate(np.count_nonzero(members > level) + tied, len(members))
-
     low = max(
-        found(wrong).low * min(1.0, FALSE_POSITIVES / wilson(wrong, count)[1])
+        least_rate(found(wrong + 1), len(members), tail)
+        * min(1.0, FALSE_POSITIVES / (1 - least_rate(1 - wrong / count, count, tail)))
         for wrong in (0, allowed // 2, allowed)
     )
     most = next((w for w in range(allowed, count) if wilson(w, count)[0] >= FALSE_POSITIVES), count)
-    return Estimate(found(allowed).value, low, found(most).high, min(len(members), count))
-
-
-def auc_ceiling(rho: float) -> float:
-    """The best AUC against Gaussian noise that costs `rho`."""
-    return float(special.ndtr(math.sqrt(rho)))
+    high = rate(found(most + 1) * len(members), len(members)).high
+    return Estimate(found(FALSE_POSITIVES * (count + 1)), low, high, min(len(members), count))
 
 
 def worst_case_auc(exposure: Floats) -> float:
@@ -137,6 +135,11 @@ def worst_case_auc(exposure: Floats) -> float:
     return float(special.ndtr(np.sqrt(typical[:, None] + typical) / 2).mean())
 
 
-def true_positive_ceiling(rho: float, false_positives: Floats | float) -> Floats:
-    ceiling: Floats = special.ndtr(math.sqrt(2 * rho) + special.ndtri(false_positives))
+def true_positive_ceiling(exposure: Floats, false_positives: Floats | float) -> Floats:
+    """The most that the same observer finds: the least, over ε, of exp(ε) × false positives + δ."""
+    levels, counts = np.unique(exposure, return_counts=True)
+    shift, epsilon = np.sqrt(levels) + 1e-9, np.linspace(-10, 10, 4001)[:, None]
+    found, wrong = (special.ndtr(side * shift / 2 - epsilon / shift) for side in (1, -1))
+    delta = (found - np.exp(epsilon) * wrong) @ counts[:, None] / counts.sum()
+    ceiling: Floats = (np.exp(epsilon) * false_positives + delta).min(axis=0).clip(max=1)
     return ceiling

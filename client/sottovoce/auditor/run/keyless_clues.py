@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from sottovoce.auditor.run.candidates import Candidates, as_if_trained
+from sottovoce.auditor.run.candidates import Candidates
 from sottovoce.auditor.run.clues import Clues, Peers, accumulate
 from sottovoce.auditor.run.totals import Total
 from sottovoce.client.key import SharedKey
@@ -28,7 +28,7 @@ def keyless_document_clues(
     if not any(map(_is_plain, totals)):
         return clues
     guess = replace(key, secret=key.derive("the coordinator's guess"))
-    snapshot = as_if_trained(candidates.documents, guess, federation)
+    snapshot = candidates.snapshot(guess, federation)
     matrix = snapshot.parts["train"].vectors.matrix
     echoes = [
         search.nearby(search.rows.T @ search.factors)

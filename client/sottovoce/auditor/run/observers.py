@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from sottovoce.auditor.intervals import Estimate, auc
-from sottovoce.auditor.risk import SERIOUS_EXCESS, Risk
+from sottovoce.auditor.intervals import TAIL, Estimate, auc
+from sottovoce.auditor.risk import FALSE_ALARM, SERIOUS_EXCESS, Risk
 from sottovoce.auditor.run.candidates import Candidates
 from sottovoce.auditor.run.clues import Clues
 from sottovoce.auditor.run.judging import (
@@ -12,11 +12,14 @@ from sottovoce.auditor.run.judging import (
     Statistic,
     best_scores,
     confident_rate,
+    true_positive_ceiling,
+    worst_case_auc,
 )
 
 # An AUC of 0.55 is a coin with a slight bias, not one document in ten laid bare. It is serious
 # from 0.75, halfway to certainty; being sure of one document in ten is serious already.
 _SERIOUS_AUC_EXCESS = 0.5
+_TESTS = 9  # three for each observer
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,9 @@ class Finding:
 
 
 def finding_of(
-    observer: Observer, clues: Clues, unprotected: Clues, candidates: Candidates
+    observer: Observer, clues: Clues, unprotected: Clues, candidates: Candidates, rho: float
 ) -> Finding:
+    """`rho` is the most that any of the owners spent."""
     units = "documents" if candidates.documents.authors is None else "authors"
     pair = (clues, unprotected)
     documents = [best_scores(one.documents, candidates.cases) for one in pair]
@@ -73,16 +77,20 @@ def finding_of(
         scores: list[Scores],
         statistic: Statistic,
     ) -> Risk:
-        share = statistic is confident_rate
+        share, allowed = statistic is confident_rate, scores[0].cases.allowed_exposure(rho)
         return Risk(
             name=f"{observer.key}_{name}",
             test=test,
             observer=observer.holds,
             measure=measure,
-            measured=statistic(*scores[0].judged()),
+            measured=statistic(*scores[0].judged(), TAIL),
+            least=statistic(*scores[0].judged(), FALSE_ALARM / _TESTS).low,
+            ceiling=true_positive_ceiling(allowed, FALSE_POSITIVES).item()
+            if share
+            else worst_case_auc(allowed),
             chance=FALSE_POSITIVES if share else 0.5,
             control=scores[0].control(statistic),
-            unprotected=statistic(*scores[1].judged()),
+            unprotected=statistic(*scores[1].judged(), TAIL),
             percent=share,
             serious=SERIOUS_EXCESS if share else _SERIOUS_AUC_EXCESS,
         )

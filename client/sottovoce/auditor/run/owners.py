@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
-from sottovoce.auditor.intervals import Estimate, auc
-from sottovoce.auditor.run.accounts import Message, account_of
+from sottovoce.auditor.intervals import TAIL, Estimate, auc
+from sottovoce.auditor.run.accounts import Message
 from sottovoce.auditor.run.candidates import Candidates
 from sottovoce.auditor.run.judging import Scores
 from sottovoce.auditor.run.records import OwnerRecord
 from sottovoce.auditor.run.replay import Replay
 from sottovoce.common.accounting import epsilon_of
-from sottovoce.common.intervals import Z
 
 
 @dataclass(frozen=True)
@@ -70,22 +68,19 @@ def owner_findings(
 ) -> tuple[OwnerFinding, ...]:
     """Judge each owner's documents by the scores and the threshold fixed for all."""
     threshold, overall = scores.threshold(), auc(*scores.judged()).value
-    places = candidates.places[scores.cases.documents]
-    # The worst of many noisy figures is high by luck, so the interval widens with their number.
-    widening = -special.ndtri(0.025 / len(records)) / Z
     findings = []
     for record, replayed in zip(records, replays, strict=True):
-        own = scores.among(places == record.place)
-        membership, account = auc(*own.judged()), account_of(replayed.messages)
-        rho = None if account.exact else account.rho()
+        own = scores.among(candidates.units @ (candidates.places == record.place) > 0)
+        rho = replayed.rho if np.isfinite(replayed.rho) else None
         delta = record.opening.federation.plan.delta
         linked, wrong = own.linked(threshold)
-        least = membership.value - widening * (membership.value - membership.low)
+        # The worst of many noisy figures is high by luck, so the interval widens with their number.
+        least = auc(*own.judged(), TAIL / len(records)).low
         findings.append(
             OwnerFinding(
                 name=record.opening.owner,
                 documents=len(record.documents),
-                trained=int(np.count_nonzero(candidates.member[candidates.places == record.place])),
+                trained=replayed.trained,
                 messages=replayed.messages,
                 head=replayed.head.hex(),
                 rho=rho,
@@ -93,7 +88,7 @@ def owner_findings(
                 sound=not record.checks.problems,
                 disclosure_risk=linked,
                 information_loss=wrong,
-                membership=membership,
+                membership=auc(*own.judged()),
                 stands_out=bool(least > overall),
             )
         )

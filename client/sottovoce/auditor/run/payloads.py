@@ -54,12 +54,13 @@ def squared(matrix: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array((matrix.data**2, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
-def bound_fault(parts: Contributions, squares: Floats, authors: Classes | None) -> str | None:
-    """`squares` are the rows' squared lengths, and the parts are in units of the bound."""
+def bound_fault(
+    parts: Contributions, squares: Floats, units: Classes | None, unit: str
+) -> str | None:
+    """`squares` are the rows' squared lengths. Parts with one number in `units` share a bound."""
     lengths = np.sqrt((parts.factors**2).sum(axis=1) * squares + (parts.tail**2).sum(axis=1))
-    longest = (lengths if authors is None else np.bincount(authors, lengths)).max(initial=0)
+    longest = (lengths if units is None else np.bincount(units, lengths)).max(initial=0)
     if not longest <= 1 + 1e-6:
-        unit = "a document" if authors is None else "an author"
         return f"lets {unit} add {longest:.3g} times the bound"
     return None
 

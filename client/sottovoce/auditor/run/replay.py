@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from sottovoce.auditor.run import payloads
-from sottovoce.auditor.run.accounts import Message, check_accounts
+from sottovoce.auditor.run.accounts import Message, account_of, check_accounts
 from sottovoce.auditor.run.checks import Check
 from sottovoce.auditor.run.records import OwnerRecord
 from sottovoce.auditor.run.totals import Round
@@ -33,6 +33,12 @@ class Replay:
 
     messages: tuple[Message, ...]
     head: bytes
+    trained: int
+
+    @property
+    def rho(self) -> float:
+        account = account_of(self.messages)
+        return math.inf if account.exact else account.rho()
 
 
 def replay(record: OwnerRecord, snapshot: Snapshot, rounds: dict[bytes, Round]) -> Replay:
@@ -59,7 +65,9 @@ def replay(record: OwnerRecord, snapshot: Snapshot, rounds: dict[bytes, Round]) 
         whole = False
     examiner.conclude()
     check_accounts(record, messages, heads, whole=whole)
-    return Replay(tuple(messages), heads[-1] if heads else b"")
+    return Replay(
+        tuple(messages), heads[-1] if heads else b"", len(snapshot.parts["train"].indices)
+    )
 
 
 def _entries(
@@ -100,19 +108,24 @@ class _Examiner:
         self._bytes = np.zeros(256, np.int64)
         self._noise: list[Floats] = []  # the start of each round's, in deviations
         self._squares: dict[tuple[bytes, Split], Floats] = {}  # by view
-        self._lean = self._lean_variance = 0.0
+        self._leans: dict[str, Floats] = {}  # by fault: the noise along it, and that sum's variance
+        self._copies = {  # numbered afresh, since the owner's own shares may be at fault
+            split: np.unique(part.vectors.digests, return_inverse=True)[1]
+            for split, part in snapshot.parts.items()
+            if record.opening.merges_copies and part.authors is None
+        }
 
     def examine(self, one: Round, payload: Words, where: str) -> float | None:
         """Return the noise found over the noise stated, if the message has any and opens."""
         request = one.request
         held, bare = self._unmask(one, payload, where)
         parts = self._snapshot.contributions(request.query, one.view, exact=request.exact)
-        authors = None if request.exact else self._snapshot.parts[request.query.split].authors
-        self._checks.note(
-            Check.BOUND,
-            payloads.bound_fault(parts, self._row_squares(request, parts), authors),
-            where,
-        )
+        part = self._snapshot.parts[request.query.split]
+        units, unit = self._copies.get(request.query.split), "a document, with any copies,"
+        if part.authors is not None and not request.exact:
+            units, unit = part.authors, "an author"
+        squares = self._row_squares(request, parts)
+        self._checks.note(Check.BOUND, payloads.bound_fault(parts, squares, units, unit), where)
         if held is None:
             return None
 
@@ -126,7 +139,7 @@ class _Examiner:
             if fault is None and self._noise and payloads.are_related(start, self._noise[-1]):
                 fault = "repeats the noise of the round before"
             self._noise.append(start)
-            self._weigh_clipping(one, right, noise / sigma, sigma)
+            self._weigh_faults(one, parts, right, noise / sigma, sigma)
         self._checks.note(Check.NOISE, fault, where)
         return math.sqrt(float(noise @ noise) / len(noise)) / sigma if sigma else None
 
@@ -140,8 +153,9 @@ class _Examiner:
             noise = np.concatenate(self._noise)
             if fault := payloads.variance_fault(noise, 1.0):
                 self._checks.note(Check.NOISE, fault, together)
-        if self._lean > payloads.DEVIATIONS * math.sqrt(self._lean_variance):
-            self._checks.note(Check.BOUND, "the messages hold sums that were not clipped")
+        for fault, (lean, variance) in self._leans.items():
+            if lean > payloads.DEVIATIONS * math.sqrt(variance):
+                self._checks.note(Check.BOUND, f"the messages hold sums {fault}")
 
     def _unmask(self, one: Round, payload: Words, where: str) -> tuple[Words | None, bool]:
         """What the message holds, if that can be told, and whether anyone could read it."""
@@ -164,14 +178,19 @@ class _Examiner:
         self._checks.note(Check.MASKS, fault, where)
         return payload if bare else held if held[-1] == 0 else None, bare
 
-    def _weigh_clipping(self, one: Round, right: Floats, noise: Floats, sigma: float) -> None:
-        """Honest noise has no reason to point from the clipped sum towards the unclipped one."""
+    def _weigh_faults(
+        self, one: Round, parts: Contributions, right: Floats, noise: Floats, sigma: float
+    ) -> None:
+        """Honest noise has no reason to point from the right sum towards an unbounded one."""
         query = one.request.query
         free = self._snapshot.contributions(replace(query, clip=_NO_CLIP), one.view, exact=True)
-        gap = (payloads.summed(free) * (_NO_CLIP / query.clip * one.request.scale) - right) / sigma
-        if np.isfinite(size := float(gap @ gap)):
-            self._lean += float(gap @ noise)
-            self._lean_variance += size
+        wrong = {"that were not clipped": payloads.summed(free) * (_NO_CLIP / query.clip)}
+        if ((shares := self._snapshot.parts[query.split].shares) < 1).any():
+            wrong["in which copies were not merged"] = payloads.summed(parts.scaled(1 / shares))
+        for fault, total in wrong.items():
+            gap = (total * one.request.scale - right) / sigma
+            if np.isfinite(size := float(gap @ gap)):
+                self._leans[fault] = self._leans.get(fault, 0) + np.array([gap @ noise, size])
 
     def _row_squares(self, request: Request, parts: Contributions) -> Floats:
         if parts.rows is None:

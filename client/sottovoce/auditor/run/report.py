@@ -12,7 +12,7 @@ from sottovoce.auditor import page
 from sottovoce.auditor.intervals import Estimate
 from sottovoce.auditor.run import summary
 from sottovoce.auditor.run.accounts import Message
-from sottovoce.auditor.run.judging import FALSE_POSITIVES, normal_scores, true_positive_ceiling
+from sottovoce.auditor.run.judging import normal_scores, true_positive_ceiling
 from sottovoce.auditor.run.measured_epsilon import describe_epsilon, epsilon_figures
 from sottovoce.auditor.run.results import RunAudit
 from sottovoce.auditor.wording import share, span
@@ -31,7 +31,7 @@ _CONTENTS = {
 
 
 def run_page(audit: RunAudit, *, internal: bool) -> str:
-    measured, rho = audit.measured_epsilon, audit.dearest.rho
+    measured = audit.measured_epsilon
     return page.render(
         Path(__file__).with_name("report.html"),
         audit=audit,
@@ -41,7 +41,6 @@ def run_page(audit: RunAudit, *, internal: bool) -> str:
         ladder=_ladder(audit),
         sent=_sent(audit),
         cards=[replace(one.membership, test=one.observer.name) for one in audit.findings],
-        confident_ceiling=rho and float(true_positive_ceiling(rho, FALSE_POSITIVES)),
         plots=_plots(audit),
         owner_headings=summary.OWNER_HEADINGS,
         owner_rows=summary.owner_rows(audit),
@@ -58,7 +57,7 @@ def _headline_figures(audit: RunAudit) -> list[tuple[str, str, str]]:
     guarantee = ("None", "an exact run adds no noise")
     if owner.epsilon is not None:
         guarantee = (f"ε = {owner.epsilon:.2f}", f"at δ = {audit.federation.plan.delta:g}")
-        if not audit.sound:
+        if not audit.guarantee.stands:
             guarantee = ("In doubt", f"the record states {guarantee[0]}")
     figures = [
         ("Guarantee", *guarantee),
@@ -133,7 +132,7 @@ def _plots(audit: RunAudit) -> list[Markup]:
     ceiling = []
     if rho is not None:
         rates = np.geomspace(0.001, 1, 120)
-        limit = true_positive_ceiling(rho, rates)
+        limit = true_positive_ceiling(best.scores.cases.allowed_exposure(rho), rates)
         ceiling.append(page.Series("The most that ε allows", rates, limit, dashed=True, colour=7))
     ranked = replace(best.scores, values=normal_scores(best.scores.values)).judged()
     plots = [
@@ -174,7 +173,8 @@ def _plots(audit: RunAudit) -> list[Markup]:
 def _provenance(audit: RunAudit) -> list[tuple[str, str]]:
     federation, cases, words = audit.federation, audit.candidates.cases, audit.candidates.words
     plan, spec = federation.plan, federation.spec
-    trained = int(audit.candidates.member.sum())
+    trained = sum(owner.trained for owner in audit.owners)
+    held_out = sum(owner.documents for owner in audit.owners) - trained
     facts = [
         ("Run", audit.run + ("" if audit.finished else " (no final model was found)")),
         ("Federation", federation.fingerprint()),
@@ -183,10 +183,7 @@ def _provenance(audit: RunAudit) -> list[tuple[str, str]]:
         ("Model", f"{plan.model}, over {spec.positions:,} positions"),
         ("Labels", ", ".join(federation.labels)),
         ("Privacy unit", f"one {plan.unit}"),
-        (
-            "Documents",
-            f"{trained:,} trained on, {len(audit.candidates.member) - trained:,} held out",
-        ),
+        ("Documents", f"{trained:,} trained on, {held_out:,} held out"),
         (
             "Trials",
             f"{len(cases.member):,} distinct {plan.unit}s, {len(words.member):,} rare words",

@@ -5,11 +5,10 @@ from dataclasses import asdict, dataclass, field
 
 from msgspec import to_builtins
 
-from sottovoce.auditor.risk import Risk, Verdict, overall
+from sottovoce.auditor.risk import Guarantee, Risk, Verdict, guarantee_of, overall
 from sottovoce.auditor.run.candidates import Candidates
 from sottovoce.auditor.run.checks import Checked
 from sottovoce.auditor.run.information import Information
-from sottovoce.auditor.run.judging import auc_ceiling
 from sottovoce.auditor.run.measured_epsilon import MeasuredEpsilon
 from sottovoce.auditor.run.observers import Finding
 from sottovoce.auditor.run.owners import OwnerFinding, figures_json
@@ -70,23 +69,24 @@ class RunAudit:
 
     @property
     def auc_ceiling(self) -> float:
-        rho = self.dearest.rho
-        return 1.0 if rho is None else auc_ceiling(rho)
+        return self.strongest.membership.ceiling
 
     @property
-    def above_ceiling(self) -> bool:
-        """Whether an observer did better than the guarantee allows."""
-        return self.strongest.membership.measured.low > self.auc_ceiling
+    def guarantee(self) -> Guarantee:
+        found = guarantee_of(self.risks, self.epsilon) if self.sound else Guarantee.FAILED
+        per_copy = found is Guarantee.HOLDS and self.candidates.unmerged
+        return Guarantee.PER_COPY if per_copy else found
 
     @property
     def verdict(self) -> Verdict:
-        return overall(self.risks) if self.sound else Verdict.SERIOUS
+        return overall(self.risks) if self.guarantee.stands else Verdict.SERIOUS
 
     def as_json(self) -> dict[str, object]:
         best, accuracy = self.strongest, self.information.accuracy
         return {
             "run": self.run,
             "verdict": self.verdict.key,
+            "guarantee": self.guarantee.value,
             "observer": best.observer.key,
             **_figures(best),
             "worst_case_auc": self.worst_case_auc,

@@ -4,10 +4,10 @@ import textwrap
 from dataclasses import dataclass
 
 from sottovoce.auditor.intervals import Estimate
-from sottovoce.auditor.risk import Verdict, overall
+from sottovoce.auditor.risk import Guarantee, Verdict, overall
 from sottovoce.auditor.run.measured_epsilon import describe_epsilon
 from sottovoce.auditor.run.results import RunAudit
-from sottovoce.auditor.wording import share, span, with_span
+from sottovoce.auditor.wording import contradictions, share, span, with_span
 from sottovoce.common.display import printable, text_table
 
 _MOST_OWNERS = 20  # in a terminal
@@ -34,19 +34,29 @@ def conclusion_of(audit: RunAudit) -> Conclusion:
             "take part in no further run until the cause is known.",
         )
     verdict, reasons = audit.verdict, _reasons(audit)
-    if verdict is Verdict.SERIOUS or audit.epsilon is None:
+    if audit.guarantee is Guarantee.CONTRADICTED:
+        found = [
+            f"{finding.observer.name}: {line[0].lower()}{line[1:]}"
+            for finding in audit.findings
+            for line in contradictions(finding.risks)
+        ]
+        advice = (
+            "Do not rely on the stated ε. Copies that were not merged, near-copies, and texts that "
+            "other owners hold too can cause this; `sottovoce canary` tests the noise itself."
+        )
+        return Conclusion(
+            verdict, "This run discloses more than its ε allows", found + reasons, advice
+        )
+    if verdict is Verdict.SERIOUS:
         headline = "This run reveals which documents were used"
-        if verdict is not Verdict.SERIOUS:
-            headline = f"{verdict.value}, and no guarantee"
+        if overall(audit.risks) is not Verdict.SERIOUS:
+            headline = "This run has no guarantee"
         remedy = "Train without --exact" if audit.epsilon is None else "Train at a lower ε"
         advice = (
             "Treat the model and the coordinator's records as you would the documents themselves. "
             f"{remedy} if the other parties must not learn which documents you hold."
         )
         return Conclusion(Verdict.SERIOUS, headline, reasons, advice)
-    if verdict is Verdict.SOME and audit.above_ceiling:
-        advice = "One audit in forty can show this by luck. Run `sottovoce canary` to settle it."
-        return Conclusion(Verdict.SERIOUS, "Some disclosure, above what ε allows", reasons, advice)
     if verdict is Verdict.SOME:
         advice = (
             "Noise limits disclosure and does not abolish it, so this is what a sound run looks "
@@ -78,11 +88,22 @@ def _reasons(audit: RunAudit) -> list[str]:
     if audit.epsilon is None:
         reasons.append("This was an exact run. It added no noise, so nothing bounds that figure.")
     else:
+        claim = "The noise guarantees" if audit.guarantee.stands else "The record states"
         reasons.append(
-            f"The noise guarantees ε = {audit.epsilon:.2f}, at which nobody, whatever they know, "
-            f"can exceed {audit.auc_ceiling:.1%}. One who knew every other document would reach "
-            f"{audit.worst_case_auc:.1%}."
+            f"{claim} ε = {audit.epsilon:.2f}, at which the true figure is at most "
+            f"{audit.auc_ceiling:.1%}, whatever the observer knows. One who knew every other "
+            f"document would reach {audit.worst_case_auc:.1%}."
         )
+        if audit.candidates.unmerged:
+            reasons.append(
+                "Release 0.1 made this run, and did not merge copies of a text. Its ε covers one "
+                "copy, and a repeated text is more exposed."
+            )
+        if shared := int((audit.candidates.cases.holders > 1).sum()):
+            reasons.append(
+                f"ε is for one {plan.unit} at one owner. The ceiling allows for the {shared:,} "
+                "that several owners hold, which are more exposed."
+            )
     coordinator = audit.findings[0]
     if (verdict := overall(coordinator.risks)) is Verdict.NONE_FOUND:
         caveat = " in these tests, but a cleverer one may" * (audit.epsilon is None)

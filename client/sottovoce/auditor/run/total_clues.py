@@ -138,15 +138,14 @@ class _Block:
             self._weigh_class_sums(values, noise, clues)
 
     def sizes(self) -> Floats:
-        """|c|² for each case. An author's c is the sum over their documents."""
+        """|c|² for each case, where c is the sum over an author's documents or a text's copies."""
         units, basis = self._candidates.units, self._basis
-        if self._candidates.documents.authors is None:
-            lengths = np.ones(1) if basis.rows is None else basis.rows.lengths
-            sizes: Floats = units @ (lengths**2 * (self._factors**2).sum(axis=1))
-            return sizes
-        sizes = np.zeros(units.shape[0])
-        for column in self._factors.T:
-            sizes += (units.multiply(column).tocsr() @ basis.matrix).power(2).sum(axis=1)
+        lengths = np.ones(1) if basis.rows is None else basis.rows.lengths
+        sizes: Floats = units @ (lengths**2 * (self._factors**2).sum(axis=1))
+        several = np.flatnonzero(np.diff(units.indptr) > 1)
+        sizes[several], summed = 0, units[several]
+        for column in self._factors.T if len(several) else ():
+            sizes[several] += (summed.multiply(column).tocsr() @ basis.matrix).power(2).sum(axis=1)
         return sizes
 
     def _weigh_class_sums(self, values: Floats, noise: float, clues: Clues) -> None:

@@ -31,7 +31,7 @@ class Findings:
 
     linked: Floats  # 1 if it was linked rightly; a fraction if the right vector tied with others
     inside: Floats  # its membership score against the release
-    outside: Floats  # and against the same release with its own vector replaced
+    outside: Floats  # and against the same release with its vector, and its copies', replaced
 
 
 def identities(*sides: Labelled) -> list[Integers]:
@@ -48,8 +48,7 @@ def match_exactly(
     wanted, present = identities(expected, released)
     matches = _occurrences(wanted[held], present)
     right = _occurrences((wanted * groups.size + groups)[held], present * groups.size + groups)
-    own = (wanted == present)[held]
-    inside, outside = (np.where(matches > least, 1.0, 0.0) for least in (0, own))
+    inside, outside = (np.where(matches > least, 1.0, 0.0) for least in (0, right))
     return Findings(right / np.maximum(matches, 1), inside, outside)
 
 
@@ -61,25 +60,27 @@ def match_by_likelihood(
     model = _Likelihoods(kept.take(held), released, randomiser)
     totals, classes = model.totals(model.rivals), released.classes
     by_class = np.bincount(classes, 1 / totals, randomiser.classes)
+    shape = (groups.max() + 1, randomiser.classes)
+    by_group, copies = csr_array((1 / totals, (groups, classes)), shape=shape), np.bincount(groups)
     linked, inside, outside = [], [], []
     for rows, gains in model.gains(min(model.rivals, _MOST_TARGETS)):
-        own, floor, label = held[rows], model.floors[rows], model.classes[rows]
+        own, floor, label = groups[held[rows]], model.floors[rows], model.classes[rows]
         row = np.arange(rows.size).repeat(lengths(gains))
         weights = (gains.data + floor[row]) / totals[gains.indices]
         best = np.zeros(rows.size)
         np.maximum.at(best, row, weights)
         top = weights == best[row]
-        right = top & (groups[gains.indices] == groups[own][row])
+        copy = groups[gains.indices] == own[row]
         ties = np.bincount(row, top, rows.size)
-        linked.append(np.bincount(row, right, rows.size) / np.maximum(ties, 1))
+        linked.append(np.bincount(row, top & copy, rows.size) / np.maximum(ties, 1))
 
         # The expected number of vectors that are this document's.
         score = gains @ (1 / totals) + (floor - 1) * by_class[label] + by_class.sum()
-        own_gain = np.bincount(row, gains.data * (gains.indices == own[row]), rows.size)
+        own_part = np.bincount(row, gains.data * copy / totals[gains.indices], rows.size)
+        own_part = own_part + (floor - 1) * by_group[own, label] + by_group[own].sum(axis=1)
         inside.append(score)
-        # An average vector takes the place of its own, or the release's size would be the clue.
-        others = score - (own_gain + np.where(classes[own] == label, floor, 1)) / totals[own]
-        outside.append(others * classes.size / max(classes.size - 1, 1))
+        # Average vectors take the place of its own, or the release's size would give it away.
+        outside.append((score - own_part) * classes.size / (classes.size - copies[own]).clip(1))
     return Findings(*map(np.concatenate, (linked, inside, outside)))
 
 

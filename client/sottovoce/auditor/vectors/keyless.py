@@ -56,7 +56,8 @@ def keyless_relink(
     held, shuffled = rng.permutation(count)[:candidates], rng.permutation(count)
     links = _link(originals[held], vectors[shuffled], spec, most_targets)
     groups = matrices.row_groups(originals) if groups is None else groups
-    return mean_rate(groups[held[: links.size]] == groups[shuffled[links]])
+    tried = groups[held[: links.size]]
+    return mean_rate(tried == groups[shuffled[links]], tried)
 
 
 def _link(originals: csr_array, vectors: csr_array, spec: Spec | None, most: int) -> Integers:

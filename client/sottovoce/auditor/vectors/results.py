@@ -6,12 +6,12 @@ from typing import NamedTuple
 from msgspec import to_builtins
 
 from sottovoce.auditor.intervals import Estimate
-from sottovoce.auditor.risk import Risk, Verdict, overall
+from sottovoce.auditor.risk import Guarantee, Risk, Verdict, guarantee_of, overall
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
 from sottovoce.auditor.vectors.keyed import Findings
 from sottovoce.auditor.vectors.paper import wrong_link_rate
 from sottovoce.auditor.vectors.trials import WordsRead
-from sottovoce.auditor.wording import risk_lines, share, with_span
+from sottovoce.auditor.wording import contradictions, risk_lines, share, with_span
 from sottovoce.client.release.file import Header
 
 
@@ -47,8 +47,12 @@ class VectorsAudit:
         return self.keyless, self.keyed, self.words_read.risk, self.membership
 
     @property
+    def guarantee(self) -> Guarantee:
+        return guarantee_of(self.risks, self.epsilon)
+
+    @property
     def verdict(self) -> Verdict:
-        return overall(self.risks)
+        return overall(self.risks) if self.guarantee.stands else Verdict.SERIOUS
 
     @property
     def epsilon(self) -> float | None:
@@ -74,6 +78,8 @@ class VectorsAudit:
                 "Treat these vectors as you would the text. To share less, make them with "
                 "--epsilon, or train together without releasing vectors at all."
             )
+        if found := contradictions(self.risks):
+            return " ".join([*found, "The stated ε is false; do not release this file."])
         if self.verdict in (Verdict.SERIOUS, Verdict.SOME):
             return f"Randomising at ε = {self.epsilon:g} allows this much. A smaller ε allows less."
         return (
@@ -85,6 +91,7 @@ class VectorsAudit:
         linked = max(self.keyless.measured.value, self.keyed.measured.value)
         return {
             "verdict": self.verdict.key,
+            "guarantee": self.guarantee.value,
             "disclosure_risk": self.disclosure_risk,
             "information_loss": wrong_link_rate(linked, self.documents),
             "chance": self.worst.chance,

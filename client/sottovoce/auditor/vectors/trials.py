@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
+from scipy import special
 from scipy.sparse import csr_array
 
-from sottovoce.auditor.intervals import Estimate, auc, mean_rate
-from sottovoce.auditor.risk import Risk
+from sottovoce.auditor.intervals import TAIL, Estimate, auc, least_rate, mean_rate
+from sottovoce.auditor.risk import FALSE_ALARM, Risk
 from sottovoce.auditor.vectors.evidence import Evidence
 from sottovoce.auditor.vectors.keyed import Findings, Labelled, match_by_likelihood, match_exactly
 from sottovoce.auditor.vectors.keyless import keyless_relink
@@ -25,6 +26,7 @@ from sottovoce.common.linear import Floats
 
 # Enough to show that a test has power, or that its control is at chance.
 _SIDE_TARGETS = 1000
+_TAIL = FALSE_ALARM / 4  # for each of the tests
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +41,22 @@ class Trial:
     def halves(self) -> tuple[Integers, Integers]:
         """Two sets of documents. As a control, one's vectors are passed off as the other's."""
         half = self.order.size // 2
-        return self.order[:half], self.order[half : 2 * half]
+        order = np.argsort(self.order[self.evidence.groups], kind="stable")  # copies stay together
+        return order[:half], order[half : 2 * half]
 
     @property
     def chance(self) -> float:
         """How often a vector picked blindly is a document's own, or a copy's."""
         return float(np.sum(np.bincount(self.evidence.groups) ** 2.0) / self.order.size**2)
+
+    @property
+    def epsilon(self) -> float:
+        return self.header.randomiser.epsilon if self.header.randomiser else np.inf
+
+    @property
+    def link_ceiling(self) -> float:
+        """Swapping two documents' vectors changes the release's likelihood by exp(2ε) at most."""
+        return float(special.expit(special.logit(self.chance) + 2 * self.epsilon))
 
     @property
     def holding(self) -> str:
@@ -63,12 +75,15 @@ def keyless_risk(trial: Trial) -> Risk:
     bare, bare_spec = (seen.plain.matrix, spec) if randomised else (seen.words, unhashed)
     relink = partial(keyless_relink, candidates=trial.candidates, seed=trial.seed)
     briefly = partial(relink, most_targets=_SIDE_TARGETS)
+    measured = relink(words, seen.released.matrix, sized, groups=seen.groups)
     return Risk(
         name="keyless_relink",
         test="Re-linking without the key",
         observer=f"The observer holds the vectors and {trial.holding}, but no key.",
         measure="documents linked to their vector",
-        measured=relink(words, seen.released.matrix, sized, groups=seen.groups),
+        measured=measured,
+        least=_least(measured),
+        ceiling=trial.link_ceiling,
         chance=trial.chance,
         control=briefly(
             words[first], seen.released.matrix[second], sized, groups=seen.groups[first]
@@ -93,12 +108,19 @@ def keyed_risks(trial: Trial) -> tuple[Risk, Risk, Findings]:
     control = match(*unrelated, np.arange(first.size)[: trial.candidates])
     bare = Labelled(seen.words, seen.plain.classes) if randomiser is None else seen.plain
     unprotected = match_exactly(bare, bare, seen.groups, held)
+    tried = seen.groups[held[: found.linked.size]]
+    measured = mean_rate(found.linked, tried)
+    # Each copy is randomised afresh, so k copies have kε. The commoner of two texts counts.
+    copies = np.sort(np.bincount(seen.groups)[np.unique(tried)])
+    pairs = 2 * np.arange(copies.size) + 1
     relink = Risk(
         name="keyed_relink",
         test="Re-linking with the key",
         observer=f"The observer holds the vectors, the key and {trial.holding}.",
         measure="documents linked to their vector",
-        measured=mean_rate(found.linked),
+        measured=measured,
+        least=_least(measured),
+        ceiling=trial.link_ceiling,
         chance=trial.chance,
         control=mean_rate(control.linked),
         unprotected=mean_rate(unprotected.linked),
@@ -107,19 +129,27 @@ def keyed_risks(trial: Trial) -> tuple[Risk, Risk, Findings]:
         name="membership_auc",
         test="Telling whether a document was released",
         observer="The same key holder scores each document against the release, once with its "
-        "vector in it and once with a stranger's.",
+        "vectors in it and once with strangers'.",
         measure="area under the ROC curve",
-        measured=_area(found),
+        measured=_area(found, tried),
+        least=_area(found, tried, _TAIL).low,
+        ceiling=float(np.average(special.expit(copies * trial.epsilon), weights=pairs)),
         chance=0.5,
-        control=_area(control),
-        unprotected=_area(unprotected),
+        control=_area(control, seen.groups[first]),
+        unprotected=_area(unprotected, seen.groups[held]),
         percent=False,
     )
     return relink, membership, found
 
 
-def _area(findings: Findings) -> Estimate:
-    return auc(findings.inside, findings.outside)
+def _area(findings: Findings, groups: Integers, tail: float = TAIL) -> Estimate:
+    """Copies of a text are one trial."""
+    first = np.unique(groups[: findings.inside.size], return_index=True)[1]
+    return auc(findings.inside[first], findings.outside[first], tail)
+
+
+def _least(measured: Estimate) -> float:
+    return least_rate(measured.value, measured.trials, _TAIL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,13 +185,15 @@ def word_risk(trial: Trial, reference: pl.Series | None, key: SharedKey) -> Word
         bare = recover_words(public, originals, unhashed, renamed[:, None])
     else:
         bare = recover_words(public, originals, seen.plain.matrix[targets], positions)
+    measured = mean_rate(found.shares, groups[targets])
     risk = Risk(
         name="word_recovery",
         test="Reading words without the key",
         observer=f"The observer holds the vectors and {known.size:,} similar documents, but no "
         "key and none of the documents behind those vectors.",
         measure="share of a document's words that were read",
-        measured=mean_rate(found.shares),
+        measured=measured,
+        least=_least(measured),
         chance=found.chance,
         control=found.control,
         unprotected=mean_rate(bare.shares),

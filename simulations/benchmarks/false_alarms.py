@@ -1,0 +1,48 @@
+"""How often the audit of a sound run raises an alarm: false_alarms.py [RUNS] [--exact].
+
+Each run gives three owners 60 to 400 of the bundled sample's reviews. Runs are audited in turn as
+a whole and by one owner alone. With --exact, every run should raise one.
+"""
+
+import argparse
+import json
+import tempfile
+from collections import Counter
+
+import numpy as np
+
+from sottovoce.auditor import audit_run
+from sottovoce.auditor.risk import gate
+from sottovoce.client import read_corpus
+from sottovoce.common.plan import Plan
+from sottovoce.common.spec import Spec
+from sottovoce.simulations import simulate
+from sottovoce.simulations.sample import sample_files
+
+MAX_RISK = 0.34  # just above what the default ε allows
+SPEC = Spec(positions=2**13)  # fewer than the default, whose noise would take most of the time
+
+
+def outcomes(runs: int, *, exact: bool = False) -> Counter[str]:
+    """How many runs got each verdict, and each result of --max-risk."""
+    corpora = [read_corpus(file) for file in sample_files()]
+    found: Counter[str] = Counter()
+    for seed in range(runs):
+        random = np.random.default_rng(seed)
+        size = round(60 * (400 / 60) ** random.random())
+        drawn = [corpus.take(random.permutation(400)[:size]) for corpus in corpora]
+        sources = [list(zip(corpus.texts, corpus.labels, strict=True)) for corpus in drawn]
+        with tempfile.TemporaryDirectory() as folder:
+            simulate(*sources, plan=Plan(exact=exact), spec=SPEC, seed=seed, out=folder)
+            audit = audit_run(folder, owner="owner-1" if seed % 2 else None)
+        status = gate(audit.risks, MAX_RISK, audit.guarantee)
+        found.update([f"verdict {audit.verdict.key}", f"gate {status.name.lower()}"])
+    return found
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", type=int, nargs="?", default=300)
+    parser.add_argument("--exact", action="store_true")
+    arguments = parser.parse_args()
+    print(json.dumps(outcomes(arguments.runs, exact=arguments.exact), sort_keys=True))
