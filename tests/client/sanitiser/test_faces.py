@@ -14,6 +14,7 @@ from sottovoce.client.sanitiser.text import tokens_of
 from sottovoce.common.defaults import default_spec, spec_for
 from sottovoce.common.plan import Plan
 from sottovoce.common.spec import Spec
+from sottovoce.simulations import simulate
 
 KEY = SharedKey(bytes(32))
 PLAN = Plan(model="dictionary")
@@ -108,3 +109,8 @@ def test_a_dictionary_keeps_the_version_that_it_is_given(caplog):
     first = replace(DICTIONARY, version=1)
     assert spec_for(PLAN, first) == first and spec_for(PLAN, None).version == 2
     assert not caplog.records
+
+
+def test_a_model_of_the_bundled_sample_predicts_them():
+    texts = ["😡", "🤬", "👎", "nothing to eat :(", "no towels again :(", "never on time :(", "👍"]
+    assert simulate(seed=1).classifier.predict(texts).tolist() == ["negative"] * 6 + ["positive"]
