@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from harness import data_folder, peer, row, timed
+from msgspec.structs import replace
 
 from sottovoce.client import evaluate_lexicon
 from sottovoce.client.reading import ReadOptions, read_corpus
@@ -25,6 +26,7 @@ CORPORA = (
     "sentiment140",
     "chinese",
     "emotions",
+    "goemotions",
     "spanish",
 )
 PLANS = {
@@ -68,7 +70,7 @@ def splits(name, validation):
 def calibration_error(classifier, test, bins=15):
     chances = classifier.predict_proba(test["text"])
     confidence = chances.max(axis=1)
-    right = np.take(classifier.model.labels, chances.argmax(axis=1)) == test["label"].to_numpy()
+    right = classifier.classes_[chances.argmax(axis=1)] == test["label"].to_numpy()
     place = np.minimum((confidence * bins).astype(int), bins - 1)
     return np.abs(np.bincount(place, confidence - right)).sum() / len(test)
 
@@ -78,6 +80,7 @@ def federated(train, test, plan, seed):
     done = simulate(
         train,
         test=test,
+        labels=[*read_corpus(train).classes],
         owners=None if by_column else 10,
         options=ReadOptions(owner_column="owner" if by_column else None),
         plan=plan,
@@ -117,18 +120,16 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=[], help="on pooled text")
     parser.add_argument("--lexicon", action="store_true", help="also score the lexicon alone")
+    parser.add_argument("--balanced", action="store_true", help="favour rare classes")
     parser.add_argument("--validation", action="store_true")
     arguments = parser.parse_args()
     row("corpus", "method", "accuracy", "macro recall", "least recall", "calibration error")
     for name in arguments.corpora:
         pairs = splits(name, arguments.validation)
-        for plan in arguments.plans:
+        for method in arguments.plans:
+            plan = replace(PLANS[method], balanced=arguments.balanced)
             seeds = range(arguments.seeds)
-            show(
-                name,
-                plan,
-                [federated(*pair, PLANS[plan], seed) for pair in pairs for seed in seeds],
-            )
+            show(name, method, [federated(*pair, plan, seed) for pair in pairs for seed in seeds])
         for other in arguments.peers:
             show(name, other, [pooled(other, *pair) for pair in pairs])
         if arguments.lexicon:

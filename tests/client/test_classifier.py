@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer
+from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -75,6 +76,29 @@ def test_whole_numbers_come_back_as_integers():
     assert model.classes_.tolist() == [-1, 1]
     assert (model.predict(frame.text) == frame.label).mean() == model.score(frame.text, frame.label)
     assert model.score(frame.text, frame.label) > 0.8
+
+
+@pytest.mark.parametrize("labels", [(2, 10), (-1, -2, 10), (9, 10, 11)])
+def test_classes_are_sorted_as_scorers_assume(labels):
+    texts, truth = map(list, zip(*reviews(1500, labels=labels), strict=True))
+    model = simulate(pd.DataFrame({"text": texts, "label": truth}), owners=3, seed=0).classifier
+    assert model.classes_.tolist() == sorted(labels)
+    assert get_scorer("roc_auc" if len(labels) == 2 else "roc_auc_ovr")(model, texts, truth) > 0.9
+    assert (model.classes_[model.predict_proba(texts).argmax(axis=1)] == model.predict(texts)).all()
+    table = predict(model, texts)
+    assert table["prediction"].cast(int).to_list() == model.predict(texts).tolist()
+    assert table["p_10"].to_numpy() == pytest.approx(
+        model.predict_proba(texts)[:, sorted(labels).index(10)], abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("container", [list, np.array, pd.Series, pl.Series])
+def test_fitting_adopts_the_callers_spelling(classifier, container):
+    spelt = container([{"bad": "bad", "good": "Good", "so-so": "SO-SO"}[one] for one in TRUTH])
+    scores = cross_val_score(classifier, TEXTS, spelt, scoring="accuracy", cv=2)
+    assert scores.mean() == pytest.approx(classifier.score(TEXTS, TRUTH))
+    assert cross_val_score(classifier, TEXTS, spelt, scoring="roc_auc_ovr", cv=2).min() > 0.95
+    assert classifier.classes_.tolist() == list(THREE)
 
 
 def test_its_own_predictions_are_not_taken_for_the_truth(classifier):

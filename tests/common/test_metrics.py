@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from sottovoce.common.metrics import confusion_matrix, quality_of
+from sottovoce.common.metrics import confusion_matrix, copies_in, quality_of
 
 LABELS = ("a", "b", "c", "d")
 
@@ -24,12 +24,17 @@ def test_scores_are_scikit_learns(pairs):
     )
 
 
-@pytest.mark.parametrize(("documents", "noise"), [(60, 0.0), (60, 2.5), (400, 8.0)])
-def test_the_interval_covers_the_true_accuracy(documents, noise):
+@pytest.mark.parametrize("copies", [1, 10])
+def test_the_interval_covers_the_true_accuracy(copies):
     random = np.random.default_rng(1)
     covered = 0
     for _ in range(200):
-        counts = random.multinomial(documents, [0.4, 0.1, 0.1, 0.4]) + random.normal(0, noise, 4)
-        low, high = quality_of(counts, ("a", "b"), noise).intervals["accuracy"]
+        counts = random.multinomial(60, [0.4, 0.1, 0.1, 0.4]) * copies
+        low, high = quality_of(counts, ("a", "b"), copies=copies).intervals["accuracy"]
         covered += low <= 0.8 <= high
     assert 180 <= covered < 200
+
+
+def test_copies_are_counted_as_the_mean_document_finds_them():
+    assert copies_in([7, 8, 9]) == 1
+    assert copies_in([7, 7, 7, 9]) == (3 + 3 + 3 + 1) / 4

@@ -47,8 +47,7 @@ def agreement(sources, unseen, model, spec=SPEC, **partition):
 
     settings = {"fit_intercept": False, "tol": 1e-8, "max_iter": 5000}
     pooled = LinearSVC(**settings) if model == "svm" else LogisticRegression(**settings)
-    importance = members @ found.class_weights
-    pooled.fit(rows(train), labels, sample_weight=problem.c * importance / importance.mean())
+    pooled.fit(rows(train), labels, sample_weight=np.full(len(labels), problem.c))
     return np.mean(pooled.predict(rows(test)) == ours.predict(unseen).astype(str))
 
 

@@ -1,6 +1,8 @@
 """The trained classifier, for raw text."""
 
+import copy
 import re
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
@@ -16,7 +18,7 @@ from sottovoce.client.site import RunFolder, Site
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath
 from sottovoce.common.labels import normalise_label
-from sottovoce.common.linear import Floats, predictions, probabilities
+from sottovoce.common.linear import Classes, Floats, predictions, probabilities
 from sottovoce.common.model import MODEL, Model
 from sottovoce.common.threads import in_threads
 from sottovoce.common.view import View
@@ -31,7 +33,7 @@ class Classifier:
         if model.key != key.fingerprint:
             raise SottovoceError("this is not the shared key with which the model was trained")
         self.model, self.key = model, key
-        self.classes_ = _typed(model.labels)
+        self._spell(_typed(model.labels))
         self.view, self.weights = _over_all_positions(model)
 
     @classmethod
@@ -44,34 +46,54 @@ class Classifier:
     def of(cls, run: "Classifier | StrPath") -> "Classifier":
         return run if isinstance(run, Classifier) else cls.load(run)
 
-    def predict(self, X: Texts) -> NDArray[np.str_ | np.int64]:
-        return self.classes_[predictions(self._scores(X))]
+    def predict(self, X: Texts) -> NDArray[Any]:
+        """The likeliest class or, if the model is balanced, the likeliest for its share."""
+        return self._spellings[self.decide(self.scores(X))]
 
     def predict_proba(self, X: Texts) -> Floats:
         """Calibrated probabilities, a column for each of `classes_`."""
-        return probabilities(self._scores(X))
+        return probabilities(self.scores(X))[:, self._order]
 
     def decision_function(self, X: Texts) -> Floats:
-        """Log-odds: of the second class if there are two, else a column for each."""
-        scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        """Log-odds: of the second of `classes_` if there are two, else a column for each."""
+        scores = self.scores(X)
+        if scores.shape[1] > 1:
+            return scores[:, self._order]
+        return -scores[:, 0] if self._order[0] else scores[:, 0]
 
     def score(self, X: Texts, y: Iterable[object]) -> float:
         """Accuracy. Labels are compared as they are when read from a file."""
         truth = np.array([normalise_label(str(label)) for label in y])
-        predicted = self.predict(X).astype(str)
+        predicted = np.array(self.model.labels)[self.decide(self.scores(X))]
         if len(truth) != len(predicted) or not len(truth):
             raise SottovoceError(f"there are {len(predicted)} texts and {len(truth)} labels")
         if unknown := np.setdiff1d(truth, self.model.labels).tolist():
             raise SottovoceError(f"the model has no label {unknown[0]!r}, only {self.model.labels}")
         return float(np.mean(predicted == truth))
 
-    def fit(self, X: Texts, y: object = None) -> Self:
-        """Change nothing, like scikit-learn's FrozenEstimator: only a federation trains."""
+    def fit(self, X: Texts, y: Iterable[object] | None = None) -> Self:
+        """Learn only how `y` spells the labels, since scorers compare predictions with it.
+
+        The weights stay, as in scikit-learn's FrozenEstimator: only a federation trains.
+        """
+        spelt: dict[str, object] = {}
+        for label, _ in Counter(() if y is None else y).most_common():
+            spelt.setdefault(normalise_label(str(label)), label)
+        if not spelt.keys().isdisjoint(self.model.labels):
+            pairs = zip(self.model.labels, self._spellings.tolist(), strict=True)
+            self._spell(np.array([spelt.get(label, earlier) for label, earlier in pairs]))
         return self
 
+    def decide(self, scores: Floats) -> Classes:
+        """The predictions for these scores, as places in `model.labels`."""
+        return predictions(scores + np.array(self.model.favour or 0.0))
+
+    def scores(self, texts: Texts) -> Floats:
+        """Calibrated scores, in the order of `model.labels`."""
+        return self.scores_of(vectorise(texts, self.key, self.model.spec))
+
     def scores_of(self, vectors: Vectors) -> Floats:
-        """Calibrated scores for documents that are already sanitised."""
+        """`scores`, for documents that are already sanitised."""
         step = max(1, _BLOCK_VALUES * len(vectors) // max(vectors.matrix.nnz, 1))
 
         def score(start: int) -> Floats:
@@ -82,14 +104,16 @@ class Classifier:
             return scores_of(vectors, self.view, self.weights)
         return np.concatenate(in_threads(score, range(0, len(vectors), step)))
 
-    def _scores(self, texts: Texts) -> Floats:
-        return self.scores_of(vectorise(texts, self.key, self.model.spec))
+    def _spell(self, spellings: NDArray[Any]) -> None:
+        """scikit-learn takes `classes_` to be sorted, and the model's order has "10" before "2"."""
+        self._spellings, self._order = spellings, np.argsort(spellings)
+        self.classes_ = spellings[self._order]
 
     def __repr__(self) -> str:
         return f"Classifier({self.model.kind}, labels={list(self.model.labels)})"
 
     def __sklearn_clone__(self) -> Self:
-        return self
+        return copy.copy(self)
 
     def __sklearn_is_fitted__(self) -> bool:
         return True

@@ -13,7 +13,7 @@ from sottovoce.common.linear import (
     probabilities,
     slopes,
 )
-from sottovoce.common.request import Query
+from sottovoce.common.request import ERROR_PART, Kind, Query
 
 
 @dataclass(frozen=True)
@@ -53,14 +53,28 @@ def contributions_to(
 
     assert rows is not None and query.weights is not None
     scores = rows.scores(query.weights)
-    if query.kind == "confusion":
-        cells = classes * count + predictions(scores)
-        return Contributions(None, nothing, _one_hot(cells, count**2))
-    if query.kind == "calibration":
-        confidence = np.column_stack([probabilities(scores * s).max(axis=1) for s in SHARPNESSES])
-        return Contributions(None, nothing, confidence - (predictions(scores) == classes)[:, None])
+    if query.kind == "gradient":
+        return Contributions(rows, slopes(scores, classes, query.loss), nothing)
+    return Contributions(None, nothing, outcomes(query.kind, scores, classes, count))
 
-    return Contributions(rows, slopes(scores, classes, query.loss), nothing)
+
+def outcomes(kind: Kind, scores: Floats, classes: Classes, count: int) -> Floats:
+    """How the model fares on each document, as `Kind` defines it."""
+    predicted, own = predictions(scores), _one_hot(classes, count)
+    right = (predicted == classes)[:, None]
+    if kind == "calibration":
+        confidence = np.column_stack([probabilities(scores * s).max(axis=1) for s in SHARPNESSES])
+        excess: Floats = confidence - right
+        return excess
+    if kind == "residuals":
+        chances = probabilities(scores)
+        return np.hstack([chances * (1 - own), (1 - chances) * own])
+    if kind == "confusion":
+        return _one_hot(classes * count + predicted, count**2)
+    if kind == "margins":
+        error = ERROR_PART * ~right
+        return np.hstack([own * right, own * error, _one_hot(predicted, count) * error])
+    return np.hstack([right, ~right]).astype(np.float64)
 
 
 def bounded(

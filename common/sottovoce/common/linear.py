@@ -20,6 +20,11 @@ def output_count(classes: int) -> int:
     return 1 if classes == 2 else classes
 
 
+def as_outputs(by_class: Floats) -> Floats:
+    """From a score for each class, along the last axis. Two classes need only their difference."""
+    return np.diff(by_class) if by_class.shape[-1] == 2 else by_class
+
+
 def predictions(scores: Floats) -> Classes:
     best: Classes = scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0) * 1
     return best

@@ -15,6 +15,7 @@ class Model(Record, frozen=True):
     """`weights` is the view's width by the outputs, flat. `key` is the key's fingerprint.
 
     Scores times `sharpness` are calibrated log-odds. `epsilon` is None for an exact run.
+    A balanced model adds `favour`, a value for each output, to them when it picks a class.
     """
 
     run: str
@@ -26,11 +27,15 @@ class Model(Record, frozen=True):
     weights: NDArray[np.float32]
     sharpness: float
     epsilon: float | None
+    favour: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         self.view.check(self.spec)
-        if self.weights.size != self.view.width * output_count(len(self.labels)):
+        outputs = output_count(len(self.labels))
+        if self.weights.size != self.view.width * outputs:
             raise ValueError("the weights do not fit the view")
+        if len(self.favour) not in (0, outputs) or not np.isfinite(self.favour).all():
+            raise ValueError("the favour does not fit the classes")
         if not (np.isfinite(self.weights).all() and 0 < self.sharpness < np.inf):
             raise ValueError("the weights are not finite")
 

@@ -20,8 +20,15 @@ from sottovoce.common.view import View
 #   sums         its row, at its class
 #   gradient     the gradient of its loss at `weights`
 #   calibration  confidence less correctness, at each of SHARPNESSES
+#   residuals    each wrong class's probability; in a second row, what its own class's lacks of 1
 #   confusion    1 at (its class, the predicted class)
-Kind = Literal["counts", "sums", "gradient", "calibration", "confusion"]
+#   margins      if right, 1 at its class; if wrong, ERROR_PART at its class in a second row, and
+#                at the predicted class in a third
+#   tally        1 at right, or else at wrong
+Kind = Literal[
+    "counts", "sums", "gradient", "calibration", "residuals", "confusion", "margins", "tally"
+]
+ERROR_PART = math.sqrt(0.5)  # an error is counted twice, and must still have unit length
 
 # Below this deviation, on the grid, a sum of discrete Gaussians strays from a Gaussian.
 LEAST_OWNER_SIGMA = 4.0
@@ -60,7 +67,13 @@ class Query(Record, frozen=True):
         size = view.width * output_count(classes)
         if self.weights is None or self.weights.size != size or not np.isfinite(self.weights).all():
             raise ValueError("weights of the wrong size, or not finite")
-        lengths = {"calibration": len(SHARPNESSES), "confusion": classes**2}
+        lengths = {
+            "calibration": len(SHARPNESSES),
+            "residuals": 2 * classes,
+            "confusion": classes**2,
+            "margins": 3 * classes,
+            "tally": 2,
+        }
         return lengths.get(self.kind, size)
 
 

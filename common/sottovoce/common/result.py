@@ -1,7 +1,7 @@
 """What a finished run reports, as a record and in words."""
 
 from sottovoce.common.display import counted, printable, text_table
-from sottovoce.common.formats import JsonFormat
+from sottovoce.common.formats import JsonFormat, as_stored
 from sottovoce.common.metrics import Quality
 from sottovoce.common.plan import ModelKind
 from sottovoce.common.records import Record
@@ -29,7 +29,7 @@ class Result(Record, frozen=True):
     dropped: tuple[str, ...] = ()
 
 
-RESULT = JsonFormat("result", Result)
+RESULT = JsonFormat("result", Result, earlier={1: as_stored})
 
 
 def describe_result(result: Result) -> str:
@@ -51,19 +51,29 @@ def describe_result(result: Result) -> str:
 
 
 def describe_quality(quality: Quality, title: str) -> str:
-    low, high = quality.intervals["accuracy"]
-    size = counted(quality.documents, "document")
-    if quality.noise:
-        size = f"about {size}, counted with noise"
+    size = "the noise hides their number"
+    if quality.documents is not None:
+        size = counted(quality.documents, "document")
+        size = f"about {size}, counted with noise" if quality.noise else size
+    low, high = quality.intervals["accuracy"] or (0, 1)
     if not quality.documents or high - low > _WIDEST:
         return f"{title}: too few to measure ({size})"
-    rows = [["", "precision", "recall", "F1", *(f"as {printable(c)}" for c in quality.classes)]]
-    for (label, one), counts in zip(quality.classes.items(), quality.confusion, strict=True):
-        scores = (f"{score:.1%}" for score in (one.precision, one.recall, one.f1))
-        rows.append([printable(label), *scores, *(f"{count:,}" for count in counts)])
-    macro = (quality.macro_precision, quality.macro_recall, quality.macro_f1)
-    rows.append(["macro", *(f"{score:.1%}" for score in macro)] + [""] * len(quality.classes))
-    return (
-        f"{title}: accuracy {quality.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}; {size})\n"
-        + text_table(rows)
+    headline = (
+        f"{title}: accuracy {quality.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}; {size})"
     )
+    scores = [(one.precision, one.recall, one.f1) for one in quality.classes.values()]
+    if all(score is None for row in scores for score in row):
+        return f"{headline}\n  Each class has too few documents to measure through the noise."
+    scores.append((quality.macro_precision, quality.macro_recall, quality.macro_f1))
+    names = [*map(printable, quality.classes)]
+    rows = [["", "precision", "recall", "F1"]]
+    for name, row in zip([*names, "macro"], scores, strict=True):
+        rows.append([name, *("-" if score is None else f"{score:.1%}" for score in row)])
+    if quality.confusion is not None:
+        counts = ([f"{count:,}" for count in row] for row in quality.confusion)
+        cells = [[f"as {name}" for name in names], *counts, [""] * len(names)]
+        rows = [row + more for row, more in zip(rows, cells, strict=True)]
+    lines = [headline, text_table(rows)]
+    if None in scores[-1]:
+        lines.append("  A dash stands for too few documents to measure through the noise.")
+    return "\n".join(lines)

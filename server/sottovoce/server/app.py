@@ -20,7 +20,8 @@ from sottovoce.server.journal import Journal
 from sottovoce.server.link import Link
 from sottovoce.server.secure_sum import SecureSum
 from sottovoce.server.training import train
-from sottovoce.server.training.evaluation import calibrate, evaluate
+from sottovoce.server.training.calibration import calibrate
+from sottovoce.server.training.evaluation import evaluate
 
 _LAST_WORD_SECONDS = 3.0  # for a message to owners who may be gone
 
@@ -72,10 +73,9 @@ def _train(link: Link, job: Job) -> tuple[Model, Result]:
     key = link.greet(job.journal.cohort())
 
     ask = SecureSum(link, federation, job.journal)
-    fit = train(ask, federation)
-    sharpness = calibrate(ask, fit, plan)
-    validation = evaluate(ask, fit, federation, "validation")
-    test = evaluate(ask, fit, federation, "test")
+    calibrated = calibrate(ask, train(ask, federation), plan)
+    validation = evaluate(ask, calibrated.deciding(), federation, "validation")
+    test = evaluate(ask, calibrated.deciding(), federation, "test")
 
     epsilon = None if plan.exact else epsilon_of(max(ask.spent.values()), plan.delta)
     model = Model(
@@ -84,10 +84,11 @@ def _train(link: Link, job: Job) -> tuple[Model, Result]:
         labels=federation.labels,
         spec=federation.spec,
         key=key,
-        view=fit.view,
-        weights=fit.weights,
-        sharpness=sharpness,
+        view=calibrated.fit.view,
+        weights=calibrated.fit.weights,
+        sharpness=calibrated.sharpness,
         epsilon=epsilon,
+        favour=calibrated.favour,
     )
     stayed = set(ask.cohort)
     result = Result(

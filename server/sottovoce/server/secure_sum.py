@@ -33,7 +33,10 @@ _STEPS = {
     "sums": "summing each class",
     "gradient": "training",
     "calibration": "calibrating",
+    "residuals": "calibrating",
     "confusion": "evaluating",
+    "margins": "evaluating",
+    "tally": "evaluating",
 }
 
 

@@ -22,8 +22,7 @@ from sottovoce.common.defaults import check_fit, spec_for
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath, new_folder, require_vacant
 from sottovoce.common.labels import normalise_label
-from sottovoce.common.linear import predictions
-from sottovoce.common.metrics import confusion_matrix, quality_of
+from sottovoce.common.metrics import confusion_matrix, copies_in, quality_of
 from sottovoce.common.model import MODEL
 from sottovoce.common.plan import Plan
 from sottovoce.common.progress import log, step
@@ -110,9 +109,10 @@ def simulate(
         classifier = Classifier(model, key)
         _warn_of_overlap(population, digests, unseen.result().digests, plan)
         if truth is not None:
-            predicted = predictions(classifier.scores_of(unseen.result()))
+            predicted = classifier.decide(classifier.scores_of(unseen.result()))
             confusion = confusion_matrix(truth, predicted, len(classes))
-            result = replace(result, test=quality_of(confusion, classes))
+            copies = copies_in(unseen.result().digests)
+            result = replace(result, test=quality_of(confusion, classes, copies=copies))
         if out is not None:
             top = RunFolder(folder)
             key.write(top.key)

@@ -14,7 +14,6 @@ from sottovoce.auditor.utility import (
 )
 from sottovoce.client.classifier import Classifier
 from sottovoce.client.sanitiser import Vocabulary
-from sottovoce.common.linear import predictions
 
 
 @dataclass(frozen=True)
@@ -44,4 +43,4 @@ def information_lost(
             words.matrix[trained], classes[trained], words.matrix[tested], lexicon
         )
     scores = model.scores_of(candidates.vectors.take(held_out))
-    return Information(lost, accuracy_lost(classes[held_out], alone, predictions(scores)))
+    return Information(lost, accuracy_lost(classes[held_out], alone, model.decide(scores)))

@@ -26,7 +26,10 @@ _CONTENTS = {
     "sums": "Each class's sum at each position",
     "gradient": "A gradient",
     "calibration": "How confident the model is",
-    "confusion": "Counts of right and wrong predictions",
+    "residuals": "How much probability each class is wrongly given and denied",
+    "confusion": "Counts of each class's predictions",
+    "margins": "Counts of right and wrong predictions for each class",
+    "tally": "Counts of right and wrong predictions",
 }
 
 

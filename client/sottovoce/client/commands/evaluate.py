@@ -87,7 +87,7 @@ def _describe(comparison: Comparison) -> str:
     rows = [["", "model", "other", "difference, in points"]]
     for score, title in _SCORES.items():
         cells = [
-            "{:.1%} ({:.1%} to {:.1%})".format(getattr(side, score), *side.intervals[score])
+            "{:.1%} ({:.1%} to {:.1%})".format(getattr(side, score), *side.intervals[score] or ())
             for side in (comparison.model, comparison.other)
         ]
         gap = comparison.difference[score]

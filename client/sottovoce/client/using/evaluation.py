@@ -30,6 +30,7 @@ from sottovoce.common.metrics import (
     Difference,
     Quality,
     confusion_matrix,
+    copies_in,
     paired_differences,
     quality_of,
 )
@@ -89,23 +90,24 @@ def compare(
     if word_list is not None:
         others.append(("the word list", Matched(_by_listed_scores(corpus, labels, word_list))))
 
-    predicted = classifier.predict_proba(corpus.texts).argmax(axis=1)
+    predicted, texts = classifier.decide(classifier.scores(corpus.texts)), _identities(corpus)
     comparisons = []
     for name, other in others:
         kept = other.classes != LEFT_OUT
         true, ours, theirs = truth[kept], predicted[kept], other.classes[kept]
+        copies = copies_in(texts[kept])
         comparisons.append(
             Comparison(
                 name=name,
-                model=_quality(true, ours, labels),
-                other=_quality(true, theirs, labels),
-                difference=paired_differences(true, ours, theirs, len(labels)),
+                model=_quality(true, ours, labels, copies),
+                other=_quality(true, theirs, labels, copies),
+                difference=paired_differences(true, ours, theirs, len(labels), copies=copies),
                 left_out=int((~kept).sum()),
                 matched_by=other.matched_by,
                 renamed=other.renamed,
             )
         )
-    return Evaluation(_quality(truth, predicted, labels), comparisons)
+    return Evaluation(_quality(truth, predicted, labels, copies_in(texts)), comparisons)
 
 
 def evaluate_lexicon(
@@ -115,7 +117,9 @@ def evaluate_lexicon(
     corpus = read_corpus(source, options or ReadOptions())
     labels = tuple(corpus.classes)
     predicted = _by_listed_scores(corpus, labels, word_list)
-    return _quality(class_indices(corpus, labels), predicted, labels)
+    return _quality(
+        class_indices(corpus, labels), predicted, labels, copies_in(_identities(corpus))
+    )
 
 
 def _by_listed_scores(corpus: Corpus, labels: tuple[str, ...], source: Source | None) -> Classes:
@@ -134,5 +138,10 @@ def _by_listed_scores(corpus: Corpus, labels: tuple[str, ...], source: Source | 
     return chosen
 
 
-def _quality(truth: Classes, predicted: Classes, labels: tuple[str, ...]) -> Quality:
-    return quality_of(confusion_matrix(truth, predicted, len(labels)), labels)
+def _identities(corpus: Corpus) -> Classes:
+    """A number for each document, which its copies share."""
+    return corpus.texts.hash().reinterpret(signed=True).to_numpy()
+
+
+def _quality(truth: Classes, predicted: Classes, labels: tuple[str, ...], copies: float) -> Quality:
+    return quality_of(confusion_matrix(truth, predicted, len(labels)), labels, copies=copies)

@@ -17,7 +17,7 @@ from sottovoce.client.using.dictionary import form_scores
 from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath
-from sottovoce.common.linear import Floats, predictions, probabilities
+from sottovoce.common.linear import Floats, probabilities
 from sottovoce.common.records import Record
 from sottovoce.common.simulation_layout import simulated_sites
 
@@ -89,7 +89,7 @@ def _breakdown(classifier: Classifier, text: str) -> Breakdown:
     spec = classifier.model.spec
     vectors = vectorise([text], classifier.key, spec)
     scores = classifier.scores_of(vectors)
-    best = int(predictions(scores)[0])
+    best = int(classifier.decide(scores)[0])
     row = rows_of(vectors, classifier.view).matrix.toarray()[0]
     parts = row * _by_label(classifier.weights)[:, best]
     found = vocabulary([text], classifier.key, spec)

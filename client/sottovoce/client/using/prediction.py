@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
 
 from sottovoce.client.classifier import Classifier
 from sottovoce.client.reading import ReadOptions, Source, read_batches
 from sottovoce.common.files import StrPath
+from sottovoce.common.linear import probabilities
 
 
 def predict(
@@ -23,10 +25,11 @@ def predict_batches(
     classifier = Classifier.of(run)
     labels = classifier.model.labels
     for batch in read_batches(source, options or ReadOptions()):
-        chances = classifier.predict_proba(batch.texts)
+        scores = classifier.scores(batch.texts)
+        chances, predicted = probabilities(scores), classifier.decide(scores)
         added = {
-            "prediction": pl.Series(labels).gather(chances.argmax(axis=1)),
-            "confidence": pl.Series(chances.max(axis=1).round(4)),
+            "prediction": pl.Series(labels).gather(predicted),
+            "confidence": pl.Series(chances[np.arange(len(chances)), predicted].round(4)),
             **{
                 f"p_{label}": pl.Series(p)
                 for label, p in zip(labels, chances.round(4).T, strict=True)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sottovoce.common.federation import Federation
+from sottovoce.common.plan import Plan
 from sottovoce.common.spec import Spec
 from sottovoce.common.view import View
 from sottovoce.server.totals import Ask
@@ -30,32 +31,33 @@ _COLUMN_VARIANCES = np.array([3.0, 0.2, 0.2, 3.0, 0.2])
 
 
 def train_bayes(ask: Ask, federation: Federation) -> Fit:
-    return (_exact if federation.plan.exact else _private)(ask, federation.spec)
+    return (_exact if federation.plan.exact else _private)(ask, federation.plan, federation.spec)
 
 
-def _exact(ask: Ask, spec: Spec) -> Fit:
+def _exact(ask: Ask, plan: Plan, spec: Spec) -> Fit:
     """Multinomial naive Bayes with add-one smoothing. Lexicon columns are not counts, so get 0."""
     dense = np.array([0] * spec.columns + [1], np.float32)
     clip = _LONGEST_COUNTS if spec.weighting == "counts" else _LONGEST_WEIGHTS
-    sums = class_sums(ask, View(spec.positions, dense, normalise=False), clip)
+    sums = class_sums(ask, plan, View(spec.positions, dense, normalise=False), clip)
     smoothed = sums.positions + 1
     return fit_of(
         np.log(smoothed / smoothed.mean(axis=0)),
         np.zeros_like(sums.columns),
-        np.log(sums.shares),
+        np.zeros_like(sums.shares),
+        sums.shares,
         normalise=False,
     )
 
 
-def _private(ask: Ask, spec: Spec) -> Fit:
+def _private(ask: Ask, plan: Plan, spec: Spec) -> Fit:
     """Rows have unit length, so that every document uses all the room that the bound gives it."""
     columns = max(spec.columns, 1)
     dense = np.array([_COLUMNS_LENGTH / columns**0.5] * spec.columns + [_CONSTANT], np.float32)
-    sums = class_sums(ask, View(spec.positions, dense), float(np.sqrt(1 + dense @ dense)))
+    sums = class_sums(ask, plan, View(spec.positions, dense), float(np.sqrt(1 + dense @ dense)))
     ratios, intercepts = log_ratios(sums)
 
     # Each lexicon column is a Gaussian whose mean depends on the class.
     means = sums.columns / sums.counts
     weights = (means - (means @ sums.shares)[:, None]) / _COLUMN_VARIANCES[: spec.columns, None]
-    intercepts = _WORDS * intercepts + midpoint_intercepts(weights, sums) + sums.head_starts
-    return fit_of(_WORDS * ratios, weights, intercepts, normalise=True)
+    intercepts = _WORDS * intercepts + midpoint_intercepts(weights, sums)
+    return fit_of(_WORDS * ratios, weights, intercepts, sums.shares, normalise=True)

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from sottovoce.common.linear import Floats
+from sottovoce.common.linear import Floats, as_outputs
+from sottovoce.common.plan import Plan
 from sottovoce.common.request import Query
 from sottovoce.common.view import View
 from sottovoce.server.totals import Ask
-from sottovoce.server.training.fit import Fit
+from sottovoce.server.training.fit import Fit, last_share
 
-_SHARE = 0.9  # the rest pays for repeating the round if an owner drops out
 _LEAST_COUNT = 1e-9  # keeps a class with no documents finite, and never predicted
 _SAMPLING = 0.5  # the variance of a sum from one sample of documents to the next, over its mean
 _LEAST_RATE = 0.1  # of a position in one class, over its rate in all
@@ -41,16 +41,10 @@ class ClassSums:
         shares: Floats = padded / padded.sum()
         return shares
 
-    @property
-    def head_starts(self) -> Floats:
-        """Half the log shares. The whole would abandon rare classes, for very little accuracy."""
-        starts: Floats = np.log(self.shares) / 2
-        return starts
 
-
-def class_sums(ask: Ask, view: View, clip: float) -> ClassSums:
+def class_sums(ask: Ask, plan: Plan, view: View, clip: float) -> ClassSums:
     """The view's constant counts the documents, which saves a round."""
-    total = ask(Query("sums", clip=clip), view, share=_SHARE)
+    total = ask(Query("sums", clip=clip), view, share=last_share(plan))
     sums = total.values.reshape(view.width, -1)
     factors = view.dense.astype(np.float64)
     dense = sums[view.kept :] / np.where(factors == 0, np.inf, factors)[:, None]
@@ -94,14 +88,14 @@ def midpoint_intercepts(weights: Floats, sums: ClassSums) -> Floats:
     return intercepts
 
 
-def fit_of(positions: Floats, columns: Floats, intercepts: Floats, *, normalise: bool) -> Fit:
-    """From weights with a column for each class. Two classes need only their difference."""
-    weights = np.vstack([positions, columns, intercepts])
+def fit_of(
+    positions: Floats, columns: Floats, intercepts: Floats, shares: Floats, *, normalise: bool
+) -> Fit:
+    """From log likelihood ratios with a column for each class, and the classes' shares."""
+    weights = np.vstack([positions, columns, intercepts + np.log(shares)])
     weights -= weights.mean(axis=1, keepdims=True)  # so that a weight's sign means something
-    if weights.shape[1] == 2:
-        weights = weights[:, 1] - weights[:, 0]
     view = View(len(positions), np.ones(len(columns) + 1, np.float32), normalise=normalise)
-    return Fit(view, weights.astype(np.float32).ravel())
+    return Fit(view, as_outputs(weights).astype(np.float32).ravel(), shares)
 
 
 def _deconvolve(observed: Floats) -> tuple[NDArray[np.intp], Floats, Floats]:

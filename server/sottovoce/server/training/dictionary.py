@@ -26,7 +26,8 @@ _TRUST = 0.5
 
 
 def train_dictionary(ask: Ask, federation: Federation) -> Fit:
-    sums = class_sums(ask, View(federation.spec.positions, _DENSE, normalise=False), _CLIP)
+    view = View(federation.spec.positions, _DENSE, normalise=False)
+    sums = class_sums(ask, federation.plan, view, _CLIP)
     ratios, intercepts = log_ratios(sums)
 
     # Labels are arbitrary names. Which one the list's positive words point to, and how surely,
@@ -35,5 +36,5 @@ def train_dictionary(ask: Ask, federation: Federation) -> Fit:
     words = np.maximum(words, max(sums.noise / float(_DENSE[1]), _CLIP))
     lean = scores / words - scores.sum() / words.sum()
     weights = np.vstack([_TRUST * lean, np.zeros_like(lean)])
-    intercepts += midpoint_intercepts(weights, sums) + sums.head_starts
-    return fit_of(ratios, weights, intercepts, normalise=False)
+    intercepts += midpoint_intercepts(weights, sums)
+    return fit_of(ratios, weights, intercepts, sums.shares, normalise=False)

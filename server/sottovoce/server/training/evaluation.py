@@ -1,31 +1,32 @@
 """Measuring a model on the held-out splits, through the same secure sums."""
 
-import numpy as np
-
 from sottovoce.common.federation import Federation
-from sottovoce.common.linear import SHARPNESSES
 from sottovoce.common.metrics import Quality, quality_of
-from sottovoce.common.plan import Plan, Split
-from sottovoce.common.request import Query
-from sottovoce.server.totals import Ask
-from sottovoce.server.training.fit import Fit
+from sottovoce.common.plan import Split
+from sottovoce.common.request import Kind, Query
+from sottovoce.server.totals import Ask, Total
+from sottovoce.server.training.fit import Fit, last_share
+from sottovoce.server.training.noisy_quality import finest_kind, noisy_quality
 
-
-def calibrate(ask: Ask, fit: Fit, plan: Plan) -> float:
-    """The factor on the scores at which mean confidence equals accuracy, on validation data."""
-    if plan.validation == 0:
-        return 1.0
-    query = Query("calibration", "validation", len(SHARPNESSES) ** 0.5, fit.weights)
-    total = ask(query, fit.view, share=0.5)
-    # Overconfidence rises with the factor, so sorting only undoes noise. The extra error stands
-    # for one wrong prediction, without which a flawless small sample would claim certainty.
-    excess = np.sort(total.values) + 0.5 + total.noise / 2
-    return float(np.exp(np.interp(0, excess, np.log(SHARPNESSES))))
+_PILOT = 0.3
 
 
 def evaluate(ask: Ask, fit: Fit, federation: Federation, split: Split) -> Quality | None:
-    if getattr(federation.plan, split) == 0:
+    """Under noise, the sum of K² cells errs K times as much as one does. So with more than two
+    classes, a tally of right and wrong comes first, and shows how much detail is worth asking for.
+    """
+    plan, labels = federation.plan, federation.labels
+    if getattr(plan, split) == 0:
         return None
-    # Some budget is kept back, to repeat the round if an owner drops out.
-    total = ask(Query("confusion", split, weights=fit.weights), fit.view, share=0.8)
-    return quality_of(total.values, federation.labels, total.noise)
+
+    def count(kind: Kind, share: float) -> tuple[Kind, Total]:
+        return kind, ask(Query(kind, split, weights=fit.weights), fit.view, share=share)
+
+    if plan.exact:
+        return quality_of(count("confusion", 1)[1].values.round(6), labels)
+    if len(labels) == 2:
+        return noisy_quality([count("confusion", last_share(plan))], labels)
+    _, tally = pilot = count("tally", _PILOT)
+    noise = tally.noise * (_PILOT / (1 - _PILOT) / last_share(plan)) ** 0.5
+    kind = finest_kind(float(tally.values.sum()), len(labels), noise)
+    return noisy_quality([pilot, count(kind, last_share(plan))], labels)

@@ -1,6 +1,6 @@
 """Training without noise: quasi-Newton steps to the model that pooling would give.
 
-It minimises the class-weighted sum of losses plus |weights|² / 2C, intercept included.
+It minimises the sum of losses plus |weights|² / 2C, intercept included.
 """
 
 from dataclasses import dataclass
@@ -68,16 +68,16 @@ def problem_for(found: Survey, spec: Spec, loss: Loss) -> Problem:
 def train_exact(ask: Ask, federation: Federation) -> Fit:
     found, loss = survey(ask, federation.spec, exact=True), loss_of(federation.plan)
     problem = problem_for(found, federation.spec, loss)
-    to_balanced = found.documents / float(found.counts @ found.class_weights)
 
     def gradient_at(weights: Vector) -> Vector:
-        query = Query("gradient", "train", _CLIPS[loss], weights, loss, found.class_weights)
+        query = Query("gradient", "train", _CLIPS[loss], weights, loss)
         total = ask(query, problem.view).values.astype(np.float32)
-        return to_balanced * total + weights / problem.c
+        return total + weights / problem.c
 
     size = problem.view.width * output_count(len(found.counts))
     precondition = _preconditioner(problem, found, loss)
-    return Fit(problem.view, minimise(gradient_at, size, precondition, tolerance=problem.tolerance))
+    weights = minimise(gradient_at, size, precondition, tolerance=problem.tolerance)
+    return Fit(problem.view, weights, found.shares)
 
 
 def _preconditioner(problem: Problem, found: Survey, loss: Loss) -> Preconditioner:

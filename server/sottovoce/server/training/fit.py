@@ -1,21 +1,33 @@
 """What training produces."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sottovoce.common.linear import Loss
+from sottovoce.common.linear import Floats, Loss
 from sottovoce.common.plan import Plan
 from sottovoce.common.view import View
 
 
 @dataclass(frozen=True)
 class Fit:
-    """Flat weights, the view's width by the outputs."""
+    """Flat weights, the view's width by the outputs, and each class's share of the documents."""
 
     view: View
     weights: NDArray[np.float32]
+    shares: Floats
+
+    def adjusted(self, *, factor: float = 1.0, offsets: Floats | float = 0.0) -> "Fit":
+        """The fit whose scores are these times `factor`, plus an offset for each output."""
+        weights = self.weights.reshape(self.view.width, -1) * np.float32(factor)
+        weights[-1] += offsets / self.view.dense[-1]
+        return replace(self, weights=weights.ravel())
+
+
+def last_share(plan: Plan) -> float:
+    """For a split's last round: all that is left, unless a dropout may call for repeating it."""
+    return 0.85 if plan.dropouts else 1.0
 
 
 def loss_of(plan: Plan) -> Loss:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sottovoce.common.federation import Federation
-from sottovoce.common.linear import Floats, output_count
+from sottovoce.common.linear import Floats, as_outputs, output_count
 from sottovoce.common.request import Query
 from sottovoce.common.spec import Spec
 from sottovoce.common.view import View
@@ -27,6 +27,10 @@ _STEPS = 20
 _AVERAGED = 4
 _MOMENTUM = 0.9
 _DAMPING = 0.8
+# With many classes, most of a position's weights are noise alone. Each step draws them towards 0
+# by this many deviations of its noise (an L1 penalty). Chosen on the training documents of
+# emotions, goemotions, semeval2017 and spanish.
+_SPARSITY = 1.5
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ def train_private(ask: Ask, federation: Federation) -> Fit:
     iterates, velocity = [start.weights], np.zeros_like(start.weights)
     for left in range(_STEPS, 0, -1):
         ahead = ((iterates[-1] + _MOMENTUM * velocity) * to_scores).astype(np.float32).ravel()
-        query = Query("gradient", "train", clip, ahead, loss, found.class_weights)
+        query = Query("gradient", "train", clip, ahead, loss)
         try:
             total = ask(query, start.view, share=1 / left)
         except BudgetSpent:
@@ -65,8 +69,14 @@ def train_private(ask: Ask, federation: Federation) -> Fit:
         step = pace / np.sqrt(found.documents * total.noise / clip)
         velocity = _MOMENTUM * velocity - step * gradient
         iterates.append(iterates[-1] + velocity)
+        if outputs > 1:
+            hashed, pull = (
+                iterates[-1][: start.view.kept],
+                _SPARSITY * step * total.noise * to_slopes,
+            )
+            hashed -= np.clip(hashed, -pull, pull)
     weights = np.mean(iterates[-_AVERAGED:], axis=0) * to_scores
-    return Fit(start.view, weights.astype(np.float32).ravel())
+    return Fit(start.view, weights.astype(np.float32).ravel(), found.shares)
 
 
 def _start(found: Survey, spec: Spec) -> _Start:
@@ -87,7 +97,7 @@ def _start(found: Survey, spec: Spec) -> _Start:
     common[:count, 0] = np.maximum(totals - 3 * found.noise * classes**0.5, 0) * scale
     common /= np.linalg.norm(common) + 1e-9
     weights = np.zeros((view.width, output_count(classes)))
-    ratios = leanings[:, 1:] - leanings[:, :1] if classes == 2 else leanings
+    ratios = as_outputs(leanings)
     weights[:count] = ratios / scale[:, None] * np.sqrt(np.average(scale**2, weights=totals))
     weights *= min(1, (found.signal / 6000) ** 0.5)
     return _Start(view, weights - common * (common.T @ weights), common)

@@ -34,14 +34,8 @@ class Survey:
         return self.documents / self.noise
 
     @property
-    def class_weights(self) -> tuple[float, ...]:
-        """Weights up to 1 that even the classes out, so that a rare one is not abandoned.
-
-        Weighing a class down wastes signal, so two classes are left alone up to 2.5 to 1.
-        """
-        ratios = self.counts.min() / self.counts
-        weights = np.minimum(1, 2.5 * ratios) if len(ratios) == 2 else ratios**0.85
-        return tuple(weights.tolist())
+    def shares(self) -> Floats:
+        return self.counts / self.documents
 
 
 def survey(ask: Ask, spec: Spec, *, exact: bool) -> Survey:

@@ -139,7 +139,7 @@ def _predict(panel: Panel, trial: Row, fold: int, scratch: Path) -> Classes:
     plan = structs.replace(panel.settings.plan_at(trial.epsilon), test=0.0)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         run = _simulate(panel, trial, ~held, plan, panel.settings.seed + fold, Path(folder))
-    return np.asarray(run.classifier.predict_proba(panel.corpus.texts.filter(held)).argmax(axis=1))
+    return run.classifier.decide(run.classifier.scores(panel.corpus.texts.filter(held)))
 
 
 def _audit(panel: Panel, trial: Row, scratch: Path) -> list[Row]:

@@ -1,0 +1,69 @@
+"""Probabilities are true for every class, and --balanced changes only the predictions."""
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+from sklearn.metrics import balanced_accuracy_score
+
+from sottovoce.client import evaluate, explain, predict
+from sottovoce.common.plan import Plan
+from sottovoce.common.spec import Spec
+from sottovoce.simulations import simulate
+from tests.federations import LABELS
+
+SPECS = dict.fromkeys(["logistic", "svm", "bayes"], Spec(positions=2048))
+HINTS = ["awful", "good", "odd"]
+
+
+def uneven(count, shares, seed):
+    """Texts that say little of their class, so that the shares matter."""
+    random = np.random.default_rng(seed)
+    classes = random.choice(len(shares), count, p=shares)
+    strays = random.integers(len(shares), size=(count, 3))
+    hints = np.where(random.random((count, 3)) < 0.35, classes[:, None], strays)
+    texts = [
+        " and ".join(HINTS[hint] for hint in row) + f" in room {random.integers(10**6)}"
+        for row in hints
+    ]
+    return texts, np.array([*LABELS, "weird"])[classes].tolist()
+
+
+@pytest.mark.parametrize("shares", [(0.95, 0.05), (0.15, 0.8, 0.05)])
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("model", ["logistic", "svm", "bayes", "dictionary"])
+def test_each_classs_mean_probability_is_its_share(model, exact, shares):
+    pairs = list(zip(*uneven(6000, shares, 0), strict=True))
+    plan = Plan(model=model, exact=exact, validation=0.3, test=0)
+    classifier = simulate(pairs, owners=3, plan=plan, spec=SPECS.get(model), seed=0).classifier
+    texts, truth = uneven(4000, shares, 1)
+    chances = classifier.predict_proba(texts)
+    assert chances.mean(axis=0) == pytest.approx(shares, abs=0.03)
+    assert chances.max(axis=1).mean() == pytest.approx(classifier.score(texts, truth), abs=0.04)
+    assert classifier.score(texts, truth) > max(shares) - 0.02
+
+
+@pytest.mark.parametrize("shares", [(0.9, 0.1), (0.15, 0.75, 0.1)])
+def test_balanced_favours_rare_classes_everywhere_and_keeps_the_probabilities(shares):
+    pairs = list(zip(*uneven(6000, shares, 0), strict=True))
+    plan = Plan(validation=0.3, test=0.3)
+    plain, run = (
+        simulate(pairs, owners=3, plan=one, spec=SPECS["logistic"], seed=0)
+        for one in (plan, replace(plan, balanced=True))
+    )
+    texts, truth = uneven(2000, shares, 1)
+    model = run.classifier
+    predicted, chances = model.predict(texts), model.predict_proba(texts)
+    recall = balanced_accuracy_score(truth, predicted)
+    assert recall > balanced_accuracy_score(truth, plain.classifier.predict(texts)) + 0.05
+    assert chances.mean(axis=0) == pytest.approx(shares, abs=0.03)
+
+    assert run.result.test.macro_recall == pytest.approx(recall, abs=0.06)
+    labelled = list(zip(texts, truth, strict=True))
+    assert evaluate(model, labelled).macro_recall == pytest.approx(recall)
+    table = predict(model, texts)
+    assert table["prediction"].to_list() == predicted.tolist()
+    favoured = int(np.argmax(predicted != model.classes_[chances.argmax(axis=1)]))
+    row, breakdown = table.row(favoured, named=True), explain(model, texts[favoured])
+    assert row["confidence"] == row[f"p_{row['prediction']}"] < chances[favoured].max()
+    assert breakdown.prediction == row["prediction"]
+    assert breakdown.confidence == pytest.approx(row["confidence"], abs=1e-4)
