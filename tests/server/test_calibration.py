@@ -67,3 +67,13 @@ def test_balanced_favours_rare_classes_everywhere_and_keeps_the_probabilities(sh
     assert row["confidence"] == row[f"p_{row['prediction']}"] < chances[favoured].max()
     assert breakdown.prediction == row["prediction"]
     assert breakdown.confidence == pytest.approx(row["confidence"], abs=1e-4)
+    assert breakdown.favour > 0
+
+
+@pytest.mark.parametrize("model", ["logistic", "bayes", "dictionary"])
+def test_balanced_does_not_favour_a_class_with_no_documents(model):
+    texts, truth = uneven(1500, (0.8, 0.2), 0)
+    plan = Plan(model=model, exact=True, balanced=True)
+    pairs, labels = list(zip(texts, truth, strict=True)), [*LABELS, "absent"]
+    run = simulate(pairs, owners=3, labels=labels, plan=plan, spec=SPECS.get(model), seed=0)
+    assert set(run.classifier.predict(texts)) == set(LABELS)

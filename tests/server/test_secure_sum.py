@@ -105,9 +105,8 @@ def test_a_different_key_is_found_before_any_round(tmp_path):
 
 
 def test_a_round_that_was_given_up_stays_so_after_a_restart(tmp_path):
-    rounds = run(tmp_path / "a", make_owners(tmp_path / "a", 4, plan=ONE_DROPOUT))[1].rounds
     owners = make_owners(tmp_path, 4, plan=ONE_DROPOUT)
-    spoil(owners[3], rounds - 3, full_disk)  # the last of training, which spends all that is left
+    spoil(owners[3], 22, full_disk)  # the last of training, which spends all that is left
     first = run(tmp_path, owners)
     del owners[3].answer
     assert [pack(part) for part in run(tmp_path, owners)] == [pack(part) for part in first]

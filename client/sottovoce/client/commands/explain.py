@@ -62,6 +62,8 @@ def _describe_breakdown(breakdown: Breakdown, top: int) -> str:
     if breakdown.lexicon:
         parts.append(("(lexicon)", breakdown.lexicon))
     parts += [("(intercept)", breakdown.intercept), ("= score", breakdown.score)]
+    if breakdown.favour:
+        parts.append(("(favour, from --balanced)", breakdown.favour))
     label = printable(breakdown.prediction)
     return (
         f"Prediction: {label}, with confidence {breakdown.confidence:.1%}. "

@@ -49,7 +49,8 @@ class Contribution(Record, frozen=True):
 class Breakdown(Record, frozen=True):
     """One text's `score` for its prediction: the `words`, the `lexicon` and the `intercept`.
 
-    With two labels the score is the log-odds of the prediction against the other.
+    With two labels the score is the log-odds of the prediction against the other. A balanced
+    model adds `favour` to it when it picks the prediction.
     """
 
     prediction: str
@@ -58,6 +59,7 @@ class Breakdown(Record, frozen=True):
     words: list[Contribution]
     lexicon: float
     intercept: float
+    favour: float
 
 
 @overload
@@ -105,6 +107,7 @@ def _breakdown(classifier: Classifier, text: str) -> Breakdown:
         lexicon = parts[spec.positions : -1].sum()
     else:
         weights, lexicon = _weights_of(found, classifier)[:, best], 0.0
+    favours = _by_label(np.zeros_like(scores) + np.array(classifier.model.favour or 0.0))[0]
     order = np.argsort(-np.abs(weights), kind="stable")
     return Breakdown(
         prediction=classifier.model.labels[best],
@@ -113,6 +116,7 @@ def _breakdown(classifier: Classifier, text: str) -> Breakdown:
         words=list(map(Contribution, found.terms.gather(order), weights[order].tolist())),
         lexicon=float(lexicon),
         intercept=float(parts[-1]),
+        favour=float(favours[best] - favours.mean()),
     )
 
 

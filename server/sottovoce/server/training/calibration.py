@@ -13,6 +13,7 @@ from sottovoce.server.training.fit import Fit
 # For each pass, the shares of the budget left that go to the sharpness and to the offsets.
 _PASSES = ((0.35, 0.3), (0.15, 0.25), (0.15, 0.25))
 _SETTLED = 0.1  # the spread of the offsets, in log-odds, below which no other pass follows
+_LEAST_SHARE = 0.02  # of an even one: it keeps a class with no documents from being favoured
 _SPREADS = np.geomspace(0.1, 3, 12)[:, None]  # how far off the offsets may be, all equally likely
 
 
@@ -42,8 +43,8 @@ def calibrate(ask: Ask, fit: Fit, plan: Plan) -> Calibrated:
         fit = fit.adjusted(offsets=as_outputs(offsets) / sharpness)
         if offsets.std() < _SETTLED:
             break
-    favour = as_outputs(-np.log(fit.shares)).tolist() if plan.balanced else ()
-    return Calibrated(fit, sharpness, tuple(favour))
+    favour = as_outputs(-np.log(fit.shares + _LEAST_SHARE / len(fit.shares)))
+    return Calibrated(fit, sharpness, tuple(favour.tolist()) if plan.balanced else ())
 
 
 def _sharpness(ask: Ask, fit: Fit, share: float) -> float:

@@ -16,6 +16,7 @@ from sottovoce.server.training.class_sums import (
     midpoint_intercepts,
 )
 from sottovoce.server.training.fit import Fit
+from sottovoce.server.training.survey import class_counts
 
 # Factors on the sum of listed scores, the number of listed words and the constant, where each
 # word is 1. The constant alone reaches the clip, so every row is shrunk to the same length.
@@ -26,6 +27,9 @@ _TRUST = 0.5
 
 
 def train_dictionary(ask: Ask, federation: Federation) -> Fit:
+    # These sums count a document for less the more listed words it has. Calibration mends that
+    # in the probabilities, but a balanced model needs the classes' true shares too.
+    counts = class_counts(ask) if federation.plan.balanced else None
     view = View(federation.spec.positions, _DENSE, normalise=False)
     sums = class_sums(ask, federation.plan, view, _CLIP)
     ratios, intercepts = log_ratios(sums)
@@ -37,4 +41,5 @@ def train_dictionary(ask: Ask, federation: Federation) -> Fit:
     lean = scores / words - scores.sum() / words.sum()
     weights = np.vstack([_TRUST * lean, np.zeros_like(lean)])
     intercepts += midpoint_intercepts(weights, sums)
-    return fit_of(ratios, weights, intercepts, sums.shares, normalise=False)
+    shares = sums.shares if counts is None else counts / counts.sum()
+    return fit_of(ratios, weights, intercepts, shares, normalise=False)

@@ -38,9 +38,14 @@ class Survey:
         return self.counts / self.documents
 
 
+def class_counts(ask: Ask) -> Floats:
+    total = ask(Query("counts"), share=_COUNTS_SHARE)
+    return np.maximum(total.values, max(total.noise, 1))
+
+
 def survey(ask: Ask, spec: Spec, *, exact: bool) -> Survey:
     """Under noise, rows have unit length, which uses all the room that the bound leaves."""
-    counts = ask(Query("counts"), share=_COUNTS_SHARE)
+    counts = class_counts(ask)
     view = View(
         spec.positions,
         np.zeros(spec.columns + 1, np.float32),
@@ -49,7 +54,7 @@ def survey(ask: Ask, spec: Spec, *, exact: bool) -> Survey:
     )
     total = ask(Query("sums", clip=_EXACT_CLIP if exact else 1.0), view, share=_SUMS_SHARE)
     sums = total.values.reshape(view.width, -1)[: view.kept]
-    return Survey(np.maximum(counts.values, max(counts.noise, 1)), sums, total.noise)
+    return Survey(counts, sums, total.noise)
 
 
 def centred_logs(rates: Floats) -> Floats:
