@@ -48,7 +48,7 @@ def quality_of(confusion: ArrayLike, labels: tuple[str, ...], *, copies: float =
     """From counts with no noise. `copies` is as `copies_in` gives it."""
     counts = np.asarray(confusion, dtype=np.float64).reshape(len(labels), len(labels))
     margins = margins_of(counts)
-    present = margins.any(axis=0)
+    present = margins.sum(axis=0) > 0
     scores = {name: float(value) for name, value in summary(margins, present).items()}
     draws = summary(resampled(counts / copies, np.random.default_rng(0)), present)
     rows = zip(labels, *by_class(margins), counts.sum(axis=1), strict=True)
@@ -95,7 +95,7 @@ def paired_differences(
         for side, predicted in enumerate(sides):
             matrices[side, draw] = np.bincount(true * classes + predicted, weights, classes**2)
     one, other = (
-        summary(margins_of(stack), margins_of(stack[0]).any(axis=0))
+        summary(margins_of(stack), margins_of(stack[0]).sum(axis=0) > 0)
         for stack in matrices.reshape(2, -1, classes, classes)
     )
     gaps = {name: one[name] - other[name] for name in one}
