@@ -69,7 +69,7 @@ def learn_and_predict(
     test: csr_array,
     lexicon: tuple[NDArray[np.float32], NDArray[np.float32]] | None = None,
 ) -> Integers:
-    """The yardstick model: logistic regression on tf-idf, over words or over positions.
+    """The baseline model: logistic regression on tf-idf, over words or over positions.
 
     `lexicon` adds columns to the training and the test rows.
     """

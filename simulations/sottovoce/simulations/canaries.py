@@ -13,15 +13,15 @@ import polars as pl
 from msgspec.structs import replace
 from scipy import sparse
 
-from sottovoce.auditor.run.candidates import Cases, as_if_trained
-from sottovoce.auditor.run.judging import Scores
+from sottovoce.auditor.run.attacks.attack_metrics import Scores
+from sottovoce.auditor.run.attacks.candidates import Cases, as_if_trained
+from sottovoce.auditor.run.checks.owner_files import open_owner_files
 from sottovoce.auditor.run.measured_epsilon import (
     MEASURED_EPSILON,
     MeasuredEpsilon,
     canary_path,
     measure_epsilon,
 )
-from sottovoce.auditor.run.records import open_records
 from sottovoce.client.documents import Documents
 from sottovoce.client.key import SharedKey
 from sottovoce.client.owner import Owner
@@ -69,10 +69,10 @@ def canary(
     if run is not None:
         if plan is not None or owners is not None:
             raise SottovoceError("a run has its own settings; give either RUN or the settings")
-        record = open_records(Path(run), owner=None, run=None)[0][0]
-        federation, name = record.opening.federation, record.opening.run
+        files = open_owner_files(Path(run), owner=None, run=None)[0][0]
+        federation, name = files.opening.federation, files.opening.run
         plan, owners = federation.plan, len(federation.roster)
-        kept = Path(run) if is_simulation(Path(run)) else record.folder.path
+        kept = Path(run) if is_simulation(Path(run)) else files.folder.path
     elif save:
         raise SottovoceError("--save keeps the result with a run; name the run's folder")
     plan = replace(plan or Plan(), validation=0.0, test=0.0)

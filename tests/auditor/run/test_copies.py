@@ -7,8 +7,8 @@ from scipy import stats
 
 from sottovoce.auditor import audit_run
 from sottovoce.auditor.risk import Gate, Guarantee, gate
-from sottovoce.auditor.run import records
-from sottovoce.auditor.run.checks import Check
+from sottovoce.auditor.run.checks import owner_files
+from sottovoce.auditor.run.checks.checklist import Check
 from sottovoce.client import snapshot
 from sottovoce.client.transcript import read_transcript
 from sottovoce.common.accounting import rho_of
@@ -49,7 +49,7 @@ def test_copies_in_a_version_1_run_pass_the_checks_and_contradict_epsilon(tmp_pa
         return replace(opening, merges_copies=False), *rest
 
     no_merging(monkeypatch)
-    monkeypatch.setattr(records, "read_transcript", as_version_1)
+    monkeypatch.setattr(owner_files, "read_transcript", as_version_1)
     many = audit_run(make_run(tmp_path / "many", ROWS * 10, owners=1))
     assert many.sound and many.guarantee is Guarantee.CONTRADICTED
     assert many.as_text().startswith("This run discloses more than its ε allows")

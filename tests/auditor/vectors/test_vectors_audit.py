@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from sottovoce.auditor import audit_vectors
 from sottovoce.auditor.risk import Guarantee, Verdict
-from sottovoce.auditor.vectors import evidence
+from sottovoce.auditor.vectors import inputs
 from sottovoce.client import SharedKey, sanitise
 from sottovoce.client.keystream import Keystream
 from sottovoce.client.release import sanitising
@@ -70,7 +70,7 @@ def test_a_fault_that_the_twin_shares_contradicts_epsilon(audit, monkeypatch):
     def careless(kept, classes, randomiser, stream):
         return randomise(kept, classes, replace(randomiser, epsilon=30.0), stream)
 
-    for module in (sanitising, evidence):
+    for module in (sanitising, inputs):
         monkeypatch.setattr(module, "randomise", careless)
     found = audit(epsilon=0.1)
     assert found.guarantee is Guarantee.CONTRADICTED

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sottovoce.auditor.run.candidates import Candidates
+from sottovoce.auditor.run.attacks.candidates import Candidates
 from sottovoce.auditor.utility import (
     AccuracyLost,
     WordsLost,
@@ -31,11 +31,11 @@ def information_lost(
     lost, held_out = words_lost(words.matrix, words.positions), np.flatnonzero(~candidates.member)
     if model is None or not len(held_out):
         return Information(lost, None)
-    classes, places = candidates.documents.classes, candidates.places
+    classes, owner_indices = candidates.documents.classes, candidates.owner_indices
     alone = np.zeros(len(held_out), np.int64)
-    for place in np.unique(places[held_out]):
-        own = places[held_out] == place
-        trained = np.flatnonzero(candidates.member & (places == place))
+    for owner_index in np.unique(owner_indices[held_out]):
+        own = owner_indices[held_out] == owner_index
+        trained = np.flatnonzero(candidates.member & (owner_indices == owner_index))
         tested = held_out[own]
         # An owner has the public lexicon without joining, so its help is no gain.
         lexicon = candidates.vectors.columns[trained], candidates.vectors.columns[tested]

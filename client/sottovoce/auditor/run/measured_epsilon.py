@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from sottovoce.auditor.intervals import auc, rate
-from sottovoce.auditor.run.judging import Scores
+from sottovoce.auditor.run.attacks.attack_metrics import Scores
 from sottovoce.common.accounting import epsilon_of
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.formats import Format
@@ -93,11 +93,13 @@ def _lower_bound(scores: Scores, delta: float) -> float:
         )
         return math.log(max((found.low - delta) / wrong.high, 1))
 
-    inside, outside = fitted = scores.fitted()
+    inside, outside = fitted = scores.calibration()
     tail = np.geomspace(0.5, 1 / len(outside), _THRESHOLDS)
     thresholds = [*np.quantile(outside, 1 - tail), (outside.max() + inside.min()) / 2]
     # Choosing as if from fewer canaries avoids a far threshold that did well by luck.
-    return proved(scores.judged(), max(thresholds, key=lambda level: proved(fitted, level, 0.4)))
+    return proved(
+        scores.evaluation(), max(thresholds, key=lambda level: proved(fitted, level, 0.4))
+    )
 
 
 def describe_epsilon(measured: MeasuredEpsilon) -> str:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sottovoce.auditor.intervals import TAIL, Estimate, auc
-from sottovoce.auditor.run.accounts import Message
-from sottovoce.auditor.run.candidates import Candidates
-from sottovoce.auditor.run.judging import Scores
-from sottovoce.auditor.run.records import OwnerRecord
-from sottovoce.auditor.run.replay import Replay
+from sottovoce.auditor.run.attacks.attack_metrics import Scores
+from sottovoce.auditor.run.attacks.candidates import Candidates
+from sottovoce.auditor.run.checks.ledger_checks import Message
+from sottovoce.auditor.run.checks.owner_files import OwnerFiles
+from sottovoce.auditor.run.checks.replay import Replay
 from sottovoce.common.accounting import epsilon_of
 
 
@@ -61,34 +61,34 @@ def figures_json(linked: Estimate, wrong: Estimate, membership: Estimate) -> dic
 
 
 def owner_findings(
-    records: Sequence[OwnerRecord],
+    owner_files: Sequence[OwnerFiles],
     replays: Sequence[Replay],
     candidates: Candidates,
     scores: Scores,
 ) -> tuple[OwnerFinding, ...]:
     """Judge each owner's documents by the scores and the threshold fixed for all."""
-    threshold, overall = scores.threshold(), auc(*scores.judged()).value
+    threshold, overall = scores.threshold(), auc(*scores.evaluation()).value
     findings = []
-    for record, replayed in zip(records, replays, strict=True):
-        own = scores.among(candidates.units @ (candidates.places == record.place) > 0)
+    for files, replayed in zip(owner_files, replays, strict=True):
+        own = scores.among(candidates.units @ (candidates.owner_indices == files.owner_index) > 0)
         rho = replayed.rho if np.isfinite(replayed.rho) else None
-        delta = record.opening.federation.plan.delta
+        delta = files.opening.federation.plan.delta
         linked, wrong = own.linked(threshold)
         # The worst of many noisy figures is high by luck, so the interval widens with their number.
-        least = auc(*own.judged(), TAIL / len(records)).low
+        least = auc(*own.evaluation(), TAIL / len(owner_files)).low
         findings.append(
             OwnerFinding(
-                name=record.opening.owner,
-                documents=len(record.documents),
+                name=files.opening.owner,
+                documents=len(files.documents),
                 trained=replayed.trained,
                 messages=replayed.messages,
                 head=replayed.head.hex(),
                 rho=rho,
                 epsilon=None if rho is None else epsilon_of(rho, delta),
-                sound=not record.checks.problems,
+                sound=not files.checks.problems,
                 disclosure_risk=linked,
                 information_loss=wrong,
-                membership=auc(*own.judged()),
+                membership=auc(*own.evaluation()),
                 stands_out=bool(least > overall),
             )
         )

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 from markupsafe import Markup
 
-from sottovoce.auditor import page
+from sottovoce.auditor import report
 from sottovoce.auditor.intervals import Estimate
+from sottovoce.auditor.report.wording import share, span
 from sottovoce.auditor.run import summary
-from sottovoce.auditor.run.accounts import Message
-from sottovoce.auditor.run.judging import normal_scores, true_positive_ceiling
+from sottovoce.auditor.run.attacks.attack_metrics import normal_scores, true_positive_ceiling
+from sottovoce.auditor.run.checks.ledger_checks import Message
 from sottovoce.auditor.run.measured_epsilon import describe_epsilon, epsilon_figures
-from sottovoce.auditor.run.results import RunAudit
-from sottovoce.auditor.wording import share, span
+from sottovoce.auditor.run.results import RunResults
 
 _MOST_EXPOSED = 10
 _FEWEST_VALUES = 100  # from which the noise found is worth showing
@@ -33,15 +33,16 @@ _CONTENTS = {
 }
 
 
-def run_page(audit: RunAudit, *, internal: bool) -> str:
+def run_page(audit: RunResults, *, internal: bool = False) -> str:
+    """The report. With `internal` it quotes the most exposed documents."""
     measured = audit.measured_epsilon
-    return page.render(
+    return report.render(
         Path(__file__).with_name("report.html"),
         audit=audit,
         plan=audit.federation.plan,
         conclusion=summary.conclusion_of(audit),
         headline_figures=_headline_figures(audit),
-        ladder=_ladder(audit),
+        auc_plot=_auc_plot(audit),
         sent=_sent(audit),
         cards=[replace(one.membership, test=one.observer.name) for one in audit.findings],
         plots=_plots(audit),
@@ -54,8 +55,8 @@ def run_page(audit: RunAudit, *, internal: bool) -> str:
     )
 
 
-def _headline_figures(audit: RunAudit) -> list[tuple[str, str, str]]:
-    best, owner = audit.strongest, audit.dearest
+def _headline_figures(audit: RunResults) -> list[tuple[str, str, str]]:
+    best, owner = audit.strongest, audit.top_spender
     linked, wrong = best.disclosure_risk, best.information_loss
     guarantee = ("None", "an exact run adds no noise")
     if owner.epsilon is not None:
@@ -86,7 +87,7 @@ def _headline_figures(audit: RunAudit) -> list[tuple[str, str, str]]:
     return figures
 
 
-def _ladder(audit: RunAudit) -> Markup:
+def _auc_plot(audit: RunResults) -> Markup:
     estimates = {one.observer.name: one.membership.measured for one in audit.findings}
     worst = audit.worst_case_auc
     estimates["Worst case, calculated"] = Estimate(worst, worst, worst, 0)
@@ -94,21 +95,21 @@ def _ladder(audit: RunAudit) -> Markup:
     note = "A coin gets 50%. Bars are 95% intervals. The worst case knows every other document."
     if audit.epsilon is not None:
         note += f" The dashed line, {audit.auc_ceiling:.1%}, is the most that ε allows."
-    return page.interval_plot(
+    return report.interval_plot(
         "How often each observer tells a training document from a held-out one",
         estimates,
-        page.Axis(percent=True, limits=(0.4, 1.0), ticks=ticks),
+        report.Axis(percent=True, limits=(0.4, 1.0), ticks=ticks),
         note,
         reference=None if audit.epsilon is None else audit.auc_ceiling,
     )
 
 
-def _sent(audit: RunAudit) -> list[list[str]]:
-    """The dearest owner's messages, by what they hold."""
+def _sent(audit: RunResults) -> list[list[str]]:
+    """The top spender's messages, by what they hold."""
     groups: dict[tuple[str, str], list[Message]] = defaultdict(list)
-    for message in audit.dearest.messages:
+    for message in audit.top_spender.messages:
         groups[message.request.query.kind, message.request.query.split].append(message)
-    rows, rho = [], audit.dearest.rho
+    rows, rho = [], audit.top_spender.rho
     for (kind, split), messages in groups.items():
         opened = [one for one in messages if one.noise is not None]
         values = sum(one.length for one in opened)
@@ -127,45 +128,45 @@ def _sent(audit: RunAudit) -> list[list[str]]:
     return rows
 
 
-def _plots(audit: RunAudit) -> list[Markup]:
-    best, rho = audit.strongest, audit.dearest.rho
+def _plots(audit: RunResults) -> list[Markup]:
+    best, rho = audit.strongest, audit.top_spender.rho
     if not best.membership.measured.trials:
         return []
-    curves = {one.observer.name: one.scores.judged() for one in audit.findings}
+    curves = {one.observer.name: one.scores.evaluation() for one in audit.findings}
     ceiling = []
     if rho is not None:
         rates = np.geomspace(0.001, 1, 120)
         limit = true_positive_ceiling(best.scores.cases.allowed_exposure(rho), rates)
-        ceiling.append(page.Series("The most that ε allows", rates, limit, dashed=True, colour=7))
-    ranked = replace(best.scores, values=normal_scores(best.scores.values)).judged()
+        ceiling.append(report.Series("The most that ε allows", rates, limit, dashed=True, colour=7))
+    ranked = replace(best.scores, values=normal_scores(best.scores.values)).evaluation()
     plots = [
-        page.roc_plot(
+        report.roc_plot(
             "Documents found against false accusations",
             curves,
             "A curve near the diagonal means that the observer is guessing.",
             extra=ceiling,
         ),
-        page.roc_plot(
+        report.roc_plot(
             "The same, where the observer is surest",
             curves,
             "The left end rests on a few held-out documents, so it can stray above the limit.",
             log=True,
             extra=ceiling,
         ),
-        page.histogram(
+        report.histogram(
             "The strongest observer's scores",
             dict(zip(("Trained on", "Held out"), ranked, strict=True)),
-            page.Axis("Score, ranked and in deviations", limits=(-3, 3)),
+            report.Axis("Score, ranked and in deviations", limits=(-3, 3)),
             "The more the two overlap, the less a score says about a document.",
             bins=20,
         ),
     ]
     if 1 < len(audit.owners) <= _MOST_OWNERS_PLOTTED:
         plots.append(
-            page.interval_plot(
+            report.interval_plot(
                 "Each owner's membership AUC",
                 {one.name: one.membership for one in audit.owners if one.membership.trials},
-                page.Axis(percent=True, limits=(0, 1), ticks=(0, 0.5, 1)),
+                report.Axis(percent=True, limits=(0, 1), ticks=(0, 0.5, 1)),
                 "For the strongest observer. The dashed line is chance.",
                 reference=0.5,
             )
@@ -173,7 +174,7 @@ def _plots(audit: RunAudit) -> list[Markup]:
     return plots
 
 
-def _provenance(audit: RunAudit) -> list[tuple[str, str]]:
+def _provenance(audit: RunResults) -> list[tuple[str, str]]:
     federation, cases, words = audit.federation, audit.candidates.cases, audit.candidates.words
     plan, spec = federation.plan, federation.spec
     trained = sum(owner.trained for owner in audit.owners)
@@ -197,7 +198,7 @@ def _provenance(audit: RunAudit) -> list[tuple[str, str]]:
     return facts
 
 
-def _most_exposed(audit: RunAudit) -> list[list[str]]:
+def _most_exposed(audit: RunResults) -> list[list[str]]:
     """The training documents that the strongest observer is surest of."""
     scores, candidates = audit.strongest.scores, audit.candidates
     members = np.flatnonzero(scores.cases.member)
@@ -210,7 +211,7 @@ def _most_exposed(audit: RunAudit) -> list[list[str]]:
         rows.append(
             [
                 document["text"][:_EXCERPT] + "…" * (len(document["text"]) > _EXCERPT),
-                audit.federation.roster[candidates.places[index]].name,
+                audit.federation.roster[candidates.owner_indices[index]].name,
                 audit.federation.labels[document["class"]],
                 f"{document['row']:,}",
                 f"{beaten:,} of {len(held_out):,}",

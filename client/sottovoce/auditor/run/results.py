@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass, field
 from msgspec import to_builtins
 
 from sottovoce.auditor.risk import Guarantee, Risk, Verdict, guarantee_of, overall
-from sottovoce.auditor.run.candidates import Candidates
-from sottovoce.auditor.run.checks import Checked
+from sottovoce.auditor.run.attacks.candidates import Candidates
+from sottovoce.auditor.run.attacks.observers import Finding
+from sottovoce.auditor.run.checks.checklist import Checked
 from sottovoce.auditor.run.information import Information
 from sottovoce.auditor.run.measured_epsilon import MeasuredEpsilon
-from sottovoce.auditor.run.observers import Finding
 from sottovoce.auditor.run.owners import OwnerFinding, figures_json
 from sottovoce.common.federation import Federation
 
@@ -21,7 +21,7 @@ def strongest(findings: Sequence[Finding]) -> Finding:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunAudit:
+class RunResults:
     """`findings` are over all the audited owners' documents. `key` is the key's fingerprint.
 
     `worst_case_auc` is what an observer who also knew every other document would reach.
@@ -59,13 +59,13 @@ class RunAudit:
         return len(self.owners) < len(self.federation.roster)
 
     @property
-    def dearest(self) -> OwnerFinding:
+    def top_spender(self) -> OwnerFinding:
         """The owner who spent the most."""
         return max(self.owners, key=lambda owner: (owner.rho is None, owner.rho or 0))
 
     @property
     def epsilon(self) -> float | None:
-        return self.dearest.epsilon
+        return self.top_spender.epsilon
 
     @property
     def auc_ceiling(self) -> float:
@@ -103,17 +103,6 @@ class RunAudit:
             "accuracy_lost": accuracy and asdict(accuracy),
             "owners": [owner.as_json() for owner in self.owners],
         }
-
-    def as_text(self) -> str:
-        from sottovoce.auditor.run.summary import run_text
-
-        return run_text(self)
-
-    def as_page(self, *, internal: bool = False) -> str:
-        """The report. With `internal` it quotes the most exposed documents."""
-        from sottovoce.auditor.run.report import run_page
-
-        return run_page(self, internal=internal)
 
 
 def _figures(finding: Finding) -> dict[str, object]:

@@ -4,10 +4,10 @@ import textwrap
 from dataclasses import dataclass
 
 from sottovoce.auditor.intervals import Estimate
+from sottovoce.auditor.report.wording import contradictions, share, span, with_span
 from sottovoce.auditor.risk import Guarantee, Verdict, overall
 from sottovoce.auditor.run.measured_epsilon import describe_epsilon
-from sottovoce.auditor.run.results import RunAudit
-from sottovoce.auditor.wording import contradictions, share, span, with_span
+from sottovoce.auditor.run.results import RunResults
 from sottovoce.common.display import printable, text_table
 
 _MOST_OWNERS = 20  # in a terminal
@@ -22,7 +22,7 @@ class Conclusion:
     advice: str
 
 
-def conclusion_of(audit: RunAudit) -> Conclusion:
+def conclusion_of(audit: RunResults) -> Conclusion:
     if not audit.sound:
         faults = [f"{problem}." for checked in audit.checks for problem in checked.told[:1]]
         measured = audit.measured_epsilon
@@ -73,7 +73,7 @@ def conclusion_of(audit: RunAudit) -> Conclusion:
     return Conclusion(verdict, verdict.value, reasons, advice)
 
 
-def _reasons(audit: RunAudit) -> list[str]:
+def _reasons(audit: RunResults) -> list[str]:
     best, plan = audit.strongest, audit.federation.plan
     membership = best.membership.measured
     reasons = []
@@ -123,7 +123,7 @@ def _reasons(audit: RunAudit) -> list[str]:
     return reasons
 
 
-def information_lines(audit: RunAudit) -> list[str]:
+def information_lines(audit: RunResults) -> list[str]:
     words, accuracy = audit.information.words, audit.information.accuracy
     lines = [
         f"{words.lost:,} of {words.words:,} distinct words ({share(words.share)}) are lost to "
@@ -143,7 +143,7 @@ def information_lines(audit: RunAudit) -> list[str]:
     return lines
 
 
-def _observer_rows(audit: RunAudit) -> list[list[str]]:
+def _observer_rows(audit: RunResults) -> list[list[str]]:
     return [
         [
             finding.observer.name,
@@ -153,7 +153,7 @@ def _observer_rows(audit: RunAudit) -> list[list[str]]:
     ]
 
 
-def owner_rows(audit: RunAudit) -> list[list[str]]:
+def owner_rows(audit: RunResults) -> list[list[str]]:
     return [
         [
             owner.name,
@@ -180,7 +180,7 @@ def _figure(estimate: Estimate, percent: bool) -> str:
     return with_span(estimate, percent) if estimate.trials else "–"
 
 
-def run_text(audit: RunAudit) -> str:
+def run_text(audit: RunResults) -> str:
     conclusion, best = conclusion_of(audit), audit.strongest
     paragraph = printable(" ".join([*conclusion.reasons, conclusion.advice]))
     ceiling = "none in an exact run" if audit.epsilon is None else f"{audit.auc_ceiling:.3f}"
@@ -214,7 +214,7 @@ def run_text(audit: RunAudit) -> str:
     return "\n".join(lines)
 
 
-def _owner_table(audit: RunAudit) -> str:
+def _owner_table(audit: RunResults) -> str:
     """Where there are many owners, those who need a look come first."""
     pairs = list(zip(audit.owners, owner_rows(audit), strict=True))
     if len(pairs) > _MOST_OWNERS:

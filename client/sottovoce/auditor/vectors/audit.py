@@ -10,8 +10,8 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from sottovoce.auditor import utility
-from sottovoce.auditor.vectors import paper, trials
-from sottovoce.auditor.vectors.evidence import gather
+from sottovoce.auditor.vectors import experiments, paper
+from sottovoce.auditor.vectors.inputs import load_inputs
 from sottovoce.auditor.vectors.results import Exposure, VectorsAudit
 from sottovoce.client.key import SharedKey
 from sottovoce.client.reading import ReadOptions, Source, read_batches, read_corpus
@@ -51,42 +51,42 @@ def audit_vectors(
         raise SottovoceError(f"the observer can hold from 1 to {count:,} candidate originals")
     corpus = read_corpus(originals, options or ReadOptions())
     public = None if reference is None else _texts(reference, options or ReadOptions())
-    seen = gather(release, corpus, key)
-    if not seen.words.nnz:
+    inputs = load_inputs(release, corpus, key)
+    if not inputs.words.nnz:
         raise SottovoceError(f"{corpus.source} has no words; check which column holds the text")
     order = np.random.default_rng(seed).permutation(count)
-    trial = trials.Trial(seen, header, order, candidates or count, seed)
+    experiment = experiments.Experiment(inputs, header, order, candidates or count, seed)
 
     log.info("Testing %s vectors against each observer", f"{count:,}")
     # The keyless linker takes about as long as all the rest, so it gets a core of its own.
     with threadpool_limits(1), ThreadPoolExecutor(1) as pool:
-        keyless = pool.submit(trials.keyless_risk, trial)
-        read = trials.word_risk(trial, public, key)
-        keyed, membership, findings = trials.keyed_risks(trial)
-        accuracy = _accuracy(trial)
-        papers = paper.paper_disclosure_risk(seen.words, seen.released.matrix)
+        keyless = pool.submit(experiments.keyless_risk, experiment)
+        read = experiments.word_risk(experiment, public, key)
+        keyed, membership, matches = experiments.keyed_risks(experiment)
+        accuracy = _accuracy(experiment)
+        papers = paper.paper_disclosure_risk(inputs.words, inputs.released.matrix)
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return VectorsAudit(
         header=header,
         documents=count,
-        candidates=trial.candidates,
+        candidates=experiment.candidates,
         file_name=path.name,
         file_bytes=path.stat().st_size,
         file_sha256=digest,
         keyless=keyless.result(),
         keyed=keyed,
         membership=membership,
-        findings=findings,
+        matches=matches,
         words_read=read,
         own_reference=reference is None,
         paper_disclosure_risk=papers,
         filter_false_positive_rate=paper.filter_false_positive_rate(
-            placement(seen.positions, header.spec.positions)
+            placement(inputs.positions, header.spec.positions)
         ),
-        words_lost=utility.words_lost(seen.words, seen.positions),
+        words_lost=utility.words_lost(inputs.words, inputs.positions),
         accuracy=accuracy,
-        exposed=_most_exposed(trial, order[np.flatnonzero(findings.linked == 1)]),
+        exposed=_most_exposed(experiment, order[np.flatnonzero(matches.linked == 1)]),
     )
 
 
@@ -100,29 +100,31 @@ def _texts(source: Source, options: ReadOptions) -> pl.Series:
     raise failure
 
 
-def _accuracy(trial: trials.Trial) -> utility.AccuracyLost:
+def _accuracy(experiment: experiments.Experiment) -> utility.AccuracyLost:
     """Cross-validate until enough documents are tested. Copies of a document share a fold."""
-    seen, truth = trial.evidence, trial.evidence.plain.classes
-    folds = trial.order[seen.groups] % _FOLDS
-    learn = utility.learn_from_randomised if trial.header.randomiser else utility.learn_and_predict
+    inputs, truth = experiment.inputs, experiment.inputs.plain.classes
+    folds = experiment.order[inputs.groups] % _FOLDS
+    learn = (
+        utility.learn_from_randomised if experiment.header.randomiser else utility.learn_and_predict
+    )
     before, after = np.full((2, truth.size), -1)
     for fold in range(_FOLDS):
         test, train = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
         if test.size and train.size and np.count_nonzero(before >= 0) < _ENOUGH_TESTED:
             before[test] = utility.learn_and_predict(
-                seen.words[train], truth[train], seen.words[test]
+                inputs.words[train], truth[train], inputs.words[test]
             )
-            given = seen.released.take(train)
-            after[test] = learn(given.matrix, given.classes, seen.plain.matrix[test])
+            given = inputs.released.take(train)
+            after[test] = learn(given.matrix, given.classes, inputs.plain.matrix[test])
     tested = before >= 0
     return utility.accuracy_lost(truth[tested], before[tested], after[tested])
 
 
-def _most_exposed(trial: trials.Trial, linked: Integers) -> tuple[Exposure, ...]:
+def _most_exposed(experiment: experiments.Experiment, linked: Integers) -> tuple[Exposure, ...]:
     """Of the documents that the key holder linked, those with the most words that no other has."""
-    seen = trial.evidence
-    unique = (presence(seen.words[linked]) @ (frequencies(seen.words) == 1)).astype(int)
+    inputs = experiment.inputs
+    unique = (presence(inputs.words[linked]) @ (frequencies(inputs.words) == 1)).astype(int)
     best = np.argsort(-unique, kind="stable")[:_EXPOSED]
-    chosen = seen.corpus.take(linked[best])
+    chosen = inputs.corpus.take(linked[best])
     columns = chosen.rows.tolist(), chosen.labels, chosen.texts, unique[best].tolist()
     return tuple(Exposure(*fields) for fields in zip(*columns, strict=True))

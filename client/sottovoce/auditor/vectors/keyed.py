@@ -26,7 +26,7 @@ class Labelled:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Matches:
     """One entry for each document tried."""
 
     linked: Floats  # 1 if it was linked rightly; a fraction if the right vector tied with others
@@ -43,18 +43,18 @@ def identities(*sides: Labelled) -> list[Integers]:
 
 def match_exactly(
     expected: Labelled, released: Labelled, groups: Integers, held: Integers
-) -> Findings:
+) -> Matches:
     """Look each held document's vector up. Copies of a document share a number in `groups`."""
     wanted, present = identities(expected, released)
     matches = _occurrences(wanted[held], present)
     right = _occurrences((wanted * groups.size + groups)[held], present * groups.size + groups)
     inside, outside = (np.where(matches > least, 1.0, 0.0) for least in (0, right))
-    return Findings(right / np.maximum(matches, 1), inside, outside)
+    return Matches(right / np.maximum(matches, 1), inside, outside)
 
 
 def match_by_likelihood(
     kept: Labelled, released: Labelled, groups: Integers, held: Integers, randomiser: Randomiser
-) -> Findings:
+) -> Matches:
     """Weigh each randomised vector by its exact likelihood under a document, against its
     likelihood under all the observer's documents, and pick the heaviest."""
     model = _Likelihoods(kept.take(held), released, randomiser)
@@ -81,7 +81,7 @@ def match_by_likelihood(
         inside.append(score)
         # Average vectors take the place of its own, or the release's size would give it away.
         outside.append((score - own_part) * classes.size / (classes.size - copies[own]).clip(1))
-    return Findings(*map(np.concatenate, (linked, inside, outside)))
+    return Matches(*map(np.concatenate, (linked, inside, outside)))
 
 
 def plausibility(kept: Labelled, released: Labelled, randomiser: Randomiser) -> Floats:

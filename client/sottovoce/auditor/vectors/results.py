@@ -1,17 +1,20 @@
-"""What an audit of vectors found, and how it reads in JSON and in a terminal."""
+"""What an audit of vectors found, and how it reads in JSON, in a terminal and on a page."""
 
+import math
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import to_builtins
 
+from sottovoce.auditor import report
 from sottovoce.auditor.intervals import Estimate
+from sottovoce.auditor.report.wording import contradictions, risk_lines, share, with_span
 from sottovoce.auditor.risk import Guarantee, Risk, Verdict, guarantee_of, overall
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
-from sottovoce.auditor.vectors.keyed import Findings
+from sottovoce.auditor.vectors.experiments import WordsRead
+from sottovoce.auditor.vectors.keyed import Matches
 from sottovoce.auditor.vectors.paper import wrong_link_rate
-from sottovoce.auditor.vectors.trials import WordsRead
-from sottovoce.auditor.wording import contradictions, risk_lines, share, with_span
 from sottovoce.client.release.file import Header
 
 
@@ -33,7 +36,7 @@ class VectorsAudit:
     keyless: Risk
     keyed: Risk
     membership: Risk
-    findings: Findings = field(repr=False)
+    matches: Matches = field(repr=False)
     words_read: WordsRead = field(repr=False)
     own_reference: bool
     paper_disclosure_risk: Estimate
@@ -130,6 +133,36 @@ class VectorsAudit:
 
     def as_page(self, *, internal: bool = False) -> str:
         """The report. Only an `internal` one holds any document, word or label."""
-        from sottovoce.auditor.vectors.report import vectors_page
+        accuracy = self.accuracy
+        read = report.histogram(
+            "How much of each document was read",
+            {"": self.words_read.shares},
+            report.Axis("Share of its words", percent=True, limits=(0, 1)),
+            f"Frequency analysis placed {len(self.words_read.words):,} distinct words rightly.",
+            bins=20,
+        )
+        membership = report.roc_plot(
+            "Telling whether a document was released",
+            {"Key holder": (self.matches.inside, self.matches.outside)},
+            "The nearer the curve is to the top left corner, the more is disclosed.",
+        )
+        accuracy_plot = report.interval_plot(
+            "Accuracy on held-out documents",
+            {"From the words": accuracy.unsanitised, "From the vectors": accuracy.sanitised},
+            note="The dashed line is always answering the commonest label.",
+            reference=accuracy.chance,
+        )
+        return report.render(
+            Path(__file__).with_name("report.html"),
+            audit=self,
+            internal=internal,
+            risk_plots=[read, membership],
+            accuracy_plot=accuracy_plot,
+            odds=_odds(self.epsilon or 0),
+        )
 
-        return vectors_page(self, internal=internal)
+
+def _odds(epsilon: float) -> str:
+    if epsilon > 20:
+        return "more than 400 million"
+    return f"{math.exp(epsilon):,.{2 if epsilon < 3 else 0}f}"

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from sottovoce.auditor.intervals import paired_difference
+from sottovoce.auditor.run.attacks.observers import KEY_HOLDER
 from sottovoce.auditor.run.audit import audit_run
-from sottovoce.auditor.run.observers import KEY_HOLDER
 from sottovoce.auditor.utility import fit_logistic
 from sottovoce.client.key import SharedKey
 from sottovoce.client.reading import Corpus

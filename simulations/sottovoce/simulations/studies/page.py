@@ -6,8 +6,8 @@ from pathlib import Path
 from markupsafe import Markup
 
 from sottovoce.auditor.intervals import Estimate
-from sottovoce.auditor.page import Axis, interval_plot, render
-from sottovoce.auditor.wording import share, with_span
+from sottovoce.auditor.report import Axis, interval_plot, render
+from sottovoce.auditor.report.wording import share, with_span
 from sottovoce.simulations.studies import plots
 from sottovoce.simulations.studies.answers import TOLERANCE, Joining, points_with_span
 from sottovoce.simulations.studies.classifiers import TREES

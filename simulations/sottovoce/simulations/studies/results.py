@@ -5,7 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
-from sottovoce.auditor.wording import share
+from sottovoce.auditor.report.wording import share
 from sottovoce.common.display import text_table
 from sottovoce.simulations.studies.answers import (
     Choice,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from sottovoce.auditor.run.checks import Check
-from sottovoce.auditor.run.records import OwnerRecord
+from sottovoce.auditor.run.checks.checklist import Check
+from sottovoce.auditor.run.checks.owner_files import OwnerFiles
 from sottovoce.client.ledger import Account, Charge, Ledger
 from sottovoce.common.errors import REASONS, Refusal
 from sottovoce.common.request import Request
@@ -28,14 +28,14 @@ def account_of(messages: Sequence[Message]) -> Account:
     return Account(tuple(Charge(one.request.query.split, one.rho) for one in messages))
 
 
-def check_accounts(
-    record: OwnerRecord, messages: Sequence[Message], heads: Sequence[bytes], *, whole: bool
+def check_ledger(
+    files: OwnerFiles, messages: Sequence[Message], heads: Sequence[bytes], *, whole: bool
 ) -> None:
     """`whole` says that the transcript was read to its end without a break."""
-    _check_policy(record, messages)
-    if record.ledger is None:
+    _check_policy(files, messages)
+    if files.ledger is None:
         return
-    account = record.ledger.runs.get(record.opening.run, Account())
+    account = files.ledger.runs.get(files.opening.run, Account())
     charged, found = len(account.charges), len(messages)
     if whole:
         fault = None
@@ -43,25 +43,25 @@ def check_accounts(
             fault = f"was cut: it has {found} entries, and the signed ledger has {charged}"
         elif charged and heads[charged - 1] != account.head:
             fault = "was edited or reordered: it does not end at the head in the signed ledger"
-        record.checks.note(Check.TRANSCRIPT, fault, "the transcript")
+        files.checks.note(Check.TRANSCRIPT, fault, "the transcript")
     if found > charged:
-        record.checks.note(Check.LEDGER, f"the ledger lacks the last {found - charged} messages")
+        files.checks.note(Check.LEDGER, f"the ledger lacks the last {found - charged} messages")
     for charge, message in zip(account.charges, messages, strict=False):
         request = message.request
         # The least that a Gaussian mechanism can cost, whatever the owner's accountant says.
         least = math.inf if request.exact else (request.scale / request.sigma) ** 2 / 2
         right = charge.split == request.query.split and math.isclose(charge.rho, message.rho)
         fault = None if right and charge.rho >= least else "was not charged what it cost"
-        record.checks.note(Check.LEDGER, fault, f"round {request.round}")
+        files.checks.note(Check.LEDGER, fault, f"round {request.round}")
 
 
-def _check_policy(record: OwnerRecord, messages: Sequence[Message]) -> None:
-    run, federation = record.opening.run, record.opening.federation
-    if record.opening.any_cohort and not federation.plan.exact:
-        dropouts = max(0, len(federation.roster) - record.policy.smallest_cohort)
+def _check_policy(files: OwnerFiles, messages: Sequence[Message]) -> None:
+    run, federation = files.opening.run, files.opening.federation
+    if files.opening.any_cohort and not federation.plan.exact:
+        dropouts = max(0, len(federation.roster) - files.policy.smallest_cohort)
         federation = replace(federation, plan=replace(federation.plan, dropouts=dropouts))
     earlier: dict[str, Account] = {}
-    for name, account in (record.ledger.runs if record.ledger else {}).items():
+    for name, account in (files.ledger.runs if files.ledger else {}).items():
         if name == run:
             break
         earlier[name] = account
@@ -69,9 +69,9 @@ def _check_policy(record: OwnerRecord, messages: Sequence[Message]) -> None:
     for number, message in enumerate(messages):
         spent, fault = Ledger({**earlier, run: Account(charges[:number])}), None
         try:
-            record.policy.check_request(
-                message.request, message.rho, federation, record.place, spent
+            files.policy.check_request(
+                message.request, message.rho, federation, files.owner_index, spent
             )
         except Refusal as refusal:
             fault = f"should have been refused: {REASONS[refusal.code]}"
-        record.checks.note(Check.POLICY, fault, f"round {message.request.round}")
+        files.checks.note(Check.POLICY, fault, f"round {message.request.round}")

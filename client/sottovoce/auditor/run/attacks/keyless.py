@@ -1,4 +1,4 @@
-"""Clues from the totals, for a coordinator who does not hold the key.
+"""Attacks on the totals, for a coordinator who does not hold the key.
 
 Another key moves a word to another position but leaves the sum there the same. So the coordinator
 sanitises the candidates under a key of its own, and works out what each rare position would hold
@@ -12,45 +12,45 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from sottovoce.auditor.run.candidates import Candidates
-from sottovoce.auditor.run.clues import Clues, Peers, accumulate
-from sottovoce.auditor.run.totals import Total
+from sottovoce.auditor.run.attacks.attack_scores import AttackScores, Peers, accumulate
+from sottovoce.auditor.run.attacks.candidates import Candidates
+from sottovoce.auditor.run.checks.totals import Total
 from sottovoce.client.key import SharedKey
 from sottovoce.client.snapshot import Snapshot
 from sottovoce.common.federation import Federation
 from sottovoce.common.linear import Floats
 
 
-def keyless_document_clues(
+def keyless_document_attacks(
     totals: Sequence[Total], candidates: Candidates, key: SharedKey, federation: Federation
-) -> Clues:
-    clues = Clues()
+) -> AttackScores:
+    attacks = AttackScores()
     if not any(map(_is_plain, totals)):
-        return clues
+        return attacks
     guess = replace(key, secret=key.derive("the coordinator's guess"))
     snapshot = candidates.snapshot(guess, federation)
     matrix = snapshot.parts["train"].vectors.matrix
-    echoes = [
+    matches = [
         search.nearby(search.rows.T @ search.factors)
         for search in _searches(totals, candidates, snapshot)
     ]
     del snapshot  # its rows take much memory
     peers = Peers(matrix, candidates.documents.classes, noisy=False)
-    for found in (echo[peers.positions] for echo in echoes):
-        for name, signal in (("echo", np.minimum(found, 1)), ("echoes", np.log1p(found))):
-            accumulate(clues.documents, name, candidates.units @ peers.surprise(signal))
-    return clues
+    for found in (match[peers.positions] for match in matches):
+        for name, signal in (("match", np.minimum(found, 1)), ("matches", np.log1p(found))):
+            accumulate(attacks.documents, name, candidates.units @ peers.z_scores(signal))
+    return attacks
 
 
-def keyless_word_clues(
+def keyless_word_attacks(
     totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot
-) -> Clues:
+) -> AttackScores:
     """A rare word leaves its own value somewhere, which `snapshot` may work out under any key."""
-    clues, holders = Clues(), candidates.words.documents
+    attacks, holders = AttackScores(), candidates.words.documents
     for search in _searches(totals, candidates, snapshot) if len(holders) else ():
         own = search.rows[holders, candidates.positions[:, 0]] * search.factors[holders]
-        accumulate(clues.words, "echo", np.minimum(search.nearby(own), 1))
-    return clues
+        accumulate(attacks.words, "match", np.minimum(search.nearby(own), 1))
+    return attacks
 
 
 def _is_plain(total: Total) -> bool:
@@ -69,7 +69,7 @@ def _searches(
         # One number stands for a position's sums over all classes.
         blend = np.sqrt(np.arange(parts.factors.shape[1]) + np.pi)
         sums = total.values[: total.view.kept * len(blend)].reshape(-1, len(blend))
-        factors = parts.factors @ blend * np.isin(candidates.places, total.places)
+        factors = parts.factors @ blend * np.isin(candidates.owner_indices, total.owner_indices)
         reach = 2 * total.noise * float(np.linalg.norm(blend))
         yield _Search(parts.rows.matrix, factors, np.sort(sums @ blend), reach)
 

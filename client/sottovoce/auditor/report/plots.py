@@ -8,8 +8,8 @@ from markupsafe import Markup
 from numpy.typing import ArrayLike
 
 from sottovoce.auditor.intervals import Estimate, roc
-from sottovoce.auditor.page.axes import Axis, Scale, fit
-from sottovoce.auditor.page.rendering import TEMPLATES, render
+from sottovoce.auditor.report.axes import Axis, Scale, fit
+from sottovoce.auditor.report.rendering import TEMPLATES, render
 from sottovoce.common.linear import Floats
 
 # The drawing area, in a picture of 400 by 270: about one unit a pixel on a phone.
@@ -80,7 +80,7 @@ def histogram(
     span = across.low, across.high, bins + 1
     edges = np.geomspace(*span) if x.log else np.linspace(*span)
     heights = {
-        name: np.histogram(across.place(values), bins, (0, 1))[0] / max(np.size(values), 1)
+        name: np.histogram(across.fraction(values), bins, (0, 1))[0] / max(np.size(values), 1)
         for name, values in groups.items()
     }
     up = fit(Axis("Share", percent=True), _joined([[0], *heights.values()]))
@@ -98,7 +98,7 @@ def bar_plot(title: str, bars: Mapping[str, float], axis: Axis = SHARES, note: s
     """One horizontal bar for each name."""
     scale = fit(axis, [0, *bars.values()])
     rows = [
-        {"name": name, "text": scale.text(value), "span": np.sort(scale.place([0, value]))}
+        {"name": name, "text": scale.text(value), "span": np.sort(scale.fraction([0, value]))}
         for name, value in bars.items()
     ]
     return _rows(title, note, scale, rows, None)
@@ -119,12 +119,12 @@ def interval_plot(
         {
             "name": name,
             "text": scale.text(estimate.value),
-            "span": scale.place([estimate.low, estimate.high]),
-            "dot": scale.place(estimate.value),
+            "span": scale.fraction([estimate.low, estimate.high]),
+            "dot": scale.fraction(estimate.value),
         }
         for name, estimate in estimates.items()
     ]
-    return _rows(title, note, scale, rows, None if reference is None else scale.place(reference))
+    return _rows(title, note, scale, rows, None if reference is None else scale.fraction(reference))
 
 
 def _joined(parts: Sequence[ArrayLike]) -> Floats:
@@ -137,7 +137,7 @@ def _points(across: Scale, up: Scale, x: ArrayLike, y: ArrayLike) -> list[tuple[
         return []
     left, right, top, bottom = _FRAME.values()
     spots = np.column_stack(
-        [left + across.place(x) * (right - left), bottom - up.place(y) * (bottom - top)]
+        [left + across.fraction(x) * (right - left), bottom - up.fraction(y) * (bottom - top)]
     )
     spots = np.round(spots[np.isfinite(_joined([x]) + _joined([y]))] * 2) / 2
     moved = np.diff(spots, axis=0, prepend=np.nan).any(axis=1)

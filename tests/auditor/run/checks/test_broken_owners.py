@@ -5,7 +5,7 @@ import pytest
 
 from sottovoce.auditor import audit_run
 from sottovoce.auditor.risk import Verdict
-from sottovoce.auditor.run.checks import Check
+from sottovoce.auditor.run.checks.checklist import Check
 from sottovoce.client import owner, snapshot
 from sottovoce.client.keystream import Keystream
 from sottovoce.client.masks import Masks

@@ -27,7 +27,7 @@ class Scale:
     high: float
     ticks: tuple[float, ...]
 
-    def place(self, values: ArrayLike) -> Floats:
+    def fraction(self, values: ArrayLike) -> Floats:
         """From 0 at one end to 1 at the other. Values past an end are drawn at that end."""
         inside = np.clip(np.asarray(values, dtype=np.float64), self.low, self.high)
         if self.axis.log:
@@ -45,7 +45,7 @@ class Scale:
 
     def marks(self) -> list[tuple[float, str]]:
         """Each tick's place and text."""
-        return [(float(self.place(tick)), self.text(tick)) for tick in self.ticks]
+        return [(float(self.fraction(tick)), self.text(tick)) for tick in self.ticks]
 
 
 def fit(axis: Axis, values: ArrayLike) -> Scale:

@@ -14,7 +14,7 @@ from sottovoce.client.sums import Contributions
 from sottovoce.common.fixed_point import Words
 from sottovoce.common.linear import Classes, Floats
 
-# An audit of a thousand owners makes about 10⁵ tests, and should not cry wolf.
+# An audit of a thousand owners makes about 10⁵ tests, and should raise no false alarm.
 _FALSE_ALARM = 1e-9
 DEVIATIONS = 6.0  # as rare as that, for a Gaussian
 _FEWEST_BYTES = 2560  # ten for each value of a byte
@@ -34,7 +34,7 @@ def byte_counts(payload: bytes) -> NDArray[np.int64]:
     return np.bincount(np.frombuffer(payload, np.uint8), minlength=256)
 
 
-def mask_mark(payload: Words, unmasked: Words) -> bytes:
+def mask_fingerprint(payload: Words, unmasked: Words) -> bytes:
     """Enough of a message's mask to know it again.
 
     If unmasking failed, the check word is all that is known of the mask, as it covers a zero.

@@ -1,4 +1,4 @@
-"""From clues to measured risks. Whatever is fitted is fitted on the calibration half alone."""
+"""From attack scores to measured risks. Only the calibration half is used for fitting."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from sottovoce.auditor.intervals import TAIL, Estimate, auc, least_rate, mean_rate, rate
-from sottovoce.auditor.run.candidates import Cases, Flags
+from sottovoce.auditor.run.attacks.candidates import Cases, Flags
 from sottovoce.common.intervals import wilson
 from sottovoce.common.linear import Floats
 
@@ -27,12 +27,12 @@ class Scores:
     values: Floats
     cases: Cases
 
-    def judged(self) -> tuple[Floats, Floats]:
+    def evaluation(self) -> tuple[Floats, Floats]:
         """The members' and the others' scores, in the half that nothing was fitted on."""
-        member, judged = self.cases.member, ~self.cases.calibration
-        return self.values[judged & member], self.values[judged & ~member]
+        member, evaluation = self.cases.member, ~self.cases.calibration
+        return self.values[evaluation & member], self.values[evaluation & ~member]
 
-    def fitted(self) -> tuple[Floats, Floats]:
+    def calibration(self) -> tuple[Floats, Floats]:
         """The same, in the calibration half."""
         member, calibration = self.cases.member, self.cases.calibration
         return self.values[calibration & member], self.values[calibration & ~member]
@@ -54,7 +54,7 @@ class Scores:
 
     def threshold(self) -> float:
         """The score above which to link, chosen for the greatest DR − IL."""
-        inside, outside = map(np.sort, self.fitted())
+        inside, outside = map(np.sort, self.calibration())
         if not (len(inside) and len(outside)):
             return math.inf
         levels = np.union1d(inside, outside)
@@ -69,22 +69,22 @@ class Scores:
 
     def linked(self, threshold: float) -> tuple[Estimate, Estimate]:
         """DR, the share of members linked, and IL, the share of the others linked wrongly."""
-        members, others = self.judged()
+        members, others = self.evaluation()
         return mean_rate(members > threshold), mean_rate(others > threshold)
 
 
-def best_scores(clues: Mapping[str, Floats], cases: Cases) -> Scores:
-    """The clue, or the blend of clues, that does best on the calibration half."""
-    options = list(clues.values()) or [np.zeros(len(cases.member))]
+def best_scores(attacks: Mapping[str, Floats], cases: Cases) -> Scores:
+    """The score, or the blend of scores, that does best on the calibration half."""
+    options = list(attacks.values()) or [np.zeros(len(cases.member))]
     inside, outside = cases.calibration & cases.member, cases.calibration & ~cases.member
     if len(options) > 1 and min(inside.sum(), outside.sum()) > 1:
-        # Fisher's discriminant. A clue only ever speaks one way, so a negative weight is noise.
-        table = np.column_stack([normal_scores(clue) for clue in options])
+        # Fisher's discriminant. A score only ever speaks one way, so a negative weight is noise.
+        table = np.column_stack([normal_scores(score) for score in options])
         spread = (np.cov(table[inside].T) + np.cov(table[outside].T)) / 2
         gap = table[inside].mean(axis=0) - table[outside].mean(axis=0)
         weights = np.linalg.solve(spread + 0.1 * np.eye(len(gap)), gap)
         options.append(table @ np.maximum(weights, 0))
-    return Scores(max(options, key=lambda clue: auc(clue[inside], clue[outside]).value), cases)
+    return Scores(max(options, key=lambda score: auc(score[inside], score[outside]).value), cases)
 
 
 def normal_scores(values: Floats) -> Floats:

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sottovoce.auditor import audit_run
-from sottovoce.auditor.run.checks import Check
+from sottovoce.auditor.run.checks.checklist import Check
 from sottovoce.client.owner import Owner
 from sottovoce.client.transcript import append_entry, read_transcript
 from sottovoce.common.attempt import attempt_path

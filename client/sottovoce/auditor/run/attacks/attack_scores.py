@@ -1,4 +1,4 @@
-"""What an observer can work out about each case. A higher clue speaks for "trained on"."""
+"""What an observer can work out about each case. A higher score speaks for "trained on"."""
 
 from dataclasses import dataclass, field
 
@@ -14,14 +14,14 @@ _MOST_HOLDERS_IN_NOISE = 200
 
 
 @dataclass
-class Clues:
+class AttackScores:
     """Named scores for the documents (or authors), and for the rare words."""
 
     documents: dict[str, Floats] = field(default_factory=dict)
     words: dict[str, Floats] = field(default_factory=dict)
 
-    def __or__(self, other: "Clues") -> "Clues":
-        return Clues(self.documents | other.documents, self.words | other.words)
+    def __or__(self, other: "AttackScores") -> "AttackScores":
+        return AttackScores(self.documents | other.documents, self.words | other.words)
 
 
 def accumulate(scores: dict[str, Floats], name: str, more: Floats) -> None:
@@ -67,7 +67,7 @@ class Peers:
         )
         self._spread = np.sqrt(self._held @ self._weights**2 + 1e-9)
 
-    def surprise(self, signal: Floats) -> Floats:
+    def z_scores(self, signal: Floats) -> Floats:
         """For each document, how far `signal` at its cells lies above that at their peers."""
         sizes = np.maximum(np.bincount(self._groups), 1)
         above = signal - (np.bincount(self._groups, signal) / sizes)[self._groups]

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 from sottovoce.auditor.intervals import TAIL, Estimate, auc
 from sottovoce.auditor.risk import FALSE_ALARM, SERIOUS_EXCESS, Risk
-from sottovoce.auditor.run.candidates import Candidates
-from sottovoce.auditor.run.clues import Clues
-from sottovoce.auditor.run.judging import (
+from sottovoce.auditor.run.attacks.attack_metrics import (
     FALSE_POSITIVES,
     Scores,
     Statistic,
@@ -15,6 +13,8 @@ from sottovoce.auditor.run.judging import (
     true_positive_ceiling,
     worst_case_auc,
 )
+from sottovoce.auditor.run.attacks.attack_scores import AttackScores
+from sottovoce.auditor.run.attacks.candidates import Candidates
 
 # An AUC of 0.55 is a coin with a slight bias, not one document in ten laid bare. It is serious
 # from 0.75, halfway to certainty; being sure of one document in ten is serious already.
@@ -62,11 +62,15 @@ class Finding:
 
 
 def finding_of(
-    observer: Observer, clues: Clues, unprotected: Clues, candidates: Candidates, rho: float
+    observer: Observer,
+    attacks: AttackScores,
+    unprotected: AttackScores,
+    candidates: Candidates,
+    rho: float,
 ) -> Finding:
     """`rho` is the most that any of the owners spent."""
     units = "documents" if candidates.documents.authors is None else "authors"
-    pair = (clues, unprotected)
+    pair = (attacks, unprotected)
     documents = [best_scores(one.documents, candidates.cases) for one in pair]
     words = [best_scores(one.words, candidates.words) for one in pair]
 
@@ -83,14 +87,14 @@ def finding_of(
             test=test,
             observer=observer.holds,
             measure=measure,
-            measured=statistic(*scores[0].judged(), TAIL),
-            least=statistic(*scores[0].judged(), FALSE_ALARM / _TESTS).low,
+            measured=statistic(*scores[0].evaluation(), TAIL),
+            least=statistic(*scores[0].evaluation(), FALSE_ALARM / _TESTS).low,
             ceiling=true_positive_ceiling(allowed, FALSE_POSITIVES).item()
             if share
             else worst_case_auc(allowed),
             chance=FALSE_POSITIVES if share else 0.5,
             control=scores[0].control(statistic),
-            unprotected=statistic(*scores[1].judged(), TAIL),
+            unprotected=statistic(*scores[1].evaluation(), TAIL),
             percent=share,
             serious=SERIOUS_EXCESS if share else _SERIOUS_AUC_EXCESS,
         )

@@ -1,12 +1,12 @@
-"""Clues from the final model, for an observer who holds the key."""
+"""Attacks on the final model, for an observer who holds the key."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from sottovoce.auditor.run.candidates import Candidates
-from sottovoce.auditor.run.clues import Clues, Peers
+from sottovoce.auditor.run.attacks.attack_scores import AttackScores, Peers
+from sottovoce.auditor.run.attacks.candidates import Candidates
 from sottovoce.client.classifier import Classifier
 from sottovoce.common.linear import Floats
 
@@ -20,41 +20,45 @@ class _Weights:
     scores: Floats
 
 
-def model_clues(
+def model_attacks(
     classifier: Classifier | None, candidates: Candidates, classes: int
-) -> tuple[Clues, Clues]:
-    """The clues in the run's model, if it has one, and in a model made with no protection."""
+) -> tuple[AttackScores, AttackScores]:
+    """The scores in the run's model, if it has one, and in a model made with no protection."""
     noisy = classifier is not None and classifier.model.epsilon is not None
     peers = Peers(candidates.vectors.matrix, candidates.documents.classes, noisy=noisy)
-    real = _clues(_spread(classifier, candidates), candidates, peers) if classifier else Clues()
-    return real, _clues(_unprotected(candidates, classes), candidates, peers)
+    real = (
+        _attacks(_over_all_positions(classifier, candidates), candidates, peers)
+        if classifier
+        else AttackScores()
+    )
+    return real, _attacks(_unprotected(candidates, classes), candidates, peers)
 
 
-def _clues(model: _Weights, candidates: Candidates, peers: Peers) -> Clues:
+def _attacks(model: _Weights, candidates: Candidates, peers: Peers) -> AttackScores:
     """A model keeps the positions that it met in training, and leans each towards its class."""
     classes, words = candidates.documents.classes, candidates.words
     scores, everyone = model.scores.copy(), np.arange(len(classes))
     right = scores[everyone, classes]
     scores[everyone, classes] = -np.inf
-    lean = model.weights[peers.positions, peers.classes]
+    class_weight = model.weights[peers.positions, peers.classes]
     documents = {
-        "kept": peers.surprise((model.scale[peers.positions] != 0).astype(float)),
-        "scale": peers.surprise(model.scale[peers.positions]),
-        "lean": peers.surprise(lean),
-        "side": peers.surprise(np.sign(lean)),
+        "kept": peers.z_scores((model.scale[peers.positions] != 0).astype(float)),
+        "scale": peers.z_scores(model.scale[peers.positions]),
+        "weight": peers.z_scores(class_weight),
+        "side": peers.z_scores(np.sign(class_weight)),
         "margin": right - scores.max(axis=1),
     }
     positions = candidates.positions
-    return Clues(
-        {name: candidates.units @ clue for name, clue in documents.items()},
+    return AttackScores(
+        {name: candidates.units @ score for name, score in documents.items()},
         {
             "kept": (model.scale[positions] != 0).mean(axis=1),
-            "lean": model.weights[positions, classes[words.documents, None]].sum(axis=1),
+            "weight": model.weights[positions, classes[words.documents, None]].sum(axis=1),
         },
     )
 
 
-def _spread(classifier: Classifier, candidates: Candidates) -> _Weights:
+def _over_all_positions(classifier: Classifier, candidates: Candidates) -> _Weights:
     model, view = classifier.model, classifier.model.view
     kept = slice(None) if view.positions is None else view.positions
     flat = _centred(model.weights.reshape(view.width, -1).astype(float))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sottovoce.auditor.run.checks import Check, Checklist
+from sottovoce.auditor.run.checks.checklist import Check, Checklist
 from sottovoce.common.attempt import ATTEMPT, attempt_path
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.fixed_point import Words
@@ -17,14 +17,14 @@ from sottovoce.common.view import View
 
 @dataclass(frozen=True)
 class Total:
-    """A training round's total, in units of the clip, over the audited owners in `places`.
+    """A training round's total, in units of the clip, over the audited owners in `owner_indices`.
 
     `noise` is the deviation that each value should have, rounding included.
     """
 
     request: Request
     view: View | None
-    places: list[int]
+    owner_indices: list[int]
     values: Floats
     noise: float
 
@@ -39,19 +39,21 @@ class Round:
     colluders: int
     payloads: Words
     held: Floats
-    places: list[int] = field(default_factory=list)
-    bare: bool = False
+    owner_indices: list[int] = field(default_factory=list)
+    unmasked: bool = False
 
     @property
     def honest(self) -> int:
         return max(len(self.request.cohort) - self.colluders, 1)
 
-    def add(self, place: int, payload: Words, right: Floats, noise: Floats, *, bare: bool) -> None:
+    def add(
+        self, owner_index: int, payload: Words, right: Floats, noise: Floats, *, unmasked: bool
+    ) -> None:
         # Those who collude tell the observer their noise. Each share is alike, so any will do.
-        self.held += right + noise if len(self.places) < self.honest else right
+        self.held += right + noise if len(self.owner_indices) < self.honest else right
         self.payloads += payload
-        self.places.append(place)
-        self.bare |= bare
+        self.owner_indices.append(owner_index)
+        self.unmasked |= unmasked
 
     def total(self, seed: bytes) -> Total:
         """With every message at hand, this is the real total less the colluders' noise.
@@ -60,17 +62,17 @@ class Round:
         and only the honest ones' noise is left, for which a fresh draw stands in.
         """
         request = self.request
-        present = min(len(self.places), self.honest)
-        absent = 0 if self.bare else self.honest - present
+        present = min(len(self.owner_indices), self.honest)
+        absent = 0 if self.unmasked else self.honest - present
         share = request.sigma**2 / self.honest
         values = self.held
         if absent and share:
             random = np.random.default_rng(int.from_bytes(seed + self.digest))
             values = values + random.normal(0, math.sqrt(absent * share), len(values))
-        rounding = math.sqrt(len(self.places) / 12)
+        rounding = math.sqrt(len(self.owner_indices) / 12)
         noise = math.hypot(math.sqrt((present + absent) * share), rounding)
         step = 1 / request.scale
-        return Total(request, self.view, self.places, values * step, noise * step)
+        return Total(request, self.view, self.owner_indices, values * step, noise * step)
 
 
 def check_totals(rounds: list[Round], folder: Path) -> Checklist:
@@ -78,7 +80,7 @@ def check_totals(rounds: list[Round], folder: Path) -> Checklist:
     checks = Checklist("")
     for one in rounds:
         request = one.request
-        if len(one.places) < len(request.cohort):
+        if len(one.owner_indices) < len(request.cohort):
             continue
         try:
             attempt = ATTEMPT.read(attempt_path(folder, request.round, request.attempt))

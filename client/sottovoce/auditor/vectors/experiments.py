@@ -11,10 +11,10 @@ from scipy.sparse import csr_array
 
 from sottovoce.auditor.intervals import TAIL, Estimate, auc, least_rate, mean_rate
 from sottovoce.auditor.risk import FALSE_ALARM, Risk
-from sottovoce.auditor.vectors.evidence import Evidence
-from sottovoce.auditor.vectors.keyed import Findings, Labelled, match_by_likelihood, match_exactly
+from sottovoce.auditor.vectors.frequency import recover_words
+from sottovoce.auditor.vectors.inputs import Inputs
+from sottovoce.auditor.vectors.keyed import Labelled, Matches, match_by_likelihood, match_exactly
 from sottovoce.auditor.vectors.keyless import keyless_relink
-from sottovoce.auditor.vectors.words import recover_words
 from sottovoce.client.key import SharedKey
 from sottovoce.client.release.file import Header
 from sottovoce.client.release.matrices import Integers, row_groups
@@ -30,8 +30,8 @@ _TAIL = FALSE_ALARM / 4  # for each of the tests
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
-    evidence: Evidence
+class Experiment:
+    inputs: Inputs
     header: Header
     order: Integers  # the documents in random order
     candidates: int  # the observer holds this many, from the start of `order`
@@ -41,13 +41,13 @@ class Trial:
     def halves(self) -> tuple[Integers, Integers]:
         """Two sets of documents. As a control, one's vectors are passed off as the other's."""
         half = self.order.size // 2
-        order = np.argsort(self.order[self.evidence.groups], kind="stable")  # copies stay together
+        order = np.argsort(self.order[self.inputs.groups], kind="stable")  # copies stay together
         return order[:half], order[half : 2 * half]
 
     @property
     def chance(self) -> float:
         """How often a vector picked blindly is a document's own, or a copy's."""
-        return float(np.sum(np.bincount(self.evidence.groups) ** 2.0) / self.order.size**2)
+        return float(np.sum(np.bincount(self.inputs.groups) ** 2.0) / self.order.size**2)
 
     @property
     def epsilon(self) -> float:
@@ -66,62 +66,65 @@ class Trial:
         return f"{self.candidates:,} of the {count:,} original documents"
 
 
-def keyless_risk(trial: Trial) -> Risk:
-    seen, spec = trial.evidence, trial.header.spec
-    first, second = trial.halves
-    randomised = trial.header.randomiser is not None
-    words, sized = _as_kept(seen.terms, seen.words, trial.header), None if randomised else spec
+def keyless_risk(experiment: Experiment) -> Risk:
+    inputs, spec = experiment.inputs, experiment.header.spec
+    first, second = experiment.halves
+    randomised = experiment.header.randomiser is not None
+    words, sized = (
+        _as_kept(inputs.terms, inputs.words, experiment.header),
+        None if randomised else spec,
+    )
     unhashed = replace(spec, positions=MAX_POSITIONS, scheme="summed", weighting="counts")
-    bare, bare_spec = (seen.plain.matrix, spec) if randomised else (seen.words, unhashed)
-    relink = partial(keyless_relink, candidates=trial.candidates, seed=trial.seed)
+    bare, bare_spec = (inputs.plain.matrix, spec) if randomised else (inputs.words, unhashed)
+    relink = partial(keyless_relink, candidates=experiment.candidates, seed=experiment.seed)
     briefly = partial(relink, most_targets=_SIDE_TARGETS)
-    measured = relink(words, seen.released.matrix, sized, groups=seen.groups)
+    measured = relink(words, inputs.released.matrix, sized, groups=inputs.groups)
     return Risk(
         name="keyless_relink",
         test="Re-linking without the key",
-        observer=f"The observer holds the vectors and {trial.holding}, but no key.",
+        observer=f"The observer holds the vectors and {experiment.holding}, but no key.",
         measure="documents linked to their vector",
         measured=measured,
         least=_least(measured),
-        ceiling=trial.link_ceiling,
-        chance=trial.chance,
+        ceiling=experiment.link_ceiling,
+        chance=experiment.chance,
         control=briefly(
-            words[first], seen.released.matrix[second], sized, groups=seen.groups[first]
+            words[first], inputs.released.matrix[second], sized, groups=inputs.groups[first]
         ),
-        unprotected=briefly(seen.words, bare, bare_spec),
+        unprotected=briefly(inputs.words, bare, bare_spec),
     )
 
 
-def keyed_risks(trial: Trial) -> tuple[Risk, Risk, Findings]:
-    """Re-linking and membership, and the findings for the first documents of `trial.order`."""
-    seen, randomiser = trial.evidence, trial.header.randomiser
-    first, second = trial.halves
-    held = trial.order[: trial.candidates]
+def keyed_risks(experiment: Experiment) -> tuple[Risk, Risk, Matches]:
+    """Re-linking and membership, and the findings for the first documents of `experiment.order`."""
+    inputs, randomiser = experiment.inputs, experiment.header.randomiser
+    first, second = experiment.halves
+    held = experiment.order[: experiment.candidates]
 
-    def match(expected: Labelled, released: Labelled, groups: Integers, rows: Integers) -> Findings:
+    def match(expected: Labelled, released: Labelled, groups: Integers, rows: Integers) -> Matches:
         if randomiser is None:
             return match_exactly(expected, released, groups, rows)
         return match_by_likelihood(expected, released, groups, rows, randomiser)
 
-    found = match(seen.expected, seen.released, seen.groups, held)
-    unrelated = seen.expected.take(first), seen.released.take(second), seen.groups[first]
-    control = match(*unrelated, np.arange(first.size)[: trial.candidates])
-    bare = Labelled(seen.words, seen.plain.classes) if randomiser is None else seen.plain
-    unprotected = match_exactly(bare, bare, seen.groups, held)
-    tried = seen.groups[held[: found.linked.size]]
+    found = match(inputs.expected, inputs.released, inputs.groups, held)
+    unrelated = inputs.expected.take(first), inputs.released.take(second), inputs.groups[first]
+    control = match(*unrelated, np.arange(first.size)[: experiment.candidates])
+    bare = Labelled(inputs.words, inputs.plain.classes) if randomiser is None else inputs.plain
+    unprotected = match_exactly(bare, bare, inputs.groups, held)
+    tried = inputs.groups[held[: found.linked.size]]
     measured = mean_rate(found.linked, tried)
     # Each copy is randomised afresh, so k copies have kε. The commoner of two texts counts.
-    copies = np.sort(np.bincount(seen.groups)[np.unique(tried)])
+    copies = np.sort(np.bincount(inputs.groups)[np.unique(tried)])
     pairs = 2 * np.arange(copies.size) + 1
     relink = Risk(
         name="keyed_relink",
         test="Re-linking with the key",
-        observer=f"The observer holds the vectors, the key and {trial.holding}.",
+        observer=f"The observer holds the vectors, the key and {experiment.holding}.",
         measure="documents linked to their vector",
         measured=measured,
         least=_least(measured),
-        ceiling=trial.link_ceiling,
-        chance=trial.chance,
+        ceiling=experiment.link_ceiling,
+        chance=experiment.chance,
         control=mean_rate(control.linked),
         unprotected=mean_rate(unprotected.linked),
     )
@@ -133,19 +136,19 @@ def keyed_risks(trial: Trial) -> tuple[Risk, Risk, Findings]:
         measure="area under the ROC curve",
         measured=_area(found, tried),
         least=_area(found, tried, _TAIL).low,
-        ceiling=float(np.average(special.expit(copies * trial.epsilon), weights=pairs)),
+        ceiling=float(np.average(special.expit(copies * experiment.epsilon), weights=pairs)),
         chance=0.5,
-        control=_area(control, seen.groups[first]),
-        unprotected=_area(unprotected, seen.groups[held]),
+        control=_area(control, inputs.groups[first]),
+        unprotected=_area(unprotected, inputs.groups[held]),
         percent=False,
     )
     return relink, membership, found
 
 
-def _area(findings: Findings, groups: Integers, tail: float = TAIL) -> Estimate:
+def _area(matches: Matches, groups: Integers, tail: float = TAIL) -> Estimate:
     """Copies of a text are one trial."""
-    first = np.unique(groups[: findings.inside.size], return_index=True)[1]
-    return auc(findings.inside[first], findings.outside[first], tail)
+    first = np.unique(groups[: matches.inside.size], return_index=True)[1]
+    return auc(matches.inside[first], matches.outside[first], tail)
 
 
 def _least(measured: Estimate) -> float:
@@ -162,13 +165,13 @@ class WordsRead:
     reference_documents: int
 
 
-def word_risk(trial: Trial, reference: pl.Series | None, key: SharedKey) -> WordsRead:
-    seen, count = trial.evidence, trial.order.size
-    terms, positions, words = seen.terms, seen.positions, seen.words
+def word_risk(experiment: Experiment, reference: pl.Series | None, key: SharedKey) -> WordsRead:
+    inputs, count = experiment.inputs, experiment.order.size
+    terms, positions, words = inputs.terms, inputs.positions, inputs.words
     if reference is None:
-        known, targets = trial.halves
+        known, targets = experiment.halves
     else:
-        both = vocabulary(pl.concat([seen.corpus.texts, reference]), key, trial.header.spec)
+        both = vocabulary(pl.concat([inputs.corpus.texts, reference]), key, experiment.header.spec)
         terms, positions, words = both.terms, both.positions, both.matrix
         known, targets = np.arange(count, words.shape[0]), np.arange(count)
     groups = row_groups(words)
@@ -177,14 +180,16 @@ def word_risk(trial: Trial, reference: pl.Series | None, key: SharedKey) -> Word
         raise SottovoceError("every reference document is among the originals; give other text")
 
     public, originals = words[known], words[targets]
-    studied = _as_kept(terms, public, trial.header)
-    found = recover_words(studied, originals, seen.released.matrix[targets], positions)
-    if trial.header.randomiser is None:
-        renamed = np.random.default_rng(trial.seed).permutation(words.shape[1]).astype(np.uint32)
+    studied = _as_kept(terms, public, experiment.header)
+    found = recover_words(studied, originals, inputs.released.matrix[targets], positions)
+    if experiment.header.randomiser is None:
+        renamed = (
+            np.random.default_rng(experiment.seed).permutation(words.shape[1]).astype(np.uint32)
+        )
         unhashed = originals[:, np.argsort(renamed)]
         bare = recover_words(public, originals, unhashed, renamed[:, None])
     else:
-        bare = recover_words(public, originals, seen.plain.matrix[targets], positions)
+        bare = recover_words(public, originals, inputs.plain.matrix[targets], positions)
     measured = mean_rate(found.shares, groups[targets])
     risk = Risk(
         name="word_recovery",

@@ -11,15 +11,15 @@ from sklearn.metrics import roc_auc_score
 from sottovoce.auditor import audit_run
 from sottovoce.auditor.intervals import auc
 from sottovoce.auditor.risk import FALSE_ALARM, Guarantee, Verdict
-from sottovoce.auditor.run.candidates import Cases
-from sottovoce.auditor.run.judging import (
+from sottovoce.auditor.run.attacks.attack_metrics import (
     Scores,
     best_scores,
     confident_rate,
     true_positive_ceiling,
     worst_case_auc,
 )
-from sottovoce.auditor.run.totals import Round
+from sottovoce.auditor.run.attacks.candidates import Cases
+from sottovoce.auditor.run.checks.totals import Round
 from sottovoce.client.owner import Owner
 from sottovoce.client.reading import ReadOptions
 from sottovoce.common.plan import Plan
@@ -124,9 +124,9 @@ def test_a_total_holds_the_noise_of_the_honest_owners_alone(present):
     request, random = request_for(owners=5, sigma=1000.0, scale=1), np.random.default_rng(0)
     nothing = np.zeros(20_000)
     one = Round(request, b"", None, 2, np.zeros(1, np.uint64), nothing.copy())
-    for place in range(present):
+    for owner_index in range(present):
         noise = random.normal(0, 1000 / 3**0.5, len(nothing))
-        one.add(place, np.zeros(1, np.uint64), nothing + 7, noise, bare=False)
+        one.add(owner_index, np.zeros(1, np.uint64), nothing + 7, noise, unmasked=False)
     total = one.total(b"seed")
     assert total.values.std() == pytest.approx(1000, rel=0.02)
     assert total.noise == pytest.approx(1000)
@@ -148,10 +148,10 @@ def test_dr_and_il_by_hand():
 def test_the_judged_half_has_no_say_in_the_score(seed):
     random = np.random.default_rng(seed)
     member = random.random(80) < 0.5
-    clues = {name: random.normal(size=80) + member for name in "abc"}
+    attacks = {name: random.normal(size=80) + member for name in "abc"}
     shuffled = member.copy()
     shuffled[1::2] = random.permutation(member[1::2])
-    first, second = (best_scores(clues, cases_of(one)) for one in (member, shuffled))
+    first, second = (best_scores(attacks, cases_of(one)) for one in (member, shuffled))
     assert (first.values == second.values).all() and first.threshold() == second.threshold()
 
 

@@ -27,7 +27,7 @@ _MISFIT = 2.5
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class Inputs:
     """Row i of every matrix here belongs to document i of `corpus`."""
 
     corpus: Corpus
@@ -40,7 +40,7 @@ class Evidence:
     released: Labelled
 
 
-def gather(release: Release, corpus: Corpus, key: SharedKey) -> Evidence:
+def load_inputs(release: Release, corpus: Corpus, key: SharedKey) -> Inputs:
     spec, randomiser = release.header.spec, release.header.randomiser
     try:
         classes = class_indices(corpus, release.header.label_names)
@@ -59,7 +59,7 @@ def gather(release: Release, corpus: Corpus, key: SharedKey) -> Evidence:
         expected = Labelled(kept_positions(words, spec.positions, randomiser.kept), classes)
         released = _twin(filed, expected, randomiser, corpus.source)
     groups = row_groups(words.matrix)
-    return Evidence(
+    return Inputs(
         corpus, words.terms, words.positions, words.matrix, groups, plain, expected, released
     )
 
@@ -95,7 +95,7 @@ def _twin(filed: Labelled, kept: Labelled, randomiser: Randomiser, source: str) 
     stream = Keystream(hashlib.sha256(filed.matrix.indices.tobytes()).digest())
     twin = Labelled(*randomise(kept.matrix, kept.classes, randomiser, stream))
     sample = kept.take(np.argsort(stream.words(count, np.uint64))[:2000])
-    fit = auc(*(plausibility(sample, side, randomiser) for side in (filed, twin)))
+    fit = auc(plausibility(sample, filed, randomiser), plausibility(sample, twin, randomiser))
     if abs(fit.value - 0.5) > _MISFIT * (fit.high - fit.low) / 2:
         raise SottovoceError(
             f"the vectors are closer to {source} than their ε allows; do not release this file"

@@ -4,8 +4,8 @@ A page is a template that extends `base.html` and may import `pieces.html`. Plot
 Python and passed in as values.
 """
 
-from sottovoce.auditor.page.axes import Axis
-from sottovoce.auditor.page.plots import (
+from sottovoce.auditor.report.axes import Axis
+from sottovoce.auditor.report.plots import (
     Series,
     bar_plot,
     histogram,
@@ -13,7 +13,7 @@ from sottovoce.auditor.page.plots import (
     line_plot,
     roc_plot,
 )
-from sottovoce.auditor.page.rendering import render
+from sottovoce.auditor.report.rendering import render
 
 __all__ = [
     "Axis",

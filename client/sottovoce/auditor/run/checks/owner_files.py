@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from sottovoce.auditor.run.checks import Check, Checklist
+from sottovoce.auditor.run.checks.checklist import Check, Checklist
 from sottovoce.client.documents import DOCUMENTS, Documents
 from sottovoce.client.identity import IDENTITY, Identity
 from sottovoce.client.key import SharedKey
@@ -19,7 +19,7 @@ from sottovoce.common.simulation_layout import OWNERS, is_simulation
 
 
 @dataclass(frozen=True)
-class OwnerRecord:
+class OwnerFiles:
     """`ledger` is None if it is missing or fails its signature."""
 
     folder: RunFolder
@@ -32,13 +32,13 @@ class OwnerRecord:
     checks: Checklist
 
     @cached_property
-    def place(self) -> int:
+    def owner_index(self) -> int:
         return self.opening.federation.place_of(self.identity.member())
 
 
-def open_records(
+def open_owner_files(
     path: Path, *, owner: str | None, run: str | None
-) -> tuple[list[OwnerRecord], list[Checklist]]:
+) -> tuple[list[OwnerFiles], list[Checklist]]:
     """The records that could be opened, and a checklist for every owner, opened or not."""
     if is_simulation(path):
         # Not `simulated_sites`: an owner whose ledger is gone must fail a check, not vanish.
@@ -47,12 +47,12 @@ def open_records(
         sites = [path]
     if owner is not None:
         sites = _named(sites, owner)
-    records: list[OwnerRecord] = []
+    owner_files: list[OwnerFiles] = []
     checklists = []
     for site in sites:
         try:
-            record = _open(site, run)
-            if records and _pinned(record) != _pinned(records[0]):
+            files = _open(site, run)
+            if owner_files and _pinned(files) != _pinned(owner_files[0]):
                 raise SottovoceError("its transcript is of another run than the other owners'")
         except (SottovoceError, OSError) as error:
             if len(sites) == 1:
@@ -60,12 +60,12 @@ def open_records(
             checklists.append(Checklist(site.name))
             checklists[-1].note(Check.TRANSCRIPT, _without_path(error, site))
         else:
-            records.append(record)
-            checklists.append(record.checks)
-    if not records:
+            owner_files.append(files)
+            checklists.append(files.checks)
+    if not owner_files:
         first = f": {checklists[0].problems[0]}" if checklists else ""
         raise SottovoceError(f"no owner's record in {path} can be read{first}")
-    return records, checklists
+    return owner_files, checklists
 
 
 def _named(sites: list[Path], owner: str) -> list[Path]:
@@ -75,7 +75,7 @@ def _named(sites: list[Path], owner: str) -> list[Path]:
     return [sites[names.index(owner)]]
 
 
-def _open(path: Path, run: str | None) -> OwnerRecord:
+def _open(path: Path, run: str | None) -> OwnerFiles:
     """`path` is a site, or one of its runs."""
     inside = RunFolder(path).transcript.exists()
     site = Site(path.resolve().parent.parent if inside else path)
@@ -95,7 +95,7 @@ def _open(path: Path, run: str | None) -> OwnerRecord:
         raise SottovoceError(f"{folder.key} is not the key that the run used")
     documents = Documents.load(DOCUMENTS.decode(stored, folder.documents))
     identity, policy = IDENTITY.read(folder.identity), POLICY.read(folder.policy)
-    return OwnerRecord(folder, opening, documents, key, identity, policy, ledger, checks)
+    return OwnerFiles(folder, opening, documents, key, identity, policy, ledger, checks)
 
 
 def _ledger(site: Site) -> tuple[Ledger | None, str]:
@@ -125,8 +125,8 @@ def _chosen_run(site: Site, ledger: Ledger | None, prefix: str | None) -> RunFol
     return site.run(matches[0])
 
 
-def _pinned(record: OwnerRecord) -> tuple[object, ...]:
-    return record.opening.run, record.opening.key, record.opening.federation
+def _pinned(files: OwnerFiles) -> tuple[object, ...]:
+    return files.opening.run, files.opening.key, files.opening.federation
 
 
 def _without_path(error: Exception, folder: Path) -> str:

@@ -1,4 +1,4 @@
-"""Clues from the training rounds' totals, for an observer who holds the key.
+"""Attacks on the training rounds' totals, for an observer who holds the key.
 
 A candidate that was trained on moved each total by a vector c that the observer can compute.
 Under Gaussian noise, the best test of that is the likelihood ratio, summed over the rounds.
@@ -12,11 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from sottovoce.auditor.intervals import auc
-from sottovoce.auditor.run.candidates import Candidates, Cases
-from sottovoce.auditor.run.clues import Clues, accumulate, columns_of
-from sottovoce.auditor.run.judging import Scores
-from sottovoce.auditor.run.payloads import squared
-from sottovoce.auditor.run.totals import Total
+from sottovoce.auditor.run.attacks.attack_metrics import Scores
+from sottovoce.auditor.run.attacks.attack_scores import AttackScores, accumulate, columns_of
+from sottovoce.auditor.run.attacks.candidates import Candidates, Cases
+from sottovoce.auditor.run.checks.message_checks import squared
+from sottovoce.auditor.run.checks.totals import Total
 from sottovoce.client.rows import Rows
 from sottovoce.client.snapshot import Snapshot
 from sottovoce.common.linear import Classes, Floats
@@ -29,15 +29,15 @@ _NO_NOISE = 1e-4  # grid steps: more than the error of floating point, and no mo
 
 
 @dataclass(frozen=True)
-class Seen:
-    """The clues in the totals as they were, and in the same totals without noise.
+class LikelihoodScores:
+    """The scores in the totals as they were, and in the same totals without noise.
 
     `exposure` is, for each case, the squared distance between the totals with it and without it,
     in deviations of the noise that was found. No test of one case can do better than that allows.
     """
 
-    real: Clues
-    unprotected: Clues
+    real: AttackScores
+    unprotected: AttackScores
     exposure: Floats
 
 
@@ -51,32 +51,34 @@ class _Basis:
     columns: Classes
 
 
-def total_clues(totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot) -> Seen:
+def likelihood_attacks(
+    totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot
+) -> LikelihoodScores:
     """`snapshot` must hold every candidate in its training split."""
-    seen = Seen(Clues(), Clues(), np.zeros(len(candidates.cases.member)))
+    seen = LikelihoodScores(AttackScores(), AttackScores(), np.zeros(len(candidates.cases.member)))
     for _, alike in groupby(totals, lambda total: (total.request.view, total.request.query.kind)):
         rounds = list(alike)
         gradients = rounds[0].request.query.weights is not None
         if not (gradients and _is_settled(seen.real, candidates.cases)):
-            _weigh_rounds(rounds, candidates, snapshot, seen)
+            _score_rounds(rounds, candidates, snapshot, seen)
     return seen
 
 
-def _is_settled(clues: Clues, cases: Cases) -> bool:
-    """Whether some clue already leaves next to no doubt, so that more would only cost time."""
-    scores = (Scores(clue, cases) for clue in clues.documents.values())
-    return any(auc(*one.fitted()).low > _SETTLED for one in scores)
+def _is_settled(attacks: AttackScores, cases: Cases) -> bool:
+    """Whether some score already leaves next to no doubt, so that more would only cost time."""
+    scores = (Scores(score, cases) for score in attacks.documents.values())
+    return any(auc(*one.calibration()).low > _SETTLED for one in scores)
 
 
-def _weigh_rounds(
-    totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot, seen: Seen
+def _score_rounds(
+    totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot, seen: LikelihoodScores
 ) -> None:
-    """Add the clues from rounds that share a view and a kind of query."""
+    """Add the scores from rounds that share a view and a kind of query."""
     basis, powerful = None, _is_settled(seen.unprotected, candidates.cases)
     for total in totals:
         request, view = total.request, total.view
         parts = snapshot.contributions(request.query, view, exact=request.exact)
-        parts = parts.scaled(np.isin(candidates.places, total.places).astype(float))
+        parts = parts.scaled(np.isin(candidates.owner_indices, total.owner_indices).astype(float))
         body = len(total.values) - parts.tail.shape[1]
         pieces = []
         if parts.tail.size:
@@ -89,9 +91,9 @@ def _weigh_rounds(
             block = _Block(rows, factors, candidates, len(totals))
             values = flat.reshape(block.clean.shape)
             noise = _noise_found(values - block.clean, total)
-            block.weigh(values, noise, seen.real)
+            block.score(values, noise, seen.real)
             if not (powerful and request.query.weights is not None):
-                block.weigh(block.clean, _NO_NOISE / request.scale, seen.unprotected)
+                block.score(block.clean, _NO_NOISE / request.scale, seen.unprotected)
             seen.exposure[:] += np.nan_to_num(block.sizes() / noise**2)
 
 
@@ -123,19 +125,19 @@ class _Block:
         self.clean, self._expected = np.hsplit(both, 2)
         # Not knowing who else was trained on is noise too. Rounds that ask the same thing repeat
         # that noise rather than average it out.
-        self._doubt = basis.squares.T @ factors**2 * (prior * (1 - prior) * repeats)
+        self._membership_variance = basis.squares.T @ factors**2 * (prior * (1 - prior) * repeats)
 
-    def weigh(self, values: Floats, noise: float, clues: Clues) -> None:
-        """Add this block's log-likelihood ratio for each candidate, and its other clues."""
+    def score(self, values: Floats, noise: float, attacks: AttackScores) -> None:
+        """Add this block's log-likelihood ratio for each candidate, and its other scores."""
         basis, factors, candidates = self._basis, self._factors, self._candidates
-        trust = 1 / (noise**2 + self._doubt)
-        match = (basis.matrix @ (trust * (values - self._expected)) * factors).sum(axis=1)
-        own = (basis.squares @ trust * factors**2).sum(axis=1)
+        precision = 1 / (noise**2 + self._membership_variance)
+        match = (basis.matrix @ (precision * (values - self._expected)) * factors).sum(axis=1)
+        own = (basis.squares @ precision * factors**2).sum(axis=1)
         ratio = match + (candidates.prior - 0.5) * own
-        accumulate(clues.documents, "likelihood", candidates.units @ ratio)
+        accumulate(attacks.documents, "likelihood", candidates.units @ ratio)
         one_class_each = ((factors != 0).sum(axis=1) <= 1).all() and factors.shape[1] > 1
         if basis.rows is not None and one_class_each and (factors >= 0).all():
-            self._weigh_class_sums(values, noise, clues)
+            self._score_class_sums(values, noise, attacks)
 
     def sizes(self) -> Floats:
         """|c|² for each case, where c is the sum over an author's documents or a text's copies."""
@@ -148,7 +150,7 @@ class _Block:
             sizes[several] += (summed.multiply(column).tocsr() @ basis.matrix).power(2).sum(axis=1)
         return sizes
 
-    def _weigh_class_sums(self, values: Floats, noise: float, clues: Clues) -> None:
+    def _score_class_sums(self, values: Floats, noise: float, attacks: AttackScores) -> None:
         """Where documents only add, a total below a candidate's own part rules it out.
 
         In an exact sum, this is the test for zeros. A rare word shows at its position too.
@@ -165,7 +167,7 @@ class _Block:
             own = part.data * weights[rows].repeat(sizes)
             short = np.flatnonzero(room[part.indices, classes[rows].repeat(sizes)] < own)
             misses[rows] = np.diff(np.searchsorted(short, part.indptr))
-        accumulate(clues.documents, "floor", -(candidates.units @ misses))
+        accumulate(attacks.documents, "floor", -(candidates.units @ misses))
 
         level = values[columns, classes[candidates.words.documents, None]]
-        accumulate(clues.words, "level", np.where(columns >= 0, level, 0).min(axis=1))
+        accumulate(attacks.words, "level", np.where(columns >= 0, level, 0).min(axis=1))

@@ -23,7 +23,7 @@ Flags = NDArray[np.bool_]
 class Cases:
     """Independent trials, each tied to one document.
 
-    Scores are fitted on the `calibration` half and judged on the other. `holders` counts the
+    Scores are fitted on the `calibration` half and measured on the other. `holders` counts the
     owners that hold each one's text, or author.
     """
 
@@ -39,7 +39,7 @@ class Cases:
 
 @dataclass(frozen=True)
 class Candidates:
-    """Every audited document, with its owner's place in the roster and whether it was trained on.
+    """Every audited document, with its owner's index in the roster and whether it was trained on.
 
     One stands for all its exact copies at an owner, and `shares` is their weight together. `units`
     has a row for each of `cases`, which marks an author's documents, or else a text's copies.
@@ -48,7 +48,7 @@ class Candidates:
 
     documents: Documents
     vectors: Vectors
-    places: Classes
+    owner_indices: Classes
     member: Flags
     shares: Floats
     units: sparse.csr_array
@@ -73,14 +73,14 @@ class Candidates:
         """What each would have added, had it been trained on. Each owner bounds its own part."""
         snapshot = as_if_trained(self.documents, key, federation, vectors)
         part = snapshot.parts["train"]
-        authors = None if part.authors is None else _numbered(self.places, part.authors)
+        authors = None if part.authors is None else _numbered(self.owner_indices, part.authors)
         snapshot.parts["train"] = replace(part, authors=authors, shares=self.shares)
         return snapshot
 
 
-def exact_copies(documents: Documents, places: Classes) -> tuple[Classes, Classes]:
+def exact_copies(documents: Documents, owner_indices: Classes) -> tuple[Classes, Classes]:
     """The first of each set of rows that are alike at one owner, and each row's set."""
-    table = documents.table.with_columns(row=pl.int_range(pl.len()), place=places)
+    table = documents.table.with_columns(row=pl.int_range(pl.len()), owner_index=owner_indices)
     firsts = table.select(pl.col("row").min().over(table.drop("row").columns)).to_series()
     return np.unique(firsts.to_numpy(), return_inverse=True)
 
@@ -104,7 +104,7 @@ def single_words(documents: Documents, key: SharedKey, spec: Spec) -> Vocabulary
 def candidates_of(
     documents: Documents,
     vectors: Vectors,
-    places: Classes,
+    owner_indices: Classes,
     member: Flags,
     shares: Floats,
     words: Vocabulary,
@@ -118,9 +118,9 @@ def candidates_of(
     _, first, unit_of = np.unique(names, return_index=True, return_inverse=True)
     rows = np.arange(len(documents))
     units = sparse.csr_array((np.ones(len(rows)), (unit_of, rows)), shape=(len(first), len(rows)))
-    holders = np.bincount(unit_of[_firsts(unit_of, places)], minlength=len(first))
+    holders = np.bincount(unit_of[_firsts(unit_of, owner_indices)], minlength=len(first))
 
-    order = np.lexsort((random.random(len(first)), places[first], member[first]))
+    order = np.lexsort((random.random(len(first)), owner_indices[first], member[first]))
     turn = np.empty(len(first), np.int64)
     turn[order] = np.arange(len(first))
     calibration = turn % 2 == 0
@@ -130,7 +130,9 @@ def candidates_of(
     cases = Cases(first, member[first], calibration, holders)
     rare = Cases(texts[found], cases.member[held], calibration[held], holders[held])
     positions = words.positions[columns].astype(np.int64)
-    return Candidates(documents, vectors, places, member, shares, units, cases, rare, positions)
+    return Candidates(
+        documents, vectors, owner_indices, member, shares, units, cases, rare, positions
+    )
 
 
 def _rare_words(

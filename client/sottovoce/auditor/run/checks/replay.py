@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from sottovoce.auditor.run import payloads
-from sottovoce.auditor.run.accounts import Message, account_of, check_accounts
-from sottovoce.auditor.run.checks import Check
-from sottovoce.auditor.run.records import OwnerRecord
-from sottovoce.auditor.run.totals import Round
+from sottovoce.auditor.run.checks import message_checks
+from sottovoce.auditor.run.checks.checklist import Check
+from sottovoce.auditor.run.checks.ledger_checks import Message, account_of, check_ledger
+from sottovoce.auditor.run.checks.owner_files import OwnerFiles
+from sottovoce.auditor.run.checks.totals import Round
 from sottovoce.client.masks import Masks
 from sottovoce.client.snapshot import Snapshot
 from sottovoce.client.sums import Contributions
@@ -41,41 +41,41 @@ class Replay:
         return math.inf if account.exact else account.rho()
 
 
-def replay(record: OwnerRecord, snapshot: Snapshot, rounds: dict[bytes, Round]) -> Replay:
+def replay(files: OwnerFiles, snapshot: Snapshot, rounds: dict[bytes, Round]) -> Replay:
     """Note the results on the record's checklist. `rounds` is keyed by the requests' digests."""
-    examiner = _Examiner(record, snapshot)
-    colluders = record.opening.federation.plan.colluders
+    checker = _MessageChecker(files, snapshot)
+    colluders = files.opening.federation.plan.colluders
     messages: list[Message] = []
     heads: list[bytes] = []
     whole = True
     try:
-        for entry, request, view in _entries(record, rounds):
+        for entry, request, view in _entries(files, rounds):
             payload = np.frombuffer(entry.reply, word_type(request.width))
             name, length = entry.request_digest, len(payload) - 1
             if name not in rounds:
                 empty = np.zeros_like(payload), np.zeros(length)
                 rounds[name] = Round(request, name, view, colluders, *empty)
             rho = request.rho(length, colluders)
-            ratio = examiner.examine(rounds[name], payload, f"round {request.round}")
+            ratio = checker.check(rounds[name], payload, f"round {request.round}")
             messages.append(Message(rounds[name].request, length, len(entry.reply), rho, ratio))
             heads.append(entry.head)
     except BrokenTranscript as error:
-        where = str(error).replace(str(record.folder.transcript), "the transcript")
-        record.checks.note(Check.TRANSCRIPT, where)
+        where = str(error).replace(str(files.folder.transcript), "the transcript")
+        files.checks.note(Check.TRANSCRIPT, where)
         whole = False
-    examiner.conclude()
-    check_accounts(record, messages, heads, whole=whole)
+    checker.conclude()
+    check_ledger(files, messages, heads, whole=whole)
     return Replay(
         tuple(messages), heads[-1] if heads else b"", len(snapshot.parts["train"].indices)
     )
 
 
 def _entries(
-    record: OwnerRecord, rounds: dict[bytes, Round]
+    files: OwnerFiles, rounds: dict[bytes, Round]
 ) -> Iterator[tuple[Entry, Request, View | None]]:
-    federation = record.opening.federation
+    federation = files.opening.federation
     views = {one.request.view: one.view for one in rounds.values()}  # owners share one copy
-    for number, entry in enumerate(read_transcript(record.folder.transcript)[2], 1):
+    for number, entry in enumerate(read_transcript(files.folder.transcript)[2], 1):
         try:
             request = unpack(entry.request, Request)
             if request.view and request.view not in views:
@@ -85,10 +85,10 @@ def _entries(
             request.rho(length, federation.plan.colluders)
             if (
                 len(entry.reply) != reply_size(length, request.width)
-                or request.run != record.opening.run
+                or request.run != files.opening.run
                 or (entry.view and digest(entry.view) != request.view)
                 or request.cohort[-1] >= len(federation.roster)
-                or record.place not in request.cohort
+                or files.owner_index not in request.cohort
             ):
                 raise ValueError("the parts do not fit together")
         except (ValueError, ZeroDivisionError):
@@ -98,48 +98,52 @@ def _entries(
         yield entry, request, views.get(request.view)
 
 
-class _Examiner:
+class _MessageChecker:
     """Tests an owner's messages in turn. Some faults show only across rounds."""
 
-    def __init__(self, record: OwnerRecord, snapshot: Snapshot) -> None:
-        self._checks, self._snapshot = record.checks, snapshot
-        self._masks = Masks(record.identity, record.opening.federation, record.key.fingerprint)
-        self._marks: dict[bytes, str] = {}
+    def __init__(self, files: OwnerFiles, snapshot: Snapshot) -> None:
+        self._checks, self._snapshot = files.checks, snapshot
+        self._masks = Masks(files.identity, files.opening.federation, files.key.fingerprint)
+        self._fingerprints: dict[bytes, str] = {}
         self._bytes = np.zeros(256, np.int64)
         self._noise: list[Floats] = []  # the start of each round's, in deviations
         self._squares: dict[tuple[bytes, Split], Floats] = {}  # by view
-        self._leans: dict[str, Floats] = {}  # by fault: the noise along it, and that sum's variance
+        self._projections: dict[
+            str, Floats
+        ] = {}  # by fault: the noise along it, and that sum's variance
         self._copies = {  # numbered afresh, since the owner's own shares may be at fault
             split: np.unique(part.vectors.digests, return_inverse=True)[1]
             for split, part in snapshot.parts.items()
-            if record.opening.merges_copies and part.authors is None
+            if files.opening.merges_copies and part.authors is None
         }
 
-    def examine(self, one: Round, payload: Words, where: str) -> float | None:
+    def check(self, one: Round, payload: Words, where: str) -> float | None:
         """Return the noise found over the noise stated, if the message has any and opens."""
         request = one.request
-        held, bare = self._unmask(one, payload, where)
+        held, unmasked = self._unmask(one, payload, where)
         parts = self._snapshot.contributions(request.query, one.view, exact=request.exact)
         part = self._snapshot.parts[request.query.split]
         units, unit = self._copies.get(request.query.split), "a document, with any copies,"
         if part.authors is not None and not request.exact:
             units, unit = part.authors, "an author"
         squares = self._row_squares(request, parts)
-        self._checks.note(Check.BOUND, payloads.bound_fault(parts, squares, units, unit), where)
+        self._checks.note(
+            Check.BOUND, message_checks.bound_fault(parts, squares, units, unit), where
+        )
         if held is None:
             return None
 
-        right = np.rint(payloads.summed(parts) * request.scale)
+        right = np.rint(message_checks.summed(parts) * request.scale)
         noise = from_words(held - to_words(right.astype(np.int64), request.width)).astype(float)
-        one.add(self._masks.place, payload, right, noise, bare=bare)
+        one.add(self._masks.place, payload, right, noise, unmasked=unmasked)
         sigma = request.sigma / math.sqrt(one.honest)
-        fault = payloads.noise_fault(noise, sigma)
+        fault = message_checks.noise_fault(noise, sigma)
         if sigma:
             start = noise[:_KEPT_NOISE] / sigma
-            if fault is None and self._noise and payloads.are_related(start, self._noise[-1]):
+            if fault is None and self._noise and message_checks.are_related(start, self._noise[-1]):
                 fault = "repeats the noise of the round before"
             self._noise.append(start)
-            self._weigh_faults(one, parts, right, noise / sigma, sigma)
+            self._project_noise(one, parts, right, noise / sigma, sigma)
         self._checks.note(Check.NOISE, fault, where)
         return math.sqrt(float(noise @ noise) / len(noise)) / sigma if sigma else None
 
@@ -147,14 +151,14 @@ class _Examiner:
         """Short messages say little one at a time, so they are also tested together."""
         failed = {problem.check for problem in self._checks.problems}
         together = "the run as a whole"
-        if Check.MASKS not in failed and (fault := payloads.uniformity_fault(self._bytes)):
+        if Check.MASKS not in failed and (fault := message_checks.uniformity_fault(self._bytes)):
             self._checks.note(Check.MASKS, fault, together)
         if Check.NOISE not in failed and self._noise:
             noise = np.concatenate(self._noise)
-            if fault := payloads.variance_fault(noise, 1.0):
+            if fault := message_checks.variance_fault(noise, 1.0):
                 self._checks.note(Check.NOISE, fault, together)
-        for fault, (lean, variance) in self._leans.items():
-            if lean > payloads.DEVIATIONS * math.sqrt(variance):
+        for fault, (projection, variance) in self._projections.items():
+            if projection > message_checks.DEVIATIONS * math.sqrt(variance):
                 self._checks.note(Check.BOUND, f"the messages hold sums {fault}")
 
     def _unmask(self, one: Round, payload: Words, where: str) -> tuple[Words | None, bool]:
@@ -163,38 +167,45 @@ class _Examiner:
             return payload, False  # a lone owner has nobody to share a mask with
         held = payload.copy()
         self._masks.remove(held, one.request.cohort, one.digest)
-        mark, counts = payloads.mask_mark(payload, held), payloads.byte_counts(payload.tobytes())
+        fingerprint, counts = (
+            message_checks.mask_fingerprint(payload, held),
+            message_checks.byte_counts(payload.tobytes()),
+        )
         self._bytes += counts
-        bare = not any(mark) or (held[-1] != 0 and payload[-1] == 0)
-        if bare:
+        unmasked = not any(fingerprint) or (held[-1] != 0 and payload[-1] == 0)
+        if unmasked:
             fault: str | None = "was sent with no mask"
-        elif mark in self._marks:
-            fault = f"reuses the mask of {self._marks[mark]}"
+        elif fingerprint in self._fingerprints:
+            fault = f"reuses the mask of {self._fingerprints[fingerprint]}"
         elif held[-1] != 0:
             fault = "does not have the mask that its request calls for"
         else:
-            fault = payloads.uniformity_fault(counts)
-        self._marks.setdefault(mark, where)
+            fault = message_checks.uniformity_fault(counts)
+        self._fingerprints.setdefault(fingerprint, where)
         self._checks.note(Check.MASKS, fault, where)
-        return payload if bare else held if held[-1] == 0 else None, bare
+        return payload if unmasked else held if held[-1] == 0 else None, unmasked
 
-    def _weigh_faults(
+    def _project_noise(
         self, one: Round, parts: Contributions, right: Floats, noise: Floats, sigma: float
     ) -> None:
         """Honest noise has no reason to point from the right sum towards an unbounded one."""
         query = one.request.query
         free = self._snapshot.contributions(replace(query, clip=_NO_CLIP), one.view, exact=True)
-        wrong = {"that were not clipped": payloads.summed(free) * (_NO_CLIP / query.clip)}
+        wrong = {"that were not clipped": message_checks.summed(free) * (_NO_CLIP / query.clip)}
         if ((shares := self._snapshot.parts[query.split].shares) < 1).any():
-            wrong["in which copies were not merged"] = payloads.summed(parts.scaled(1 / shares))
+            wrong["in which copies were not merged"] = message_checks.summed(
+                parts.scaled(1 / shares)
+            )
         for fault, total in wrong.items():
             gap = (total * one.request.scale - right) / sigma
             if np.isfinite(size := float(gap @ gap)):
-                self._leans[fault] = self._leans.get(fault, 0) + np.array([gap @ noise, size])
+                self._projections[fault] = self._projections.get(fault, 0) + np.array(
+                    [gap @ noise, size]
+                )
 
     def _row_squares(self, request: Request, parts: Contributions) -> Floats:
         if parts.rows is None:
             return np.zeros(1)
         if (name := (request.view, request.query.split)) not in self._squares:
-            self._squares = {name: payloads.squared(parts.rows.matrix).sum(axis=1)}
+            self._squares = {name: message_checks.squared(parts.rows.matrix).sum(axis=1)}
         return self._squares[name]

@@ -1,0 +1,1 @@
+"""`keyless`, `model` and `likelihood` score the `candidates`; `observers` turns that into risks."""
