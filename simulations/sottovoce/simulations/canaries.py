@@ -35,6 +35,7 @@ from sottovoce.common.fixed_point import from_words, word_type
 from sottovoce.common.limits import MAX_CANARIES
 from sottovoce.common.linear import Floats
 from sottovoce.common.plan import Plan
+from sottovoce.common.progress import step
 from sottovoce.common.records import unpack
 from sottovoce.common.request import Query, Request
 from sottovoce.common.simulation_layout import is_simulation
@@ -81,7 +82,7 @@ def canary(
     if not _FEWEST_CANARIES <= canaries <= MAX_CANARIES:
         raise SottovoceError(f"--canaries must be from {_FEWEST_CANARIES} to {MAX_CANARIES:,}")
 
-    with tempfile.TemporaryDirectory(prefix="sottovoce-") as folder:
+    with tempfile.TemporaryDirectory(prefix="sottovoce-") as folder, step("Attacking canaries"):
         scores, rho = _attack(Path(folder), plan, owners, canaries, Chance(seed))
     claimed = None if plan.exact else epsilon_of(rho, plan.delta)
     measured = measure_epsilon(scores, claimed=claimed, delta=plan.delta, owners=owners, run=name)

@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sottovoce.auditor import report
 from sottovoce.auditor.intervals import rate
-from sottovoce.auditor.report import Axis, Series
-from sottovoce.auditor.report.axes import fit
+from sottovoce.auditor.report import plots as plot
+from sottovoce.auditor.report.axes import Axis, fit
+from sottovoce.auditor.report.plots import Series
+from sottovoce.auditor.report.rendering import render
 from sottovoce.auditor.report.wording import share
 from tests.auditor.test_risk import risk
 from tests.browser import MARKUP, open_page
@@ -38,15 +39,15 @@ def gallery(folder, text):
         Series("Unhashed", [100, 10000], [0.83, 0.83], dashed=True),
     ]
     plots = [
-        report.line_plot(text, lines, Axis(text, log=True), Axis(text, percent=True), text),
-        report.roc_plot(text, {text: (high, low)}, log=True),
-        report.histogram(text, {text: high, "Others": low}, Axis(text)),
-        report.bar_plot(text, {text: 0.8, "Second": 0.3}),
-        report.interval_plot(text, {text: rate(30, 50), "Second": rate(9, 10)}, reference=0.5),
+        plot.line_plot(text, lines, Axis(text, log=True), Axis(text, percent=True), text),
+        plot.roc_plot(text, {text: (high, low)}, log=True),
+        plot.histogram(text, {text: high, "Others": low}, Axis(text)),
+        plot.bar_plot(text, {text: 0.8, "Second": 0.3}),
+        plot.interval_plot(text, {text: rate(30, 50), "Second": rate(9, 10)}, reference=0.5),
     ]
     (folder / "gallery.html").write_text(GALLERY)
     shown = replace(risk(700), test=text, observer=text)
-    html = report.render(folder / "gallery.html", text=text, plots=plots, risk=shown)
+    html = render(folder / "gallery.html", text=text, plots=plots, risk=shown)
     (folder / "page.html").write_text(html, encoding="utf-8")
     return folder / "page.html"
 
@@ -70,7 +71,7 @@ def test_the_policy_blocks_a_script_that_gets_in(tmp_path):
 
 def test_a_log_axis_spaces_decades_evenly_and_skips_gaps():
     line = Series("", [1, 10, 50, 100], [0, 0.5, np.nan, 1])
-    drawn = report.line_plot("", [line], Axis(log=True), Axis())
+    drawn = plot.line_plot("", [line], Axis(log=True), Axis())
     assert re.search(r'<polyline points="(.*?) "', drawn)[1] == "58,222 220,116 382,10"
 
 
@@ -78,8 +79,8 @@ def test_a_log_axis_spaces_decades_evenly_and_skips_gaps():
 @pytest.mark.parametrize("log", [False, True])
 def test_degenerate_data_still_draws(values, log):
     axis = Axis(log=log)
-    drawn = report.line_plot("", [Series("", values, values)], axis, axis)
-    drawn += report.histogram("", {"": values}, axis)
+    drawn = plot.line_plot("", [Series("", values, values)], axis, axis)
+    drawn += plot.histogram("", {"": values}, axis)
     assert "nan" not in drawn
     assert "inf" not in drawn
 

@@ -87,10 +87,7 @@ def histogram(
     shapes = []
     for number, (name, height) in enumerate(heights.items()):
         outline = _points(across, up, np.repeat(edges, 2), np.pad(np.repeat(height, 2), 1))
-        classes = f"c{number % _COLOURS}"
-        shapes.append(
-            {"name": name, "classes": classes, "line": outline, "dots": [], "area": outline}
-        )
+        shapes.append({"name": name, "classes": f"c{number}", "line": outline, "area": outline})
     return _chart(title, note, across, up, shapes)
 
 
@@ -115,15 +112,10 @@ def interval_plot(
     """A dot and its interval for each name, and a dashed line at `reference`, such as chance."""
     ends = [[estimate.low, estimate.high] for estimate in estimates.values()]
     scale = fit(axis, _joined([*ends, [] if reference is None else [reference]]))
-    rows = [
-        {
-            "name": name,
-            "text": scale.text(estimate.value),
-            "span": scale.fraction([estimate.low, estimate.high]),
-            "dot": scale.fraction(estimate.value),
-        }
-        for name, estimate in estimates.items()
-    ]
+    rows = []
+    for name, one in estimates.items():
+        dot, *span = scale.fraction([one.value, one.low, one.high])
+        rows.append({"name": name, "text": scale.text(one.value), "span": span, "dot": dot})
     return _rows(title, note, scale, rows, None if reference is None else scale.fraction(reference))
 
 

@@ -37,10 +37,7 @@ def _environment(folder: Path) -> Environment:
         stylesheet_hash=base64.b64encode(hashlib.sha256(stylesheet.encode()).digest()).decode(),
         version=version("sottovoce"),
     )
-    environment.filters.update(
-        share=wording.share,
-        span=wording.span,
-        with_span=wording.with_span,
-        thousands="{:,}".format,
-    )
+    for function in (wording.share, wording.span, wording.with_span):
+        environment.filters[function.__name__] = function
+    environment.filters["thousands"] = "{:,}".format
     return environment

@@ -7,38 +7,24 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from sottovoce.auditor.run.attacks import observers
-from sottovoce.auditor.run.attacks.attack_metrics import worst_case_auc
-from sottovoce.auditor.run.attacks.candidates import (
-    Candidates,
-    Flags,
-    candidates_of,
-    exact_copies,
-    single_words,
-)
-from sottovoce.auditor.run.attacks.keyless import keyless_document_attacks, keyless_word_attacks
-from sottovoce.auditor.run.attacks.likelihood import likelihood_attacks
-from sottovoce.auditor.run.attacks.model import model_attacks
-from sottovoce.auditor.run.attacks.observers import Finding, finding_of
-from sottovoce.auditor.run.checks.checklist import merged
+from sottovoce.auditor import utility
+from sottovoce.auditor.run.attacks.candidates import Candidates, candidates_of, single_words
+from sottovoce.auditor.run.attacks.observers import findings_of
+from sottovoce.auditor.run.checks.checklist import Checklist
 from sottovoce.auditor.run.checks.owner_files import OwnerFiles, open_owner_files
-from sottovoce.auditor.run.checks.replay import Replay, replay
-from sottovoce.auditor.run.checks.totals import Round, Total, check_totals
-from sottovoce.auditor.run.information import information_lost
+from sottovoce.auditor.run.checks.replay import replay
+from sottovoce.auditor.run.checks.totals import Round, check_totals
 from sottovoce.auditor.run.measured_epsilon import stored_epsilon
-from sottovoce.auditor.run.owners import owner_findings
 from sottovoce.auditor.run.report import run_page
-from sottovoce.auditor.run.results import RunResults, strongest
+from sottovoce.auditor.run.results import RunResults
 from sottovoce.auditor.run.summary import run_text
 from sottovoce.client.classifier import Classifier
 from sottovoce.client.documents import Documents
-from sottovoce.client.sanitiser import Vectors, vectorise
-from sottovoce.client.snapshot import Snapshot
+from sottovoce.client.sanitiser import Vocabulary, vectorise
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath
-from sottovoce.common.linear import Floats
 from sottovoce.common.model import MODEL
-from sottovoce.common.progress import log
+from sottovoce.common.progress import advance, step
 from sottovoce.common.simulation_layout import COORDINATOR
 
 
@@ -56,59 +42,54 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
     one owner of a simulation. `run` is a run's name, or its start; the default is the latest.
     """
     folder = Path(path)
-    owner_files, checklists = open_owner_files(folder, owner=owner, run=run)
+    owner_files, checks = open_owner_files(folder, owner=owner, run=run)
     key, federation = owner_files[0].key, owner_files[0].opening.federation
-    model = _model(owner_files)
-
-    documents = Documents(pl.concat(files.documents.table for files in owner_files))
-    owner_indices = np.repeat(
-        [one.owner_index for one in owner_files], [len(one.documents) for one in owner_files]
-    )
-    distinct, copy_of = exact_copies(documents, owner_indices)
-    rounds: dict[bytes, Round] = {}
-    log.info("Sanitising %s documents", f"{len(documents):,}")
-    vectors = vectorise(documents.texts, key, federation.spec)
-    documents = documents.take(distinct)
+    model, name = _model(owner_files), owner_files[0].opening.run
+    tables = [one.documents.table.with_columns(owner=one.owner_index) for one in owner_files]
+    pool = pl.concat(tables).drop("row").with_row_index()
+    # One document stands for all its exact copies at an owner.
+    firsts = pool.select(pl.col("index").min().over(pool.columns[1:])).to_series().to_numpy()
+    distinct, copy_of = np.unique(firsts, return_inverse=True)
+    documents, rounds = Documents(pl.concat(tables)[distinct]), dict[bytes, Round]()
+    with step(f"Sanitising {len(documents):,} documents"):
+        vectors = vectorise(documents.texts, key, federation.spec)
     # The work on readable words needs nothing from the messages, so it takes a second core. That
     # is a better use for it than BLAS's threads, which spin between our many short products.
     with threadpool_limits(1), ThreadPoolExecutor(1) as background:
-        words = background.submit(single_words, documents, key, federation.spec)
-        log.info("Checking every message")
-        replays, member, shares = _replay_all(owner_files, vectors, rounds)
-        vectors, shares = vectors.take(distinct), np.bincount(copy_of, shares).astype(float)
-        candidates = candidates_of(
-            documents,
-            vectors,
-            owner_indices[distinct],
-            member[distinct],
-            shares,
-            words.result(),
-            key,
-        )
-        information = background.submit(information_lost, words.result(), model, candidates)
+        words, replays = background.submit(single_words, documents, key, federation.spec), []
+        with step("Checking every message", total=len(owner_files)):
+            starts = np.cumsum([len(table) for table in tables[:-1]], dtype=int)
+            for files, own in zip(owner_files, np.split(copy_of, starts), strict=True):
+                replays.append(replay(files, vectors.take(own), rounds))
+                advance()
+        member = np.concatenate([one.member for one in replays])[distinct]
+        shares = np.bincount(copy_of, np.concatenate([one.shares for one in replays])).astype(float)
+        candidates = candidates_of(documents, vectors, member, shares, words.result(), key)
+        lost = utility.words_lost(words.result().matrix, words.result().positions)
+        accuracy = model and background.submit(_accuracy_lost, words.result(), model, candidates)
         del words
 
         if (folder / COORDINATOR).is_dir():
-            checklists.append(check_totals(list(rounds.values()), folder / COORDINATOR))
+            check_totals(rounds.values(), folder / COORDINATOR, Checklist(checks))
         # The evaluation rounds would give the held-out documents away, and they are the control.
         seed = key.derive("audit noise")
         totals = [one.total(seed) for one in rounds.values() if one.request.query.split == "train"]
         rounds.clear()
-        log.info("Trying each observer's tests")
-        rho = max(replayed.rho for replayed in replays)
-        findings, worst_case = _findings(totals, model, candidates, owner_files[0], rho)
+        with step("Trying each observer's tests"):
+            rho = max(one.rho for one in replays)
+            findings, worst_case = findings_of(totals, model, candidates, key, federation, rho)
 
-    name = owner_files[0].opening.run
     return RunAudit(
         run=name,
         federation=federation,
         key=key.fingerprint,
         finished=model is not None,
-        checks=merged(checklists),
+        checks=tuple(checks.values()),
         findings=findings,
         worst_case_auc=worst_case,
-        owners=owner_findings(owner_files, replays, candidates, strongest(findings).scores),
-        information=information.result(),
+        replays=replays,
+        words_lost=lost,
+        accuracy=accuracy.result() if accuracy else None,
         measured_epsilon=stored_epsilon([folder, owner_files[0].folder.path], name),
         candidates=candidates,
     )
@@ -125,50 +106,21 @@ def _model(owner_files: list[OwnerFiles]) -> Classifier | None:
     return None
 
 
-def _replay_all(
-    owner_files: list[OwnerFiles], vectors: Vectors, rounds: dict[bytes, Round]
-) -> tuple[list[Replay], Flags, Floats]:
-    """Each owner's replay; whether each document was trained on; and its share of a weight."""
-    replays, member, start = [], np.zeros(len(vectors), bool), 0
-    shares = np.ones(len(vectors))
-    for files in owner_files:
-        own = start + np.arange(len(files.documents))
-        start += len(own)
-        federation = files.opening.federation
-        snapshot = Snapshot.of(
-            files.documents,
-            files.key,
-            federation,
-            vectors.take(own),
-            merge_copies=files.opening.merges_copies,
+def _accuracy_lost(
+    words: Vocabulary, model: Classifier, candidates: Candidates
+) -> utility.AccuracyLost | None:
+    """Each owner's held-out documents are labelled by the model, and by one of the owner's own."""
+    if not len(held_out := np.flatnonzero(~candidates.member)):
+        return None
+    classes, owners = candidates.documents.classes, candidates.owner_indices
+    counts, alone = words.matrix, np.zeros(len(classes), np.int64)
+    for owner in np.unique(owners[held_out]):
+        trained = np.flatnonzero(candidates.member & (owners == owner))
+        tested = held_out[owners[held_out] == owner]
+        # An owner has the public lexicon without joining, so its help is no gain.
+        lexicon = candidates.vectors.columns[trained], candidates.vectors.columns[tested]
+        alone[tested] = utility.learn_and_predict(
+            counts[trained], classes[trained], counts[tested], lexicon
         )
-        member[own[snapshot.parts["train"].indices]] = True
-        for part in snapshot.parts.values():
-            shares[own[part.indices]] = part.shares
-        replays.append(replay(files, snapshot, rounds))
-    return replays, member, shares
-
-
-def _findings(
-    totals: list[Total],
-    model: Classifier | None,
-    candidates: Candidates,
-    files: OwnerFiles,
-    rho: float,
-) -> tuple[tuple[Finding, ...], float]:
-    """What each observer achieves, and the AUC of one who knew every other document too."""
-    key, federation = files.key, files.opening.federation
-    keyless = keyless_document_attacks(totals, candidates, key, federation)
-    modelled, plain_model = model_attacks(model, candidates, len(federation.labels))
-    snapshot = candidates.snapshot(key, federation, candidates.vectors)
-    keyless |= keyless_word_attacks(totals, candidates, snapshot)
-    seen = likelihood_attacks(totals, candidates, snapshot)
-    views = [
-        # With no protection there is no secret key either, so the coordinator knows the positions.
-        (observers.COORDINATOR, keyless, seen.unprotected),
-        (observers.KEY_HOLDER, modelled, plain_model),
-        (observers.TOGETHER, seen.real | modelled | keyless, seen.unprotected | plain_model),
-    ]
-    return tuple(finding_of(*view, candidates, rho) for view in views), worst_case_auc(
-        seen.exposure
-    )
+    joined = model.decide(model.scores_of(candidates.vectors.take(held_out)))
+    return utility.accuracy_lost(classes[held_out], alone[held_out], joined)

@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 from markupsafe import Markup
 
-from sottovoce.auditor import report
 from sottovoce.auditor.intervals import Estimate
+from sottovoce.auditor.report import plots as plot
+from sottovoce.auditor.report.axes import Axis
+from sottovoce.auditor.report.rendering import render
 from sottovoce.auditor.report.wording import share, span
 from sottovoce.auditor.run import summary
 from sottovoce.auditor.run.attacks.attack_metrics import normal_scores, true_positive_ceiling
@@ -36,7 +38,7 @@ _CONTENTS = {
 def run_page(audit: RunResults, *, internal: bool = False) -> str:
     """The report. With `internal` it quotes the most exposed documents."""
     measured = audit.measured_epsilon
-    return report.render(
+    return render(
         Path(__file__).with_name("report.html"),
         audit=audit,
         plan=audit.federation.plan,
@@ -50,7 +52,7 @@ def run_page(audit: RunResults, *, internal: bool = False) -> str:
         owner_rows=summary.owner_rows(audit),
         measured=measured and (describe_epsilon(measured), epsilon_figures(measured)),
         information=summary.information_lines(audit),
-        provenance=_provenance(audit),
+        member=np.concatenate([owner.sent.member for owner in audit.owners]),
         exposed=_most_exposed(audit) if internal else None,
     )
 
@@ -63,27 +65,14 @@ def _headline_figures(audit: RunResults) -> list[tuple[str, str, str]]:
         guarantee = (f"ε = {owner.epsilon:.2f}", f"at δ = {audit.federation.plan.delta:g}")
         if not audit.guarantee.stands:
             guarantee = ("In doubt", f"the record states {guarantee[0]}")
-    figures = [
-        ("Guarantee", *guarantee),
-        (
-            "Sent" if len(audit.owners) == 1 else "Sent by each owner",
-            summary.size_text(owner.bytes_sent),
-            f"in {len(owner.messages)} messages",
-        ),
-    ]
+    sent = "Sent" if len(audit.owners) == 1 else "Sent by each owner"
+    size, count = summary.size_text(owner.bytes_sent), f"in {len(owner.sent.messages)} messages"
+    figures = [("Guarantee", *guarantee), (sent, size, count)]
     if linked.trials and wrong.trials:
-        figures += [
-            (
-                "Disclosure risk (DR)",
-                share(linked.value),
-                f"of training documents are linked ({span(linked)})",
-            ),
-            (
-                "Chance level (IL)",
-                share(wrong.value),
-                f"of held-out ones are too ({span(wrong)}); only the gap is a leak",
-            ),
-        ]
+        note = f"of training documents are linked ({span(linked)})"
+        figures.append(("Disclosure risk (DR)", share(linked.value), note))
+        note = f"of held-out ones are too ({span(wrong)}); only the gap is a leak"
+        figures.append(("Chance level (IL)", share(wrong.value), note))
     return figures
 
 
@@ -95,10 +84,10 @@ def _auc_plot(audit: RunResults) -> Markup:
     note = "A coin gets 50%. Bars are 95% intervals. The worst case knows every other document."
     if audit.epsilon is not None:
         note += f" The dashed line, {audit.auc_ceiling:.1%}, is the most that ε allows."
-    return report.interval_plot(
+    return plot.interval_plot(
         "How often each observer tells a training document from a held-out one",
         estimates,
-        report.Axis(percent=True, limits=(0.4, 1.0), ticks=ticks),
+        Axis(percent=True, limits=(0.4, 1.0), ticks=ticks),
         note,
         reference=None if audit.epsilon is None else audit.auc_ceiling,
     )
@@ -107,9 +96,9 @@ def _auc_plot(audit: RunResults) -> Markup:
 def _sent(audit: RunResults) -> list[list[str]]:
     """The top spender's messages, by what they hold."""
     groups: dict[tuple[str, str], list[Message]] = defaultdict(list)
-    for message in audit.top_spender.messages:
+    for message in audit.top_spender.sent.messages:
         groups[message.request.query.kind, message.request.query.split].append(message)
-    rows, rho = [], audit.top_spender.rho
+    rows, rho = [], audit.top_spender.sent.rho
     for (kind, split), messages in groups.items():
         opened = [one for one in messages if one.noise is not None]
         values = sum(one.length for one in opened)
@@ -121,7 +110,7 @@ def _sent(audit: RunResults) -> list[list[str]]:
                 f"{len(messages):,}",
                 f"{sum(one.length for one in messages):,}",
                 summary.size_text(sum(one.size for one in messages)),
-                f"{sum(one.rho for one in messages) / rho:.0%}" if rho else "–",
+                f"{sum(one.rho for one in messages) / rho:.0%}" if 0 < rho < math.inf else "–",
                 f"{math.sqrt(energy / values):.2f}" if values >= _FEWEST_VALUES else "–",
             ]
         )
@@ -129,73 +118,49 @@ def _sent(audit: RunResults) -> list[list[str]]:
 
 
 def _plots(audit: RunResults) -> list[Markup]:
-    best, rho = audit.strongest, audit.top_spender.rho
+    best, rho = audit.strongest, audit.top_spender.sent.rho
     if not best.membership.measured.trials:
         return []
     curves = {one.observer.name: one.scores.evaluation() for one in audit.findings}
     ceiling = []
-    if rho is not None:
-        rates = np.geomspace(0.001, 1, 120)
-        limit = true_positive_ceiling(best.scores.cases.allowed_exposure(rho), rates)
-        ceiling.append(report.Series("The most that ε allows", rates, limit, dashed=True, colour=7))
+    if math.isfinite(rho):
+        rates, allowed = np.geomspace(0.001, 1, 120), best.scores.cases.allowed_exposure(rho)
+        limit = [true_positive_ceiling(allowed, rate) for rate in rates]
+        ceiling.append(plot.Series("The most that ε allows", rates, limit, dashed=True, colour=7))
     ranked = replace(best.scores, values=normal_scores(best.scores.values)).evaluation()
     plots = [
-        report.roc_plot(
+        plot.roc_plot(
             "Documents found against false accusations",
             curves,
             "A curve near the diagonal means that the observer is guessing.",
             extra=ceiling,
         ),
-        report.roc_plot(
+        plot.roc_plot(
             "The same, where the observer is surest",
             curves,
             "The left end rests on a few held-out documents, so it can stray above the limit.",
             log=True,
             extra=ceiling,
         ),
-        report.histogram(
+        plot.histogram(
             "The strongest observer's scores",
             dict(zip(("Trained on", "Held out"), ranked, strict=True)),
-            report.Axis("Score, ranked and in deviations", limits=(-3, 3)),
+            Axis("Score, ranked and in deviations", limits=(-3, 3)),
             "The more the two overlap, the less a score says about a document.",
             bins=20,
         ),
     ]
     if 1 < len(audit.owners) <= _MOST_OWNERS_PLOTTED:
         plots.append(
-            report.interval_plot(
+            plot.interval_plot(
                 "Each owner's membership AUC",
-                {one.name: one.membership for one in audit.owners if one.membership.trials},
-                report.Axis(percent=True, limits=(0, 1), ticks=(0, 0.5, 1)),
+                {one.sent.name: one.membership for one in audit.owners if one.membership.trials},
+                Axis(percent=True, limits=(0, 1), ticks=(0, 0.5, 1)),
                 "For the strongest observer. The dashed line is chance.",
                 reference=0.5,
             )
         )
     return plots
-
-
-def _provenance(audit: RunResults) -> list[tuple[str, str]]:
-    federation, cases, words = audit.federation, audit.candidates.cases, audit.candidates.words
-    plan, spec = federation.plan, federation.spec
-    trained = sum(owner.trained for owner in audit.owners)
-    held_out = sum(owner.documents for owner in audit.owners) - trained
-    facts = [
-        ("Run", audit.run + ("" if audit.finished else " (no final model was found)")),
-        ("Federation", federation.fingerprint()),
-        ("Key's fingerprint", audit.key),
-        ("Owners", f"{len(federation.roster):,}, of whom {plan.colluders} may collude"),
-        ("Model", f"{plan.model}, over {spec.positions:,} positions"),
-        ("Labels", ", ".join(federation.labels)),
-        ("Privacy unit", f"one {plan.unit}"),
-        ("Documents", f"{trained:,} trained on, {held_out:,} held out"),
-        (
-            "Trials",
-            f"{len(cases.member):,} distinct {plan.unit}s, {len(words.member):,} rare words",
-        ),
-    ]
-    if len(audit.owners) == 1:
-        facts.append(("Transcript's head", audit.owners[0].head))
-    return facts
 
 
 def _most_exposed(audit: RunResults) -> list[list[str]]:

@@ -33,7 +33,7 @@ def conclusion_of(audit: RunResults) -> Conclusion:
             "Rely neither on the stated ε nor on the figures below. Keep the folder as it is, and "
             "take part in no further run until the cause is known.",
         )
-    verdict, reasons = audit.verdict, _reasons(audit)
+    verdict, headline, reasons = audit.verdict, audit.verdict.value, _reasons(audit)
     if audit.guarantee is Guarantee.CONTRADICTED:
         found = [
             f"{finding.observer.name}: {line[0].lower()}{line[1:]}"
@@ -44,10 +44,8 @@ def conclusion_of(audit: RunResults) -> Conclusion:
             "Do not rely on the stated ε. Copies that were not merged, near-copies, and texts that "
             "other owners hold too can cause this; `sottovoce canary` tests the noise itself."
         )
-        return Conclusion(
-            verdict, "This run discloses more than its ε allows", found + reasons, advice
-        )
-    if verdict is Verdict.SERIOUS:
+        headline, reasons = "This run discloses more than its ε allows", found + reasons
+    elif verdict is Verdict.SERIOUS:
         headline = "This run reveals which documents were used"
         if overall(audit.risks) is not Verdict.SERIOUS:
             headline = "This run has no guarantee"
@@ -56,21 +54,20 @@ def conclusion_of(audit: RunResults) -> Conclusion:
             "Treat the model and the coordinator's records as you would the documents themselves. "
             f"{remedy} if the other parties must not learn which documents you hold."
         )
-        return Conclusion(Verdict.SERIOUS, headline, reasons, advice)
-    if verdict is Verdict.SOME:
+    elif verdict is Verdict.SOME:
+        headline = "Some disclosure, within the guarantee"
         advice = (
             "Noise limits disclosure and does not abolish it, so this is what a sound run looks "
             "like. If it is more than you can accept, ask for a lower ε, and set it as the "
             "limit in your policy."
         )
-        return Conclusion(verdict, "Some disclosure, within the guarantee", reasons, advice)
-    if verdict is Verdict.NONE_FOUND:
+    elif verdict is Verdict.NONE_FOUND:
         advice = "A test can only fail to find a leak. What you can rely on is the guarantee."
-        return Conclusion(verdict, verdict.value, reasons, advice)
-    advice = "Rely on the guarantee, not on these measurements."
-    if verdict is Verdict.TOO_FEW:
-        advice += " The tests need a few hundred held-out documents, with rare words among them."
-    return Conclusion(verdict, verdict.value, reasons, advice)
+    else:
+        need = " The tests need a few hundred held-out documents, with rare words among them."
+        advice = "Rely on the guarantee, not on these measurements."
+        advice += need * (verdict is Verdict.TOO_FEW)
+    return Conclusion(verdict, headline, reasons, advice)
 
 
 def _reasons(audit: RunResults) -> list[str]:
@@ -117,14 +114,14 @@ def _reasons(audit: RunResults) -> list[str]:
             f"{open_tests} of the {len(audit.risks)} tests had too few cases or too little power "
             "to conclude, and are no evidence of safety."
         )
-    if exposed := [owner.name for owner in audit.owners if owner.stands_out]:
+    if exposed := [owner.sent.name for owner in audit.owners if owner.stands_out]:
         reasons.append(f"More exposed than the other owners: {', '.join(exposed)}.")
     reasons.append("Every message held what it should, and the record is intact.")
     return reasons
 
 
 def information_lines(audit: RunResults) -> list[str]:
-    words, accuracy = audit.information.words, audit.information.accuracy
+    words, accuracy = audit.words_lost, audit.accuracy
     lines = [
         f"{words.lost:,} of {words.words:,} distinct words ({share(words.share)}) are lost to "
         f"collisions with commoner words. They make up {share(words.share_of_text)} of the text."
@@ -143,27 +140,17 @@ def information_lines(audit: RunResults) -> list[str]:
     return lines
 
 
-def _observer_rows(audit: RunResults) -> list[list[str]]:
-    return [
-        [
-            finding.observer.name,
-            *(_figure(risk.measured, risk.percent) for risk in finding.risks),
-        ]
-        for finding in audit.findings
-    ]
-
-
 def owner_rows(audit: RunResults) -> list[list[str]]:
     return [
         [
-            owner.name,
-            f"{owner.documents:,}",
+            owner.sent.name,
+            f"{len(owner.sent.member):,}",
             size_text(owner.bytes_sent),
             "none" if owner.epsilon is None else f"{owner.epsilon:.2f}",
             share(owner.disclosure_risk.value) if owner.disclosure_risk.trials else "–",
             share(owner.information_loss.value) if owner.information_loss.trials else "–",
             _figure(owner.membership, False),
-            "passed" if owner.sound else "failed",
+            "passed" if owner.sent.sound else "failed",
         ]
         for owner in audit.owners
     ]
@@ -184,6 +171,10 @@ def run_text(audit: RunResults) -> str:
     conclusion, best = conclusion_of(audit), audit.strongest
     paragraph = printable(" ".join([*conclusion.reasons, conclusion.advice]))
     ceiling = "none in an exact run" if audit.epsilon is None else f"{audit.auc_ceiling:.3f}"
+    rows = [
+        [finding.observer.name, *(_figure(risk.measured, risk.percent) for risk in finding.risks)]
+        for finding in audit.findings
+    ]
     lines = [
         f"{conclusion.headline}.",
         textwrap.fill(paragraph, 100, initial_indent="  ", subsequent_indent="  "),
@@ -193,12 +184,7 @@ def run_text(audit: RunResults) -> str:
         f"  IL   {_figure(best.information_loss, True)} of held-out ones linked; DR = IL is chance",
         f"  AUC  {_figure(best.membership.measured, False)}; chance 0.500, ceiling {ceiling}",
         "",
-        text_table(
-            [
-                ["Observer", "Membership AUC", "Found at 1% false", "Rare-word AUC"],
-                *_observer_rows(audit),
-            ]
-        ),
+        text_table([["Observer", "Membership AUC", "Found at 1% false", "Rare-word AUC"], *rows]),
         "",
         _owner_table(audit),
         "",
@@ -218,7 +204,7 @@ def _owner_table(audit: RunResults) -> str:
     """Where there are many owners, those who need a look come first."""
     pairs = list(zip(audit.owners, owner_rows(audit), strict=True))
     if len(pairs) > _MOST_OWNERS:
-        pairs.sort(key=lambda pair: (pair[0].sound, not pair[0].stands_out))
+        pairs.sort(key=lambda pair: (pair[0].sent.sound, not pair[0].stands_out))
     rows = [[printable(row[0])[:_NAME_WIDTH], *row[1:]] for _, row in pairs[:_MOST_OWNERS]]
     table = text_table([OWNER_HEADINGS, *rows])
     if more := len(pairs) - len(rows):

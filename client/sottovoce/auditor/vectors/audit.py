@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from sottovoce.auditor import utility
 from sottovoce.auditor.vectors import experiments, paper
-from sottovoce.auditor.vectors.inputs import load_inputs
+from sottovoce.auditor.vectors.inputs import Inputs, load_inputs
 from sottovoce.auditor.vectors.results import Exposure, VectorsAudit
 from sottovoce.client.key import SharedKey
 from sottovoce.client.reading import ReadOptions, Source, read_batches, read_corpus
@@ -19,7 +19,7 @@ from sottovoce.client.release.file import load_vectors
 from sottovoce.client.release.matrices import Integers, frequencies, placement, presence
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath
-from sottovoce.common.progress import log
+from sottovoce.common.progress import step
 
 _FOLDS = 5
 _ENOUGH_TESTED = 4000
@@ -51,26 +51,21 @@ def audit_vectors(
         raise SottovoceError(f"the observer can hold from 1 to {count:,} candidate originals")
     corpus = read_corpus(originals, options or ReadOptions())
     public = None if reference is None else _texts(reference, options or ReadOptions())
-    inputs = load_inputs(release, corpus, key)
-    if not inputs.words.nnz:
-        raise SottovoceError(f"{corpus.source} has no words; check which column holds the text")
-    order = np.random.default_rng(seed).permutation(count)
-    experiment = experiments.Experiment(inputs, header, order, candidates or count, seed)
+    inputs = load_inputs(release, corpus, key, candidates or count, seed)
 
-    log.info("Testing %s vectors against each observer", f"{count:,}")
     # The keyless linker takes about as long as all the rest, so it gets a core of its own.
-    with threadpool_limits(1), ThreadPoolExecutor(1) as pool:
-        keyless = pool.submit(experiments.keyless_risk, experiment)
-        read = experiments.word_risk(experiment, public, key)
-        keyed, membership, matches = experiments.keyed_risks(experiment)
-        accuracy = _accuracy(experiment)
+    with step(f"Testing {count:,} vectors"), threadpool_limits(1), ThreadPoolExecutor(1) as pool:
+        keyless = pool.submit(experiments.keyless_risk, inputs)
+        read = experiments.word_risk(inputs, public, key)
+        keyed, membership, matches = experiments.keyed_risks(inputs)
+        accuracy = _accuracy(inputs)
         papers = paper.paper_disclosure_risk(inputs.words, inputs.released.matrix)
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return VectorsAudit(
         header=header,
         documents=count,
-        candidates=experiment.candidates,
+        candidates=inputs.candidates,
         file_name=path.name,
         file_bytes=path.stat().st_size,
         file_sha256=digest,
@@ -86,7 +81,7 @@ def audit_vectors(
         ),
         words_lost=utility.words_lost(inputs.words, inputs.positions),
         accuracy=accuracy,
-        exposed=_most_exposed(experiment, order[np.flatnonzero(matches.linked == 1)]),
+        exposed=_most_exposed(inputs, inputs.order[np.flatnonzero(matches.linked == 1)]),
     )
 
 
@@ -100,13 +95,11 @@ def _texts(source: Source, options: ReadOptions) -> pl.Series:
     raise failure
 
 
-def _accuracy(experiment: experiments.Experiment) -> utility.AccuracyLost:
+def _accuracy(inputs: Inputs) -> utility.AccuracyLost:
     """Cross-validate until enough documents are tested. Copies of a document share a fold."""
-    inputs, truth = experiment.inputs, experiment.inputs.plain.classes
-    folds = experiment.order[inputs.groups] % _FOLDS
-    learn = (
-        utility.learn_from_randomised if experiment.header.randomiser else utility.learn_and_predict
-    )
+    truth = inputs.plain.classes
+    folds = inputs.order[inputs.groups] % _FOLDS
+    learn = utility.learn_from_randomised if inputs.header.randomiser else utility.learn_and_predict
     before, after = np.full((2, truth.size), -1)
     for fold in range(_FOLDS):
         test, train = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
@@ -120,9 +113,8 @@ def _accuracy(experiment: experiments.Experiment) -> utility.AccuracyLost:
     return utility.accuracy_lost(truth[tested], before[tested], after[tested])
 
 
-def _most_exposed(experiment: experiments.Experiment, linked: Integers) -> tuple[Exposure, ...]:
+def _most_exposed(inputs: Inputs, linked: Integers) -> tuple[Exposure, ...]:
     """Of the documents that the key holder linked, those with the most words that no other has."""
-    inputs = experiment.inputs
     unique = (presence(inputs.words[linked]) @ (frequencies(inputs.words) == 1)).astype(int)
     best = np.argsort(-unique, kind="stable")[:_EXPOSED]
     chosen = inputs.corpus.take(linked[best])

@@ -29,77 +29,50 @@ _SIDE_TARGETS = 1000
 _TAIL = FALSE_ALARM / 4  # for each of the tests
 
 
-@dataclass(frozen=True, eq=False)
-class Experiment:
-    inputs: Inputs
-    header: Header
-    order: Integers  # the documents in random order
-    candidates: int  # the observer holds this many, from the start of `order`
-    seed: int
-
-    @property
-    def halves(self) -> tuple[Integers, Integers]:
-        """Two sets of documents. As a control, one's vectors are passed off as the other's."""
-        half = self.order.size // 2
-        order = np.argsort(self.order[self.inputs.groups], kind="stable")  # copies stay together
-        return order[:half], order[half : 2 * half]
-
-    @property
-    def chance(self) -> float:
-        """How often a vector picked blindly is a document's own, or a copy's."""
-        return float(np.sum(np.bincount(self.inputs.groups) ** 2.0) / self.order.size**2)
-
-    @property
-    def epsilon(self) -> float:
-        return self.header.randomiser.epsilon if self.header.randomiser else np.inf
-
-    @property
-    def link_ceiling(self) -> float:
-        """Swapping two documents' vectors changes the release's likelihood by exp(2ε) at most."""
-        return float(special.expit(special.logit(self.chance) + 2 * self.epsilon))
-
-    @property
-    def holding(self) -> str:
-        count = self.order.size
-        if self.candidates == count:
-            return f"all {count:,} original documents"
-        return f"{self.candidates:,} of the {count:,} original documents"
-
-
-def keyless_risk(experiment: Experiment) -> Risk:
-    inputs, spec = experiment.inputs, experiment.header.spec
-    first, second = experiment.halves
-    randomised = experiment.header.randomiser is not None
-    words, sized = (
-        _as_kept(inputs.terms, inputs.words, experiment.header),
-        None if randomised else spec,
-    )
+def keyless_risk(inputs: Inputs) -> Risk:
+    spec, groups = inputs.header.spec, inputs.groups
+    first, second = inputs.halves
+    randomised = inputs.header.randomiser is not None
+    words, sized = _as_kept(inputs.terms, inputs.words, inputs.header), None if randomised else spec
     unhashed = replace(spec, positions=MAX_POSITIONS, scheme="summed", weighting="counts")
     bare, bare_spec = (inputs.plain.matrix, spec) if randomised else (inputs.words, unhashed)
-    relink = partial(keyless_relink, candidates=experiment.candidates, seed=experiment.seed)
+    relink = partial(keyless_relink, candidates=inputs.candidates, seed=inputs.seed)
     briefly = partial(relink, most_targets=_SIDE_TARGETS)
-    measured = relink(words, inputs.released.matrix, sized, groups=inputs.groups)
-    return Risk(
-        name="keyless_relink",
-        test="Re-linking without the key",
-        observer=f"The observer holds the vectors and {experiment.holding}, but no key.",
-        measure="documents linked to their vector",
-        measured=measured,
-        least=_least(measured),
-        ceiling=experiment.link_ceiling,
-        chance=experiment.chance,
-        control=briefly(
-            words[first], inputs.released.matrix[second], sized, groups=inputs.groups[first]
-        ),
+    return _link_risk(
+        inputs,
+        keyed=False,
+        measured=relink(words, inputs.released.matrix, sized, groups=groups),
+        control=briefly(words[first], inputs.released.matrix[second], sized, groups=groups[first]),
         unprotected=briefly(inputs.words, bare, bare_spec),
     )
 
 
-def keyed_risks(experiment: Experiment) -> tuple[Risk, Risk, Matches]:
-    """Re-linking and membership, and the findings for the first documents of `experiment.order`."""
-    inputs, randomiser = experiment.inputs, experiment.header.randomiser
-    first, second = experiment.halves
-    held = experiment.order[: experiment.candidates]
+def _link_risk(
+    inputs: Inputs, *, keyed: bool, measured: Estimate, control: Estimate, unprotected: Estimate
+) -> Risk:
+    held = "all" if inputs.candidates == inputs.order.size else f"{inputs.candidates:,} of the"
+    held += f" {inputs.order.size:,} original documents"
+    holds = f", the key and {held}" if keyed else f" and {held}, but no key"
+    return Risk(
+        name="keyed_relink" if keyed else "keyless_relink",
+        test=f"Re-linking {'with' if keyed else 'without'} the key",
+        observer=f"The observer holds the vectors{holds}.",
+        measure="documents linked to their vector",
+        measured=measured,
+        least=least_rate(measured.value, measured.trials, _TAIL),
+        # Swapping two documents' vectors changes the release's likelihood by exp(2ε) at most.
+        ceiling=float(special.expit(special.logit(inputs.chance) + 2 * inputs.epsilon)),
+        chance=inputs.chance,
+        control=control,
+        unprotected=unprotected,
+    )
+
+
+def keyed_risks(inputs: Inputs) -> tuple[Risk, Risk, Matches]:
+    """Re-linking and membership, and the findings for the first documents of `inputs.order`."""
+    randomiser = inputs.header.randomiser
+    first, second = inputs.halves
+    held = inputs.order[: inputs.candidates]
 
     def match(expected: Labelled, released: Labelled, groups: Integers, rows: Integers) -> Matches:
         if randomiser is None:
@@ -108,26 +81,15 @@ def keyed_risks(experiment: Experiment) -> tuple[Risk, Risk, Matches]:
 
     found = match(inputs.expected, inputs.released, inputs.groups, held)
     unrelated = inputs.expected.take(first), inputs.released.take(second), inputs.groups[first]
-    control = match(*unrelated, np.arange(first.size)[: experiment.candidates])
+    control = match(*unrelated, np.arange(first.size)[: inputs.candidates])
     bare = Labelled(inputs.words, inputs.plain.classes) if randomiser is None else inputs.plain
     unprotected = match_exactly(bare, bare, inputs.groups, held)
     tried = inputs.groups[held[: found.linked.size]]
-    measured = mean_rate(found.linked, tried)
     # Each copy is randomised afresh, so k copies have kε. The commoner of two texts counts.
     copies = np.sort(np.bincount(inputs.groups)[np.unique(tried)])
     pairs = 2 * np.arange(copies.size) + 1
-    relink = Risk(
-        name="keyed_relink",
-        test="Re-linking with the key",
-        observer=f"The observer holds the vectors, the key and {experiment.holding}.",
-        measure="documents linked to their vector",
-        measured=measured,
-        least=_least(measured),
-        ceiling=experiment.link_ceiling,
-        chance=experiment.chance,
-        control=mean_rate(control.linked),
-        unprotected=mean_rate(unprotected.linked),
-    )
+    sides = {"control": mean_rate(control.linked), "unprotected": mean_rate(unprotected.linked)}
+    relink = _link_risk(inputs, keyed=True, measured=mean_rate(found.linked, tried), **sides)
     membership = Risk(
         name="membership_auc",
         test="Telling whether a document was released",
@@ -136,7 +98,7 @@ def keyed_risks(experiment: Experiment) -> tuple[Risk, Risk, Matches]:
         measure="area under the ROC curve",
         measured=_area(found, tried),
         least=_area(found, tried, _TAIL).low,
-        ceiling=float(np.average(special.expit(copies * experiment.epsilon), weights=pairs)),
+        ceiling=float(np.average(special.expit(copies * inputs.epsilon), weights=pairs)),
         chance=0.5,
         control=_area(control, inputs.groups[first]),
         unprotected=_area(unprotected, inputs.groups[held]),
@@ -151,10 +113,6 @@ def _area(matches: Matches, groups: Integers, tail: float = TAIL) -> Estimate:
     return auc(matches.inside[first], matches.outside[first], tail)
 
 
-def _least(measured: Estimate) -> float:
-    return least_rate(measured.value, measured.trials, _TAIL)
-
-
 @dataclass(frozen=True, eq=False)
 class WordsRead:
     """What frequency analysis read."""
@@ -165,13 +123,13 @@ class WordsRead:
     reference_documents: int
 
 
-def word_risk(experiment: Experiment, reference: pl.Series | None, key: SharedKey) -> WordsRead:
-    inputs, count = experiment.inputs, experiment.order.size
+def word_risk(inputs: Inputs, reference: pl.Series | None, key: SharedKey) -> WordsRead:
+    count = inputs.order.size
     terms, positions, words = inputs.terms, inputs.positions, inputs.words
     if reference is None:
-        known, targets = experiment.halves
+        known, targets = inputs.halves
     else:
-        both = vocabulary(pl.concat([inputs.corpus.texts, reference]), key, experiment.header.spec)
+        both = vocabulary(pl.concat([inputs.corpus.texts, reference]), key, inputs.header.spec)
         terms, positions, words = both.terms, both.positions, both.matrix
         known, targets = np.arange(count, words.shape[0]), np.arange(count)
     groups = row_groups(words)
@@ -180,12 +138,10 @@ def word_risk(experiment: Experiment, reference: pl.Series | None, key: SharedKe
         raise SottovoceError("every reference document is among the originals; give other text")
 
     public, originals = words[known], words[targets]
-    studied = _as_kept(terms, public, experiment.header)
+    studied = _as_kept(terms, public, inputs.header)
     found = recover_words(studied, originals, inputs.released.matrix[targets], positions)
-    if experiment.header.randomiser is None:
-        renamed = (
-            np.random.default_rng(experiment.seed).permutation(words.shape[1]).astype(np.uint32)
-        )
+    if inputs.header.randomiser is None:
+        renamed = np.random.default_rng(inputs.seed).permutation(words.shape[1]).astype(np.uint32)
         unhashed = originals[:, np.argsort(renamed)]
         bare = recover_words(public, originals, unhashed, renamed[:, None])
     else:
@@ -198,7 +154,7 @@ def word_risk(experiment: Experiment, reference: pl.Series | None, key: SharedKe
         "key and none of the documents behind those vectors.",
         measure="share of a document's words that were read",
         measured=measured,
-        least=_least(measured),
+        least=least_rate(measured.value, measured.trials, _TAIL),
         chance=found.chance,
         control=found.control,
         unprotected=mean_rate(bare.shares),

@@ -12,7 +12,7 @@ from sottovoce.auditor.vectors.keyed import Labelled, identities, plausibility
 from sottovoce.client.key import SharedKey
 from sottovoce.client.keystream import Keystream
 from sottovoce.client.reading import Corpus, class_indices
-from sottovoce.client.release.file import Release
+from sottovoce.client.release.file import Header, Release
 from sottovoce.client.release.matrices import Integers, row_groups
 from sottovoce.client.release.randomiser import Randomiser, randomise
 from sottovoce.client.release.selection import kept_positions
@@ -38,9 +38,31 @@ class Inputs:
     plain: Labelled  # the vectors before any randomisation
     expected: Labelled  # what a key holder works out: `plain`, or the positions that are kept
     released: Labelled
+    header: Header
+    order: Integers  # the documents in random order
+    candidates: int  # the observer holds this many, from the start of `order`
+    seed: int
+
+    @property
+    def halves(self) -> tuple[Integers, Integers]:
+        """Two sets of documents. As a control, one's vectors are passed off as the other's."""
+        half = self.order.size // 2
+        order = np.argsort(self.order[self.groups], kind="stable")  # copies stay together
+        return order[:half], order[half : 2 * half]
+
+    @property
+    def chance(self) -> float:
+        """How often a vector picked blindly is a document's own, or a copy's."""
+        return float(np.sum(np.bincount(self.groups) ** 2.0) / self.order.size**2)
+
+    @property
+    def epsilon(self) -> float:
+        return self.header.randomiser.epsilon if self.header.randomiser else np.inf
 
 
-def load_inputs(release: Release, corpus: Corpus, key: SharedKey) -> Inputs:
+def load_inputs(
+    release: Release, corpus: Corpus, key: SharedKey, candidates: int, seed: int
+) -> Inputs:
     spec, randomiser = release.header.spec, release.header.randomiser
     try:
         classes = class_indices(corpus, release.header.label_names)
@@ -58,10 +80,11 @@ def load_inputs(release: Release, corpus: Corpus, key: SharedKey) -> Inputs:
     if randomiser is not None:
         expected = Labelled(kept_positions(words, spec.positions, randomiser.kept), classes)
         released = _twin(filed, expected, randomiser, corpus.source)
-    groups = row_groups(words.matrix)
-    return Inputs(
-        corpus, words.terms, words.positions, words.matrix, groups, plain, expected, released
-    )
+    if not words.matrix.nnz:
+        raise SottovoceError(f"{corpus.source} has no words; check which column holds the text")
+    groups, order = row_groups(words.matrix), np.random.default_rng(seed).permutation(len(release))
+    text = corpus, words.terms, words.positions, words.matrix, groups
+    return Inputs(*text, plain, expected, released, release.header, order, candidates, seed)
 
 
 def _originals_of(filed: Labelled, plain: Labelled, source: str) -> Integers:

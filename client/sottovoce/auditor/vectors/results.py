@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from msgspec import to_builtins
 
-from sottovoce.auditor import report
 from sottovoce.auditor.intervals import Estimate
+from sottovoce.auditor.report import plots as plot
+from sottovoce.auditor.report.axes import Axis
+from sottovoce.auditor.report.rendering import render
 from sottovoce.auditor.report.wording import contradictions, risk_lines, share, with_span
 from sottovoce.auditor.risk import Guarantee, Risk, Verdict, guarantee_of, overall
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
@@ -134,25 +136,25 @@ class VectorsAudit:
     def as_page(self, *, internal: bool = False) -> str:
         """The report. Only an `internal` one holds any document, word or label."""
         accuracy = self.accuracy
-        read = report.histogram(
+        read = plot.histogram(
             "How much of each document was read",
             {"": self.words_read.shares},
-            report.Axis("Share of its words", percent=True, limits=(0, 1)),
+            Axis("Share of its words", percent=True, limits=(0, 1)),
             f"Frequency analysis placed {len(self.words_read.words):,} distinct words rightly.",
             bins=20,
         )
-        membership = report.roc_plot(
+        membership = plot.roc_plot(
             "Telling whether a document was released",
             {"Key holder": (self.matches.inside, self.matches.outside)},
             "The nearer the curve is to the top left corner, the more is disclosed.",
         )
-        accuracy_plot = report.interval_plot(
+        accuracy_plot = plot.interval_plot(
             "Accuracy on held-out documents",
             {"From the words": accuracy.unsanitised, "From the vectors": accuracy.sanitised},
             note="The dashed line is always answering the commonest label.",
             reference=accuracy.chance,
         )
-        return report.render(
+        return render(
             Path(__file__).with_name("report.html"),
             audit=self,
             internal=internal,

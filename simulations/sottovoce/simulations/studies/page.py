@@ -6,7 +6,9 @@ from pathlib import Path
 from markupsafe import Markup
 
 from sottovoce.auditor.intervals import Estimate
-from sottovoce.auditor.report import Axis, interval_plot, render
+from sottovoce.auditor.report.axes import Axis
+from sottovoce.auditor.report.plots import interval_plot
+from sottovoce.auditor.report.rendering import render
 from sottovoce.auditor.report.wording import share, with_span
 from sottovoce.simulations.studies import plots
 from sottovoce.simulations.studies.answers import TOLERANCE, Joining, points_with_span

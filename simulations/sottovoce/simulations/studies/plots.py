@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from markupsafe import Markup
 
-from sottovoce.auditor.report import Axis, Series, bar_plot, interval_plot, line_plot
+from sottovoce.auditor.report.axes import Axis
+from sottovoce.auditor.report.plots import Series, bar_plot, interval_plot, line_plot
 from sottovoce.simulations.studies.rows import Row, mean_of, select
 from sottovoce.simulations.studies.settings import CLASSIFIERS, VARIANTS, Settings
 

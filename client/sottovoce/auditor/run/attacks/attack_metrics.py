@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from scipy import special
@@ -15,9 +15,6 @@ from sottovoce.common.linear import Floats
 FALSE_POSITIVES = 0.01
 _QUANTILES = 500
 _DIVISIONS = 20
-
-# Of the members' scores, the others', and the chance of the truth lying below the interval.
-Statistic = Callable[[Floats, Floats, float], Estimate]
 
 
 @dataclass(frozen=True)
@@ -37,19 +34,15 @@ class Scores:
         member, calibration = self.cases.member, self.cases.calibration
         return self.values[calibration & member], self.values[calibration & ~member]
 
-    def control(self, statistic: Statistic) -> Estimate:
+    def control(self, statistic: Callable[[Floats, Floats], Estimate]) -> Estimate:
         """The statistic between two halves of the held-out cases, where there is nothing to find.
 
         It is the mean over several divisions, or one unlucky one could explain a real leak away.
         """
         random, held_out = np.random.default_rng(0), self.values[~self.cases.member]
-        found = [
-            statistic(order[::2], order[1::2], TAIL)
-            for order in (random.permutation(held_out) for _ in range(_DIVISIONS))
-        ]
-        value, low, high = np.mean(
-            [(one.value, one.low, one.high) for one in found], axis=0
-        ).tolist()
+        orders = (random.permutation(held_out) for _ in range(_DIVISIONS))
+        found = [statistic(order[::2], order[1::2]) for order in orders]
+        value, low, high, _ = np.mean([astuple(one) for one in found], axis=0).tolist()
         return Estimate(value, low, high, found[0].trials)
 
     def threshold(self) -> float:
@@ -135,11 +128,10 @@ def worst_case_auc(exposure: Floats) -> float:
     return float(special.ndtr(np.sqrt(typical[:, None] + typical) / 2).mean())
 
 
-def true_positive_ceiling(exposure: Floats, false_positives: Floats | float) -> Floats:
+def true_positive_ceiling(exposure: Floats, false_positives: float = FALSE_POSITIVES) -> float:
     """The most that the same observer finds: the least, over ε, of exp(ε) × false positives + δ."""
     levels, counts = np.unique(exposure, return_counts=True)
     shift, epsilon = np.sqrt(levels) + 1e-9, np.linspace(-10, 10, 4001)[:, None]
     found, wrong = (special.ndtr(side * shift / 2 - epsilon / shift) for side in (1, -1))
     delta = (found - np.exp(epsilon) * wrong) @ counts[:, None] / counts.sum()
-    ceiling: Floats = (np.exp(epsilon) * false_positives + delta).min(axis=0).clip(max=1)
-    return ceiling
+    return float((np.exp(epsilon) * false_positives + delta).min(initial=1))

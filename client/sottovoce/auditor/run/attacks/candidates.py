@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 from msgspec import structs
 from numpy.typing import NDArray
 from scipy import sparse
@@ -78,13 +77,6 @@ class Candidates:
         return snapshot
 
 
-def exact_copies(documents: Documents, owner_indices: Classes) -> tuple[Classes, Classes]:
-    """The first of each set of rows that are alike at one owner, and each row's set."""
-    table = documents.table.with_columns(row=pl.int_range(pl.len()), owner_index=owner_indices)
-    firsts = table.select(pl.col("row").min().over(table.drop("row").columns)).to_series()
-    return np.unique(firsts.to_numpy(), return_inverse=True)
-
-
 def as_if_trained(
     documents: Documents, key: SharedKey, federation: Federation, vectors: Vectors | None = None
 ) -> Snapshot:
@@ -104,15 +96,15 @@ def single_words(documents: Documents, key: SharedKey, spec: Spec) -> Vocabulary
 def candidates_of(
     documents: Documents,
     vectors: Vectors,
-    owner_indices: Classes,
     member: Flags,
     shares: Floats,
     words: Vocabulary,
     key: SharedKey,
 ) -> Candidates:
+    """`documents` has a further column, `owner`."""
     # The key fixes the halves, so a second audit cannot be a second try at a lower figure.
     random = np.random.default_rng(int.from_bytes(key.derive("audit halves")))
-    authors = documents.authors
+    authors, owner_indices = documents.authors, documents.table["owner"].to_numpy().astype(np.int64)
     # Copies of a text, and an author's documents, share a split: they are one trial, not several.
     names = vectors.digests if authors is None else keyed_digests(authors, key)
     _, first, unit_of = np.unique(names, return_index=True, return_inverse=True)
@@ -121,11 +113,13 @@ def candidates_of(
     holders = np.bincount(unit_of[_firsts(unit_of, owner_indices)], minlength=len(first))
 
     order = np.lexsort((random.random(len(first)), owner_indices[first], member[first]))
-    turn = np.empty(len(first), np.int64)
-    turn[order] = np.arange(len(first))
-    calibration = turn % 2 == 0
+    calibration = np.argsort(order) % 2 == 0
     texts = _firsts(unit_of, vectors.digests)
-    found, columns = _rare_words(words.matrix[texts], unit_of[texts], random)
+    # For each unit that has one, a word found in one text alone.
+    cells = words.matrix[texts].tocoo()
+    lone = random.permutation(np.flatnonzero(np.bincount(cells.col)[cells.col] == 1))
+    chosen = lone[np.unique(unit_of[texts[cells.row[lone]]], return_index=True)[1]]
+    found, columns = cells.row[chosen], cells.col[chosen]
     held = unit_of[texts[found]]
     cases = Cases(first, member[first], calibration, holders)
     rare = Cases(texts[found], cases.member[held], calibration[held], holders[held])
@@ -133,17 +127,6 @@ def candidates_of(
     return Candidates(
         documents, vectors, owner_indices, member, shares, units, cases, rare, positions
     )
-
-
-def _rare_words(
-    counts: sparse.csr_array, unit_of: Classes, random: np.random.Generator
-) -> tuple[Classes, Classes]:
-    """For each unit that has one, the row and the column of a word found in one text alone."""
-    cells = counts.tocoo()
-    rare = np.flatnonzero(np.bincount(cells.col, minlength=cells.shape[1])[cells.col] == 1)
-    rare = random.permutation(rare)
-    chosen = rare[np.unique(unit_of[cells.row[rare]], return_index=True)[1]]
-    return cells.row[chosen], cells.col[chosen]
 
 
 def _numbered(first: Classes, second: NDArray[np.integer]) -> Classes:

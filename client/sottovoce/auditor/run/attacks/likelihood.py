@@ -48,20 +48,20 @@ class _Basis:
     rows: Rows | None
     matrix: sparse.csr_array
     squares: sparse.csr_array
-    columns: Classes
+    columns: Classes | None = None
 
 
 def likelihood_attacks(
     totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot
 ) -> LikelihoodScores:
     """`snapshot` must hold every candidate in its training split."""
-    seen = LikelihoodScores(AttackScores(), AttackScores(), np.zeros(len(candidates.cases.member)))
+    found = LikelihoodScores(AttackScores(), AttackScores(), np.zeros(len(candidates.cases.member)))
     for _, alike in groupby(totals, lambda total: (total.request.view, total.request.query.kind)):
         rounds = list(alike)
         gradients = rounds[0].request.query.weights is not None
-        if not (gradients and _is_settled(seen.real, candidates.cases)):
-            _score_rounds(rounds, candidates, snapshot, seen)
-    return seen
+        if not (gradients and _is_settled(found.real, candidates.cases)):
+            _score_rounds(rounds, candidates, snapshot, found)
+    return found
 
 
 def _is_settled(attacks: AttackScores, cases: Cases) -> bool:
@@ -71,10 +71,10 @@ def _is_settled(attacks: AttackScores, cases: Cases) -> bool:
 
 
 def _score_rounds(
-    totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot, seen: LikelihoodScores
+    totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot, found: LikelihoodScores
 ) -> None:
     """Add the scores from rounds that share a view and a kind of query."""
-    basis, powerful = None, _is_settled(seen.unprotected, candidates.cases)
+    basis, powerful = None, _is_settled(found.unprotected, candidates.cases)
     for total in totals:
         request, view = total.request, total.view
         parts = snapshot.contributions(request.query, view, exact=request.exact)
@@ -82,7 +82,9 @@ def _score_rounds(
         body = len(total.values) - parts.tail.shape[1]
         pieces = []
         if parts.tail.size:
-            pieces.append((_constant(candidates), parts.tail, total.values[body:]))
+            # A sum that has no rows, such as a count, is one whose rows are a single 1.
+            ones = sparse.csr_array(np.ones((len(candidates.member), 1)))
+            pieces.append((_Basis(None, ones, ones), parts.tail, total.values[body:]))
         if parts.rows is not None and view is not None:
             matrix, columns = parts.rows.matrix, columns_of(candidates.positions, view)
             basis = basis or _Basis(parts.rows, matrix, squared(matrix), columns)
@@ -91,10 +93,10 @@ def _score_rounds(
             block = _Block(rows, factors, candidates, len(totals))
             values = flat.reshape(block.clean.shape)
             noise = _noise_found(values - block.clean, total)
-            block.score(values, noise, seen.real)
+            block.score(values, noise, found.real)
             if not (powerful and request.query.weights is not None):
-                block.score(block.clean, _NO_NOISE / request.scale, seen.unprotected)
-            seen.exposure[:] += np.nan_to_num(block.sizes() / noise**2)
+                block.score(block.clean, _NO_NOISE / request.scale, found.unprotected)
+            found.exposure[:] += np.nan_to_num(block.sizes() / noise**2)
 
 
 def _noise_found(errors: Floats, total: Total) -> float:
@@ -106,12 +108,6 @@ def _noise_found(errors: Floats, total: Total) -> float:
     else:
         found = total.noise
     return found + _NO_NOISE / total.request.scale
-
-
-def _constant(candidates: Candidates) -> _Basis:
-    """A sum that has no rows, such as a count, is one whose rows are a single 1."""
-    ones = sparse.csr_array(np.ones((len(candidates.member), 1)))
-    return _Basis(None, ones, ones, np.full(candidates.positions.shape, -1))
 
 
 class _Block:
@@ -136,8 +132,8 @@ class _Block:
         ratio = match + (candidates.prior - 0.5) * own
         accumulate(attacks.documents, "likelihood", candidates.units @ ratio)
         one_class_each = ((factors != 0).sum(axis=1) <= 1).all() and factors.shape[1] > 1
-        if basis.rows is not None and one_class_each and (factors >= 0).all():
-            self._score_class_sums(values, noise, attacks)
+        if basis.columns is not None and one_class_each and (factors >= 0).all():
+            self._score_class_sums(values, noise, basis.columns, attacks)
 
     def sizes(self) -> Floats:
         """|c|² for each case, where c is the sum over an author's documents or a text's copies."""
@@ -150,12 +146,14 @@ class _Block:
             sizes[several] += (summed.multiply(column).tocsr() @ basis.matrix).power(2).sum(axis=1)
         return sizes
 
-    def _score_class_sums(self, values: Floats, noise: float, attacks: AttackScores) -> None:
+    def _score_class_sums(
+        self, values: Floats, noise: float, columns: Classes, out: AttackScores
+    ) -> None:
         """Where documents only add, a total below a candidate's own part rules it out.
 
         In an exact sum, this is the test for zeros. A rare word shows at its position too.
         """
-        matrix, columns, candidates = self._basis.matrix, self._basis.columns, self._candidates
+        matrix, candidates = self._basis.matrix, self._candidates
         classes, weights = self._factors.argmax(axis=1), self._factors.max(axis=1)
         room = values + _SHORTFALL * noise
         room[matrix.indices[matrix.data < 0]] = np.inf  # a lexicon column can subtract
@@ -167,7 +165,7 @@ class _Block:
             own = part.data * weights[rows].repeat(sizes)
             short = np.flatnonzero(room[part.indices, classes[rows].repeat(sizes)] < own)
             misses[rows] = np.diff(np.searchsorted(short, part.indptr))
-        accumulate(attacks.documents, "floor", -(candidates.units @ misses))
+        accumulate(out.documents, "floor", -(candidates.units @ misses))
 
         level = values[columns, classes[candidates.words.documents, None]]
-        accumulate(attacks.words, "level", np.where(columns >= 0, level, 0).min(axis=1))
+        accumulate(out.words, "level", np.where(columns >= 0, level, 0).min(axis=1))

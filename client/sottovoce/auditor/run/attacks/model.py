@@ -26,11 +26,9 @@ def model_attacks(
     """The scores in the run's model, if it has one, and in a model made with no protection."""
     noisy = classifier is not None and classifier.model.epsilon is not None
     peers = Peers(candidates.vectors.matrix, candidates.documents.classes, noisy=noisy)
-    real = (
-        _attacks(_over_all_positions(classifier, candidates), candidates, peers)
-        if classifier
-        else AttackScores()
-    )
+    real = AttackScores()
+    if classifier is not None:
+        real = _attacks(_over_all_positions(classifier, candidates), candidates, peers)
     return real, _attacks(_unprotected(candidates, classes), candidates, peers)
 
 

@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass
 
-from sottovoce.auditor.intervals import TAIL, Estimate, auc
+from sottovoce.auditor.intervals import Estimate, auc
 from sottovoce.auditor.risk import FALSE_ALARM, SERIOUS_EXCESS, Risk
-from sottovoce.auditor.run.attacks.attack_metrics import (
-    FALSE_POSITIVES,
-    Scores,
-    Statistic,
-    best_scores,
-    confident_rate,
-    true_positive_ceiling,
-    worst_case_auc,
-)
+from sottovoce.auditor.run.attacks import attack_metrics as metrics
 from sottovoce.auditor.run.attacks.attack_scores import AttackScores
 from sottovoce.auditor.run.attacks.candidates import Candidates
+from sottovoce.auditor.run.attacks.keyless import keyless_document_attacks, keyless_word_attacks
+from sottovoce.auditor.run.attacks.likelihood import likelihood_attacks
+from sottovoce.auditor.run.attacks.model import model_attacks
+from sottovoce.auditor.run.checks.totals import Total
+from sottovoce.client.classifier import Classifier
+from sottovoce.client.key import SharedKey
+from sottovoce.common.federation import Federation
 
 # An AUC of 0.55 is a coin with a slight bias, not one document in ten laid bare. It is serious
 # from 0.75, halfway to certainty; being sure of one document in ten is serious already.
@@ -49,7 +48,7 @@ class Finding:
     """What one observer achieved."""
 
     observer: Observer
-    scores: Scores
+    scores: metrics.Scores
     membership: Risk
     confident: Risk
     rare_word: Risk
@@ -61,40 +60,53 @@ class Finding:
         return self.membership, self.confident, self.rare_word
 
 
-def finding_of(
-    observer: Observer,
-    attacks: AttackScores,
-    unprotected: AttackScores,
+def findings_of(
+    totals: list[Total],
+    model: Classifier | None,
     candidates: Candidates,
+    key: SharedKey,
+    federation: Federation,
     rho: float,
-) -> Finding:
-    """`rho` is the most that any of the owners spent."""
-    units = "documents" if candidates.documents.authors is None else "authors"
-    pair = (attacks, unprotected)
-    documents = [best_scores(one.documents, candidates.cases) for one in pair]
-    words = [best_scores(one.words, candidates.words) for one in pair]
+) -> tuple[tuple[Finding, ...], float]:
+    """What each observer achieves, and the AUC of one who knew every other document too."""
+    keyless = keyless_document_attacks(totals, candidates, key, federation)
+    modelled, plain_model = model_attacks(model, candidates, len(federation.labels))
+    snapshot = candidates.snapshot(key, federation, candidates.vectors)
+    keyless |= keyless_word_attacks(totals, candidates, snapshot)
+    keyed = likelihood_attacks(totals, candidates, snapshot)
+    views = {
+        # With no protection there is no secret key either, so the coordinator knows the positions.
+        COORDINATOR: (keyless, keyed.unprotected),
+        KEY_HOLDER: (modelled, plain_model),
+        TOGETHER: (keyed.real | modelled | keyless, keyed.unprotected | plain_model),
+    }
+    findings = tuple(_finding(*view, candidates, rho) for view in views.items())
+    return findings, metrics.worst_case_auc(keyed.exposure)
 
-    def risk(
-        name: str,
-        test: str,
-        measure: str,
-        scores: list[Scores],
-        statistic: Statistic,
-    ) -> Risk:
-        share, allowed = statistic is confident_rate, scores[0].cases.allowed_exposure(rho)
+
+def _finding(
+    observer: Observer, attacks: tuple[AttackScores, ...], candidates: Candidates, rho: float
+) -> Finding:
+    """`attacks` are on the run, and with no protection. `rho` is the most that an owner spent."""
+    units = "documents" if candidates.documents.authors is None else "authors"
+    documents = [metrics.best_scores(one.documents, candidates.cases) for one in attacks]
+    words = [metrics.best_scores(one.words, candidates.words) for one in attacks]
+
+    def risk(name: str, test: str, real: metrics.Scores, unprotected: metrics.Scores) -> Risk:
+        share, allowed = name == "confident", real.cases.allowed_exposure(rho)
+        statistic = metrics.confident_rate if share else auc
+        ceiling = metrics.true_positive_ceiling if share else metrics.worst_case_auc
         return Risk(
             name=f"{observer.key}_{name}",
             test=test,
             observer=observer.holds,
-            measure=measure,
-            measured=statistic(*scores[0].evaluation(), TAIL),
-            least=statistic(*scores[0].evaluation(), FALSE_ALARM / _TESTS).low,
-            ceiling=true_positive_ceiling(allowed, FALSE_POSITIVES).item()
-            if share
-            else worst_case_auc(allowed),
-            chance=FALSE_POSITIVES if share else 0.5,
-            control=scores[0].control(statistic),
-            unprotected=statistic(*scores[1].evaluation(), TAIL),
+            measure="true positives at 1% false positives" if share else "AUC",
+            measured=statistic(*real.evaluation()),
+            least=statistic(*real.evaluation(), FALSE_ALARM / _TESTS).low,
+            ceiling=float(ceiling(allowed)),
+            chance=metrics.FALSE_POSITIVES if share else 0.5,
+            control=real.control(statistic),
+            unprotected=statistic(*unprotected.evaluation()),
             percent=share,
             serious=SERIOUS_EXCESS if share else _SERIOUS_AUC_EXCESS,
         )
@@ -102,14 +114,8 @@ def finding_of(
     return Finding(
         observer,
         documents[0],
-        risk("membership", f"Telling which {units} were trained on", "AUC", documents, auc),
-        risk(
-            "confident",
-            f"Picking {units} out with confidence",
-            "true positives at 1% false positives",
-            documents,
-            confident_rate,
-        ),
-        risk("rare_word", "Detecting a rare word, such as a name", "AUC", words, auc),
+        risk("membership", f"Telling which {units} were trained on", *documents),
+        risk("confident", f"Picking {units} out with confidence", *documents),
+        risk("rare_word", "Detecting a rare word, such as a name", *words),
         *documents[0].linked(documents[0].threshold()),
     )

@@ -1,6 +1,5 @@
 """The checks of an owner's record, and what each found."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -21,23 +20,13 @@ class Check(Enum):
     TOTALS = "The coordinator's totals are the sums of the messages"
 
 
-@dataclass(frozen=True)
-class Problem:
-    owner: str
-    check: Check
-    text: str
-
-    def __str__(self) -> str:
-        return printable(f"{self.owner}: {self.text}" if self.owner else self.text)
-
-
-@dataclass(frozen=True)
+@dataclass
 class Checked:
     """`cases` counts what was examined. With none, the check could not be made."""
 
     check: Check
-    cases: int
-    problems: tuple[Problem, ...]
+    cases: int = 0
+    problems: list[str] = field(default_factory=list)
 
     @property
     def status(self) -> str:
@@ -46,7 +35,7 @@ class Checked:
     @property
     def told(self) -> list[str]:
         more = len(self.problems) - _MOST_PROBLEMS
-        return [*map(str, self.problems[:_MOST_PROBLEMS]), *[f"and {more:,} more"] * (more > 0)]
+        return [*self.problems[:_MOST_PROBLEMS], *[f"and {more:,} more"] * (more > 0)]
 
     def as_json(self) -> dict[str, object]:
         return {"status": self.status, "cases": self.cases, "problems": self.told}
@@ -54,25 +43,15 @@ class Checked:
 
 @dataclass
 class Checklist:
-    """Collects one owner's results as its record is read."""
+    """Notes results under one owner's name, in a table that the whole audit shares."""
 
-    owner: str
-    cases: dict[Check, int] = field(default_factory=lambda: dict.fromkeys(Check, 0))
-    problems: list[Problem] = field(default_factory=list)
+    table: dict[Check, Checked]
+    owner: str = ""
+    failed: set[Check] = field(default_factory=set)
 
     def note(self, check: Check, problem: str | None = None, where: str = "") -> None:
-        self.cases[check] += 1
+        self.table[check].cases += 1
         if problem is not None:
-            self.problems.append(Problem(self.owner, check, f"{where} {problem}".strip()))
-
-
-def merged(lists: Iterable[Checklist]) -> tuple[Checked, ...]:
-    lists = list(lists)
-    return tuple(
-        Checked(
-            check,
-            sum(one.cases[check] for one in lists),
-            tuple(problem for one in lists for problem in one.problems if problem.check is check),
-        )
-        for check in Check
-    )
+            text = f"{where} {problem}".strip()
+            self.table[check].problems.append(printable(f"{self.owner}: {text}".removeprefix(": ")))
+            self.failed.add(check)

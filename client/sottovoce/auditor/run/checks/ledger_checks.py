@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -28,16 +29,13 @@ def account_of(messages: Sequence[Message]) -> Account:
     return Account(tuple(Charge(one.request.query.split, one.rho) for one in messages))
 
 
-def check_ledger(
-    files: OwnerFiles, messages: Sequence[Message], heads: Sequence[bytes], *, whole: bool
-) -> None:
-    """`whole` says that the transcript was read to its end without a break."""
+def check_ledger(files: OwnerFiles, messages: Sequence[Message], heads: Sequence[bytes]) -> None:
     _check_policy(files, messages)
     if files.ledger is None:
         return
     account = files.ledger.runs.get(files.opening.run, Account())
     charged, found = len(account.charges), len(messages)
-    if whole:
+    if Check.TRANSCRIPT not in files.checks.failed:  # it was read to its end without a break
         fault = None
         if found < charged:
             fault = f"was cut: it has {found} entries, and the signed ledger has {charged}"
@@ -60,11 +58,8 @@ def _check_policy(files: OwnerFiles, messages: Sequence[Message]) -> None:
     if files.opening.any_cohort and not federation.plan.exact:
         dropouts = max(0, len(federation.roster) - files.policy.smallest_cohort)
         federation = replace(federation, plan=replace(federation.plan, dropouts=dropouts))
-    earlier: dict[str, Account] = {}
-    for name, account in (files.ledger.runs if files.ledger else {}).items():
-        if name == run:
-            break
-        earlier[name] = account
+    runs = files.ledger.runs if files.ledger else {}
+    earlier = {name: runs[name] for name in takewhile(run.__ne__, runs)}
     charges = account_of(messages).charges
     for number, message in enumerate(messages):
         spent, fault = Ledger({**earlier, run: Account(charges[:number])}), None

@@ -30,10 +30,6 @@ def uniformity_fault(counts: NDArray[np.int64]) -> str | None:
     return None
 
 
-def byte_counts(payload: bytes) -> NDArray[np.int64]:
-    return np.bincount(np.frombuffer(payload, np.uint8), minlength=256)
-
-
 def mask_fingerprint(payload: Words, unmasked: Words) -> bytes:
     """Enough of a message's mask to know it again.
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from sottovoce.auditor.run.checks.checklist import Check, Checklist
+from sottovoce.auditor.run.checks.checklist import Check, Checked, Checklist
 from sottovoce.client.documents import DOCUMENTS, Documents
 from sottovoce.client.identity import IDENTITY, Identity
 from sottovoce.client.key import SharedKey
@@ -38,34 +38,30 @@ class OwnerFiles:
 
 def open_owner_files(
     path: Path, *, owner: str | None, run: str | None
-) -> tuple[list[OwnerFiles], list[Checklist]]:
-    """The records that could be opened, and a checklist for every owner, opened or not."""
+) -> tuple[list[OwnerFiles], dict[Check, Checked]]:
+    """The files that could be opened, and the table of checks, in which the others have failed."""
+    sites, table = [path], {check: Checked(check) for check in Check}
     if is_simulation(path):
         # Not `simulated_sites`: an owner whose ledger is gone must fail a check, not vanish.
         sites = sorted(site for site in (path / OWNERS).iterdir() if site.is_dir())
-    else:
-        sites = [path]
     if owner is not None:
         sites = _named(sites, owner)
     owner_files: list[OwnerFiles] = []
-    checklists = []
     for site in sites:
         try:
-            files = _open(site, run)
+            files = _open(site, run, table)
             if owner_files and _pinned(files) != _pinned(owner_files[0]):
                 raise SottovoceError("its transcript is of another run than the other owners'")
         except (SottovoceError, OSError) as error:
             if len(sites) == 1:
                 raise
-            checklists.append(Checklist(site.name))
-            checklists[-1].note(Check.TRANSCRIPT, _without_path(error, site))
+            Checklist(table, site.name).note(Check.TRANSCRIPT, _without_path(error, site))
         else:
             owner_files.append(files)
-            checklists.append(files.checks)
     if not owner_files:
-        first = f": {checklists[0].problems[0]}" if checklists else ""
+        first = f": {table[Check.TRANSCRIPT].problems[0]}" if sites else ""
         raise SottovoceError(f"no owner's record in {path} can be read{first}")
-    return owner_files, checklists
+    return owner_files, table
 
 
 def _named(sites: list[Path], owner: str) -> list[Path]:
@@ -75,7 +71,7 @@ def _named(sites: list[Path], owner: str) -> list[Path]:
     return [sites[names.index(owner)]]
 
 
-def _open(path: Path, run: str | None) -> OwnerFiles:
+def _open(path: Path, run: str | None, table: dict[Check, Checked]) -> OwnerFiles:
     """`path` is a site, or one of its runs."""
     inside = RunFolder(path).transcript.exists()
     site = Site(path.resolve().parent.parent if inside else path)
@@ -85,7 +81,7 @@ def _open(path: Path, run: str | None) -> OwnerFiles:
     if not opening.run.startswith(run or ""):
         raise SottovoceError(f"{path} holds run {opening.run}, not {printable(run or '')}")
 
-    checks = Checklist(opening.owner)
+    checks = Checklist(table, opening.owner)
     if ledger is None:
         checks.note(Check.LEDGER, f"{fault}, so a cut or rewritten transcript would not show")
     stored, key = folder.documents.read_bytes(), SharedKey.read(folder.key)

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
-from sottovoce.auditor.run.checks import message_checks
+from sottovoce.auditor.run.checks import message_checks as tests
 from sottovoce.auditor.run.checks.checklist import Check
 from sottovoce.auditor.run.checks.ledger_checks import Message, account_of, check_ledger
 from sottovoce.auditor.run.checks.owner_files import OwnerFiles
 from sottovoce.auditor.run.checks.totals import Round
 from sottovoce.client.masks import Masks
+from sottovoce.client.sanitiser import Vectors
 from sottovoce.client.snapshot import Snapshot
 from sottovoce.client.sums import Contributions
 from sottovoce.client.transcript import BrokenTranscript, Entry, read_transcript
@@ -29,25 +31,32 @@ _KEPT_NOISE = 4096  # values of one round's noise that are compared with the nex
 
 @dataclass(frozen=True)
 class Replay:
-    """What one owner sent, as far as its transcript is sound, and the hash chain's head there."""
+    """What one owner sent, as far as its transcript is sound, and the hash chain's head there.
 
-    messages: tuple[Message, ...]
-    head: bytes
-    trained: int
+    `rho` is recomputed from it, and is infinite if anything was exact. `member` and `shares` say
+    whether each document was trained on, and what share of a document's weight it had.
+    """
 
-    @property
-    def rho(self) -> float:
-        account = account_of(self.messages)
-        return math.inf if account.exact else account.rho()
+    name: str
+    index: int
+    messages: list[Message]
+    head: str
+    rho: float
+    sound: bool
+    member: NDArray[np.bool_]
+    shares: Floats
 
 
-def replay(files: OwnerFiles, snapshot: Snapshot, rounds: dict[bytes, Round]) -> Replay:
-    """Note the results on the record's checklist. `rounds` is keyed by the requests' digests."""
-    checker = _MessageChecker(files, snapshot)
-    colluders = files.opening.federation.plan.colluders
+def replay(files: OwnerFiles, vectors: Vectors, rounds: dict[bytes, Round]) -> Replay:
+    """Note the results on the owner's checklist. `rounds` is keyed by the requests' digests."""
+    federation, merges = files.opening.federation, files.opening.merges_copies
+    snapshot = Snapshot.of(files.documents, files.key, federation, vectors, merge_copies=merges)
+    member, shares = np.zeros(len(vectors), bool), np.ones(len(vectors))
+    for split, part in snapshot.parts.items():
+        member[part.indices], shares[part.indices] = split == "train", part.shares
+    checker, colluders = _MessageChecker(files, snapshot), federation.plan.colluders
     messages: list[Message] = []
     heads: list[bytes] = []
-    whole = True
     try:
         for entry, request, view in _entries(files, rounds):
             payload = np.frombuffer(entry.reply, word_type(request.width))
@@ -62,12 +71,11 @@ def replay(files: OwnerFiles, snapshot: Snapshot, rounds: dict[bytes, Round]) ->
     except BrokenTranscript as error:
         where = str(error).replace(str(files.folder.transcript), "the transcript")
         files.checks.note(Check.TRANSCRIPT, where)
-        whole = False
     checker.conclude()
-    check_ledger(files, messages, heads, whole=whole)
-    return Replay(
-        tuple(messages), heads[-1] if heads else b"", len(snapshot.parts["train"].indices)
-    )
+    check_ledger(files, messages, heads)
+    owner, head, account = files.opening.owner, b"".join(heads[-1:]).hex(), account_of(messages)
+    rho, sound = math.inf if account.exact else account.rho(), not files.checks.failed
+    return Replay(owner, files.owner_index, messages, head, rho, sound, member, shares)
 
 
 def _entries(
@@ -108,9 +116,7 @@ class _MessageChecker:
         self._bytes = np.zeros(256, np.int64)
         self._noise: list[Floats] = []  # the start of each round's, in deviations
         self._squares: dict[tuple[bytes, Split], Floats] = {}  # by view
-        self._projections: dict[
-            str, Floats
-        ] = {}  # by fault: the noise along it, and that sum's variance
+        self._along: dict[str, Floats] = {}  # by fault: the noise along it, and its variance
         self._copies = {  # numbered afresh, since the owner's own shares may be at fault
             split: np.unique(part.vectors.digests, return_inverse=True)[1]
             for split, part in snapshot.parts.items()
@@ -127,20 +133,18 @@ class _MessageChecker:
         if part.authors is not None and not request.exact:
             units, unit = part.authors, "an author"
         squares = self._row_squares(request, parts)
-        self._checks.note(
-            Check.BOUND, message_checks.bound_fault(parts, squares, units, unit), where
-        )
+        self._checks.note(Check.BOUND, tests.bound_fault(parts, squares, units, unit), where)
         if held is None:
             return None
 
-        right = np.rint(message_checks.summed(parts) * request.scale)
+        right = np.rint(tests.summed(parts) * request.scale)
         noise = from_words(held - to_words(right.astype(np.int64), request.width)).astype(float)
         one.add(self._masks.place, payload, right, noise, unmasked=unmasked)
         sigma = request.sigma / math.sqrt(one.honest)
-        fault = message_checks.noise_fault(noise, sigma)
+        fault = tests.noise_fault(noise, sigma)
         if sigma:
             start = noise[:_KEPT_NOISE] / sigma
-            if fault is None and self._noise and message_checks.are_related(start, self._noise[-1]):
+            if fault is None and self._noise and tests.are_related(start, self._noise[-1]):
                 fault = "repeats the noise of the round before"
             self._noise.append(start)
             self._project_noise(one, parts, right, noise / sigma, sigma)
@@ -149,16 +153,15 @@ class _MessageChecker:
 
     def conclude(self) -> None:
         """Short messages say little one at a time, so they are also tested together."""
-        failed = {problem.check for problem in self._checks.problems}
-        together = "the run as a whole"
-        if Check.MASKS not in failed and (fault := message_checks.uniformity_fault(self._bytes)):
+        failed, together = self._checks.failed, "the run as a whole"
+        if Check.MASKS not in failed and (fault := tests.uniformity_fault(self._bytes)):
             self._checks.note(Check.MASKS, fault, together)
         if Check.NOISE not in failed and self._noise:
             noise = np.concatenate(self._noise)
-            if fault := message_checks.variance_fault(noise, 1.0):
+            if fault := tests.variance_fault(noise, 1.0):
                 self._checks.note(Check.NOISE, fault, together)
-        for fault, (projection, variance) in self._projections.items():
-            if projection > message_checks.DEVIATIONS * math.sqrt(variance):
+        for fault, (projection, variance) in self._along.items():
+            if projection > tests.DEVIATIONS * math.sqrt(variance):
                 self._checks.note(Check.BOUND, f"the messages hold sums {fault}")
 
     def _unmask(self, one: Round, payload: Words, where: str) -> tuple[Words | None, bool]:
@@ -167,10 +170,8 @@ class _MessageChecker:
             return payload, False  # a lone owner has nobody to share a mask with
         held = payload.copy()
         self._masks.remove(held, one.request.cohort, one.digest)
-        fingerprint, counts = (
-            message_checks.mask_fingerprint(payload, held),
-            message_checks.byte_counts(payload.tobytes()),
-        )
+        fingerprint = tests.mask_fingerprint(payload, held)
+        counts = np.bincount(payload.view(np.uint8), minlength=256)
         self._bytes += counts
         unmasked = not any(fingerprint) or (held[-1] != 0 and payload[-1] == 0)
         if unmasked:
@@ -180,7 +181,7 @@ class _MessageChecker:
         elif held[-1] != 0:
             fault = "does not have the mask that its request calls for"
         else:
-            fault = message_checks.uniformity_fault(counts)
+            fault = tests.uniformity_fault(counts)
         self._fingerprints.setdefault(fingerprint, where)
         self._checks.note(Check.MASKS, fault, where)
         return payload if unmasked else held if held[-1] == 0 else None, unmasked
@@ -191,21 +192,17 @@ class _MessageChecker:
         """Honest noise has no reason to point from the right sum towards an unbounded one."""
         query = one.request.query
         free = self._snapshot.contributions(replace(query, clip=_NO_CLIP), one.view, exact=True)
-        wrong = {"that were not clipped": message_checks.summed(free) * (_NO_CLIP / query.clip)}
+        wrong = {"that were not clipped": tests.summed(free) * (_NO_CLIP / query.clip)}
         if ((shares := self._snapshot.parts[query.split].shares) < 1).any():
-            wrong["in which copies were not merged"] = message_checks.summed(
-                parts.scaled(1 / shares)
-            )
+            wrong["in which copies were not merged"] = tests.summed(parts.scaled(1 / shares))
         for fault, total in wrong.items():
             gap = (total * one.request.scale - right) / sigma
             if np.isfinite(size := float(gap @ gap)):
-                self._projections[fault] = self._projections.get(fault, 0) + np.array(
-                    [gap @ noise, size]
-                )
+                self._along[fault] = self._along.get(fault, 0) + np.array([gap @ noise, size])
 
     def _row_squares(self, request: Request, parts: Contributions) -> Floats:
         if parts.rows is None:
             return np.zeros(1)
         if (name := (request.view, request.query.split)) not in self._squares:
-            self._squares = {name: message_checks.squared(parts.rows.matrix).sum(axis=1)}
+            self._squares = {name: tests.squared(parts.rows.matrix).sum(axis=1)}
         return self._squares[name]

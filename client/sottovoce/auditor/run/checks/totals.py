@@ -1,6 +1,7 @@
 """What the coordinator saw in each round, put together from the owners' messages."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -75,9 +76,8 @@ class Round:
         return Total(request, self.view, self.owner_indices, values * step, noise * step)
 
 
-def check_totals(rounds: list[Round], folder: Path) -> Checklist:
+def check_totals(rounds: Iterable[Round], folder: Path, checks: Checklist) -> None:
     """Compare the totals that a simulation's coordinator recorded with the messages."""
-    checks = Checklist("")
     for one in rounds:
         request = one.request
         if len(one.owner_indices) < len(request.cohort):
@@ -89,4 +89,3 @@ def check_totals(rounds: list[Round], folder: Path) -> Checklist:
         except (SottovoceError, OSError):
             fault = "is missing or damaged"
         checks.note(Check.TOTALS, fault, f"the total of round {request.round}")
-    return checks
