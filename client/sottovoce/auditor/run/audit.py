@@ -51,7 +51,7 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
     firsts = pool.select(pl.col("index").min().over(pool.columns[1:])).to_series().to_numpy()
     distinct, copy_of = np.unique(firsts, return_inverse=True)
     documents, rounds = Documents(pl.concat(tables)[distinct]), dict[bytes, Round]()
-    with step(f"Sanitising {len(documents):,} documents"):
+    with step(f"Sanitising {len(documents):,} distinct documents"):
         vectors = vectorise(documents.texts, key, federation.spec)
     # The work on readable words needs nothing from the messages, so it takes a second core. That
     # is a better use for it than BLAS's threads, which spin between our many short products.

@@ -35,7 +35,7 @@ def keyless_risk(inputs: Inputs) -> Risk:
     randomised = inputs.header.randomiser is not None
     words, sized = _as_kept(inputs.terms, inputs.words, inputs.header), None if randomised else spec
     unhashed = replace(spec, positions=MAX_POSITIONS, scheme="summed", weighting="counts")
-    bare, bare_spec = (inputs.plain.matrix, spec) if randomised else (inputs.words, unhashed)
+    raw, raw_spec = (inputs.plain.matrix, spec) if randomised else (inputs.words, unhashed)
     relink = partial(keyless_relink, candidates=inputs.candidates, seed=inputs.seed)
     briefly = partial(relink, most_targets=_SIDE_TARGETS)
     return _link_risk(
@@ -43,7 +43,7 @@ def keyless_risk(inputs: Inputs) -> Risk:
         keyed=False,
         measured=relink(words, inputs.released.matrix, sized, groups=groups),
         control=briefly(words[first], inputs.released.matrix[second], sized, groups=groups[first]),
-        unprotected=briefly(inputs.words, bare, bare_spec),
+        unprotected=briefly(inputs.words, raw, raw_spec),
     )
 
 
@@ -82,8 +82,8 @@ def keyed_risks(inputs: Inputs) -> tuple[Risk, Risk, Matches]:
     found = match(inputs.expected, inputs.released, inputs.groups, held)
     unrelated = inputs.expected.take(first), inputs.released.take(second), inputs.groups[first]
     control = match(*unrelated, np.arange(first.size)[: inputs.candidates])
-    bare = Labelled(inputs.words, inputs.plain.classes) if randomiser is None else inputs.plain
-    unprotected = match_exactly(bare, bare, inputs.groups, held)
+    raw = Labelled(inputs.words, inputs.plain.classes) if randomiser is None else inputs.plain
+    unprotected = match_exactly(raw, raw, inputs.groups, held)
     tried = inputs.groups[held[: found.linked.size]]
     # Each copy is randomised afresh, so k copies have kε. The commoner of two texts counts.
     copies = np.sort(np.bincount(inputs.groups)[np.unique(tried)])
@@ -143,9 +143,9 @@ def word_risk(inputs: Inputs, reference: pl.Series | None, key: SharedKey) -> Wo
     if inputs.header.randomiser is None:
         renamed = np.random.default_rng(inputs.seed).permutation(words.shape[1]).astype(np.uint32)
         unhashed = originals[:, np.argsort(renamed)]
-        bare = recover_words(public, originals, unhashed, renamed[:, None])
+        raw = recover_words(public, originals, unhashed, renamed[:, None])
     else:
-        bare = recover_words(public, originals, inputs.plain.matrix[targets], positions)
+        raw = recover_words(public, originals, inputs.plain.matrix[targets], positions)
     measured = mean_rate(found.shares, groups[targets])
     risk = Risk(
         name="word_recovery",
@@ -157,7 +157,7 @@ def word_risk(inputs: Inputs, reference: pl.Series | None, key: SharedKey) -> Wo
         least=least_rate(measured.value, measured.trials, _TAIL),
         chance=found.chance,
         control=found.control,
-        unprotected=mean_rate(bare.shares),
+        unprotected=mean_rate(raw.shares),
     )
     return WordsRead(risk, found.shares, terms.gather(found.words).to_list(), known.size)
 
