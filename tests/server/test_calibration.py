@@ -6,8 +6,13 @@ from msgspec.structs import replace
 from sklearn.metrics import balanced_accuracy_score
 
 from sottovoce.client import evaluate, explain, predict
+from sottovoce.client.sums import outcomes
 from sottovoce.common.plan import Plan
 from sottovoce.common.spec import Spec
+from sottovoce.common.view import View
+from sottovoce.server.totals import Total
+from sottovoce.server.training.calibration import calibrate
+from sottovoce.server.training.fit import Fit
 from sottovoce.simulations import simulate
 from tests.federations import LABELS
 
@@ -77,3 +82,20 @@ def test_balanced_does_not_favour_a_class_with_no_documents(model):
     pairs, labels = list(zip(texts, truth, strict=True)), [*LABELS, "absent"]
     run = simulate(pairs, owners=3, labels=labels, plan=plan, spec=SPECS.get(model), seed=0)
     assert set(run.classifier.predict(texts)) == set(LABELS)
+
+
+def test_calibrating_on_few_noisy_documents_does_not_spoil_a_weak_model():
+    random = np.random.default_rng(0)
+    truth = random.integers(3, size=5000)
+    scores = random.normal(0.5 * np.eye(3)[truth])
+    rows = np.column_stack([scores, np.ones(len(truth))])
+    fit = Fit(View(3, np.ones(1, np.float32)), np.eye(4, 3, dtype=np.float32), np.ones(3) / 3)
+
+    def ask(query, view, *, share):
+        few, noise = random.choice(len(truth), 100), 2 * query.clip / share**0.5
+        parts = outcomes(query.kind, rows[few] @ query.weights.reshape(4, 3), truth[few], 3)
+        return Total(random.normal(parts.sum(axis=0), noise), noise)
+
+    fits = [calibrate(ask, fit, Plan()).deciding() for _ in range(50)]
+    right = [(rows @ one.weights.reshape(4, 3)).argmax(axis=1) == truth for one in fits]
+    assert np.mean(right) > np.mean(scores.argmax(axis=1) == truth) - 0.005

@@ -42,10 +42,10 @@ def measure(classes, documents, seed, noise=NOISE):
 @pytest.mark.parametrize(
     ("classes", "documents", "score"),
     [
-        *((classes, documents, "accuracy") for classes in (2, 5, 28) for documents in (40, 300)),
+        *((classes, documents, "accuracy") for classes in (2, 5, 28) for documents in (45, 300)),
         (2, 150, "macro_f1"),
-        (5, 330, "macro_precision"),
-        (5, 500, "macro_recall"),
+        (5, 280, "macro_precision"),
+        (5, 600, "macro_recall"),
     ],
 )
 def test_a_score_is_unbiased_and_its_interval_covers(classes, documents, score):
@@ -56,6 +56,15 @@ def test_a_score_is_unbiased_and_its_interval_covers(classes, documents, score):
     assert np.mean([one.documents for one in found]) == pytest.approx(documents, rel=0.03)
     lows, highs = np.transpose([one.intervals[score] for one in found])
     assert 0.9 <= np.mean((lows <= ACCURACY) & (highs >= ACCURACY)) < 1
+
+
+@pytest.mark.parametrize(("classes", "documents"), [(2, 32), (5, 23)])
+def test_withholding_some_figures_does_not_bias_the_rest(classes, documents):
+    sizes = np.random.default_rng(0).poisson(documents, 300)
+    found = [measure(classes, size, seed)[0].accuracy for seed, size in enumerate(sizes)]
+    given = [accuracy for accuracy in found if accuracy is not None]
+    assert 60 < len(given) < 240
+    assert np.mean(given) == pytest.approx(ACCURACY, abs=0.02)
 
 
 @pytest.mark.parametrize(("classes", "noise", "matrix"), [(4, 0.001, True), (28, 1.0, False)])

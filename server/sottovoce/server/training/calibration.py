@@ -14,7 +14,10 @@ from sottovoce.server.training.fit import Fit
 _PASSES = ((0.35, 0.3), (0.15, 0.25), (0.15, 0.25))
 _SETTLED = 0.1  # the spread of the offsets, in log-odds, below which no other pass follows
 _LEAST_SHARE = 0.02  # of an even one: it keeps a class with no documents from being favoured
-_SPREADS = np.geomspace(0.1, 3, 12)[:, None]  # how far off the offsets may be, all equally likely
+# Priors, which matter only with few validation documents. Chosen on 500 to 2,600 training
+# documents of arabic, french, emotions, goemotions, imdb and semeval2017.
+_USUAL_SHARPNESS = 0.5
+_SPREADS = np.geomspace(0.02, 3, 16)[:, None]  # of the offsets; the larger, the less likely
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,11 @@ def calibrate(ask: Ask, fit: Fit, plan: Plan) -> Calibrated:
     """
     sharpness = 1.0
     for first, second in _PASSES if plan.validation else ():
-        sharpness *= _sharpness(ask, fit.adjusted(factor=sharpness), first)
+        factor = _sharpness(ask, fit.adjusted(factor=sharpness), first)
+        sharpness *= factor
+        # Scores that are flattened to nothing should leave the classes' shares, not even chances.
+        restored = max(1 - factor, 0) ** 2 * as_outputs(np.log(fit.shares))
+        fit = fit.adjusted(offsets=restored / sharpness)
         offsets = _offsets(ask, fit.adjusted(factor=sharpness), second)
         fit = fit.adjusted(offsets=as_outputs(offsets) / sharpness)
         if offsets.std() < _SETTLED:
@@ -53,7 +60,9 @@ def _sharpness(ask: Ask, fit: Fit, share: float) -> float:
     total = ask(query, fit.view, share=share)
     # Overconfidence rises with the factor, so sorting only undoes noise. The extra error stands
     # for one wrong prediction, without which a flawless small sample would claim certainty.
-    excess = np.sort(total.values) + 0.5 + total.noise / 2
+    excess = np.sort(total.values) + 0.5
+    # The curve is flat at both ends, where chance alone would otherwise pick the factor.
+    excess += (total.noise + 1) * np.log(SHARPNESSES / _USUAL_SHARPNESS)
     return float(np.exp(np.interp(0, excess, np.log(SHARPNESSES))))
 
 
@@ -77,6 +86,7 @@ def _offsets(ask: Ask, fit: Fit, share: float) -> Floats:
     gaps = (curvature * np.log(denied / given)) @ axes
     variances = (_SPREADS * bends) ** 2 + bends + 2 * total.noise**2
     evidence = -(gaps**2 / variances + np.log(variances)).sum(axis=1) / 2
+    evidence -= np.log(_SPREADS[:, 0]) / 2
     steps = _SPREADS**2 * bends * gaps / variances
     offsets: Floats = axes @ np.average(steps, axis=0, weights=np.exp(evidence - evidence.max()))
     return offsets

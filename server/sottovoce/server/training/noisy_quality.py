@@ -24,7 +24,7 @@ from sottovoce.common.request import ERROR_PART, Kind
 from sottovoce.server.totals import Total
 
 # Deviations of noise that must lie under a share, and under a count or the mean cell of a matrix.
-_CLEAR_SHARE = 8
+_CLEAR_SHARE = 12
 _CLEAR_COUNT = 4
 _MACROS = ("macro_precision", "macro_recall", "macro_f1")
 
@@ -90,9 +90,19 @@ def _by_class(
 
 
 def _clear(right: Floats, wrong: Floats, noise: float) -> NDArray[np.bool]:
-    """Whether the noise allows a share. It goes by the pair's length, whose error is independent
-    of the share's: going by their sum would favour the draws that understate a high share."""
-    clear: NDArray[np.bool] = np.hypot(right, wrong) >= _CLEAR_SHARE * noise
+    """Whether the noise allows a share: whether the pair tells as much as an even one of
+    _CLEAR_SHARE deviations would.
+
+    The rule must not favour draws that err one way. Going by the pair's sum favours noise that
+    understates a high share, and going by its length samples that overstate it. The error of
+    this measure is uncorrelated with the share's, under both together.
+    """
+
+    def worth(count: Floats | float) -> Floats:
+        ratio = np.maximum(count, 0) / noise**2
+        return np.asarray(ratio - np.log1p(ratio))
+
+    clear: NDArray[np.bool] = worth(right) + worth(wrong) >= 2 * worth(_CLEAR_SHARE * noise / 2)
     return clear
 
 

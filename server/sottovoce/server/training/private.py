@@ -83,7 +83,8 @@ def _start(found: Survey, spec: Spec) -> _Start:
     """Keep the positions that stand highest above the noise, and weigh them as naive Bayes does."""
     classes, documents = len(found.counts), found.documents
     positive = np.maximum(found.sums, 0)
-    count = min(int(np.clip(2.2 * found.signal, 4000, 35_000)), spec.positions)
+    fewest, lexicon = (4000, 2.5) if classes == 2 else (8000, 1.5)
+    count = min(int(np.clip(2.2 * found.signal, fewest, 35_000)), spec.positions)
     kept = highest(np.einsum("ij,ij->i", positive, positive), count)
     totals = np.maximum(found.sums[kept].sum(axis=1), found.noise)
     leanings = centred_logs(positive[kept] * (documents / classes / found.counts) + found.noise)
@@ -91,7 +92,7 @@ def _start(found: Survey, spec: Spec) -> _Start:
     if spec.weighting != "tfidf":
         scale *= (contrast(leanings) + 0.05) ** 0.25
     # With little signal, the lexicon's few columns are all that can be learnt well.
-    view = view_of(kept, scale, float(np.clip(2.5 * found.signal ** (-1 / 3), 0.2, 0.6)), spec)
+    view = view_of(kept, scale, float(np.clip(lexicon * found.signal ** (-1 / 3), 0.2, 0.6)), spec)
 
     common = np.zeros((view.width, 1))
     common[:count, 0] = np.maximum(totals - 3 * found.noise * classes**0.5, 0) * scale

@@ -13,6 +13,7 @@ from sottovoce.server.totals import Ask
 
 _COUNTS_SHARE = 0.01
 _SUMS_SHARE = 0.27
+_MANY_SUMS_SHARE = 0.42  # more than two classes divide each position's signal further
 _EXACT_CLIP = 128.0  # longer than the row of any but a freak document
 
 
@@ -52,7 +53,8 @@ def survey(ask: Ask, spec: Spec, *, exact: bool) -> Survey:
         normalise=not exact,
         binary=spec.weighting == "tfidf",
     )
-    total = ask(Query("sums", clip=_EXACT_CLIP if exact else 1.0), view, share=_SUMS_SHARE)
+    share = _SUMS_SHARE if len(counts) == 2 else _MANY_SUMS_SHARE
+    total = ask(Query("sums", clip=_EXACT_CLIP if exact else 1.0), view, share=share)
     sums = total.values.reshape(view.width, -1)[: view.kept]
     return Survey(counts, sums, total.noise)
 
