@@ -81,8 +81,11 @@ def coverage(arguments):
                 if quality.accuracy is not None:
                     low, high = quality.intervals["accuracy"]
                     found.append((quality.accuracy - truth, low <= truth <= high))
-            bias, covered = np.mean(found, axis=0) if found else (np.nan, np.nan)
-            row(classes, size, f"1 to {most}", len(found), f"{100 * bias:+.1f}", f"{covered:.0%}")
+            figures = ["", ""]
+            if found:
+                bias, covered = np.mean(found, axis=0)
+                figures = [f"{100 * bias:+.1f}", f"{covered:.0%}"]
+            row(classes, size, f"1 to {most}", len(found), *figures)
 
 
 def shares(arguments):

@@ -13,6 +13,7 @@ from sottovoce.client.key import SharedKey
 from sottovoce.client.rows import rows_of
 from sottovoce.client.sanitiser import vectorise
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.plan import Plan
 from sottovoce.simulations import simulate
 from tests.federations import reviews
 
@@ -23,7 +24,7 @@ TEXTS, TRUTH = map(list, zip(*reviews(2500, seed=9, labels=THREE), strict=True))
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     out = tmp_path_factory.mktemp("classifier") / "run"
-    simulate(reviews(3000, labels=THREE), owners=3, seed=0, out=out)
+    simulate(reviews(3000, labels=THREE), owners=3, plan=Plan(validation=0.3), seed=0, out=out)
     return out
 
 

@@ -62,7 +62,7 @@ def _sharpness(ask: Ask, fit: Fit, share: float) -> float:
     # for one wrong prediction, without which a flawless small sample would claim certainty.
     excess = np.sort(total.values) + 0.5
     # The curve is flat at both ends, where chance alone would otherwise pick the factor.
-    excess += (total.noise + 1) * np.log(SHARPNESSES / _USUAL_SHARPNESS)
+    excess += (total.noise + 1) * np.minimum(np.log(SHARPNESSES / _USUAL_SHARPNESS), 0.5)
     return float(np.exp(np.interp(0, excess, np.log(SHARPNESSES))))
 
 

@@ -83,7 +83,7 @@ def _start(found: Survey, spec: Spec) -> _Start:
     """Keep the positions that stand highest above the noise, and weigh them as naive Bayes does."""
     classes, documents = len(found.counts), found.documents
     positive = np.maximum(found.sums, 0)
-    fewest, lexicon = (4000, 2.5) if classes == 2 else (8000, 1.5)
+    fewest, lexicon = (4000, 2.5) if classes == 2 else (16_000, 1.5)
     count = min(int(np.clip(2.2 * found.signal, fewest, 35_000)), spec.positions)
     kept = highest(np.einsum("ij,ij->i", positive, positive), count)
     totals = np.maximum(found.sums[kept].sum(axis=1), found.noise)
