@@ -77,7 +77,6 @@ def test_exports(read, form):
         ('A 5" screen', 'A 5" screen'),
         ('"Best" they said', '"Best" they said'),
         ('"Best" or "worst"', '"Best" or "worst"'),
-        ('"They said "hi" to me, twice"', 'They said "hi" to me, twice'),
         ('"They said \\"hi\\", twice"', 'They said "hi", twice'),
         ('"Saved to C:\\"', "Saved to C:\\"),
         ("text", "text"),
@@ -112,9 +111,8 @@ def test_quotation_marks_between_tabs(read):
         ("id,text\n1,secret one\n2,secret two\n", "no evident label column"),
         ('{"text": "a", "label": 1}\n\n{"text": "secret\n', "line 3: not valid JSON"),
         ('[{"text": "secret", "label": 1},\n', "line 1.*not valid JSON"),
-        ("__label__a __label__b secret\n", "row 1.*several labels"),
-        ("text,label\nsecret café,1\n".encode() + b"caf\xe9,0\n", "line 3: not valid UTF-8"),
-        ("text,label\nsecret,1\n".encode("utf-16-le"), "--encoding utf-16-le"),
+        ("__label__a __label__b secret\n", "several labels in row 1"),
+        ('text,label\n"They said "secret" to me, twice",1\n', "line 2: a quotation mark"),
         (b"\x1f\x8b\x08\x00secret", "damaged"),
         (b"PK\x03\x04secret", "workbook"),
         (b"PAR1\x15secret", "damaged Parquet"),
@@ -135,17 +133,16 @@ def test_skipped_rows_are_numbered_as_in_a_spreadsheet(save, caplog):
     assert "skipped 3 rows with no text or no label: 6, 7, 10" in caplog.text
 
 
-def test_an_accent_far_into_a_file_settles_its_encoding(read, monkeypatch):
-    monkeypatch.setattr("sottovoce.client.reading.parsers.decoding.CHUNK_BYTES", 256)
-    content = "text,label\n" + f"{A},1\n" * 100 + "Très bon café,1\n"
+def test_an_accent_far_into_a_file_settles_its_encoding(read):
+    content = "text,label\n" + f"{A},1\n" * 20_000 + "Très bon café,1\n"
     assert read(content.encode("cp1252"))[-1] == ("Très bon café", "1")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_character_split_between_chunks(read, monkeypatch, encoding):
-    for size in range(12, 40):
-        monkeypatch.setattr("sottovoce.client.reading.parsers.decoding.CHUNK_BYTES", size)
-        assert read("text,label\nGood 😀,1\n".encode(encoding)) == [("Good 😀", "1")]
+    for size in range(20, 40):
+        monkeypatch.setattr("sottovoce.client.reading.sources.CHUNK_BYTES", size)
+        assert read("text,label\nTrès bon 😀,1\n".encode(encoding)) == [("Très bon 😀", "1")]
 
 
 def test_half_an_emoji_in_json(read):

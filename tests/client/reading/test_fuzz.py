@@ -43,8 +43,7 @@ def test_what_the_csv_module_writes_is_read_back(save, rows, separator, quoting,
     csv.writer(file, delimiter=separator, quoting=quoting).writerows([("id", "text", "x"), *table])
     path = save(file.getvalue().encode(encoding))
     with (
-        patch("sottovoce.client.reading.parsers.decoding.CHUNK_BYTES", 2 * chunk),
-        patch("sottovoce.client.reading.sources._HEAD_BYTES", 1),
+        patch("sottovoce.client.reading.sources.CHUNK_BYTES", 2 * chunk),
     ):
         read = [row for batch in read_batches(path) for row in batch.table.fill_null("").rows()]
     assert read == table

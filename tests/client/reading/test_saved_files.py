@@ -6,16 +6,16 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from sottovoce.client.reading import ReadOptions, read_corpus
+from sottovoce.client.reading import read_corpus
 from sottovoce.common.errors import SottovoceError
 
 INPUTS = Path(__file__).parents[2] / "fixtures" / "inputs"
+EXPORTS = INPUTS.with_name("exports")
 EXPECTED = json.loads((INPUTS / "expected.json").read_text())
 REFUSALS = {
     "empty.csv": "is empty",
     "header-only.csv": "no documents below the header",
     "two-label-candidates.csv": "'first_rater', 'second_rater'.*--label-column",
-    "cp1251.csv": "--encoding",
 }
 
 
@@ -36,7 +36,7 @@ def test_each_form_gives_the_clean_files_documents(name, save):
 @pytest.mark.parametrize("name", [name for name in EXPECTED if "documents" in EXPECTED[name]])
 def test_counts(name):
     expected = EXPECTED[name]
-    corpus = read_corpus(INPUTS / name, ReadOptions(encoding="cp1251" if "1251" in name else None))
+    corpus = read_corpus(INPUTS / name)
     assert len(corpus) == expected["documents"]
     assert corpus.classes == expected["classes"]
     assert len(corpus.skipped) == expected["skipped"]
@@ -46,6 +46,19 @@ def test_counts(name):
 def test_refusals(name):
     with pytest.raises(SottovoceError, match=REFUSALS[name]):
         read_corpus(INPUTS / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), json.loads((EXPORTS / "expected.json").read_text()).items()
+)
+def test_exports(sottovoce_json, name, expected):
+    if "refused" in expected:
+        with pytest.raises(SottovoceError, match=expected["refused"]):
+            read_corpus(EXPORTS / name)
+    else:
+        found = sottovoce_json("inspect", EXPORTS / name, *expected.get("options", "").split())
+        for fact in "documents", "classes", "skipped":
+            assert found[fact] == expected[fact]
 
 
 def test_inspect_command(sottovoce_json):

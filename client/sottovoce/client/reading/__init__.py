@@ -1,11 +1,11 @@
 """One reader for documents, in whatever form an owner keeps them.
 
-`sources` opens a source and hands it to the module for its format, which gives a `table`.
-`loading` then has `columns` choose from that table, and `labelling` make the labels.
+`sources` opens a source and hands it to one of the `parsers`, which gives a `table`.
+`loading` then has `schema` choose its columns and make the labels.
 """
 
 from sottovoce.client.reading.classes import agree_labels, class_indices
-from sottovoce.client.reading.corpus import Corpus
+from sottovoce.client.reading.corpus import Corpus, Reading, describe_reading
 from sottovoce.client.reading.inspection import Inspection, inspect
 from sottovoce.client.reading.loading import Batch, read_batches, read_corpus
 from sottovoce.client.reading.options import ReadOptions
@@ -16,9 +16,11 @@ __all__ = [
     "Corpus",
     "Inspection",
     "ReadOptions",
+    "Reading",
     "Source",
     "agree_labels",
     "class_indices",
+    "describe_reading",
     "inspect",
     "read_batches",
     "read_corpus",

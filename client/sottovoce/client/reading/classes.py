@@ -64,11 +64,11 @@ def agree_labels(corpora: Sequence[Corpus]) -> tuple[str, ...]:
 def stray_labels(counts: dict[str, int]) -> list[str]:
     """Labels that look like a slip: very rare, a repeated header, or a misspelt common label."""
     total, most = sum(counts.values()), max(counts.values())
+    few_classes = sum(count > 1 for count in counts.values()) <= 10  # many have a long tail
     return [
         label
         for label, count in sorted(counts.items())
-        if (count == 1 and most >= 3)
-        or (count < 50 and count < 0.002 * total)
+        if (few_classes and ((count == 1 and most >= 3) or count < min(10, 0.002 * total)))
         or (count < most and label in keywords.LABEL_NAMES | {"class", "target", "rating"})
         or any(4 * count <= counts[other] and _misspells(label, other) for other in counts)
     ]

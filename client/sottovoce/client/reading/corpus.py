@@ -15,9 +15,17 @@ class Reading:
 
     format: str = "list"
     encoding: str | None = None
+    separator: str | None = None
     text_column: str = "text"
     label_columns: tuple[str, ...] = ("label",)
     label_rule: str | None = None
+
+
+def describe_reading(reading: Reading) -> str:
+    """One line, such as "comma-separated, utf-8; texts in 'review', labels in 'stars'"."""
+    form = ", ".join(filter(None, [reading.format, reading.encoding]))
+    labels = reading.label_rule or f"labels in {reading.label_columns[0]!r}"
+    return f"{form}; texts in {reading.text_column!r}, {labels}"
 
 
 @dataclass(frozen=True, eq=False)

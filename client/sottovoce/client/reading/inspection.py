@@ -19,6 +19,7 @@ class Inspection:
     stray_labels: tuple[str, ...]
     format: str
     encoding: str | None
+    separator: str | None
     text_column: str
     label_columns: tuple[str, ...]
     """One, or a positivity and a negativity column."""

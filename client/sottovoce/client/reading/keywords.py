@@ -1,6 +1,7 @@
 """The words and shapes by which columns and labels are recognised, and how messages show them."""
 
 import re
+from collections.abc import Collection, Sequence
 
 from sottovoce.common.labels import normalise_label
 
@@ -16,17 +17,19 @@ TEXT_NAMES = _names("""
     recensione rezension opinión yorum текст отзыв 文本 评论 内容 本文 テキスト レビュー
 """)
 LABEL_NAMES = _names("""
-    label labels sentiment polarity emotion
+    label labels sentiment sentiments polarity emotion emotions cats choices accept
     etiqueta étiquette etichetta sentimiento sentimento polaridad polarité stimmung duygu
     метка тональность 标签 情感 ラベル 感情
 """)
 # These name a label only if nothing better does: an airline's reviews have a class too.
-WEAK_LABEL_NAMES = _names("class target rating stars star score overall clase classe klasse")
+WEAK_LABEL_NAMES = _names("""
+    class target rating ratings stars star score overall liked clase classe klasse bewertung sterne
+""")
 # A word that makes a name describe something else, as in review_id or sentiment_confidence.
 OTHER_NAMES = _names("""
     id index date time timestamp created url title length count confidence probability reason
     author user username name owner shop store source domain product country language lang
-    split type version
+    split type version link email votes
 """)
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "-", "?"}) | _names(
     "#value! #ref! #name? #div/0! #num! #null! #error!"
@@ -36,14 +39,40 @@ POLARITIES = {
     "negative": _names("negative neg negativo negativa négatif negatif negativ bad"),
     "neutral": _names("neutral neu neutro neutra neutre"),
 }
-SENTIMENTS = frozenset[str]().union(*POLARITIES.values())
+SENTIMENTS = frozenset[str]().union(*POLARITIES.values()) | {
+    degree + feeling
+    for degree in ("", "very ", "somewhat ", "slightly ", "extremely ", "strongly ")
+    for feeling in _names("""
+        positive negative good bad poor excellent satisfied dissatisfied unsatisfied happy unhappy
+        joy anger sadness fear surprise disgust angry sad
+    """)
+}
+# The names that `added_columns` gives.
+ADDED = re.compile(r"(?:new_)*(?:prediction|confidence|p_.*)")
 
-_FIGURE = re.compile(r"[-+−]?[.,]?\d[\d.,:/ TZ+eE-]*")
+_FIGURE = re.compile(
+    r"[-+−]?[.,]?\d[\d.,:/ TZ+eE-]*([ap]\.?m\b.{0,12}|UTC|stars?|out of.{,9})?", re.I
+)
+
+
+def added_columns(labels: Sequence[str], taken: Collection[str] = ()) -> list[str]:
+    """The columns that `predict` adds. The input's own keep their names, even earlier ones."""
+    names = ["prediction", "confidence", *(f"p_{label}" for label in labels)]
+    while any(name in taken for name in names):
+        names = [f"new_{name}" for name in names]
+    return names
 
 
 def is_figure(cell: str) -> bool:
     """Whether a cell is a number, a date or a time."""
     return bool(_FIGURE.fullmatch(cell))
+
+
+def are_codes(cells: Sequence[str]) -> bool:
+    """Whether cells are figures, sentiments or a few repeated words, and so no prose."""
+    repeated = len(cells) >= 5 * len(set(cells)) and all(" " not in cell for cell in cells)
+    known = all(map(is_figure, cells)) or all(cell.casefold() in SENTIMENTS for cell in cells)
+    return len(cells) > 1 and (known or repeated)
 
 
 def name_words(name: str) -> list[str]:

@@ -61,10 +61,12 @@ class ReadOptions:
             )
 
     @property
-    def columns(self) -> list[str]:
-        """Every column that the options name."""
-        named = [self.text_column, self.label_column, self.owner_column, self.author_column]
-        return [name for name in (*named, *(self.score_columns or ())) if name]
+    def columns(self) -> dict[str, str]:
+        """Every column that an option names, with that option."""
+        roles = ("text", "label", "owner", "author")
+        named = {getattr(self, f"{role}_column"): f"--{role}-column" for role in roles}
+        named |= dict.fromkeys(self.score_columns or (), "--score-columns")
+        return {column: option for column, option in named.items() if column}
 
 
 DEFAULTS = ReadOptions()

@@ -1,8 +1,11 @@
 """What every format is read into: a table that arrives in parts."""
 
+import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import inf
 
 import numpy as np
 import polars as pl
@@ -23,58 +26,69 @@ class Part:
 
 @dataclass(frozen=True)
 class Table:
+    name: str
     format: str
     parts: Iterator[Part]
+    encoding: str | None = None
+    separator: str | None = None
 
 
 def numbered(cells: pl.DataFrame, first: int = 1) -> Part:
     return Part(cells, np.arange(first, first + len(cells), dtype=np.int64))
 
 
-def unique_names(names: Sequence[str]) -> list[str]:
-    """Number the repeats of a name: text, text (2)."""
+def named_frame(names: Sequence[str], columns: Sequence[pl.Series]) -> pl.DataFrame:
+    """A frame in which the repeats of a name are numbered: text, text (2)."""
     seen: Counter[str] = Counter()
-    unique: dict[str, None] = {}
-    for name in names:
-        candidate = name
-        while candidate in unique:
+    named: dict[str, pl.Series] = {}
+    for name, column in zip(names, columns, strict=True):
+        unique = name
+        while unique in named:
             seen[name] += 1
-            candidate = f"{name} ({seen[name] + 1})"
-        unique[candidate] = None
-    return list(unique)
+            unique = f"{name} ({seen[name] + 1})"
+        named[unique] = column
+    return pl.DataFrame(named)
+
+
+def require_size(name: str, size: float, packed: float = inf) -> None:
+    """Refuse content that is too large in itself, or for the `packed` bytes that held it."""
+    if size > max(limits.MAX_SWOLLEN_BYTES, limits.MAX_SWELLING * packed):
+        raise SottovoceError(
+            f"{name} unpacks to more than the limit of {limits.MAX_SWELLING} times its size; "
+            "remove long texts that are repeated, or save it as plain CSV"
+        )
+    if size > limits.MAX_FILE_BYTES:
+        raise SottovoceError(
+            f"{name} holds more than the limit of {limits.MAX_FILE_BYTES:,} bytes; split it"
+        )
 
 
 def require_shape(name: str, columns: int, rows: int = 1) -> None:
-    if columns > limits.MAX_COLUMNS:
+    if columns > limits.MAX_COLUMNS or columns * rows > limits.MAX_CELLS:
         raise SottovoceError(
-            f"{name} has more than the limit of {limits.MAX_COLUMNS:,} columns; "
-            "keep only those that are needed"
-        )
-    if columns * rows > limits.MAX_CELLS:
-        raise SottovoceError(
-            f"{name} spans more than the limit of {limits.MAX_CELLS:,} cells; "
-            "remove unused rows and columns, or save it as CSV"
+            f"{name} has more than the limit of {limits.MAX_COLUMNS:,} columns or the limit of "
+            f"{limits.MAX_CELLS:,} cells; keep only what is needed"
         )
 
 
 def is_blank(cells: pl.Series) -> NDArray[np.bool_]:
-    if cells.null_count() == len(cells):
-        return np.ones(len(cells), dtype=bool)
     return ~as_text(cells).str.contains(r"[^\s\x00\u200b\ufeff]").fill_null(False).to_numpy()
 
 
 def as_text(cells: pl.Series) -> pl.Series:
     """A column of any type as strings."""
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
-        return pl.Series(cells.name, map(_cell_text, cells.to_list()), pl.String)
+        return pl.Series(cells.name, map(cell_text, cells.to_list()), pl.String)
     return (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
 
 
-def _cell_text(value: object) -> str | None:
+def cell_text(value: object) -> str | None:
+    """Any Python value as a string that can be encoded, or None if it holds nothing."""
+    if isinstance(value, list | dict):
+        value = json.dumps(value, ensure_ascii=False, default=str) if value else None
+    if value is None or (isinstance(value, float) and value != value):
+        return None
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    return None if value is None else str(value)
-
-
-def all_text(cells: pl.DataFrame) -> pl.DataFrame:
-    return pl.DataFrame({column.name: as_text(column) for column in cells})
+    # Services that cut a text to length can leave half of a surrogate pair.
+    return re.sub("[\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", str(value))

@@ -1,114 +1,85 @@
-"""Making quotation marks regular, so that polars splits rows and cells as a person would.
+"""Keeping a stray quotation mark to its own cell. Polars would join rows at it without a word.
 
-Polars assumes RFC 4180. Given a stray mark, it may join rows or drop characters without a word.
+A mark opens a quotation only at the start of a cell, and only if the closing mark ends that cell.
 """
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-_QUOTE, _NEWLINE = b'"\n'
+from sottovoce.client.reading import keywords
 
-
-@dataclass(frozen=True)
-class Records:
-    data: bytes
-    ends: NDArray[np.intp]
-    """The offset after each whole record. What follows the last is inside an open quotation."""
-    quoted: bool
-    """False if quotation marks are ordinary characters."""
+_QUOTE, _NEWLINE, _RETURN = b'"\n\r'
+# G stands for the separator.
+_LITERAL = r'(?P<literal>[^G"\n]*+"[^G\n]*?)(?=G|\r?\n|\Z)'
+_CLOSING = r'(?:"(?= *+(?:G|\r?\n))|\Z)) *+'
+_QUOTED = rf' *+(?P<regular>"(?:[^"]++|"")*+{_CLOSING}'
+# MySQL, Spark and R escape a mark with a backslash.
+_ESCAPED = rf'(?P<escaped>"(?:[^"\\]++|\\(?s:.)|"")*+{_CLOSING}'
 
 
 class OpenQuotation(Exception):
-    def __init__(self, line: int) -> None:
-        self.line = line
-        """From 0, within the block."""
+    """Holds the line of the block, from 0, on which it opens."""
 
 
-def split_records(
-    block: bytes, separator: str, *, plain: bool, final: bool, width: int | None = None
-) -> Records:
-    """Find the records in a block of whole lines.
+def split_rows(
+    block: bytes, separator: str, *, strict: bool, final: bool, width: int | None = None
+) -> tuple[bytes, NDArray[np.intp]]:
+    """A block of whole lines as RFC 4180 has it, and the offset after each of its whole rows.
 
-    In a `plain` format (tabs, or one column), writers often do not quote at all, so the marks
-    count only if all of them are in order.
+    A mark that starts a cell and is never rightly closed is text, or an error if `strict`.
     """
-    records = _regular(block, separator)
-    if records is None and b'\\"' in block:
-        # MySQL, Spark and R escape a quotation mark with a backslash.
-        escaped = re.sub(rb'\\(["\\])', lambda found: b'""' if found[1] == b'"' else b"\\", block)
-        records = _regular(escaped, separator)
-    if plain and (records is None or _joins_rows(records, separator, final, width)):
-        return literal_records(block)
-    if records is None:
-        repaired = _repair(block, separator)
-        records = _regular(repaired, separator)
-        if records is None:
-            raise OpenQuotation(0)
-    if final and (end := last_end(records)) < len(records.data):
-        raise OpenQuotation(records.data.count(b"\n", 0, end))
-    return records
+
+    def cells(*forms: str) -> re.Pattern[bytes]:
+        pattern = rf"(?<![^G\n])(?:{'|'.join(forms)})".replace("G", rf"\x{ord(separator):02x}")
+        return re.compile(pattern.encode())
+
+    def rewritten(found: re.Match[bytes]) -> bytes:
+        cell, stray = found[found.lastgroup or 0], found.lastgroup == "literal"
+        if b"\n" in cell:
+            start, end = block.rfind(b"\n", 0, found.start()) + 1, block.find(b"\n", found.end())
+            stray = (final and end < 0) or _are_rows(block[start:end], separator, width)
+        if not stray:
+            return re.sub(rb'\\(["\\])', _unescaped, cell) if found["escaped"] else cell
+        if strict and cell.lstrip().startswith(b'"') and (b"\n" in cell or cell.count(b'"') % 2):
+            raise OpenQuotation(block.count(b"\n", 0, found.start()))
+        return literal.sub(lambda one: b'"%b"' % one[0].replace(b'"', b'""'), found[0])
+
+    ends, spanning, in_order = _survey(block, separator)
+    bounds = [0, *ends.tolist(), len(block)]
+    in_order = in_order and not (final and bounds[-2] < len(block))
+    spans = (block[bounds[row] : bounds[row + 1]] for row in spanning)
+    if in_order and not any(_are_rows(span, separator, width) for span in spans):
+        return block, ends
+    literal = cells(_LITERAL)
+    regular = cells(_QUOTED, _ESCAPED, _LITERAL).sub(rewritten, block)
+    return regular, _survey(regular, separator)[0]
 
 
-def literal_records(block: bytes) -> Records:
-    return Records(block, np.flatnonzero(np.frombuffer(block, np.uint8) == _NEWLINE) + 1, False)
-
-
-def last_end(records: Records) -> int:
-    return int(records.ends[-1]) if len(records.ends) else 0
-
-
-def _regular(block: bytes, separator: str) -> Records | None:
-    """The records, if every mark opens a cell, closes one, or is doubled inside one."""
+def _survey(block: bytes, separator: str) -> tuple[NDArray[np.intp], list[int], bool]:
+    """Where rows end, which span lines, and whether every mark is at the edge of a cell."""
     data = np.frombuffer(block, np.uint8)
-    quotes = np.flatnonzero(data == _QUOTE)
-    edges = [ord(separator), _NEWLINE, _QUOTE]
+    quotes, lines = np.flatnonzero(data == _QUOTE), np.flatnonzero(data == _NEWLINE)
+    inside = np.searchsorted(quotes, lines) % 2 == 1
     # The block ends with a line feed, which index -1 puts before its first cell too.
     before, after = data[quotes[::2] - 1], quotes[1::2] + 1
-    after += data[after] == ord("\r")
-    closes = np.where(
-        after == quotes[1::2] + 1, np.isin(data[after], edges), data[after] == _NEWLINE
-    )
-    if not (np.isin(before, edges).all() and closes.all()):
-        return None
-    lines = np.flatnonzero(data == _NEWLINE)
-    return Records(block, lines[np.searchsorted(quotes, lines) % 2 == 0] + 1, True)
+    after += (data[after] == _RETURN) & (data.take(after + 1, mode="clip") == _NEWLINE)
+    edges = np.isin(np.concatenate([before, data[after]]), [ord(separator), _NEWLINE, _QUOTE])
+    ends = lines[~inside] + 1
+    return ends, np.unique(np.cumsum(~inside)[inside]).tolist(), bool(edges.all())
 
 
-def _joins_rows(records: Records, separator: str, final: bool, width: int | None) -> bool:
-    """Whether a quotation runs over lines that are each a whole row."""
-    end = last_end(records)
-    if final and end < len(records.data):
-        return True
-    # A short open quotation is judged with the next block, which may close it.
-    judged = records.data if records.data.count(b"\n", end) > 50 else records.data[:end]
-    if judged.count(b"\n") == len(records.ends):
+def _are_rows(span: bytes, separator: str, width: int | None) -> bool:
+    """Whether the lines that a quotation runs over are rows, which two stray marks have joined."""
+    rows = [line.split(separator) for line in span.decode().replace('"', "").splitlines() if line]
+    whole = [row for row in rows if len(row) == (width or len(rows[0])) > 1]
+    if len(whole) < max(2, 0.8 * len(rows)):
         return False
-    lines = pl.read_lines(judged).to_series()
-    widths = lines.filter(lines != "").str.count_matches(separator, literal=True) + 1
-    return widths.n_unique() == 1 and widths[0] > 1 and width in (None, widths[0])
+    # Prose seldom holds tabs, but a few lines of it may well have a comma each.
+    coded = len(whole) > 2 and any(map(keywords.are_codes, zip(*whole, strict=True)))
+    return coded or separator == "\t" or len(whole) >= 20
 
 
-def _repair(block: bytes, separator: str) -> bytes:
-    """Rewrite each cell that holds a quotation mark as RFC 4180 has it."""
-    gap = re.escape(separator).encode()
-    end = rb"(?=%b|\r?\n)" % gap
-    plain = rb'(?:[^%b"\r\n]|\r(?!\n))*+' % gap
-    cell = re.compile(
-        rb"(?<![^%b\n])(?:" % gap
-        + rb' *+(?P<regular>"(?:[^"]++|"")*+(?:"(?= *+%b)|\Z)) *+' % end
-        + rb'|(?P<literal>(?:%b"%b")++%b|(?! *")%b(?:"%b)++)%b' % (*[plain] * 5, end)
-        + rb'| *+"(?P<undoubled>(?:[^"\n]*+"(?!%b)){1,99}+[^"\n]*+)"%b' % (end, end)
-        + rb'| *+")'
-    )
-
-    def rewrite(found: re.Match[bytes]) -> bytes:
-        if found.lastgroup is None:
-            raise OpenQuotation(block.count(b"\n", 0, found.start()))
-        content = found[found.lastgroup]
-        return content if found.lastgroup == "regular" else b'"%b"' % content.replace(b'"', b'""')
-
-    return cell.sub(rewrite, block)
+def _unescaped(found: re.Match[bytes]) -> bytes:
+    return b'""' if found[1] == b'"' else b"\\"

@@ -1,11 +1,11 @@
-"""Choosing the text and label columns: by option, then by name, then by what they hold."""
+"""Choosing the text and label columns: by option, then by name, then by what most cells hold.
+
+No one row can move the choice from one column to another; at worst it makes the reader ask.
+"""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
-from statistics import fmean
+from collections.abc import Callable
+from statistics import median
 
 import polars as pl
 
@@ -16,180 +16,134 @@ from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES
-from sottovoce.common.progress import log
 
 _SAMPLE_CELLS = 200
-_PREDICTED = ("prediction", "confidence")
-_PREDICTED_TOO = re.compile(r"(new_)*(p_|prediction$|confidence$)")
+_POSITIVITY = frozenset({"pos", "positive", "positivity"})
+_NEGATIVITY = frozenset({"neg", "negative", "negativity"})
+_REPLIES = frozenset({"reply", "replies", "response", "answer"})
+# Label Studio keeps a model's guesses beside the annotations, and neither holds the document.
+_GUESSES = ("predictions.", "drafts.", "annotations.prediction.")
 
 
-@dataclass(frozen=True, eq=False)
 class Column:
-    """A column, judged from a sample of its cells."""
+    """A column, judged from its name and a sample of its cells."""
 
-    cells: pl.Series
-    number: int
-
-    @property
-    def name(self) -> str:
-        return self.cells.name
+    def __init__(self, cells: pl.Series, number: int) -> None:
+        self.name, self.number = cells.name, number
+        # A nested field is known by its own name and its parent's.
+        self.words = keywords.name_words(" ".join(self.name.split(".")[-2:]))
+        self.own_words = keywords.name_words(self.name.rpartition(".")[2])
+        self.describes = not keywords.OTHER_NAMES.isdisjoint(self.words[-1:])
+        spread = as_text(cells.alias("").gather_every(max(1, len(cells) // _SAMPLE_CELLS)))
+        self.sample = [(cell or "").strip()[:200] for cell in spread.to_list()]
+        self.values = [v for v in map(normalise_label, self.sample) if v not in keywords.MISSING]
+        self.filled = len(self.values) >= min(len(self.sample), max(2, len(self.sample) / 10))
+        self.figures = self._mostly(keywords.is_figure)
+        self.sentiments = self._mostly(lambda value: value.strip("[\"']") in keywords.SENTIMENTS)
+        coded = self._mostly(lambda value: 4 * len(re.findall(r"\d", value)) >= len(value))
+        # The usual number of words to a cell, or zero for numbers, dates and codes.
+        self.length = 0 if coded else median([*map(keywords.count_words, self.values)] or [0])
+        self.repeats = 0 < len(set(self.values)) <= min(MAX_CLASSES, 0.7 * len(self.values))
 
     def __str__(self) -> str:
         shown, place = keywords.quoted(self.name), f"column {self.number}"
         return shown if shown == repr(self.name) and self.name not in ("", place) else place
 
-    @cached_property
-    def sample(self) -> list[str]:
-        spread = self.cells.gather_every(max(1, len(self.cells) // _SAMPLE_CELLS))
-        return [(cell or "").strip()[:200] for cell in as_text(spread).to_list()]
-
-    @cached_property
-    def values(self) -> list[str]:
-        return [cell for cell in map(normalise_label, self.sample) if cell not in keywords.MISSING]
-
-    @cached_property
-    def length(self) -> float:
-        """Mean words to a cell, or zero for numbers, dates and codes."""
-        cells = [cell for cell in self.sample if cell]
-        if 2 * sum(4 * len(re.findall(r"\d", cell)) >= len(cell) for cell in cells) > len(cells):
-            return 0
-        return fmean(map(keywords.count_words, cells)) if cells else 0
-
-    @cached_property
-    def sentiments(self) -> bool:
-        return 2 * sum(value in keywords.SENTIMENTS for value in self.values) > len(self.values)
-
-    @cached_property
-    def figures(self) -> bool:
-        return 2 * sum(map(keywords.is_figure, self.values)) > len(self.values)
-
-    @cached_property
-    def repeats(self) -> bool:
-        """Whether it holds a few short values, as labels do."""
-        distinct = len(set(self.values))
-        return 0 < distinct <= min(MAX_CLASSES, 0.7 * len(self.values)) and self.length <= 3
+    def _mostly(self, test: Callable[[str], bool]) -> bool:
+        return 2 * sum(map(test, self.values)) > len(self.values)
 
     def is_named(self, names: frozenset[str]) -> bool:
-        own = keywords.name_words(self.name.rpartition(".")[2])
-        return len(own) == 1 and own[0] in names and not self.describes
+        return bool(self.own_words) and names.issuperset(self.own_words)
 
     def mentions(self, names: frozenset[str]) -> bool:
-        return not names.isdisjoint(keywords.name_words(self.name)) and not self.describes
-
-    @cached_property
-    def describes(self) -> bool:
-        """Whether its name says that it holds an identifier, a date, a title or the like."""
-        return not keywords.OTHER_NAMES.isdisjoint(keywords.name_words(self.name)[-1:])
+        return not names.isdisjoint(self.words) and not self.describes
 
 
 def find_column(cells: pl.DataFrame, wanted: str, name: str, option: str) -> str:
     """The column that an option gives by name or number."""
-    if wanted in cells.columns:
-        return wanted
-    for key in (normalise_label, keywords.name_words):
+    for key in (str, normalise_label, keywords.name_words):
         matches = [column for column in cells.columns if key(column) == key(wanted)]
         if len(matches) == 1 and key(wanted):
             return matches[0]
     if wanted.isdecimal() and len(wanted) < 9 and 1 <= int(wanted) <= cells.width:
         return cells.columns[int(wanted) - 1]
-    raise SottovoceError(
-        f"{name} has no column {wanted!r}; give {option} one of {listed(_columns(cells), 20)}"
-    )
+    every = listed(free_columns(cells, name, ReadOptions()), 20)
+    raise SottovoceError(f"{name} has no column {wanted!r}; give {option} one of {every}")
+
+
+def free_columns(cells: pl.DataFrame, name: str, options: ReadOptions) -> list[Column]:
+    """Those that no option has given a part."""
+    taken = {find_column(cells, one, name, option) for one, option in options.columns.items()}
+    return [Column(one, at) for at, one in enumerate(cells, 1) if one.name not in taken]
 
 
 def choose_text(cells: pl.DataFrame, name: str, options: ReadOptions) -> str:
-    if options.text_column:
-        return find_column(cells, options.text_column, name, "--text-column")
-    if cells.width == 1:
-        return cells.columns[0]
-    free = _free_columns(cells, name, options)
-    found = [column for column in free if column.is_named(frozenset({"text"}))]
-    if found:
-        return _the_one(found, free, name, "text", "--text-column").name
-    named = [c for c in free if c.mentions(keywords.TEXT_NAMES) and c.length and not c.sentiments]
-    found = [c for c in named if c.is_named(keywords.TEXT_NAMES) or c.length > 2]
-    if not found:
-        wordy = [c for c in free if c.length and not c.mentions(keywords.LABEL_NAMES)]
-        wordy = [c for c in wordy if not c.sentiments]
-        wordy = [c for c in wordy if not c.describes] or [c for c in wordy if c.length > 2]
-        found = [c for c in wordy if not c.repeats] or wordy
-    if len(found) > 1:
-        # Names and places run to a word or two.
-        found = [column for column in found if column.length > 2.2] or found
-    return _the_one(found, free, name, "text", "--text-column").name
+    if options.text_column or cells.width == 1:
+        return find_column(cells, options.text_column or "1", name, "--text-column")
+    free = free_columns(cells, name, options)
+    own = [column for column in free if not column.name.startswith(("annotations.", *_GUESSES))]
+    texts = [c for c in own if c.own_words == ["text"] and not c.mentions(_REPLIES)]
+    if found := _outermost(texts):
+        return _the_one(found, free, name, "text")
+    wordy = [c for c in own if c.length and not (c.sentiments or c.mentions(keywords.LABEL_NAMES))]
+    wordy = [c for c in wordy if not c.describes] or [c for c in wordy if c.length > 2]
+    named = [c for c in wordy if c.mentions(keywords.TEXT_NAMES)]
+    named = [c for c in named if c.is_named(keywords.TEXT_NAMES) or c.length > 2]
+    named = _outermost([column for column in named if not column.mentions(_REPLIES)] or named)
+    varied = [column for column in wordy if not (column.repeats and column.length <= 4)]
+    # Names and places run to a word or two.
+    for found in (named, [column for column in varied if column.length > 2.2], varied):
+        if any(column.filled for column in found):
+            return _the_one(found, free, name, "text")
+    return _the_one(wordy, free, name, "text")
 
 
 def choose_labels(cells: pl.DataFrame, name: str, options: ReadOptions, text: str) -> list[str]:
     """The label column, or a positivity and a negativity column."""
-    if options.score_columns:
-        return [find_column(cells, one, name, "--score-columns") for one in options.score_columns]
-    if options.label_column:
-        return [find_column(cells, options.label_column, name, "--label-column")]
-    free = [column for column in _free_columns(cells, name, options) if column.name != text]
-    free = _without_predictions(free, name)
+    if given := options.score_columns or [*filter(None, [options.label_column])]:
+        return [find_column(cells, one, name, options.columns[one]) for one in given]
+    every = [column for column in free_columns(cells, name, options) if column.name != text]
+    free = [column for column in every if column.values and not column.name.startswith(_GUESSES)]
+    if {"prediction", "confidence"} <= set(cells.columns):
+        # Against what `predict` added, a model would always be right.
+        free = [column for column in free if not keywords.ADDED.fullmatch(column.name)]
     if options.thresholds:
-        free = [column for column in free if not column.length] or free
-    found = [column for column in free if column.is_named(keywords.LABEL_NAMES)]
-    found = [column for column in found if column.values] or found
-    if not found:
-        named = [
-            column for column in free if column.mentions(keywords.LABEL_NAMES) and column.values
-        ]
-        found = [column for column in named if not column.figures or column.repeats] or named
-    found = found or [column for column in free if column.sentiments]
-    if not found and (pair := _score_pair(free)):
-        return pair
-    found = found or [c for c in free if c.mentions(keywords.WEAK_LABEL_NAMES) and c.values]
-    if found:
-        return [_the_one(_without_copies(found), free, name, "label", "--label-column").name]
-    found = [column for column in free if column.name and column.values and not column.describes]
-    if len(found) > 1:
-        found = [column for column in found if column.repeats]
-        found = [c for c in found if c.figures or len(set(c.values)) > 1] or found
-    chosen = _the_one(found, free, name, "label", "--label-column")
-    if cells.width > 2:
-        log.info("%s: labels are taken from %s; if not, give --label-column", name, chosen)
-    return [chosen.name]
-
-
-def _columns(cells: pl.DataFrame) -> list[Column]:
-    return [Column(column, number) for number, column in enumerate(cells, 1)]
-
-
-def _free_columns(cells: pl.DataFrame, name: str, options: ReadOptions) -> list[Column]:
-    given = {
-        "--label-column": options.label_column,
-        "--owner-column": options.owner_column,
-        "--author-column": options.author_column,
-    }
-    taken = {find_column(cells, one, name, option) for option, one in given.items() if one}
-    return [column for column in _columns(cells) if column.name not in taken]
-
-
-def _without_predictions(columns: list[Column], name: str) -> list[Column]:
-    """Without what `predict` adds, against which a model would always be right."""
-    names = [column.name for column in columns]
-    start = next((n for n, pair in enumerate(pairwise(names)) if pair == _PREDICTED), None)
-    if start is None:
-        return columns
-    rest = [column for column in columns[start + 2 :] if not _PREDICTED_TOO.match(column.name)]
-    if not (start or rest):
-        raise SottovoceError(
-            f"{name} holds predictions and no label column; to take them as true labels, "
-            "give --label-column prediction"
-        )
-    return columns[:start] + rest
-
-
-def _score_pair(columns: Sequence[Column]) -> list[str]:
-    sides = [
-        [column.name for column in columns if column.mentions(names) and column.figures]
-        for names in (
-            frozenset({"pos", "positive", "positivity"}),
-            frozenset({"neg", "negative", "negativity"}),
-        )
+        free = [column for column in free if column.figures] or free
+    mentioning = [column for column in free if column.mentions(keywords.LABEL_NAMES)]
+    found = (
+        _outermost([column for column in free if column.is_named(keywords.LABEL_NAMES)])
+        or [column for column in mentioning if not column.figures or column.repeats]
+        or mentioning
+        or [column for column in free if column.sentiments]
+    )
+    pair = [
+        [column.name for column in free if column.mentions(names) and column.figures]
+        for names in (_POSITIVITY, _NEGATIVITY)
     ]
-    return [*sides[0], *sides[1]] if all(len(side) == 1 for side in sides) else []
+    if not found and len(pair[0]) == len(pair[1]) == 1:
+        return [*pair[0], *pair[1]]
+    found = (
+        _without_copies(found)
+        or _outermost([column for column in free if column.is_named(keywords.WEAK_LABEL_NAMES)])
+        or [column for column in free if column.mentions(keywords.WEAK_LABEL_NAMES)]
+        or [column for column in free if _could_be_labels(column, every, options)]
+    )
+    return [_the_one(found, every, name, "label")]
+
+
+def _could_be_labels(column: Column, others: list[Column], options: ReadOptions) -> bool:
+    """Whether a column that nothing names as the label holds codes, and not names of places."""
+    alone = all(other is column or not other.name for other in others)
+    if column.name == f"column {column.number}":
+        words = not any(cell[:1].isupper() for cell in column.sample) and column.length <= 1
+        return words and (alone or column.repeats)
+    small = column.figures and all(len(value) <= 2 for value in column.values)
+    return alone and not column.describes and (small or bool(options.thresholds))
+
+
+def _outermost(columns: list[Column]) -> list[Column]:
+    """Prefer a record's own `text` to that of something inside it, such as `tokens.text`."""
+    return [column for column in columns if "." not in column.name] or columns
 
 
 def _without_copies(columns: list[Column]) -> list[Column]:
@@ -201,22 +155,15 @@ def _without_copies(columns: list[Column]) -> list[Column]:
     return columns
 
 
-def _the_one(found: list[Column], every: list[Column], name: str, role: str, option: str) -> Column:
+def _the_one(found: list[Column], every: list[Column], name: str, role: str) -> str:
     if len(found) == 1:
-        return found[0]
+        return found[0].name
     if found:
-        raise SottovoceError(
-            f"{name}: the {role} could be in any of {listed(found)}; choose with {option}"
-        )
-    if not every:
-        remedy = (
-            "Give each owner's file, frame or list of pairs as an argument of its own"
-            if name in ("the list", "the data frame")
-            else "If it has both, give --separator"
-        )
-        raise SottovoceError(
-            f"{name} has no {role} column; each row needs a text and a label. {remedy}"
-        )
-    raise SottovoceError(
-        f"{name} has no evident {role} column among {listed(every, 20)}; name it with {option}"
-    )
+        problem = f"the {role} could be in any of {listed(found)}; choose with --{role}-column"
+    elif every:
+        problem = f"no evident {role} column among {listed(every, 20)}; give --{role}-column"
+    elif name in ("the list", "the data frame"):
+        problem = f"no {role} column; give each owner's documents as an argument of their own"
+    else:
+        problem = f"no {role} column; if each row has a text and a label, give --separator"
+    raise SottovoceError(f"{name}: {problem}")

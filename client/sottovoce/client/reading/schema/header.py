@@ -8,7 +8,7 @@ from statistics import median
 
 from sottovoce.client.reading import keywords
 from sottovoce.client.reading.options import ReadOptions
-from sottovoce.client.reading.table import require_shape, unique_names
+from sottovoce.client.reading.table import require_shape
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.progress import log
 
@@ -28,20 +28,33 @@ class Layout:
 def find_layout(rows: Rows, name: str, options: ReadOptions) -> Layout:
     """Lay out a table of several columns from its first rows, whose cells are stripped."""
     require_shape(name, max(map(len, rows)))
-    at = named_header(rows, options)
-    if at is None:
-        at = _unfamiliar_header(rows)
-        if at is None:
+    if (at := named_header(rows, options)) is None:
+        if (at := _unfamiliar_header(rows)) is None:
             return Layout([f"column {number + 1}" for number in range(usual_width(rows))], 0)
         log.info("%s: row %d is read as the names of the columns", name, at + 1)
     names, below = list(rows[at]), [row for row in rows[at + 1 :] if any(row)]
-    if below and all(
-        len(row) == len(names) + 1 and row[0].isdecimal() and row[-1] for row in below
-    ):
+    if below and all(len(r) == len(names) + 1 and r[0].isdecimal() and r[-1] for r in below):
         names.insert(0, "")  # R's write.table gives its row numbers no heading
     # Qualtrics puts each question's wording, then its identifier, below the names.
     survey = any(cell.startswith('{"ImportId"') for row in rows[at + 2 : at + 3] for cell in row)
-    return Layout(unique_names(names), at + (3 if survey else 1))
+    return Layout(names, at + (3 if survey else 1))
+
+
+def lone_layout(rows: Rows, name: str, options: ReadOptions, *, table: bool = True) -> Layout:
+    """Lay out a single column. One that was saved as a `table` usually starts with its name."""
+    first, *below = [row[0] for row in rows if row[0]] or [""]
+    headed = Layout([first], [row[0] for row in rows].index(first) + 1)
+    words = keywords.name_words(first)
+    if normalise_label(first) in map(normalise_label, options.columns):
+        return headed
+    if words and _looks_like_name(first) and options.separator != "":
+        known = keywords.TEXT_NAMES | keywords.LABEL_NAMES | {"prediction", "predicted"}
+        if known.issuperset(words) or (" " not in first and known & set(words)):
+            return headed
+        if table and (words[-1] in known or _heads_sentences(first, below)):
+            log.info("%s: the first row names the column; if not, give --separator none", name)
+            return headed
+    return Layout(["text"], 0)
 
 
 def usual_width(rows: Rows) -> int:
@@ -65,75 +78,63 @@ def named_header(rows: Rows, options: ReadOptions) -> int | None:
             break
         if cells & known and len(cells) > (1 if found is None else len(top[found])):
             found = at if at == 0 or at + 1 < len(rows) else found
-    if found is None and len(rows[0]) == 2 and not rows[0][0] and top[0] & known:
-        return 0  # pandas' index, which has no name, and one column
-    return found
+    indexed = len(rows[0]) == 2 and not rows[0][0] and top[0] & known  # by pandas
+    return 0 if found is None and indexed else found
 
 
 def _unfamiliar_header(rows: Rows) -> int | None:
     """The first full row, if it differs in kind from the columns below it."""
-    filled = [sum(map(bool, row)) for row in rows]
-    least = max(2, median([count for count in filled if count] or [0]) - 1)
+    if len(names := [*filter(None, rows[0])]) > 1 and names == [*map(str, range(len(names)))]:
+        return 0  # pandas numbers columns that have no names
+    least = max(2, median([sum(map(bool, row)) for row in rows if any(row)] or [0]) - 1)
     for at, row in enumerate(rows[:_TITLE_ROWS]):
-        below = rows[at + 1 :]
-        if at == 0 and [cell for cell in row if cell] == [*map(str, range(filled[0]))]:
-            return at if filled[0] > 1 else None  # pandas numbers columns that have no names
-        if _is_data(row, below):
+        if _is_data(row, below := rows[at + 1 :]):
             return None
-        if filled[at] >= least:
-            short = all(looks_like_name(cell) for cell in row)
-            for cell, column in _columns(row, below):
-                if normalise_label(cell) in keywords.MISSING:
-                    continue
-                if _mostly_figures(column):
-                    return at
-                if short and (2 * len(set(column)) <= len(column) or _has_sentiments(column)):
-                    return at
-                if short and heads_sentences(cell, column):
-                    return at
-            return None
+        if sum(map(bool, row)) >= least:
+            short = all(map(_looks_like_name, row))
+            return at if any(_heads(*pair, short) for pair in _columns(row, below)) else None
     return None
+
+
+def _heads(cell: str, column: Sequence[str], among_names: bool) -> bool:
+    """Whether a cell is a heading: above figures, or a name or a question above answers."""
+    answers = 2 * len(set(column)) <= len(column) or _kind(column) == "sentiments"
+    asks = cell.endswith(("?", ":")) or len(cell) > 2 * max(map(len, column)) + 5
+    return normalise_label(cell) not in keywords.MISSING and (
+        (_kind(column) == "figures" and not keywords.is_figure(cell))
+        or (answers and (among_names or asks))
+        or (among_names and _heads_sentences(cell, column))
+    )
 
 
 def _is_data(row: Sequence[str], below: Rows) -> bool:
     """Whether any cell is of a kind with the column below it."""
-    others = [other for other in below if other != row]
     return any(
-        (keywords.is_figure(cell) and _mostly_figures(column))
-        or (normalise_label(cell[:20]) in keywords.SENTIMENTS and _has_sentiments(column))
-        or (cell in column and _repeats(column))
-        for cell, column in _columns(row, others)
+        ((kind := _kind([cell])) and kind == _kind(column))
+        or (cell in column and len(set(column)) <= max(3, len(column) / 2))
+        for cell, column in _columns(row, [other for other in below if other != row])
     )
-
-
-def _repeats(column: Sequence[str]) -> bool:
-    return len(set(column)) <= max(3, len(column) / 2)
 
 
 def _columns(row: Sequence[str], below: Rows) -> list[tuple[str, list[str]]]:
-    pairs = (
-        (cell, [other[at] for other in below if len(other) == len(row) and other[at]])
-        for at, cell in enumerate(row)
-        if cell
-    )
-    return [(cell, column) for cell, column in pairs if column]
+    """Each filled cell of a row, with the filled cells below it."""
+    columns = zip(row, *(other for other in below if len(other) == len(row)), strict=True)
+    return [(cell, [*filter(None, column)]) for cell, *column in columns if cell and any(column)]
 
 
-def _mostly_figures(column: Sequence[str]) -> bool:
-    return sum(map(keywords.is_figure, column)) >= 0.8 * len(column)
+def _kind(cells: Sequence[str]) -> str | None:
+    if sum(map(keywords.is_figure, cells)) >= 0.8 * len(cells):
+        return "figures"
+    known = sum(cell.casefold().rstrip(".") in keywords.SENTIMENTS for cell in cells)
+    return "sentiments" if 2 * known >= len(cells) else None
 
 
-def _has_sentiments(column: Sequence[str]) -> bool:
-    return 2 * sum(cell.casefold() in keywords.SENTIMENTS for cell in column) >= len(column)
+def _looks_like_name(cell: str) -> bool:
+    short = keywords.count_words(cell) <= 3 and not re.search("[.!。！]$", cell)
+    return short or cell.endswith("?")
 
 
-def looks_like_name(cell: str) -> bool:
-    return cell.endswith("?") or (
-        keywords.count_words(cell) <= 3 and not re.search("[.!。！]$", cell)
-    )
-
-
-def heads_sentences(cell: str, column: Sequence[str]) -> bool:
+def _heads_sentences(cell: str, column: Sequence[str]) -> bool:
     """Whether a lone word or a question stands above a column of statements."""
     if not column or median(map(keywords.count_words, column)) < 3:
         return False
@@ -141,20 +142,3 @@ def heads_sentences(cell: str, column: Sequence[str]) -> bool:
         return not any(other.endswith("?") for other in column[:10])
     lone = keywords.count_words(cell) <= 2 and bool(re.fullmatch(r"[\w-]+", cell))
     return lone and min(map(keywords.count_words, column[:5])) > 1
-
-
-def has_lone_header(cells: Sequence[str], name: str, options: ReadOptions, table: bool) -> bool:
-    """Whether a single column starts with its name. Files saved as a `table` usually do."""
-    first = cells[0]
-    if options.text_column and normalise_label(options.text_column) == normalise_label(first):
-        return True
-    named = keywords.name_words(first)
-    if not looks_like_name(first) or not named:
-        return False
-    known = keywords.TEXT_NAMES | keywords.LABEL_NAMES | {"prediction", "predicted"}
-    if known.issuperset(named) or (" " not in first and len(named) > 1 and known & set(named)):
-        return True
-    if table and (named[-1] in known or heads_sentences(first, [c for c in cells[1:] if c])):
-        log.info("%s: row 1 is read as the column's name; if not, give --separator none", name)
-        return True
-    return False

@@ -1,15 +1,14 @@
-"""From cells to labels: one spelling, the label map, and scores cut at thresholds."""
+"""From cells to labels: one label to a row, one spelling, the label map, and scores cut."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from sottovoce.client.reading import keywords
+from sottovoce.client.reading.keywords import MISSING, quoted
 from sottovoce.client.reading.options import ReadOptions
+from sottovoce.client.reading.table import Part
+from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES, MAX_LABEL_LENGTH
@@ -17,59 +16,118 @@ from sottovoce.common.progress import log
 
 _SCORE = r"^([+-]?[0-9]+(?:[.,][0-9]+)?) ?(?:stars?|(?:/|out of) ?[0-9]+(?: stars)?)?$"
 _FEW_VALUES = 11  # half stars from 0 to 5 can still be classes
-
-
-@dataclass(frozen=True)
-class Labelling:
-    labels: pl.Series
-    """Null where a row has none."""
-    rule: str | None = None
-    """How scores became labels, in words."""
+_LIST = re.compile(r'(?:\{"\w+": ?)?\[(.*)\]\}?')
+_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^\s,]+))[\s,]*""")
+_ELSE = "or choose another column with --label-column"
 
 
 def make_labels(
-    columns: Sequence[pl.Series], rows: NDArray[np.int64], name: str, options: ReadOptions
-) -> Labelling:
-    """Label each row from one column of labels or scores, or from two of opposed scores."""
-    renames = dict(options.label_map or {})
-    cells = [_spelled(column, renames, rows, name) for column in columns]
-    thresholds = options.thresholds
+    part: Part, columns: Sequence[str], owner: str | None, name: str, options: ReadOptions
+) -> tuple[pl.Series, str | None]:
+    """Each row's label or null, from one column or two of opposed scores, and any rule used."""
+    renames, thresholds = dict(options.label_map or {}), options.thresholds
+    cells = [_spelled(_single(part, column, renames, name), renames) for column in columns]
+    if len(cells) == 1 and "-1" not in renames:
+        _require_labelled(cells[0], part.cells[owner] if owner else None, name)
+    cells[0], rule = _answered(cells[0], part.cells["answer"])
     if len(cells) == 1 and not thresholds and not _are_signed_scores(cells[0], name):
-        _require_few(cells[0], name)
-        return Labelling(cells[0])
-    scores = _scores(cells[0], rows, name)
-    subject = keywords.quoted(columns[0].name)
-    if len(cells) == 2:
-        # SentiStrength writes negativity as -1 to -5, and its human coders as 1 to 5.
-        scores = scores - _scores(cells[1], rows, name).abs()
-        subject += f" minus {keywords.quoted(columns[1].name)}"
-    labelling = _cut(scores, thresholds or (0, 0), subject)
+        if (count := cells[0].drop_nulls().n_unique()) > MAX_CLASSES:
+            raise SottovoceError(
+                f"{name}: column {quoted(columns[0])} has {count:,} different labels, and the "
+                f"limit is {MAX_CLASSES}; merge some with --label-map, {_ELSE}"
+            )
+        return cells[0], rule
+    first, *second = (_scores(column, part, name) for column in cells)
+    # SentiStrength writes negativity as -1 to -5, and its human coders as 1 to 5. Rounding keeps
+    # 0.3 minus 0.1 from falling short of 0.2.
+    score = pl.lit(first - second[0].abs() if second else first).round(12)
+    low, high = (thresholds[0], thresholds[-1]) if thresholds else (0, 0)
+    middle = None if thresholds and len(thresholds) == 1 else "neutral"
+    sides = pl.when(score < low).then(pl.lit("negative")).when(score > high)
+    cut = sides.then(pl.lit("positive")).when(score.is_not_null()).then(pl.lit(middle, pl.String))
+    rule = f"{' minus '.join(map(quoted, columns))} is negative below {low:g}, "
+    rule += f"positive above {high:g} and otherwise {middle or 'left out'}"
     if not thresholds:
-        log.info("%s: %s; change this with --thresholds", name, labelling.rule)
-    return Labelling(_spelled(labelling.labels, renames, rows, name), labelling.rule)
+        log.info("%s: %s; change this with --thresholds", name, rule)
+    return _spelled(pl.select(cut).to_series(), renames), rule
 
 
-def _spelled(
-    cells: pl.Series, renames: dict[str, str], rows: NDArray[np.int64], name: str
-) -> pl.Series:
-    distinct = cells.drop_nulls().unique()
-    if (distinct.str.strip_chars().str.len_chars() > MAX_LABEL_LENGTH).any():
-        row = rows[(cells.str.strip_chars().str.len_chars() > MAX_LABEL_LENGTH).arg_true()[0]]
+def _single(part: Part, column: str, renames: dict[str, str], name: str) -> pl.Series:
+    """A column with each list of one label as that label. A row with several is an error."""
+    cells = part.cells[column].str.strip_chars()
+    if len(long := (cells.str.len_chars() > MAX_LABEL_LENGTH).arg_true()):
         raise SottovoceError(
-            f"{name}, row {row}: the label is longer than the limit of {MAX_LABEL_LENGTH} "
-            "characters; correct the row, or choose another column with --label-column"
+            f"{name}, row {part.rows[long[0]]}: the label is longer than the limit of "
+            f"{MAX_LABEL_LENGTH} characters; correct the row, {_ELSE}"
         )
-    spellings = [_renamed(normalise_label(cell), renames) for cell in distinct.to_list()]
-    if not spellings:
-        return cells
-    return cells.replace_strict(distinct, pl.Series(spellings, dtype=pl.String), default=None)
+    compound = cells.filter(cells.str.contains(r"[\[,;|#\s]")).unique().to_list()
+    lists = {cell: _ITEM.findall(one[1]) for cell in compound if (one := _LIST.fullmatch(cell))}
+    items = {cell: {normalise_label("".join(item)) for item in lists[cell]} for cell in lists}
+    several = [cell for cell in items if len(items[cell]) > 1] + _joined(cells, compound)
+    if several := [cell for cell in several if normalise_label(cell) not in renames]:
+        rows = part.rows[cells.is_in(several).fill_null(False).to_numpy()].tolist()
+        raise SottovoceError(
+            f"{name} has several labels in row {listed(rows)}; keep one in each, or remove the "
+            "row. If they are decimal numbers, write them with a point"
+        )
+    return cells.replace({cell: min(one) if one else "" for cell, one in items.items()})
 
 
-def _renamed(label: str, renames: dict[str, str]) -> str | None:
-    if label in renames:
-        return renames[label] or None
-    # Database consoles and Markdown rule a line below the header.
-    return None if label in keywords.MISSING or re.fullmatch(":?-{3,}:?", label) else label
+def _joined(cells: pl.Series, compound: list[str]) -> list[str]:
+    """The cells that list labels, as "joy;fear" and "2,3" do and "4,5" among stars does not."""
+    pairs = [cell.split(",") for cell in compound if re.fullmatch(r"[-+−]?\d*,\d+", cell)]
+    halves = all(fraction.rstrip("0") in ("", "5") for _, fraction in pairs)
+    rising = all(whole.isdecimal() and 0 < int(whole) < int(rest) for whole, rest in pairs)
+    scores = 2 * cells.str.contains(",").sum() > cells.count() and not rising
+    decimals = set(map(",".join, pairs)) if halves or scores else set()
+    alone = set(map(normalise_label, cells.drop_nulls().unique().head(1000)))
+    return [
+        cell
+        for cell in set(compound) - decimals
+        if len(parts := set(re.split(r"\s*[,;|#]\s*|(?<=\d) (?=\d)", cell.casefold())) - {""}) > 1
+        and (all(map(str.isdecimal, parts)) or parts & alone)
+    ]
+
+
+def _spelled(cells: pl.Series, renames: dict[str, str]) -> pl.Series:
+    def spelling(cell: str) -> str | None:
+        if (label := normalise_label(cell)) in renames:
+            return renames[label] or None
+        # Database consoles and Markdown rule a line below the header.
+        return None if label in MISSING or re.fullmatch(":?-{3,}:?", label) else label
+
+    return cells.replace({cell: spelling(cell) for cell in cells.drop_nulls().unique()})
+
+
+def _require_labelled(labels: pl.Series, owners: pl.Series | None, name: str) -> None:
+    """Refuse a file, or an owner among those with other classes, whose labels are all -1."""
+    theirs = (
+        labels if owners is None else labels.filter(owners.is_in([*owners.filter(labels == "-1")]))
+    )
+    if set(theirs.drop_nulls().unique()) == {"-1"} and labels.drop_nulls().n_unique() != 2:
+        raise SottovoceError(
+            f"{name}: {'every' if owners is None else 'at one owner, every'} label is -1, "
+            "which marks unlabelled rows; leave them out or, if it is a class, --label-map -1=-1"
+        )
+
+
+def _answered(labels: pl.Series, answers: pl.Series) -> tuple[pl.Series, str | None]:
+    """Apply Prodigy's `answer`. A rejected label means the other one, if there are only two."""
+    given = set(answers.drop_nulls().unique())
+    if labels.name == "answer" or not given or not given <= {"accept", "reject", "ignore"}:
+        return labels, None
+    # In the column `accept` are the options that were chosen, not a label that was proposed.
+    asked = [] if labels.name == "accept" else sorted(labels.drop_nulls().unique())
+    others = [f"not {asked[0]}"] if len(asked) == 1 else asked[::-1] if len(asked) == 2 else []
+    opposite = labels.replace_strict(
+        dict(zip(asked, others, strict=False)), default=None, return_dtype=pl.String
+    )
+    answer = pl.lit(answers).fill_null("accept")
+    kept = pl.when(answer == "accept").then(labels).when(answer == "reject").then(opposite)
+    rule = f"{quoted(labels.name)} where 'answer' accepts it"
+    return pl.select(kept).to_series(), rule + (
+        ", and its opposite where it rejects it" * bool(others)
+    )
 
 
 def _numbers(cells: pl.Series) -> pl.Series:
@@ -80,54 +138,22 @@ def _are_signed_scores(cells: pl.Series, name: str) -> bool:
     """Whether labels are measurements about zero. Other measurements have no safe default."""
     distinct = cells.drop_nulls().unique()
     numbers = _numbers(distinct).drop_nulls().to_numpy()
-    fractional = bool((numbers % 1).any())
-    if 2 * len(numbers) <= len(distinct) or not (fractional or len(numbers) > MAX_CLASSES):
+    if 2 * len(numbers) <= len(distinct) or not ((numbers % 1).any() or len(numbers) > MAX_CLASSES):
         return False
     low, high = numbers.min(), numbers.max()
-    if low < 0:
-        return True
-    if len(numbers) <= _FEW_VALUES:
-        return False
-    raise SottovoceError(
-        f"{name}: column {keywords.quoted(cells.name)} holds scores from {low:g} to {high:g}, not "
-        f"classes; say where negative turns positive, as in --thresholds {(low + high) / 2:.2g}, "
-        "or choose another column with --label-column"
-    )
-
-
-def _scores(cells: pl.Series, rows: NDArray[np.int64], name: str) -> pl.Series:
-    scores = _numbers(cells)
-    wrong = (scores.is_null() & cells.is_not_null()).arg_true()
-    if len(wrong):
+    if low >= 0 and len(numbers) > _FEW_VALUES:
         raise SottovoceError(
-            f"{name}, row {rows[wrong[0]]}: {keywords.quoted(cells[wrong[0]])} in column "
-            f"{keywords.quoted(cells.name)} is not a score; "
-            "correct it, or give it one with --label-map"
+            f"{name}: column {quoted(cells.name)} holds scores from {low:g} to {high:g}; say "
+            f"where negative turns positive, as in --thresholds {(low + high) / 2:.2g}, {_ELSE}"
+        )
+    return bool(low < 0)
+
+
+def _scores(cells: pl.Series, part: Part, name: str) -> pl.Series:
+    scores = _numbers(cells)
+    if len(wrong := (scores.is_null() & cells.is_not_null()).arg_true()):
+        raise SottovoceError(
+            f"{name}, row {part.rows[wrong[0]]}: {quoted(cells[wrong[0]])} in column "
+            f"{quoted(cells.name)} is not a score; correct it, or give it one with --label-map"
         )
     return scores
-
-
-def _cut(scores: pl.Series, thresholds: Sequence[float], subject: str) -> Labelling:
-    low, high = thresholds[0], thresholds[-1]
-    middle = "neutral" if len(thresholds) == 2 else None
-    # Rounding keeps 0.3 minus 0.1 from falling short of 0.2.
-    score = pl.lit(scores).round(12)
-    labels = pl.select(
-        pl.when(score < low)
-        .then(pl.lit("negative"))
-        .when(score > high)
-        .then(pl.lit("positive"))
-        .when(score.is_not_null())
-        .then(pl.lit(middle, pl.String))
-    )
-    rule = f"{subject} is negative below {low:g}, positive above {high:g}"
-    rule += f" and otherwise {middle or 'left out'}"
-    return Labelling(labels.to_series(), rule)
-
-
-def _require_few(labels: pl.Series, name: str) -> None:
-    if (count := labels.drop_nulls().n_unique()) > MAX_CLASSES:
-        raise SottovoceError(
-            f"{name}: column {keywords.quoted(labels.name)} has {count:,} different labels, and "
-            f"the limit is {MAX_CLASSES}; choose another column with --label-column"
-        )

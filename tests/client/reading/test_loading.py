@@ -76,16 +76,14 @@ def test_lists():
 
 
 def test_a_late_key_gets_a_column(save, monkeypatch):
-    monkeypatch.setattr("sottovoce.client.reading.parsers.decoding.CHUNK_BYTES", 64)
-    monkeypatch.setattr("sottovoce.client.reading.sources._HEAD_BYTES", 64)
+    monkeypatch.setattr("sottovoce.client.reading.sources.CHUNK_BYTES", 64)
     batches = list(read_batches(save('{"text": "a"}\n' * 30 + '{"id": 7, "text": "b"}\n')))
     assert len(batches) > 1
     assert pl.concat(batch.table for batch in batches).rows() == [("a", None)] * 30 + [("b", "7")]
 
 
 def test_a_fault_is_found_only_when_its_batch_is_reached(save, monkeypatch):
-    monkeypatch.setattr("sottovoce.client.reading.parsers.decoding.CHUNK_BYTES", 64)
-    monkeypatch.setattr("sottovoce.client.reading.sources._HEAD_BYTES", 64)
+    monkeypatch.setattr("sottovoce.client.reading.sources.CHUNK_BYTES", 64)
     batches = read_batches(save("id,text\n" + "1,Good\n" * 100 + "2,Bad,really\n"))
     assert len(next(batches).texts) < 20
     with pytest.raises(SottovoceError, match="row 102"):

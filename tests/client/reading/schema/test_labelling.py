@@ -107,3 +107,45 @@ def test_agreement(owners):
 def test_disagreement(owners, message):
     with pytest.raises(SottovoceError, match=message):
         agree_labels([*map(owner, owners)])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1", "2,3", "3"],
+        ["1,2", "2,3", "1"],
+        ["27", "0,4", "8"],
+        ["1", "1, 2", "2"],
+        ["1", "1,2,3", "2"],
+        ["1", "1 2", "2"],
+        ["joy", "joy;fear", "fear"],
+        ["Joy", "Joy#Fear", "Joy"],
+        ["[1]", "[1, 2]", "[2]"],
+        ["a", '{"choices": ["a", "b"]}', "b"],
+    ],
+)
+def test_several_labels_are_refused(cells):
+    with pytest.raises(SottovoceError, match=r"several labels in row (1, )?2;"):
+        labels(["label"], [[cell] for cell in cells], thresholds=(2,))
+
+
+def test_decimal_commas_are_no_lists():
+    assert labels(["stars"], [["4,5"], ["3"], ["2,0"]]) == ["4.5", "3", "2"]
+    assert labels(["score"], [["-0,8"], ["1,2"], ["0"]]) == ["negative", "positive", "neutral"]
+    assert labels(["label"], [["good, mostly"], ["bad"]]) == ["good, mostly", "bad"]
+
+
+def test_minus_one_alone_means_unlabelled():
+    for options in {}, {"thresholds": (0,)}:
+        with pytest.raises(SottovoceError, match="every label is -1"):
+            labels(["label"], [[-1], [-1.0]], **options)
+    assert labels(["label"], [[-1], [-1]], label_map={"-1": "-1"}) == ["-1", "-1"]
+    with pytest.raises(SottovoceError, match="at one owner, every label is -1"):
+        labels(["label", "o"], [[0, "a"], [1, "a"], [-1, "b"]], owner_column="o")
+    assert labels(["label", "o"], [[1, "a"], [-1, "b"]], owner_column="o") == ["1", "-1"]
+
+
+@pytest.mark.parametrize("rarest", [39, 1])
+def test_a_rare_class_among_many_is_no_mistake(rarest):
+    counts = {letter: 1300 for letter in "abcdefghijklmnopqrst"} | {"grief": rarest}
+    assert "grief" in agree_labels([owner(counts)])

@@ -1,0 +1,102 @@
+"""Workbooks. The library aborts if a sheet's rectangle overfills memory, so each is measured."""
+
+import io
+import re
+from string import ascii_uppercase
+from zipfile import ZipFile
+
+import polars as pl
+
+from sottovoce.client.reading.options import ReadOptions
+from sottovoce.client.reading.schema.header import (
+    SAMPLE_ROWS,
+    Rows,
+    find_layout,
+    lone_layout,
+    named_header,
+)
+from sottovoce.client.reading.table import Table, named_frame, numbered, require_shape, require_size
+from sottovoce.common import limits
+from sottovoce.common.display import listed
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.labels import normalise_label
+
+# The column and row of a cell that is not an empty element.
+_PLACE = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})(?="[^>/]*>)')
+_SPARE_COLUMNS = 10  # empty ones that may stay, so that columns keep their numbers
+
+
+def read_workbook(data: bytes, name: str, options: ReadOptions) -> Table:
+    sheets = _load_sheets(data, name, options.sheet)
+    tables = [title for title, cells in sheets.items() if min(cells.shape) > 1]
+    headed = [one for one in tables if named_header(_sample(sheets[one]), options) is not None]
+    title, *others = headed or tables or sheets
+    if others:
+        raise SottovoceError(
+            f"{name} has documents on several sheets ({listed(map(repr, [title, *others]))}); "
+            "choose one with --sheet"
+        )
+    cells = sheets[title]
+    layout = (find_layout if cells.width > 1 else lone_layout)(_sample(cells), name, options)
+    named = named_frame(layout.names, cells.slice(layout.start).get_columns())
+    return Table(name, f"workbook, sheet {title!r}", iter([numbered(named, layout.start + 1)]))
+
+
+def _load_sheets(data: bytes, name: str, wanted: str | None) -> dict[str, pl.DataFrame]:
+    """The sheet asked for, or else every visible sheet that holds anything."""
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(data)
+        sheets = [
+            book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
+            for title in book.sheet_names
+            if wanted is None or normalise_label(title) == normalise_label(wanted)
+        ]
+        shown = [one for one in sheets if one.width and (wanted or one.visible == "visible")]
+        if shown:
+            return {sheet.name: sheet.to_polars() for sheet in shown}
+    except (fastexcel.FastExcelError, RuntimeError):
+        raise SottovoceError(f"{name} cannot be read; save it as xlsx, with no password") from None
+    titles = listed(map(repr, book.sheet_names))
+    raise SottovoceError(f"{name} is empty" if sheets else f"{name}: give --sheet one of {titles}")
+
+
+def compacted(book: ZipFile, name: str, packed: int) -> bytes:
+    """An xlsx file that is safe to load. A shared string counts once for each cell that uses it."""
+    members = {member: book.read(member) for member in book.namelist()}
+    shared = b"".join(xml for path, xml in members.items() if "sharedstrings" in path.lower())
+    lengths = dict(enumerate(map(len, re.split(rb"<(?:\w+:)?si\b", shared)[1:])))
+    size, copy = 0, io.BytesIO()
+    with ZipFile(copy, "w") as out:
+        for path, xml in members.items():
+            uses = re.findall(rb't="s"[^>]*>\s*<[\w:]+>(\d{1,9})', xml)
+            size += sum(lengths.get(int(use), 0) for use in uses)
+            require_size(name, size, packed)
+            out.writestr(path, _narrowed(xml, name) if "worksheets/" in path else xml)
+    return copy.getvalue()
+
+
+def _narrowed(sheet: bytes, name: str) -> bytes:
+    """The sheet, without its empty columns if it has a stray cell far to the right."""
+    last_rows = {place[1].decode(): int(place[2]) for place in _PLACE.finditer(sheet)}
+    used = sorted(last_rows, key=lambda letters: (len(letters), letters))
+    height = max(last_rows.values(), default=0)
+    require_shape(name, len(used), height)
+    if len(used) * height > max(limits.MAX_SPARSE_CELLS, limits.MAX_SWELLING * sheet.count(b"c>")):
+        raise SottovoceError(
+            f"{name} has a sheet that is nearly empty and spans more than the limit of "
+            f"{limits.MAX_SPARSE_CELLS:,} cells; remove the stray cell in row {height}"
+        )
+    if not used or used[-1] in map(_letters, range(len(used) + _SPARE_COLUMNS)):
+        return sheet
+    moved = {old.encode(): f' r="{_letters(at)}'.encode() for at, old in enumerate(used)}
+    return _PLACE.sub(lambda place: moved[place[1]] + place[2], sheet)
+
+
+def _letters(column: int) -> str:
+    return (_letters(column // 26 - 1) if column >= 26 else "") + ascii_uppercase[column % 26]
+
+
+def _sample(cells: pl.DataFrame) -> Rows:
+    return [[(cell or "").strip() for cell in row] for row in cells.head(SAMPLE_ROWS).iter_rows()]

@@ -1,0 +1,50 @@
+import pytest
+
+from sottovoce.client.reading import read_batches
+from sottovoce.common.errors import SottovoceError
+
+TEXTS = [f"The {thing} came on time" for thing in ("kettle", "lamp", "rug", "desk", "pan", "mat")]
+
+
+@pytest.mark.parametrize(
+    ("header", "pattern"),
+    [
+        ("restaurant,text\n", "{place},{text}\n"),
+        ("text,city,date\n", "{text},{place},2024-01-0{n}\n"),
+        ("id,text,verified,likes\n", "{n},{text},{bit},{n}\n"),
+        ("text,year\n", "{text},202{bit}\n"),
+        ("", "{place}\t{text}\n"),
+        ("text,prediction,confidence,p_0,p_1\n", "{text},positive,0.9,0.1,0.9\n"),
+    ],
+)
+def test_a_column_is_not_the_label_for_want_of_another(read, header, pattern):
+    rows = [
+        pattern.format(place=("Roma", "Old Mill")[n % 2], text=text, n=n + 1, bit=n % 2)
+        for n, text in enumerate(TEXTS)
+    ]
+    with pytest.raises(SottovoceError, match=r"no evident label column.*--label-column"):
+        read(header + "".join(rows))
+
+
+@pytest.mark.parametrize("header", ["text,y\n", ""])
+def test_codes_beside_texts_are_labels(read, header):
+    pairs = [(text, str(n % 2)) for n, text in enumerate(TEXTS)]
+    assert read(header + "".join(f"{text},{label}\n" for text, label in pairs)) == pairs
+
+
+@pytest.mark.parametrize("other", ["comment", "notes", "review_notes"])
+@pytest.mark.parametrize("filler", ["", "ok", "12"])
+@pytest.mark.parametrize("texts", [TEXTS, [f"Nice {text.split()[1]}" for text in TEXTS]])
+def test_one_long_cell_never_moves_the_text_column(save, other, filler, texts):
+    def chosen(last):
+        cells = [filler] * (len(texts) * 5 - 1) + [last]
+        rows = [
+            f"{text},{cell},{n % 2}\n"
+            for n, (text, cell) in enumerate(zip(texts * 5, cells, strict=True))
+        ]
+        try:
+            return next(read_batches(save(f"Meinung,{other},label\n" + "".join(rows)))).texts[0]
+        except SottovoceError:
+            return None
+
+    assert len({chosen(filler), chosen("a very long remark " * 30)} - {None}) <= 1
