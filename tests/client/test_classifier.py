@@ -103,7 +103,7 @@ def test_fitting_adopts_the_callers_spelling(classifier, container):
 
 
 def test_its_own_predictions_are_not_taken_for_the_truth(classifier):
-    with pytest.raises(SottovoceError, match="--label-column prediction"):
+    with pytest.raises(SottovoceError, match="no evident label column"):
         evaluate(classifier, predict(classifier, TEXTS))
     wrong = pl.DataFrame({"text": TEXTS, "verdict": TRUTH[::-1]})
     assert evaluate(classifier, predict(classifier, wrong)).accuracy < 0.5

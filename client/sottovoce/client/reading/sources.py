@@ -33,7 +33,7 @@ Source = str | os.PathLike[str] | pl.DataFrame | Iterable[Any] | Corpus
 """A file, a folder, "-" for standard input, a polars or pandas frame, a list, or a corpus."""
 
 CHUNK_BYTES = 2**22
-_DAMAGE = (EOFError, BadZipFile, zlib.error, igzip.BadGzipFile, isal_zlib.error)
+_DAMAGE: Any = (EOFError, BadZipFile, zlib.error, igzip.BadGzipFile, isal_zlib.error, RuntimeError)
 # Not the start of "[deleted]" or "{name} was kind".
 _JSON = rb'\s*(\[\s*)?(\{\s*"[^"\n]*"\s*:|\[\s*("|\[))'
 _UNSUPPORTED = {
@@ -105,7 +105,7 @@ def _file_chunks(path: Path | None, name: str) -> Iterator[bytes]:
     if not (path or sys.stdin):
         raise SottovoceError("standard input is closed; pipe the documents in, or name a file")
     with naming(name), path.open("rb") if path else nullcontext(sys.stdin.buffer) as raw:
-        file: Any = raw if hasattr(raw, "peek") else io.BufferedReader(raw)  # type: ignore[type-var]
+        file: Any = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
         packed = path.stat().st_size if path else 0
         require_size(name, packed)
         gzipped = file.peek(2).startswith(b"\x1f\x8b")
@@ -137,5 +137,5 @@ def _unzipped(data: bytes, name: str) -> tuple[str, Iterator[bytes]]:
         if start.startswith(b"PK\x03\x04"):
             return _unzipped(b"".join(chunks), name)
         return paths[0], chunks
-    except (*_DAMAGE, RuntimeError):
+    except _DAMAGE:
         raise SottovoceError(f"{name} is a damaged or locked workbook or zip file") from None

@@ -147,5 +147,5 @@ def test_minus_one_alone_means_unlabelled():
 
 @pytest.mark.parametrize("rarest", [39, 1])
 def test_a_rare_class_among_many_is_no_mistake(rarest):
-    counts = {letter: 1300 for letter in "abcdefghijklmnopqrst"} | {"grief": rarest}
+    counts = dict.fromkeys("abcdefghijklmnopqrst", 1300) | {"grief": rarest}
     assert "grief" in agree_labels([owner(counts)])
