@@ -43,6 +43,7 @@ def measure(classes, documents, seed, noise=NOISE):
     ("classes", "documents", "score"),
     [
         *((classes, documents, "accuracy") for classes in (2, 5, 28) for documents in (45, 300)),
+        (2, 50, "macro_recall"),
         (2, 150, "macro_f1"),
         (5, 280, "macro_precision"),
         (5, 600, "macro_recall"),

@@ -62,9 +62,9 @@ def describe_quality(quality: Quality, title: str) -> str:
         f"{title}: accuracy {quality.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}; {size})"
     )
     scores = [(one.precision, one.recall, one.f1) for one in quality.classes.values()]
+    scores.append((quality.macro_precision, quality.macro_recall, quality.macro_f1))
     if all(score is None for row in scores for score in row):
         return f"{headline}\n  Each class has too few documents to measure through the noise."
-    scores.append((quality.macro_precision, quality.macro_recall, quality.macro_f1))
     names = [*map(printable, quality.classes)]
     rows = [["", "precision", "recall", "F1"]]
     for name, row in zip([*names, "macro"], scores, strict=True):
@@ -74,6 +74,6 @@ def describe_quality(quality: Quality, title: str) -> str:
         cells = [[f"as {name}" for name in names], *counts, [""] * len(names)]
         rows = [row + more for row, more in zip(rows, cells, strict=True)]
     lines = [headline, text_table(rows)]
-    if None in scores[-1]:
+    if any(None in row for row in scores):
         lines.append("  A dash stands for too few documents to measure through the noise.")
     return "\n".join(lines)

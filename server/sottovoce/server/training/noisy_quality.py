@@ -71,8 +71,9 @@ def _by_class(
     """Each class's figures, and the macro mean and interval of those that every class has."""
     margins = hits, misses, alarms = _margins(kind, total.values, classes)
     noise = total.noise * (1 / ERROR_PART if kind == "margins" else (classes - 1) ** 0.5)
-    recalled = _clear(hits, misses, noise)
-    clear = np.array([_clear(hits, alarms, noise), recalled, recalled])
+    wrong = np.array([alarms, misses, misses])  # beside the hits, in precision, recall and F1
+    # A mean has less noise than its terms, which need only be clear enough to be unbiased.
+    clear, averaged = _clear(hits, wrong, noise), _clear(hits, wrong, noise / 2)
     figures = np.clip(by_class(margins), 0, 1)
     sizes = [_count(size, float(np.hypot(total.noise, noise))) for size in hits + misses]
     shown = np.where(clear, figures, np.array(None)).T.tolist()
@@ -84,7 +85,7 @@ def _by_class(
     draws = summary(plausible, np.ones(classes, bool))
     return rows, {
         name: (mean, interval(np.clip(draws[name], 0, 1), mean))
-        for name, mean, known in zip(_MACROS, figures.mean(axis=1).tolist(), clear, strict=True)
+        for name, mean, known in zip(_MACROS, figures.mean(axis=1).tolist(), averaged, strict=True)
         if known.all()
     }
 
