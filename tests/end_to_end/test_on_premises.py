@@ -17,8 +17,9 @@ from sottovoce.client import budget, enrol
 from sottovoce.client.classifier import Classifier
 from sottovoce.client.key import SharedKey, keygen
 from sottovoce.client.policy import Policy
-from sottovoce.client.reading import ReadOptions, agree_labels, read_corpus
+from sottovoce.client.reading import ReadOptions, read_corpus
 from sottovoce.client.site import Site
+from sottovoce.client.tables.classes import agree_labels
 from sottovoce.common.address import parse_address
 from sottovoce.common.federation import FEDERATION
 from sottovoce.common.model import MODEL

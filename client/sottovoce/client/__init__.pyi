@@ -6,10 +6,10 @@ from .deployment.spending import budget as budget
 from .key import SharedKey as SharedKey
 from .key import keygen as keygen
 from .reading import ReadOptions as ReadOptions
-from .reading import inspect as inspect
 from .reading import read_corpus as read_corpus
 from .release.file import load_vectors as load_vectors
 from .release.sanitising import sanitise as sanitise
+from .tables.inspection import inspect as inspect
 from .using.dictionary import export_dictionary as export_dictionary
 from .using.evaluation import compare as compare
 from .using.evaluation import evaluate as evaluate

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sottovoce.client.reading import Corpus, class_indices
+from sottovoce.client.reading import Corpus
+from sottovoce.client.tables.classes import class_indices
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.federation import Federation
 from sottovoce.common.formats import Format

@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from sottovoce.client.classifier import Classifier
 from sottovoce.client.key import SharedKey
-from sottovoce.client.reading import ReadOptions, Source, agree_labels, class_indices, read_corpus
+from sottovoce.client.reading import ReadOptions, Source, read_corpus
 from sottovoce.client.sanitiser import vectorise
 from sottovoce.client.site import RunFolder
+from sottovoce.client.tables.classes import agree_labels, class_indices
 from sottovoce.client.word_list_files import read_word_list
 from sottovoce.common.defaults import check_fit, spec_for
 from sottovoce.common.errors import SottovoceError

@@ -11,13 +11,14 @@ from sottovoce.auditor.intervals import auc
 from sottovoce.auditor.vectors.keyed import Labelled, identities, plausibility
 from sottovoce.client.key import SharedKey
 from sottovoce.client.keystream import Keystream
-from sottovoce.client.reading import Corpus, class_indices
+from sottovoce.client.reading import Corpus
 from sottovoce.client.release.file import Header, Release
 from sottovoce.client.release.matrices import Integers, row_groups
 from sottovoce.client.release.randomiser import Randomiser, randomise
 from sottovoce.client.release.selection import kept_positions
 from sottovoce.client.sanitiser import bloom_matrix, vocabulary
 from sottovoce.client.sanitiser.hashing import Positions
+from sottovoce.client.tables.classes import class_indices
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.progress import log
 

@@ -13,7 +13,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> Outcome:
-    from sottovoce.client.reading.inspection import describe_inspection, inspect
+    from sottovoce.client.tables.inspection import describe_inspection, inspect
 
     found = inspect(arguments.file, reading_options(arguments))
     return Outcome(asdict(found), describe_inspection(found))

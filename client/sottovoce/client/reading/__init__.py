@@ -4,9 +4,7 @@
 `loading` then has `schema` choose its columns and make the labels.
 """
 
-from sottovoce.client.reading.classes import agree_labels, class_indices
 from sottovoce.client.reading.corpus import Corpus, Reading, describe_reading
-from sottovoce.client.reading.inspection import Inspection, inspect
 from sottovoce.client.reading.loading import Batch, read_batches, read_corpus
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.sources import Source
@@ -14,14 +12,10 @@ from sottovoce.client.reading.sources import Source
 __all__ = [
     "Batch",
     "Corpus",
-    "Inspection",
     "ReadOptions",
     "Reading",
     "Source",
-    "agree_labels",
-    "class_indices",
     "describe_reading",
-    "inspect",
     "read_batches",
     "read_corpus",
 ]

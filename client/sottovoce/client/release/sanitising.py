@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from sottovoce.client.key import SharedKey
 from sottovoce.client.keystream import Keystream
-from sottovoce.client.reading import Corpus, ReadOptions, Source, class_indices, read_corpus
+from sottovoce.client.reading import Corpus, ReadOptions, Source, read_corpus
 from sottovoce.client.release.defaults import release_spec
 from sottovoce.client.release.file import Header, Release, write_vectors
 from sottovoce.client.release.randomiser import check_epsilon, design, randomise
 from sottovoce.client.release.selection import kept_positions
 from sottovoce.client.sanitiser import bloom_matrix, vocabulary
+from sottovoce.client.tables.classes import class_indices
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath
 from sottovoce.common.labels import normalise_label

@@ -3,17 +3,11 @@
 import numpy as np
 
 from sottovoce.client.classifier import Classifier
-from sottovoce.client.reading import (
-    Corpus,
-    ReadOptions,
-    Source,
-    class_indices,
-    keywords,
-    read_corpus,
-)
+from sottovoce.client.reading import Corpus, ReadOptions, Source, keywords, read_corpus
 from sottovoce.client.sanitiser.listed import forms_in, public_list, starting_scores
 from sottovoce.client.sanitiser.tokens import tokenise
 from sottovoce.client.spellings import by_polarity
+from sottovoce.client.tables.classes import class_indices
 from sottovoce.client.using.outside_predictions import (
     LEFT_OUT,
     Matched,

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from sottovoce.client.reading import Corpus, ReadOptions, Source, class_indices, keywords
+from sottovoce.client.reading import Corpus, ReadOptions, Source, keywords
 from sottovoce.client.reading.loading import read_numbered
 from sottovoce.client.reading.schema.columns import find_column
 from sottovoce.client.reading.sources import is_file
 from sottovoce.client.spellings import by_polarity, polarities
+from sottovoce.client.tables.classes import class_indices
 from sottovoce.client.using.alignment import ORDER, rows_by_key, rows_by_order, shared_keys
 from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError

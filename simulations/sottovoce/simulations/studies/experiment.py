@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from sottovoce.client.key import SharedKey
-from sottovoce.client.reading import Corpus, ReadOptions, Source, agree_labels, read_corpus
+from sottovoce.client.reading import Corpus, ReadOptions, Source, read_corpus
 from sottovoce.client.sanitiser import vectorise
+from sottovoce.client.tables.classes import agree_labels
 from sottovoce.client.writing import write_csv
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.files import StrPath, new_folder, replacing, write_file

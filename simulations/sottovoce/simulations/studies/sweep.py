@@ -19,9 +19,10 @@ from sottovoce.auditor.vectors.paper import (
     wrong_link_rate,
 )
 from sottovoce.client.key import SharedKey
-from sottovoce.client.reading import Corpus, class_indices
+from sottovoce.client.reading import Corpus
 from sottovoce.client.release.matrices import compact, placement
 from sottovoce.client.sanitiser import bloom_matrix, vectorise, vocabulary
+from sottovoce.client.tables.classes import class_indices
 from sottovoce.common.linear import Classes
 from sottovoce.common.spec import Spec
 from sottovoce.simulations.chance import Chance

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sottovoce.client.reading import ReadOptions, agree_labels, class_indices, read_corpus
+from sottovoce.client.reading import ReadOptions, read_corpus
+from sottovoce.client.tables.classes import agree_labels, class_indices
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 
