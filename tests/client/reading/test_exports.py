@@ -101,7 +101,10 @@ def test_quotation_marks_between_tabs(read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (f"text,label\n{A},1\nsecret, with a comma,0\n{B},0\n", "2 columns in row 3; put quot"),
+        (
+            f"text,label\n{A},1\nsecret, with a comma,0\n{B},0\n",
+            "row 3: more than its 2 columns; quote any",
+        ),
         (f'text,label\n{A},1\n"secret, cut sho', "line 3: a quotation mark"),
         (f'text,label\n{A},1\n"secret,0\n"{B}",0\n', "line 3: a quotation mark"),
         (f"text,label,sentiment\nsecret,a,b\n{A},b,b\n", "'label', 'sentiment'.*--label-column"),
@@ -111,7 +114,7 @@ def test_quotation_marks_between_tabs(read):
         ("id,text\n1,secret one\n2,secret two\n", "no evident label column"),
         ('{"text": "a", "label": 1}\n\n{"text": "secret\n', "line 3: not valid JSON"),
         ('[{"text": "secret", "label": 1},\n', "line 1.*not valid JSON"),
-        ("__label__a __label__b secret\n", "several labels in row 1"),
+        ("__label__a __label__b secret\n", "row 1: several labels"),
         ('text,label\n"They said "secret" to me, twice",1\n', "line 2: a quotation mark"),
         (b"\x1f\x8b\x08\x00secret", "damaged"),
         (b"PK\x03\x04secret", "workbook"),
@@ -159,7 +162,7 @@ def test_columns_by_name_or_number(save):
     assert (corpus.texts.to_list(), corpus.rows.tolist()) == ([B, A], [3, 2])
     with pytest.raises(SottovoceError, match=r"no column 'c'.*'Shop Name', 'who'"):
         read_corpus(path, ReadOptions(text_column="c"))
-    with pytest.raises(SottovoceError, match=r"no owner .* row 3"):
+    with pytest.raises(SottovoceError, match=r"row 3: no owner"):
         read_corpus(save(f"text,label,o\n{A},1,x\n{B},0,\n"), ReadOptions(owner_column="o"))
 
 

@@ -140,7 +140,7 @@ def test_a_list_of_one_label_is_that_label(read, tmp_path):
     ],
 )
 def test_annotations_that_differ_are_refused(read, last):
-    with pytest.raises(SottovoceError, match="several labels in row 2"):
+    with pytest.raises(SottovoceError, match="row 2: several labels"):
         read(json.dumps([task(A, annotation("positive")), last]))
 
 
@@ -150,8 +150,8 @@ def test_prodigys_answers(read):
         return [label for _, label in read(lines(records))]
 
     assert labels("label", ("a", "accept"), ("a", "reject"), ("a", "ignore")) == ["a", "not a"]
-    assert labels("label", ("a", "reject"), ("b", "reject"), ("b", "accept")) == ["b", "a", "b"]
-    assert labels("label", ("a", "accept"), ("b", "reject"), ("c", "accept")) == ["a", "c"]
+    assert labels("label", ("pos", "reject"), ("neg", "reject")) == ["neg", "pos"]
+    assert labels("label", ("a", "accept"), ("b", "reject"), ("b", "accept")) == ["a", "b"]
     assert labels("accept", (["a"], "accept"), (["b"], "reject"), ([], "ignore")) == ["a"]
     assert labels("label", ("a", "Thank you"), ("b", "reject")) == ["a", "b"]
 

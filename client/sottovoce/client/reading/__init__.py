@@ -4,18 +4,9 @@
 `loading` then has `schema` choose its columns and make the labels.
 """
 
-from sottovoce.client.reading.corpus import Corpus, Reading, describe_reading
-from sottovoce.client.reading.loading import Batch, read_batches, read_corpus
+from sottovoce.client.reading.corpus import Corpus, describe_reading
+from sottovoce.client.reading.loading import read_batches, read_corpus
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.sources import Source
 
-__all__ = [
-    "Batch",
-    "Corpus",
-    "ReadOptions",
-    "Reading",
-    "Source",
-    "describe_reading",
-    "read_batches",
-    "read_corpus",
-]
+__all__ = ["Corpus", "ReadOptions", "Source", "describe_reading", "read_batches", "read_corpus"]

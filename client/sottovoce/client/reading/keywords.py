@@ -17,7 +17,7 @@ TEXT_NAMES = _names("""
     recensione rezension opinión yorum текст отзыв 文本 评论 内容 本文 テキスト レビュー
 """)
 LABEL_NAMES = _names("""
-    label labels sentiment sentiments polarity emotion emotions cats choices accept
+    label labels sentiment sentiments polarity emotion emotions
     etiqueta étiquette etichetta sentimiento sentimento polaridad polarité stimmung duygu
     метка тональность 标签 情感 ラベル 感情
 """)
@@ -50,9 +50,7 @@ SENTIMENTS = frozenset[str]().union(*POLARITIES.values()) | {
 # The names that `added_columns` gives.
 ADDED = re.compile(r"(?:new_)*(?:prediction|confidence|p_.*)")
 
-_FIGURE = re.compile(
-    r"[-+−]?[.,]?\d[\d.,:/ TZ+eE-]*([ap]\.?m\b.{0,12}|UTC|stars?|out of.{,9})?", re.I
-)
+_FIGURE = re.compile(r"(?i)[-+−]?[.,]?\d[\d.,:/ TZ+E-]*([ap]\.?m\b.{,12}|UTC|stars?|out of.{,9})?")
 
 
 def added_columns(labels: Sequence[str], taken: Collection[str] = ()) -> list[str]:

@@ -83,11 +83,9 @@ def read_batches(source: Source, options: ReadOptions = DEFAULTS) -> Iterator[Ba
             columns.update(dict.fromkeys(part.cells.columns))
             require_shape(table.name, len(columns))
     for part in parts:
-        if late := [column for column in part.cells.columns if column not in columns]:
-            raise SottovoceError(
-                f"{table.name}: the key {quoted(late[0])} comes too late, in row {part.rows[0]} or "
-                "after, to get a column; save the records to a file and name that"
-            )
+        for late in set(part.cells.columns) - set(columns):
+            problem = f"the key {quoted(late)} comes too late for a column; name a saved file"
+            part.refuse(part.cells[late].is_not_null(), table.name, problem)
         cells, texts = _selected(part, [*columns]), _texts(part, text, table.name)
         for start in range(0, max(1, len(cells)), _BATCH_ROWS):
             yield Batch(cells.slice(start, _BATCH_ROWS), texts.slice(start, _BATCH_ROWS))
@@ -139,11 +137,8 @@ def _selected(part: Part, columns: Sequence[str]) -> pl.DataFrame:
 
 def _texts(part: Part, column: str, name: str) -> pl.Series:
     texts = as_text(_selected(part, [column]).to_series()).fill_null("")
-    if len(long := (texts.str.len_bytes() > limits.MAX_DOCUMENT_BYTES).arg_true()):
-        raise SottovoceError(
-            f"{name}, row {part.rows[long[0]]}: the document is longer than the limit of "
-            f"{limits.MAX_DOCUMENT_BYTES:,} bytes; shorten or remove it"
-        )
+    problem = f"the document is longer than the limit of {limits.MAX_DOCUMENT_BYTES:,} bytes"
+    part.refuse(texts.str.len_bytes() > limits.MAX_DOCUMENT_BYTES, name, f"{problem}; shorten it")
     return texts
 
 
@@ -151,9 +146,6 @@ def _members(part: Part, column: str | None, role: str, name: str) -> pl.Series 
     """Each document's owner or author. Guessing one would misplace its privacy guarantee."""
     if column is None:
         return None
-    if (blank := is_blank(part.cells[column])).any():
-        raise SottovoceError(
-            f"{name} has no {role} in column {quoted(column)} of row "
-            f"{listed(part.rows[blank].tolist())}; fill it in or remove the row"
-        )
+    problem = f"no {role} in column {quoted(column)}; fill it in or remove the row"
+    part.refuse(is_blank(part.cells[column]), name, problem)
     return part.cells[column].str.strip_chars().str.normalize("NFC").alias(role)

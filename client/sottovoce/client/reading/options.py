@@ -54,11 +54,8 @@ class ReadOptions:
         if self.score_columns and self.label_column:
             raise SottovoceError("give --label-column or --score-columns, not both")
         if self.label_map is not None:
-            pairs = self.label_map.items()
-            settle(
-                "label_map",
-                {normalise_label(str(old)): normalise_label(str(new)) for old, new in pairs},
-            )
+            spelt = ([normalise_label(str(one)) for one in pair] for pair in self.label_map.items())
+            settle("label_map", dict(spelt))
 
     @property
     def columns(self) -> dict[str, str]:

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 from math import inf
 from pathlib import Path
 from typing import IO, Any
@@ -19,7 +19,7 @@ from isal import igzip, isal_zlib
 
 from sottovoce.client.reading.corpus import Corpus
 from sottovoce.client.reading.options import ReadOptions
-from sottovoce.client.reading.parsers.decoding import as_utf8, encoding_of, whole_lines
+from sottovoce.client.reading.parsers.decoding import as_utf8, encoding_of
 from sottovoce.client.reading.parsers.delimited import read_delimited
 from sottovoce.client.reading.parsers.directory import CLUTTER, read_directory
 from sottovoce.client.reading.parsers.parquet import parquet_parts
@@ -83,16 +83,15 @@ def _open_file(path: Path | None, options: ReadOptions, labelled: bool) -> Table
     for kind, pattern in _UNSUPPORTED.items():
         if options.separator is None and encoding != "utf-32" and re.match(pattern, start[:8192]):
             raise SottovoceError(f"{name} is {kind}, which cannot be read; export it as CSV")
-    head, chunks = _peeked(as_utf8(chunks, encoding, name))
-    head = head.removeprefix("\ufeff".encode())
+    chunks = as_utf8(chunks, encoding, name)
+    head = next(chunks).removeprefix("\ufeff".encode())
     if not head.strip():
         raise SottovoceError(f"{name} is empty")
-    chunks = chain([head], islice(chunks, 1, None))
+    chunks = chain([head], chunks)
     suffix = Path(inner.lower().removesuffix(".gz")).suffix
     if options.separator is None and ("json" in suffix or re.match(_JSON, head[:4096])):
         return replace(read_json(head, chunks, name), encoding=encoding)
-    blocks, csv = whole_lines(chunks, name), suffix in (".csv", ".tsv")
-    table = read_delimited(blocks, name, options, labelled=labelled, csv=csv)
+    table = read_delimited(chunks, name, options, labelled=labelled, csv=suffix in (".csv", ".tsv"))
     return replace(table, encoding=encoding)
 
 

@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sottovoce.common import limits
+from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
 
 
@@ -22,6 +23,11 @@ class Part:
 
     def filter(self, keep: NDArray[np.bool_]) -> "Part":
         return self if keep.all() else Part(self.cells.filter(keep), self.rows[keep])
+
+    def refuse(self, wrong: pl.Series | NDArray[np.bool_], name: str, problem: str) -> None:
+        """Stop, naming the rows, if any are `wrong`."""
+        if rows := self.rows[pl.Series(wrong).arg_true()].tolist():
+            raise SottovoceError(f"{name}, row {listed(rows)}: {problem}")
 
 
 @dataclass(frozen=True)

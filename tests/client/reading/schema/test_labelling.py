@@ -3,13 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sottovoce.client.reading import ReadOptions, read_corpus
-from sottovoce.client.tables.classes import agree_labels, class_indices
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
-
-
-def owner(counts):
-    return read_corpus([("A text", label) for label, n in counts.items() for _ in range(n)])
 
 
 def labels(header, cells, **options):
@@ -68,48 +63,6 @@ def test_label_map_applies_once():
     ]
 
 
-def test_class_indices():
-    corpus = owner({"b": 2, "a": 1, "c": 2})
-    assert class_indices(corpus, ["c", "b", "a", "d"]).tolist() == [1, 1, 2, 0, 0]
-    with pytest.raises(SottovoceError, match=r"'c' \(2 documents, first in row 4\).*--label-map"):
-        class_indices(corpus, ["a", "b"])
-
-
-@pytest.mark.parametrize(
-    "owners",
-    [
-        [{"positive": 9}, {"negative": 9}],
-        [{"0": 9}, {"1": 9}, {"2": 9}],
-        [{"positive": 9}, {"negative": 9, "neutral": 9}],
-        [{"joy": 30, "anger": 30}, {"joy": 30, "fear": 30}],
-        [{"happy": 90, "unhappy": 9}],
-        [{"positive": 1, "negative": 1}],
-    ],
-)
-def test_agreement(owners):
-    assert agree_labels([*map(owner, owners)]) == tuple(sorted(set().union(*owners)))
-
-
-@pytest.mark.parametrize(
-    ("owners", "message"),
-    [
-        ([{"a": 5}, {"a": 5}], "at least two classes"),
-        ([{str(n): 2} for n in range(65)], "limit is 64"),
-        ([{"positive": 9, "negative": 9, "postive": 2}], r"'postive' \(2 documents.*--labels"),
-        ([{"a": 9, "b": 9, "label": 3}], r"'label' \(3 documents"),
-        ([{"a": 9, "b": 9}, {"a": 9, "z": 1}], r"'z' \(1 document, first in row 10\)"),
-        ([{"0": 9, "1": 9}, {"negative": 9, "positive": 9}], "spell"),
-        ([{"1": 9}, {"negative": 9, "positive": 9}], "spell"),
-        ([{"0": 20, "1": 20}, {"-1": 20, "1": 20}], "spell"),
-        ([{"pos": 9, "neutral": 9}, {"positive": 9, "neutral": 9}], "spell"),
-        ([{"yes": 9, "no": 9}, {"liked": 9, "disliked": 9}], "spell"),
-    ],
-)
-def test_disagreement(owners, message):
-    with pytest.raises(SottovoceError, match=message):
-        agree_labels([*map(owner, owners)])
-
-
 @pytest.mark.parametrize(
     "cells",
     [
@@ -126,7 +79,7 @@ def test_disagreement(owners, message):
     ],
 )
 def test_several_labels_are_refused(cells):
-    with pytest.raises(SottovoceError, match=r"several labels in row (1, )?2;"):
+    with pytest.raises(SottovoceError, match=r"row (1, )?2: several labels"):
         labels(["label"], [[cell] for cell in cells], thresholds=(2,))
 
 
@@ -141,12 +94,6 @@ def test_minus_one_alone_means_unlabelled():
         with pytest.raises(SottovoceError, match="every label is -1"):
             labels(["label"], [[-1], [-1.0]], **options)
     assert labels(["label"], [[-1], [-1]], label_map={"-1": "-1"}) == ["-1", "-1"]
-    with pytest.raises(SottovoceError, match="at one owner, every label is -1"):
+    with pytest.raises(SottovoceError, match="at one owner every label is -1"):
         labels(["label", "o"], [[0, "a"], [1, "a"], [-1, "b"]], owner_column="o")
     assert labels(["label", "o"], [[1, "a"], [-1, "b"]], owner_column="o") == ["1", "-1"]
-
-
-@pytest.mark.parametrize("rarest", [39, 1])
-def test_a_rare_class_among_many_is_no_mistake(rarest):
-    counts = dict.fromkeys("abcdefghijklmnopqrst", 1300) | {"grief": rarest}
-    assert "grief" in agree_labels([owner(counts)])

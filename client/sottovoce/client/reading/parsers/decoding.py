@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterator
 from itertools import chain, pairwise
 
-import numpy as np
-
 from sottovoce.common import limits
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.progress import log
@@ -44,7 +42,7 @@ def as_utf8(chunks: Iterator[bytes], encoding: str, name: str) -> Iterator[bytes
         for chunk in chunks:
             text = decoder.decode(chunk)
             yield (data := chunk if encoding == "utf-8" else text.encode())
-            line += _count_lines(data)
+            line += data.count(b"\n")
         decoder.decode(b"", final=True)
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
@@ -71,7 +69,7 @@ def whole_lines(chunks: Iterator[bytes], name: str) -> Iterator[tuple[int, bytes
         block, rest = data[:cut], data[cut:]
         if block:
             yield line, block
-            line += _count_lines(block)
+            line += block.count(b"\n")
         require_short_row(rest, name, line)
 
 
@@ -81,7 +79,3 @@ def require_short_row(row: bytes, name: str, line: int) -> None:
             f"{name}, line {line}: the row is longer than the limit of {limits.MAX_ROW_BYTES:,} "
             "bytes; look for missing line breaks or a quotation mark that never closes"
         )
-
-
-def _count_lines(data: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))

@@ -47,28 +47,20 @@ def read_directory(folder: Path, options: ReadOptions, labelled: bool, open_file
         files = [file for one in subfolders for file in _entries(one)] if used else entries
         return _documents(folder, files, options, labelled=bool(used))
     shards = (open_file(file, options, labelled and not by_class) for file in used)
-    if by_class:
-        shards = (_labelled(*pair) for pair in zip(shards, classes.values(), strict=True))
     first = next(shards)
+    parts = _joined(first, shards, [classes[file] if by_class else "" for file in used])
     kind = f"folder of {len(used)} files, {first.format}"
-    return replace(first, name=str(folder), format=kind, parts=_joined(first, shards))
+    return replace(first, name=str(folder), format=kind, parts=parts)
 
 
 def _entries(folder: Path) -> list[Path]:
     return sorted((one for one in folder.iterdir() if not CLUTTER.fullmatch(one.name)), key=str)
 
 
-def _labelled(table: Table, label: str) -> Table:
-    """A file's rows, with its name for their label unless they have their own."""
-    added = pl.coalesce(pl.col("^label$"), pl.lit(label)).alias("label")
-    parts = (Part(part.cells.with_columns(added), part.rows) for part in table.parts)
-    return replace(table, parts=parts)
-
-
-def _joined(first: Table, rest: Iterator[Table]) -> Iterator[Part]:
-    """The rows of all shards, numbered through."""
+def _joined(first: Table, rest: Iterator[Table], labels: list[str]) -> Iterator[Part]:
+    """The rows of all shards, numbered through. A shard's label goes to rows that have none."""
     columns, last = None, 0
-    for shard in chain([first], rest):
+    for shard, label in zip(chain([first], rest), labels, strict=True):
         if shard.encoding != first.encoding:
             log_encoding(shard.name, shard.encoding)
         before = last
@@ -76,7 +68,8 @@ def _joined(first: Table, rest: Iterator[Table]) -> Iterator[Part]:
             columns, last = columns or set(part.cells.columns), before + part.rows[-1]
             if columns != set(part.cells.columns) and shard.format != "JSON Lines":
                 raise SottovoceError(f"{shard.name} has other columns than {first.name}; name one")
-            yield Part(part.cells, before + part.rows)
+            added = {"label": pl.coalesce("^label$", pl.lit(label))} if label else {}
+            yield Part(part.cells.with_columns(**added), before + part.rows)
 
 
 def _documents(folder: Path, files: list[Path], options: ReadOptions, labelled: bool) -> Table:

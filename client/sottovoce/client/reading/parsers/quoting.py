@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sottovoce.client.reading import keywords
+from sottovoce.common.errors import SottovoceError
 
 _QUOTE, _NEWLINE, _RETURN = b'"\n\r'
 # G stands for the separator.
@@ -19,16 +20,13 @@ _QUOTED = rf' *+(?P<regular>"(?:[^"]++|"")*+{_CLOSING}'
 _ESCAPED = rf'(?P<escaped>"(?:[^"\\]++|\\(?s:.)|"")*+{_CLOSING}'
 
 
-class OpenQuotation(Exception):
-    """Holds the line of the block, from 0, on which it opens."""
-
-
 def split_rows(
-    block: bytes, separator: str, *, strict: bool, final: bool, width: int | None = None
+    block: bytes, separator: str, final: bool, width: int = 0, place: tuple[str, int] | None = None
 ) -> tuple[bytes, NDArray[np.intp]]:
     """A block of whole lines as RFC 4180 has it, and the offset after each of its whole rows.
 
-    A mark that starts a cell and is never rightly closed is text, or an error if `strict`.
+    A mark that starts a cell and is never rightly closed is text, or an error if the block's
+    `place` is given: the file's name and the first line.
     """
 
     def cells(*forms: str) -> re.Pattern[bytes]:
@@ -41,9 +39,12 @@ def split_rows(
             start, end = block.rfind(b"\n", 0, found.start()) + 1, block.find(b"\n", found.end())
             stray = (final and end < 0) or _are_rows(block[start:end], separator, width)
         if not stray:
-            return re.sub(rb'\\(["\\])', _unescaped, cell) if found["escaped"] else cell
-        if strict and cell.lstrip().startswith(b'"') and (b"\n" in cell or cell.count(b'"') % 2):
-            raise OpenQuotation(block.count(b"\n", 0, found.start()))
+            return re.sub(rb'\\(?:(")|(\\))', rb"\1\1\2", cell) if found["escaped"] else cell
+        if place and cell.lstrip().startswith(b'"') and (b"\n" in cell or cell.count(b'"') % 2):
+            raise SottovoceError(
+                f"{place[0]}, line {place[1] + block.count(_NEWLINE, 0, found.start())}: a "
+                "quotation mark opens a cell and is not closed in its row; close or double it"
+            )
         return literal.sub(lambda one: b'"%b"' % one[0].replace(b'"', b'""'), found[0])
 
     ends, spanning, in_order = _survey(block, separator)
@@ -70,7 +71,7 @@ def _survey(block: bytes, separator: str) -> tuple[NDArray[np.intp], list[int], 
     return ends, np.unique(np.cumsum(~inside)[inside]).tolist(), bool(edges.all())
 
 
-def _are_rows(span: bytes, separator: str, width: int | None) -> bool:
+def _are_rows(span: bytes, separator: str, width: int) -> bool:
     """Whether the lines that a quotation runs over are rows, which two stray marks have joined."""
     rows = [line.split(separator) for line in span.decode().replace('"', "").splitlines() if line]
     whole = [row for row in rows if len(row) == (width or len(rows[0])) > 1]
@@ -79,7 +80,3 @@ def _are_rows(span: bytes, separator: str, width: int | None) -> bool:
     # Prose seldom holds tabs, but a few lines of it may well have a comma each.
     coded = len(whole) > 2 and any(map(keywords.are_codes, zip(*whole, strict=True)))
     return coded or separator == "\t" or len(whole) >= 20
-
-
-def _unescaped(found: re.Match[bytes]) -> bytes:
-    return b'""' if found[1] == b'"' else b"\\"

@@ -10,16 +10,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from sottovoce.client.reading import table
 from sottovoce.client.reading.parsers.decoding import whole_lines
-from sottovoce.client.reading.table import (
-    Part,
-    Table,
-    as_text,
-    cell_text,
-    named_frame,
-    numbered,
-    require_shape,
-)
+from sottovoce.client.reading.table import Part, Table, cell_text, numbered, require_shape
 from sottovoce.common.errors import SottovoceError
 
 _NESTING = 5
@@ -105,7 +98,7 @@ def _from_mapping(value: Mapping[Any, Any], name: str) -> pl.DataFrame:
 def _from_rows(rows: Sequence[Any], name: str) -> pl.DataFrame:
     kinds = set(map(type, rows))
     if not any(issubclass(kind, Mapping | list | tuple) for kind in kinds):
-        return as_text(_series(rows)).to_frame("text")
+        return table.as_text(_series(rows)).to_frame("text")
     if all(issubclass(kind, Mapping) for kind in kinds):
         return _from_columns([("", rows)], name)
     shapes = [len(row) if isinstance(row, list | tuple) else type(row) for row in rows]
@@ -120,7 +113,7 @@ def _from_rows(rows: Sequence[Any], name: str) -> pl.DataFrame:
 def _from_columns(columns: Iterable[tuple[Any, Any]], name: str) -> pl.DataFrame:
     flat = [pair for key, values in columns for pair in _flatten(str(key), values, name, 0)]
     require_shape(name, len(flat))
-    return named_frame([cell_text(key) or "" for key, _ in flat], [cells for _, cells in flat])
+    return table.named_frame([cell_text(key) or "" for key, _ in flat], [one for _, one in flat])
 
 
 def _flatten(key: str, values: Any, name: str, depth: int) -> list[tuple[str, pl.Series]]:

@@ -8,13 +8,7 @@ from zipfile import ZipFile
 import polars as pl
 
 from sottovoce.client.reading.options import ReadOptions
-from sottovoce.client.reading.schema.header import (
-    SAMPLE_ROWS,
-    Rows,
-    find_layout,
-    lone_layout,
-    named_header,
-)
+from sottovoce.client.reading.schema import header
 from sottovoce.client.reading.table import Table, named_frame, numbered, require_shape, require_size
 from sottovoce.common import limits
 from sottovoce.common.display import listed
@@ -29,17 +23,18 @@ _SPARE_COLUMNS = 10  # empty ones that may stay, so that columns keep their numb
 def read_workbook(data: bytes, name: str, options: ReadOptions) -> Table:
     sheets = _load_sheets(data, name, options.sheet)
     tables = [title for title, cells in sheets.items() if min(cells.shape) > 1]
-    headed = [one for one in tables if named_header(_sample(sheets[one]), options) is not None]
-    title, *others = headed or tables or sheets
+    tops = {title: header.named_header(_sample(sheets[title]), options) for title in tables}
+    title, *others = [title for title in tables if tops[title] is not None] or tables or sheets
     if others:
         raise SottovoceError(
             f"{name} has documents on several sheets ({listed(map(repr, [title, *others]))}); "
             "choose one with --sheet"
         )
     cells = sheets[title]
-    layout = (find_layout if cells.width > 1 else lone_layout)(_sample(cells), name, options)
-    named = named_frame(layout.names, cells.slice(layout.start).get_columns())
-    return Table(name, f"workbook, sheet {title!r}", iter([numbered(named, layout.start + 1)]))
+    layout = header.find_layout if cells.width > 1 else header.lone_layout
+    names, start = layout(_sample(cells), name, options)
+    named = named_frame(names, cells.slice(start).get_columns())
+    return Table(name, f"workbook, sheet {title!r}", iter([numbered(named, start + 1)]))
 
 
 def _load_sheets(data: bytes, name: str, wanted: str | None) -> dict[str, pl.DataFrame]:
@@ -98,5 +93,5 @@ def _letters(column: int) -> str:
     return (_letters(column // 26 - 1) if column >= 26 else "") + ascii_uppercase[column % 26]
 
 
-def _sample(cells: pl.DataFrame) -> Rows:
-    return [[(cell or "").strip() for cell in row] for row in cells.head(SAMPLE_ROWS).iter_rows()]
+def _sample(cells: pl.DataFrame) -> header.Rows:
+    return [[(cell or "").strip() for cell in row] for row in cells[: header.SAMPLE_ROWS].rows()]

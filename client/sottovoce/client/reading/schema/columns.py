@@ -4,7 +4,7 @@ No one row can move the choice from one column to another; at worst it makes the
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from statistics import median
 
 import polars as pl
@@ -18,9 +18,9 @@ from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES
 
 _SAMPLE_CELLS = 200
-_POSITIVITY = frozenset({"pos", "positive", "positivity"})
-_NEGATIVITY = frozenset({"neg", "negative", "negativity"})
-_REPLIES = frozenset({"reply", "replies", "response", "answer"})
+_SIDES = {"pos", "positive", "positivity"}, {"neg", "negative", "negativity"}
+_LABELS = keywords.LABEL_NAMES | {"cats", "choices", "accept"}  # spaCy, Label Studio, Prodigy
+_REPLIES = {"reply", "replies", "response", "answer"}
 # Label Studio keeps a model's guesses beside the annotations, and neither holds the document.
 _GUESSES = ("predictions.", "drafts.", "annotations.prediction.")
 
@@ -29,7 +29,7 @@ class Column:
     """A column, judged from its name and a sample of its cells."""
 
     def __init__(self, cells: pl.Series, number: int) -> None:
-        self.name, self.number = cells.name, number
+        self.name, self.number, self.empty = cells.name, number, cells.count() == 0
         # A nested field is known by its own name and its parent's.
         self.words = keywords.name_words(" ".join(self.name.split(".")[-2:]))
         self.own_words = keywords.name_words(self.name.rpartition(".")[2])
@@ -52,10 +52,10 @@ class Column:
     def _mostly(self, test: Callable[[str], bool]) -> bool:
         return 2 * sum(map(test, self.values)) > len(self.values)
 
-    def is_named(self, names: frozenset[str]) -> bool:
-        return bool(self.own_words) and names.issuperset(self.own_words)
+    def is_named(self, names: Set[str]) -> bool:
+        return bool(self.own_words) and set(self.own_words) <= names
 
-    def mentions(self, names: frozenset[str]) -> bool:
+    def mentions(self, names: Set[str]) -> bool:
         return not names.isdisjoint(self.words) and not self.describes
 
 
@@ -91,11 +91,13 @@ def choose_text(cells: pl.DataFrame, name: str, options: ReadOptions) -> str:
     named = [c for c in named if c.is_named(keywords.TEXT_NAMES) or c.length > 2]
     named = _outermost([column for column in named if not column.mentions(_REPLIES)] or named)
     varied = [column for column in wordy if not (column.repeats and column.length <= 4)]
-    # Names and places run to a word or two.
-    for found in (named, [column for column in varied if column.length > 2.2], varied):
-        if any(column.filled for column in found):
-            return _the_one(found, free, name, "text")
-    return _the_one(wordy, free, name, "text")
+    sentences = [column for column in varied if column.length > 2.2]  # longer than names and places
+    # A column that is nearly empty neither wins against the others, nor loses if it is named.
+    sparse = [c for c in own if c.is_named(keywords.TEXT_NAMES) and not c.filled]
+    sparse = [column for column in sparse if not (column.empty and sentences)]
+    tiers = [named] if sparse else [named, sentences, varied]
+    filled = (tier for tier in tiers if any(column.filled for column in tier))
+    return _the_one(next(filled, [*dict.fromkeys(sparse + wordy)]), free, name, "text")
 
 
 def choose_labels(cells: pl.DataFrame, name: str, options: ReadOptions, text: str) -> list[str]:
@@ -103,7 +105,7 @@ def choose_labels(cells: pl.DataFrame, name: str, options: ReadOptions, text: st
     if given := options.score_columns or [*filter(None, [options.label_column])]:
         return [find_column(cells, one, name, options.columns[one]) for one in given]
     every = [column for column in free_columns(cells, name, options) if column.name != text]
-    free = [column for column in every if column.values and not column.name.startswith(_GUESSES)]
+    free = [column for column in every if not column.empty and not column.name.startswith(_GUESSES)]
     if {"prediction", "confidence"} <= set(cells.columns):
         # Against what `predict` added, a model would always be right.
         free = [column for column in free if not keywords.ADDED.fullmatch(column.name)]
@@ -111,27 +113,20 @@ def choose_labels(cells: pl.DataFrame, name: str, options: ReadOptions, text: st
         free = [column for column in free if column.figures] or free
     mentioning = [column for column in free if column.mentions(keywords.LABEL_NAMES)]
     found = (
-        _outermost([column for column in free if column.is_named(keywords.LABEL_NAMES)])
+        _outermost([column for column in free if column.is_named(_LABELS)])
         or [column for column in mentioning if not column.figures or column.repeats]
         or mentioning
         or [column for column in free if column.sentiments]
     )
-    pair = [
-        [column.name for column in free if column.mentions(names) and column.figures]
-        for names in (_POSITIVITY, _NEGATIVITY)
-    ]
+    pair = [[c.name for c in free if c.mentions(names) and c.figures] for names in _SIDES]
     if not found and len(pair[0]) == len(pair[1]) == 1:
         return [*pair[0], *pair[1]]
-    found = (
-        _without_copies(found)
-        or _outermost([column for column in free if column.is_named(keywords.WEAK_LABEL_NAMES)])
-        or [column for column in free if column.mentions(keywords.WEAK_LABEL_NAMES)]
-        or [column for column in free if _could_be_labels(column, every, options)]
-    )
-    return [_the_one(found, every, name, "label")]
+    weak = [c for c in free if c.mentions(keywords.WEAK_LABEL_NAMES) and c.words[-1] != "text"]
+    found = found or _outermost(weak) or [c for c in free if _holds_codes(c, every, options)]
+    return [_the_one(_without_copies(found), every, name, "label")]
 
 
-def _could_be_labels(column: Column, others: list[Column], options: ReadOptions) -> bool:
+def _holds_codes(column: Column, others: list[Column], options: ReadOptions) -> bool:
     """Whether a column that nothing names as the label holds codes, and not names of places."""
     alone = all(other is column or not other.name for other in others)
     if column.name == f"column {column.number}":

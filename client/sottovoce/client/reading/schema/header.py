@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import median
 
 from sottovoce.client.reading import keywords
@@ -16,13 +15,8 @@ SAMPLE_ROWS = 100
 _TITLE_ROWS = 30
 
 Rows = Sequence[Sequence[str]]
-
-
-@dataclass(frozen=True)
-class Layout:
-    names: list[str]
-    start: int
-    """How many rows come before the first document."""
+Layout = tuple[list[str], int]
+"""The columns' names, and how many rows come before the first document."""
 
 
 def find_layout(rows: Rows, name: str, options: ReadOptions) -> Layout:
@@ -30,20 +24,20 @@ def find_layout(rows: Rows, name: str, options: ReadOptions) -> Layout:
     require_shape(name, max(map(len, rows)))
     if (at := named_header(rows, options)) is None:
         if (at := _unfamiliar_header(rows)) is None:
-            return Layout([f"column {number + 1}" for number in range(usual_width(rows))], 0)
+            return [f"column {number + 1}" for number in range(usual_width(rows))], 0
         log.info("%s: row %d is read as the names of the columns", name, at + 1)
     names, below = list(rows[at]), [row for row in rows[at + 1 :] if any(row)]
     if below and all(len(r) == len(names) + 1 and r[0].isdecimal() and r[-1] for r in below):
         names.insert(0, "")  # R's write.table gives its row numbers no heading
     # Qualtrics puts each question's wording, then its identifier, below the names.
     survey = any(cell.startswith('{"ImportId"') for row in rows[at + 2 : at + 3] for cell in row)
-    return Layout(names, at + (3 if survey else 1))
+    return names, at + (3 if survey else 1)
 
 
 def lone_layout(rows: Rows, name: str, options: ReadOptions, *, table: bool = True) -> Layout:
     """Lay out a single column. One that was saved as a `table` usually starts with its name."""
     first, *below = [row[0] for row in rows if row[0]] or [""]
-    headed = Layout([first], [row[0] for row in rows].index(first) + 1)
+    headed = [first], [row[0] for row in rows].index(first) + 1
     words = keywords.name_words(first)
     if normalise_label(first) in map(normalise_label, options.columns):
         return headed
@@ -54,7 +48,7 @@ def lone_layout(rows: Rows, name: str, options: ReadOptions, *, table: bool = Tr
         if table and (words[-1] in known or _heads_sentences(first, below)):
             log.info("%s: the first row names the column; if not, give --separator none", name)
             return headed
-    return Layout(["text"], 0)
+    return ["text"], 0
 
 
 def usual_width(rows: Rows) -> int:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from sottovoce.client.reading.keywords import MISSING, quoted
+from sottovoce.client.reading.keywords import MISSING, POLARITIES, quoted
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.table import Part
-from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES, MAX_LABEL_LENGTH
@@ -55,21 +54,14 @@ def make_labels(
 def _single(part: Part, column: str, renames: dict[str, str], name: str) -> pl.Series:
     """A column with each list of one label as that label. A row with several is an error."""
     cells = part.cells[column].str.strip_chars()
-    if len(long := (cells.str.len_chars() > MAX_LABEL_LENGTH).arg_true()):
-        raise SottovoceError(
-            f"{name}, row {part.rows[long[0]]}: the label is longer than the limit of "
-            f"{MAX_LABEL_LENGTH} characters; correct the row, {_ELSE}"
-        )
+    problem = f"the label is longer than the limit of {MAX_LABEL_LENGTH} characters"
+    part.refuse(cells.str.len_chars() > MAX_LABEL_LENGTH, name, f"{problem}; correct it, {_ELSE}")
     compound = cells.filter(cells.str.contains(r"[\[,;|#\s]")).unique().to_list()
     lists = {cell: _ITEM.findall(one[1]) for cell in compound if (one := _LIST.fullmatch(cell))}
     items = {cell: {normalise_label("".join(item)) for item in lists[cell]} for cell in lists}
     several = [cell for cell in items if len(items[cell]) > 1] + _joined(cells, compound)
-    if several := [cell for cell in several if normalise_label(cell) not in renames]:
-        rows = part.rows[cells.is_in(several).fill_null(False).to_numpy()].tolist()
-        raise SottovoceError(
-            f"{name} has several labels in row {listed(rows)}; keep one in each, or remove the "
-            "row. If they are decimal numbers, write them with a point"
-        )
+    wrong = cells.is_in([cell for cell in several if normalise_label(cell) not in renames])
+    part.refuse(wrong, name, "several labels; keep one, or write a decimal number with a point")
     return cells.replace({cell: min(one) if one else "" for cell, one in items.items()})
 
 
@@ -101,33 +93,29 @@ def _spelled(cells: pl.Series, renames: dict[str, str]) -> pl.Series:
 
 def _require_labelled(labels: pl.Series, owners: pl.Series | None, name: str) -> None:
     """Refuse a file, or an owner among those with other classes, whose labels are all -1."""
-    theirs = (
-        labels if owners is None else labels.filter(owners.is_in([*owners.filter(labels == "-1")]))
-    )
-    if set(theirs.drop_nulls().unique()) == {"-1"} and labels.drop_nulls().n_unique() != 2:
+    marked = labels == "-1"
+    theirs = marked if owners is None else marked.filter(owners.is_in([*owners.filter(marked)]))
+    if theirs.any() and theirs.all() and labels.drop_nulls().n_unique() != 2:
         raise SottovoceError(
-            f"{name}: {'every' if owners is None else 'at one owner, every'} label is -1, "
-            "which marks unlabelled rows; leave them out or, if it is a class, --label-map -1=-1"
+            f"{name}: at one owner every label is -1, the usual mark of unlabelled rows; leave "
+            "them out or, if -1 is a class, give --label-map -1=-1"
         )
 
 
 def _answered(labels: pl.Series, answers: pl.Series) -> tuple[pl.Series, str | None]:
-    """Apply Prodigy's `answer`. A rejected label means the other one, if there are only two."""
+    """Apply Prodigy's `answer`. A rejected label is none, unless it has a plain opposite."""
     given = set(answers.drop_nulls().unique())
     if labels.name == "answer" or not given or not given <= {"accept", "reject", "ignore"}:
         return labels, None
-    # In the column `accept` are the options that were chosen, not a label that was proposed.
+    # The column `accept` holds the options that were chosen, and not a label that was proposed.
     asked = [] if labels.name == "accept" else sorted(labels.drop_nulls().unique())
-    others = [f"not {asked[0]}"] if len(asked) == 1 else asked[::-1] if len(asked) == 2 else []
-    opposite = labels.replace_strict(
-        dict(zip(asked, others, strict=False)), default=None, return_dtype=pl.String
-    )
-    answer = pl.lit(answers).fill_null("accept")
-    kept = pl.when(answer == "accept").then(labels).when(answer == "reject").then(opposite)
-    rule = f"{quoted(labels.name)} where 'answer' accepts it"
-    return pl.select(kept).to_series(), rule + (
-        ", and its opposite where it rejects it" * bool(others)
-    )
+    opposite = {label: f"not {label}" for label in asked if len(asked) == 1}
+    if len(asked) == 2 and all(POLARITIES[side] & {*asked} for side in ("positive", "negative")):
+        opposite = {asked[0]: asked[1], asked[1]: asked[0]}
+    rejected = labels.replace_strict(opposite, default=None, return_dtype=pl.String)
+    kept = pl.when(answers == "reject").then(rejected).when(answers.ne_missing("ignore"))
+    rule = f"{quoted(labels.name)}, as 'answer' accepts or rejects it"
+    return pl.select(kept.then(labels)).to_series(), rule
 
 
 def _numbers(cells: pl.Series) -> pl.Series:
@@ -151,9 +139,7 @@ def _are_signed_scores(cells: pl.Series, name: str) -> bool:
 
 def _scores(cells: pl.Series, part: Part, name: str) -> pl.Series:
     scores = _numbers(cells)
-    if len(wrong := (scores.is_null() & cells.is_not_null()).arg_true()):
-        raise SottovoceError(
-            f"{name}, row {part.rows[wrong[0]]}: {quoted(cells[wrong[0]])} in column "
-            f"{quoted(cells.name)} is not a score; correct it, or give it one with --label-map"
-        )
+    if (wrong := scores.is_null() & cells.is_not_null()).any():
+        problem = f"{quoted(cells.filter(wrong)[0])} in column {quoted(cells.name)} is not a score"
+        part.refuse(wrong, name, f"{problem}; correct it, or give it one with --label-map")
     return scores
