@@ -4,20 +4,19 @@ import random
 
 import numpy as np
 
-from sottovoce.client.documents import Documents
-from sottovoce.client.identity import Identity
-from sottovoce.client.key import SharedKey
-from sottovoce.client.owner import Owner
-from sottovoce.client.policy import Policy
+from sottovoce.client.keys.identity import Identity
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.budget.policy import Policy
+from sottovoce.client.privacy.owner import Owner
+from sottovoce.client.privacy.storage.folders import Site, loading
 from sottovoce.client.reading import read_corpus
-from sottovoce.client.site import Site
-from sottovoce.common.federation import Federation
-from sottovoce.common.fixed_point import from_words, word_type
-from sottovoce.common.plan import Plan
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.protocol.fixed_point import from_residues, residue_type
+from sottovoce.common.protocol.request import Query, Request, digest
+from sottovoce.common.protocol.view import View
 from sottovoce.common.records import pack
-from sottovoce.common.request import Query, Request, digest
-from sottovoce.common.spec import Spec
-from sottovoce.common.view import View
+from sottovoce.common.settings.federation import Federation
+from sottovoce.common.settings.plan import Plan
 
 KEY = SharedKey(bytes(range(32)))
 LABELS = ("negative", "positive")
@@ -42,7 +41,7 @@ def reviews(count, seed=0, labels=LABELS):
 
 
 def documents_of(pairs, labels=LABELS):
-    return Documents.of(read_corpus(pairs), labels, by_author=False)
+    return loading.documents_of(read_corpus(pairs), labels, by_author=False)
 
 
 def make_owners(folder, count=3, *, plan=None, policy=None, documents=60, spec=SPEC):
@@ -77,7 +76,7 @@ def request_for(query=None, *, owners=3, view=None, rho=0.01, **changes):
 
 def answer(owner, request, view=None):
     reply = owner.answer(pack(request), b"" if view is None else pack(view))
-    return np.frombuffer(reply, word_type(request.width))
+    return np.frombuffer(reply, residue_type(request.width))
 
 
 def added(replies):
@@ -88,4 +87,4 @@ def total_of(owners, request, view=None):
     """The owners' total, in units of the clip."""
     words = added([answer(owner, request, view) for owner in owners])
     assert words[-1] == 0
-    return from_words(words) / request.scale
+    return from_residues(words) / request.scale

@@ -10,14 +10,15 @@ from msgspec.structs import replace
 
 from sottovoce.auditor import audit_run
 from sottovoce.client import Classifier, SharedKey, budget, enrol, load_vectors, prepare
-from sottovoce.client.deployment.consent import PINNED
-from sottovoce.client.deployment.stock import client
-from sottovoce.client.word_list import WORD_LIST
-from sottovoce.common.attempt import ATTEMPT
-from sottovoce.common.card import CARD
-from sottovoce.common.federation import FEDERATION
-from sottovoce.server.stock import server
-from sottovoce.simulations.grid import local_grid
+from sottovoce.client.sanitiser.rules.word_list import WORD_LIST
+from sottovoce.client.site.consent import PINNED
+from sottovoce.client.transport.supernode import client
+from sottovoce.common.records import pack
+from sottovoce.common.results.attempt import ATTEMPT
+from sottovoce.common.settings.card import CARD
+from sottovoce.common.settings.federation import FEDERATION
+from sottovoce.server.transport.superlink import server
+from sottovoce.simulations.running.grid import local_grid
 from sottovoce.simulations.sample import sample_files
 
 STORED = Path(__file__).parent / "fixtures" / "stored" / "1"
@@ -57,7 +58,7 @@ def test_a_site_keeps_its_spent_budget_and_joins_again(runs):
         prepare(folder / name, documents, federation=folder / "fed/federation.toml", moved=True)
 
     def node(message, context):
-        context.node_config["site"] = str(folder / names[context.node_config["place"]])
+        context.node_config["site"] = str(folder / names[context.node_config["index"]])
         return client(message, context)
 
     with local_grid(node, len(names)) as grid:
@@ -108,4 +109,4 @@ def test_vectors_and_word_lists_open():
     assert release.header.key_fingerprint == "935cd2902c6ccb052fa4620b0a812122"
     words = WORD_LIST.read(STORED / "words")
     assert set(words.entries) == {"overbooked", "spotless", "well run"}
-    assert SharedKey.read(STORED / "listed.key").word_list.name == words.name
+    assert SharedKey.read(STORED / "listed.key").attachment == pack(words)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from sottovoce.client import evaluate_lexicon
 from sottovoce.client.reading import ReadOptions, read_corpus
-from sottovoce.common.plan import Plan
+from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import simulate
 
 DATA = data_folder()

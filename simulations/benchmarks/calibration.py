@@ -11,15 +11,15 @@ import numpy as np
 import polars as pl
 from harness import data_folder, row
 
-from sottovoce.client.documents import Documents
+from sottovoce.client.privacy.sums.snapshot import Snapshot
 from sottovoce.client.reading import read_corpus
 from sottovoce.client.sanitiser import vectorise
-from sottovoce.client.snapshot import Snapshot
-from sottovoce.common.federation import Federation
-from sottovoce.common.plan import Plan
-from sottovoce.server.totals import Total
-from sottovoce.server.training.evaluation import evaluate
+from sottovoce.client.site.loading import documents_of
+from sottovoce.common.settings.federation import Federation
+from sottovoce.common.settings.plan import Plan
 from sottovoce.server.training.fit import Fit
+from sottovoce.server.training.held_out.evaluation import evaluate
+from sottovoce.server.training.totals import Total
 from sottovoce.simulations import simulate
 
 DATA = data_folder()
@@ -75,7 +75,7 @@ def coverage(arguments):
             for random in map(np.random.default_rng, range(arguments.seeds or 200)):
                 texts = random.choice(len(corpus), round(size / plan.test), replace=False)
                 drawn = np.repeat(texts, random.integers(1, most + 1, len(texts)))
-                documents = Documents.of(corpus.take(drawn), model.labels, by_author=False)
+                documents = documents_of(corpus.take(drawn), model.labels, by_author=False)
                 snapshot = Snapshot.of(documents, key, federation, vectors.take(drawn))
                 quality = evaluate(noisy_sums(snapshot, plan, random), fit, federation, "test")
                 if quality.accuracy is not None:

@@ -14,8 +14,8 @@ import numpy as np
 from sottovoce.auditor import audit_run
 from sottovoce.auditor.risk import gate
 from sottovoce.client import read_corpus
-from sottovoce.common.plan import Plan
-from sottovoce.common.spec import Spec
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import simulate
 from sottovoce.simulations.sample import sample_files
 

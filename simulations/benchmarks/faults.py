@@ -18,14 +18,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from benchmarks.books import check_books
 from benchmarks.deployment import deal_out, round_seconds
 from benchmarks.forwarder import forwarder
+from benchmarks.ledger_checks import check_ledgers
 from benchmarks.loopback import Loopback, Process, free_port
-from sottovoce.client.site import Site
-from sottovoce.common.address import parse_address
-from sottovoce.common.model import MODEL
-from sottovoce.server.home import stored_runs
+from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.common.results.model import MODEL
+from sottovoce.common.settings.address import parse_address
+from sottovoce.server.storage.folders import stored_runs
 from sottovoce.simulations.sample import sample_files
 
 Report = dict[str, object]
@@ -78,7 +78,7 @@ def _run_with_kills(rig: Loopback, chance: random.Random, most: int) -> int:
     for name, site in rig.sites.items():
         assert Site(site).run(outcome[1].run).model.exists()
         parties[name].kill()  # one that was restarted with its model is waiting for the next run
-    check_books(rig.home, list(rig.sites.values()))
+    check_ledgers(rig.home, list(rig.sites.values()))
     return done
 
 
@@ -176,7 +176,7 @@ def slow_link(folder: Path, corpus: Path) -> Report:
                 assert owner.result() and "Trying again" not in owner.log, owner.log
         assert result["undelivered"] == []
         return {
-            "totals_checked": check_books(rig.home, list(rig.sites.values())),
+            "totals_checked": check_ledgers(rig.home, list(rig.sites.values())),
             "bytes_sent": result["bytes_sent"],
             "seconds": time.monotonic() - start,
             "longest_round_seconds": max(round_seconds(coordinator)),
@@ -202,7 +202,7 @@ def _concluded(
     for owner in owners.values():
         cost = owner.result()["budget"]["runs"][-1]
         assert cost["finished"] and cost["epsilon"] <= result["epsilon"] + 1e-9 <= 3 + 1e-9
-    totals = check_books(rig.home, list(rig.sites.values()))
+    totals = check_ledgers(rig.home, list(rig.sites.values()))
     return {"totals_checked": totals, "epsilon": result["epsilon"], "dropped": dropped}
 
 

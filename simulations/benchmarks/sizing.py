@@ -15,10 +15,10 @@ from pathlib import Path
 
 from benchmarks.deployment import deal_out
 from benchmarks.loopback import PATIENCE, Loopback
-from sottovoce.client.deployment.enrolment import enrol
-from sottovoce.client.deployment.joining import join
-from sottovoce.client.policy import Policy
-from sottovoce.common.plan import Plan
+from sottovoce.client.privacy.budget.policy import Policy
+from sottovoce.client.site.enrolment import enrol
+from sottovoce.client.transport.joining import join
+from sottovoce.common.settings.plan import Plan
 from sottovoce.server.roster import admit, init
 
 

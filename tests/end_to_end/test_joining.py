@@ -10,24 +10,24 @@ from msgspec.structs import replace
 
 from benchmarks.loopback import free_port
 from sottovoce.client import budget, enrol, join, prepare
-from sottovoce.client.key import keygen
-from sottovoce.client.policy import Policy
+from sottovoce.client.keys.shared_key import keygen
+from sottovoce.client.privacy.budget.policy import Policy
+from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.reading import ReadOptions
-from sottovoce.client.site import Site
-from sottovoce.common import wire
-from sottovoce.common.address import parse_address
-from sottovoce.common.attempt import ATTEMPT
-from sottovoce.common.card import node_key_pem
-from sottovoce.common.deadlines import Deadlines
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.fixed_point import word_type
-from sottovoce.common.plan import Plan
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.protocol import wire
+from sottovoce.common.protocol.fixed_point import residue_type
+from sottovoce.common.protocol.request import Query, Request
 from sottovoce.common.records import pack
-from sottovoce.common.request import Query, Request
-from sottovoce.common.spec import Spec
+from sottovoce.common.results.attempt import ATTEMPT
+from sottovoce.common.settings.address import parse_address
+from sottovoce.common.settings.card import node_key_pem
+from sottovoce.common.settings.deadlines import Deadlines
+from sottovoce.common.settings.plan import Plan
 from sottovoce.server import admit, init, serve
-from sottovoce.server.fleet import fleet
-from sottovoce.server.link import Link
+from sottovoce.server.aggregation.owner_channel import OwnerChannel
+from sottovoce.server.transport.fleet import fleet
 
 NAMES = ("a", "b")
 DEADLINES = Deadlines(60, 60)
@@ -73,7 +73,7 @@ class Pair:
         keys = [node_key_pem(member) for member in self.federation.roster]
         address = parse_address(self.federation.address)
         with fleet(address, self.home / "server.pem", keys, reply_bytes=2**20) as grid:
-            link = Link(grid, self.federation, DEADLINES, "1" * 32)
+            link = OwnerChannel(grid, self.federation, DEADLINES, "1" * 32)
             link.greet()
 
             def ask(run, sigma):
@@ -135,7 +135,7 @@ def test_an_author_counts_once_however_much_they_wrote(tmp_path):
     pair = Pair(tmp_path, plan, Policy(epsilon_per_run=200, epsilon_total=200, unit="author"))
     served = pair.run(options=ReadOptions(author_column="user"))
     counts = ATTEMPT.read(served.folder / "round-001-1")
-    size = word_type(counts.width)().itemsize
+    size = residue_type(counts.width)().itemsize
     total = sum(memoryview(counts.total).cast("q" if size == 8 else "i")) / counts.scale
     assert total == pytest.approx(2 * 101, abs=15)  # authors, where there are 2,000 documents
 

@@ -11,22 +11,22 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from benchmarks.books import check_books
+from benchmarks.ledger_checks import check_ledgers
 from benchmarks.loopback import Loopback
 from sottovoce.client import budget, enrol
-from sottovoce.client.classifier import Classifier
-from sottovoce.client.key import SharedKey, keygen
-from sottovoce.client.policy import Policy
+from sottovoce.client.keys.shared_key import SharedKey, keygen
+from sottovoce.client.privacy.budget.policy import Policy
+from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.reading import ReadOptions, read_corpus
-from sottovoce.client.site import Site
 from sottovoce.client.tables.classes import agree_labels
-from sottovoce.common.address import parse_address
-from sottovoce.common.federation import FEDERATION
-from sottovoce.common.model import MODEL
-from sottovoce.common.plan import Plan
-from sottovoce.common.spec import Spec
+from sottovoce.client.using.classifier import Classifier
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.results.model import MODEL
+from sottovoce.common.settings.address import parse_address
+from sottovoce.common.settings.federation import FEDERATION
+from sottovoce.common.settings.plan import Plan
 from sottovoce.server import admit, init
-from sottovoce.server.certificates import make_certificates
+from sottovoce.server.storage.certificates import make_certificates
 from sottovoce.simulations.sample import sample_files
 from sottovoce.simulations.simulation import simulate
 
@@ -87,7 +87,7 @@ def test_the_walk_through_as_written(rig):
     assert printed["audit"]["epsilon"] == pytest.approx(served["epsilon"])
     assert printed["evaluate"]["accuracy"] > 1.15 / len(labels_of(rig))
     sites = [rig.folder / name for name in ("amazon", "imdb", "yelp")]
-    assert check_books(rig.folder / "fed", sites) == served["rounds"]
+    assert check_ledgers(rig.folder / "fed", sites) == served["rounds"]
 
     # The coordinator's disk has neither the key nor any owner's reply.
     (run,) = Site(sites[0]).runs()
@@ -112,7 +112,7 @@ def test_an_exact_run_survives_kills_and_equals_the_simulation(rig):
         assert spent["unbounded"] and [run["replies"] for run in spent["runs"]] == [
             result["rounds"]
         ]
-    assert check_books(rig.home, list(rig.sites.values())) == result["rounds"]
+    assert check_ledgers(rig.home, list(rig.sites.values())) == result["rounds"]
     (run,) = Site(rig.sites["owner2"]).runs()
     simulated = simulate(*rig.files.values(), plan=plan, spec=SMALL, key=run.key).classifier
     texts = texts_of(rig)
@@ -130,7 +130,7 @@ def test_a_private_run_survives_kills_and_then_the_roster_changes(rig):
     for owner in owners.values():
         (cost,) = owner.result()["budget"]["runs"]
         assert (cost["replies"], cost["epsilon"]) == (result["rounds"], pytest.approx(3))
-    assert check_books(rig.home, list(rig.sites.values())) == result["rounds"]
+    assert check_ledgers(rig.home, list(rig.sites.values())) == result["rounds"]
     (first,) = Site(rig.sites["owner2"]).runs()
     before = classifier_of(first).predict_proba(texts_of(rig))
 
@@ -200,7 +200,7 @@ def test_a_frozen_owner_is_dropped_and_gets_the_model_later(rig):
     assert rig.serve("--deliver").result()["undelivered"] == []
     replies = [owner.result()["budget"]["runs"][0]["replies"] for owner in owners.values()]
     assert replies[:2] == [result["rounds"] + 1] * 2 and result["epsilon"] <= 3
-    check_books(rig.home, list(rig.sites.values()))
+    check_ledgers(rig.home, list(rig.sites.values()))
 
 
 def test_signals_and_deadlines_end_processes_with_a_true_status(rig):

@@ -9,9 +9,9 @@ from flwr.app import Context, RecordDict
 from flwr.cli.build import build_fab_from_disk
 
 from sottovoce.client import budget, prepare
-from sottovoce.client.deployment.stock import client
-from sottovoce.server.stock import server
-from sottovoce.simulations.grid import local_grid
+from sottovoce.client.transport.supernode import client
+from sottovoce.server.transport.superlink import server
+from sottovoce.simulations.running.grid import local_grid
 from tests.end_to_end.test_joining import NAMES, Pair
 
 BUNDLE = Path(__file__).parents[2] / "examples" / "flower_app"
@@ -32,7 +32,7 @@ def test_the_apps_need_nothing_in_memory_between_messages(tmp_path, capsys):
         pair.join(name, prepare)
 
     def node(message, context):
-        context.node_config["site"] = str(tmp_path / NAMES[context.node_config["place"]])
+        context.node_config["site"] = str(tmp_path / NAMES[context.node_config["index"]])
         return client(message, context)
 
     with local_grid(node, len(NAMES)) as grid:

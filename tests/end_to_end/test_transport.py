@@ -21,13 +21,13 @@ from hypothesis import strategies as st
 
 from benchmarks.forwarder import forwarder
 from benchmarks.loopback import free_port
-from sottovoce.client.deployment.node import connect
-from sottovoce.common import wire
-from sottovoce.common.address import Address, parse_address
+from sottovoce.client.transport.node import connect
 from sottovoce.common.errors import Code, SottovoceError
-from sottovoce.server.certificates import make_certificates
-from sottovoce.server.fleet import _Gate, fleet
-from sottovoce.server.https import in_turn, listening
+from sottovoce.common.protocol import flower
+from sottovoce.common.settings.address import Address, parse_address
+from sottovoce.server.storage.certificates import make_certificates
+from sottovoce.server.transport.fleet import _Gate, fleet
+from sottovoce.server.transport.https import in_turn, listening
 
 LIMIT = 50_000
 
@@ -87,7 +87,7 @@ def rig(tmp_path):
 
 
 def backwards(message):
-    return Message(wire.content_of(data=wire.field_of(message, "data")[::-1]), reply_to=message)
+    return Message(flower.content_of(data=flower.field_of(message, "data")[::-1]), reply_to=message)
 
 
 def message_for(grid, data):
@@ -95,7 +95,7 @@ def message_for(grid, data):
     while not grid.get_node_ids() and time.monotonic() < deadline:
         time.sleep(0.01)
     (node,) = grid.get_node_ids()
-    return Message(wire.content_of(data=data), node, "query.test")
+    return Message(flower.content_of(data=data), node, "query.test")
 
 
 def ask(grid, data=b"abc"):
@@ -108,7 +108,7 @@ def test_a_node_that_dies_with_a_message_is_given_it_again(rig):
         raise Killed
 
     with rig.server() as grid, rig.node(die, backwards) as failures:
-        assert wire.field_of(ask(grid), "data") == b"cba"
+        assert flower.field_of(ask(grid), "data") == b"cba"
     assert [type(failure) for failure in failures] == [Killed]
 
 
@@ -118,17 +118,17 @@ def test_a_node_outlives_its_coordinator(rig):
             stack.enter_context(rig.node(backwards))
             message_for(grid, b"")
         with rig.server() as grid:
-            assert wire.field_of(ask(grid), "data") == b"cba"
+            assert flower.field_of(ask(grid), "data") == b"cba"
 
 
 @pytest.mark.parametrize("ahead", [-140, 140, 400])
 def test_clocks_may_differ_and_a_wrong_one_is_named(rig, monkeypatch, caplog, ahead):
     clock = SimpleNamespace(**{**vars(time), "time": lambda: time.time() + ahead})
-    monkeypatch.setattr("sottovoce.client.deployment.node.time", clock)
+    monkeypatch.setattr("sottovoce.client.transport.node.time", clock)
     with rig.server() as grid, caplog.at_level("INFO", "sottovoce"):
         if ahead < 150:
             with rig.node(backwards):
-                assert wire.field_of(ask(grid), "data") == b"cba"
+                assert flower.field_of(ask(grid), "data") == b"cba"
         else:
             with pytest.raises(SottovoceError):
                 rig.answer_once(backwards, patience=0.5)
@@ -136,7 +136,7 @@ def test_clocks_may_differ_and_a_wrong_one_is_named(rig, monkeypatch, caplog, ah
 
 
 def oversized(message):
-    return Message(wire.content_of(data=bytes(2 * LIMIT)), reply_to=message)
+    return Message(flower.content_of(data=bytes(2 * LIMIT)), reply_to=message)
 
 
 def misnamed(message):
@@ -146,7 +146,7 @@ def misnamed(message):
 
 
 def instruction(message):
-    return Message(wire.content_of(data=b""), message.metadata.dst_node_id, "query.test")
+    return Message(flower.content_of(data=b""), message.metadata.dst_node_id, "query.test")
 
 
 @pytest.mark.parametrize("handler", [oversized, misnamed, instruction])
@@ -194,13 +194,13 @@ def test_a_node_gives_up_on_a_silent_coordinator(rig):
 
 
 def test_a_message_and_its_reply_may_each_outlast_every_timeout(rig, monkeypatch, caplog):
-    monkeypatch.setattr("sottovoce.client.deployment.node.CALL_TIMEOUT", 1.0)
-    monkeypatch.setattr("sottovoce.server.listener.STRANGER_SECONDS", 1.0)
-    monkeypatch.setattr("sottovoce.server.fleet.POLL_HOLD", 0.1)
+    monkeypatch.setattr("sottovoce.client.transport.node.CALL_TIMEOUT", 1.0)
+    monkeypatch.setattr("sottovoce.server.transport.listener.STRANGER_SECONDS", 1.0)
+    monkeypatch.setattr("sottovoce.server.transport.fleet.POLL_HOLD", 0.1)
     data, rig.limit = bytes(range(256)) * 2000, 600_000  # two seconds each way
     back = Address("127.0.0.1", free_port())
     with rig.server(back) as grid, forwarder(rig.address, back, 2e6), rig.node(backwards):
-        assert wire.field_of(ask(grid, data), "data") == data[::-1]
+        assert flower.field_of(ask(grid, data), "data") == data[::-1]
     assert "Trying again" not in caplog.text
 
 
@@ -241,7 +241,7 @@ POST = b"POST /v1/fleet/pull-messages HTTP/1.1\r\nHost: a\r\nContent-Length: 6\r
 
 
 def test_a_stranger_is_cut_off_wherever_it_stalls(rig, monkeypatch):
-    monkeypatch.setattr("sottovoce.server.listener.STRANGER_SECONDS", 1.0)
+    monkeypatch.setattr("sottovoce.server.transport.listener.STRANGER_SECONDS", 1.0)
     with rig.server():
         callers = [caller(rig, sent) for sent in (None, None, b"", POST[:30], POST + b"abc")]
         callers[0].sendall(b"\x16\x03\x01")  # the start of a handshake
@@ -253,7 +253,7 @@ def test_a_stranger_is_cut_off_wherever_it_stalls(rig, monkeypatch):
 
 
 def test_a_known_caller_is_cut_off_only_when_nothing_moves(rig, monkeypatch):
-    monkeypatch.setattr("sottovoce.server.listener.IDLE_SECONDS", 1.0)
+    monkeypatch.setattr("sottovoce.server.transport.listener.IDLE_SECONDS", 1.0)
     large = bytes(2**25)
     with listening(in_turn(Response(large)), rig.address, rig.certificate):
         unsent, unread = caller(rig, POST + b"abc"), caller(rig, POST + b"abcdef")
@@ -271,12 +271,12 @@ def test_a_known_caller_is_cut_off_only_when_nothing_moves(rig, monkeypatch):
 
 
 def test_idle_connections_make_way_for_an_owner(rig, monkeypatch):
-    monkeypatch.setattr("sottovoce.server.listener.MOST_STRANGERS", 4)
-    monkeypatch.setattr("sottovoce.server.listener.STRANGER_SECONDS", 600)
+    monkeypatch.setattr("sottovoce.server.transport.listener.MOST_STRANGERS", 4)
+    monkeypatch.setattr("sottovoce.server.transport.listener.STRANGER_SECONDS", 600)
     with rig.server() as grid, ExitStack() as stack:
         idle = [stack.enter_context(caller(rig)) for _ in range(30)]
         with rig.node(backwards):
-            assert wire.field_of(ask(grid), "data") == b"cba"
+            assert flower.field_of(ask(grid), "data") == b"cba"
         assert select.select(idle, [], [], 0)[0][:27] == idle[:27]
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from sottovoce.auditor import audit_run
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.plan import Plan
+from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import canary
 from tests.auditor.run.checks.test_broken_owners import no_clipping, scaled_noise
 from tests.auditor.run.runs import first_owner, make_run

@@ -5,13 +5,13 @@ import logging
 
 import pytest
 
-from sottovoce.client.identity import IDENTITY
-from sottovoce.client.snapshot import Snapshot
+from sottovoce.client.keys.identity import IDENTITY
+from sottovoce.client.privacy.sums.snapshot import Snapshot
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.plan import Plan
-from sottovoce.common.spec import Spec
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import simulate
-from sottovoce.simulations.grid import LocalGrid
+from sottovoce.simulations.running.grid import LocalGrid
 from tests.federations import KEY, reviews
 
 MARKER = "zanzibarquux"

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
-from sottovoce.common.command import Command, Outcome
+from sottovoce.common.cli.command import Command, Outcome
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.files import write_file
-from sottovoce.common.progress import log
+from sottovoce.common.output.progress import log
+from sottovoce.common.storage.files import write_file
 
 if TYPE_CHECKING:
     from sottovoce.auditor import RunAudit, VectorsAudit

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from sottovoce.common.intervals import Z, wilson
-from sottovoce.common.linear import Floats
+from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.results.intervals import Z, wilson
 
 TAIL = 0.025  # how often the truth lies beyond one end of a 95% interval
 

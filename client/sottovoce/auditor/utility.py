@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, hstack
 
 from sottovoce.auditor.intervals import Estimate, mean_rate, paired_difference
 from sottovoce.client.release.matrices import Integers, frequencies, placement, presence
-from sottovoce.client.sanitiser.hashing import Positions
+from sottovoce.client.sanitiser.tokens.hashing import Positions
 
 _MOST_WEIGHTS = 2**20
 _SMOOTHING = 10

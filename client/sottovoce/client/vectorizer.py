@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.utils.validation import check_is_fitted
 
-from sottovoce.client.key import SharedKey
+from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser import bloom_matrix
-from sottovoce.common.spec import SPEC_VERSION, Scheme, Spec, Weighting
+from sottovoce.common.features.spec import SPEC_VERSION, Scheme, Spec, Weighting
 
 
 class _Hidden(bytes):

@@ -1,3 +1,3 @@
 from .errors import SottovoceError as SottovoceError
-from .plan import Plan as Plan
-from .spec import Spec as Spec
+from .features.spec import Spec as Spec
+from .settings.plan import Plan as Plan

@@ -1,3 +1,3 @@
 from .roster import admit as admit
 from .roster import init as init
-from .serving import serve as serve
+from .transport.serving import serve as serve

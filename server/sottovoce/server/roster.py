@@ -6,17 +6,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sottovoce.common.address import parse_address
-from sottovoce.common.card import read_card
-from sottovoce.common.defaults import spec_for
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.federation import FEDERATION, Federation
-from sottovoce.common.files import StrPath, new_folder, write_file
+from sottovoce.common.features.spec import Spec
 from sottovoce.common.labels import normalise_label
-from sottovoce.common.plan import Plan
-from sottovoce.common.spec import Spec
-from sottovoce.server.certificates import make_certificates
-from sottovoce.server.home import CERTIFICATE_FILE, FEDERATION_FILE, open_home
+from sottovoce.common.settings.address import parse_address
+from sottovoce.common.settings.card import read_card
+from sottovoce.common.settings.defaults import spec_for
+from sottovoce.common.settings.federation import FEDERATION, Federation
+from sottovoce.common.settings.plan import Plan
+from sottovoce.common.storage.files import StrPath, new_folder, write_file
+from sottovoce.server.storage.certificates import make_certificates
+from sottovoce.server.storage.folders import CERTIFICATE_FILE, FEDERATION_FILE, open_folder
 
 
 def init(
@@ -69,7 +69,7 @@ def admit(
     a new fingerprint, which every owner must confirm, and with it comes a new shared key.
     `new_key` asks for that with no other change.
     """
-    with open_home(Path(folder)) as before:
+    with open_folder(Path(folder)) as before:
         roster = {member.name: member for member in before.roster}
         for name in dict.fromkeys(remove):
             if roster.pop(name, None) is None:

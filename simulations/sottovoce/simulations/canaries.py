@@ -22,31 +22,31 @@ from sottovoce.auditor.run.measured_epsilon import (
     canary_path,
     measure_epsilon,
 )
-from sottovoce.client.documents import Documents
-from sottovoce.client.key import SharedKey
-from sottovoce.client.owner import Owner
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.owner import Owner
+from sottovoce.client.privacy.storage.documents import Documents
+from sottovoce.client.privacy.storage.transcript import read_transcript
 from sottovoce.client.sanitiser import Vectors
-from sottovoce.client.transcript import read_transcript
 from sottovoce.common.accounting import epsilon_of
-from sottovoce.common.deadlines import NO_DEADLINES
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.files import StrPath
-from sottovoce.common.fixed_point import from_words, word_type
+from sottovoce.common.features.spec import Spec
 from sottovoce.common.limits import MAX_CANARIES
-from sottovoce.common.linear import Floats
-from sottovoce.common.plan import Plan
-from sottovoce.common.progress import step
+from sottovoce.common.output.progress import step
+from sottovoce.common.protocol.fixed_point import from_residues, residue_type
+from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.protocol.request import Query, Request
+from sottovoce.common.protocol.view import View
 from sottovoce.common.records import unpack
-from sottovoce.common.request import Query, Request
-from sottovoce.common.simulation_layout import is_simulation
-from sottovoce.common.spec import Spec
-from sottovoce.common.view import View
-from sottovoce.server.link import Link
-from sottovoce.server.secure_sum import SecureSum
-from sottovoce.simulations.chance import Chance
-from sottovoce.simulations.federate import app_of, journal_in, set_up
-from sottovoce.simulations.grid import local_grid
-from sottovoce.simulations.population import Population, check_owner_count
+from sottovoce.common.settings.deadlines import NO_DEADLINES
+from sottovoce.common.settings.plan import Plan
+from sottovoce.common.storage.files import StrPath
+from sottovoce.common.storage.simulation_layout import is_simulation
+from sottovoce.server.aggregation.owner_channel import OwnerChannel
+from sottovoce.server.aggregation.secure_sum import SecureSum
+from sottovoce.simulations.running.federate import app_of, journal_in, set_up
+from sottovoce.simulations.running.grid import local_grid
+from sottovoce.simulations.running.population import Population, check_owner_count
+from sottovoce.simulations.running.randomness import Randomness
 
 _FEWEST_CANARIES = 100
 _OVERSIZE = 8.0  # how much longer than the bound the requests make each canary's row
@@ -83,7 +83,7 @@ def canary(
         raise SottovoceError(f"--canaries must be from {_FEWEST_CANARIES} to {MAX_CANARIES:,}")
 
     with tempfile.TemporaryDirectory(prefix="sottovoce-") as folder, step("Attacking canaries"):
-        scores, rho = _attack(Path(folder), plan, owners, canaries, Chance(seed))
+        scores, rho = _attack(Path(folder), plan, owners, canaries, Randomness(seed))
     claimed = None if plan.exact else epsilon_of(rho, plan.delta)
     measured = measure_epsilon(scores, claimed=claimed, delta=plan.delta, owners=owners, run=name)
     if save and kept is not None:
@@ -92,25 +92,25 @@ def canary(
 
 
 def _attack(
-    folder: Path, plan: Plan, owners: int, count: int, chance: Chance
+    folder: Path, plan: Plan, owners: int, count: int, randomness: Randomness
 ) -> tuple[Scores, float]:
     """Score the canaries, and return the ρ that their owner's ledger was charged."""
-    key = SharedKey(chance.draw("key"))
+    key = SharedKey(randomness.draw("key"))
     spec = Spec(positions=count, lexicon=False)
     documents, vectors = _canaries(count, plan)
-    planted = chance.generator("coins").random(count) < 0.5
+    planted = randomness.generator("coins").random(count) < 0.5
     shares = {f"owner-{number}": np.arange(0) for number in range(owners)}
     population = Population(documents, shares | {"owner-0": np.flatnonzero(planted)})
-    members = set_up(folder, population, vectors, ("no", "yes"), spec, plan, key, chance)
+    members = set_up(folder, population, vectors, ("no", "yes"), spec, plan, key, randomness)
     federation = members[0].federation
 
     scale, intercept = np.full(spec.positions, _OVERSIZE, np.float32), np.zeros(1, np.float32)
     view = View(spec.positions, intercept, scale=scale, normalise=False)
     gradient = Query("gradient", weights=np.zeros(view.width, np.float32))
     queries = [Query("sums"), gradient, Query("sums"), gradient]
-    journal = journal_in(folder, chance)
+    journal = journal_in(folder, randomness)
     with local_grid(app_of(members), owners) as grid:
-        link = Link(grid, federation, NO_DEADLINES, journal.run)
+        link = OwnerChannel(grid, federation, NO_DEADLINES, journal.run)
         link.greet()
         ask = SecureSum(link, federation, journal)
         totals = [
@@ -147,7 +147,7 @@ def _own_noise(colluder: Owner, run: str) -> list[Floats]:
     found = []
     for entry in read_transcript(colluder.site.run(run).transcript)[2]:
         request = unpack(entry.request, Request)
-        words = np.frombuffer(entry.reply, word_type(request.width)).copy()
+        words = np.frombuffer(entry.reply, residue_type(request.width)).copy()
         colluder.masks.remove(words, request.cohort, entry.request_digest)
-        found.append(from_words(words) * (request.query.clip / request.scale))
+        found.append(from_residues(words) * (request.query.clip / request.scale))
     return found

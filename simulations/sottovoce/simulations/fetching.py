@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 from urllib.request import urlopen
 
-from sottovoce.common.display import printable
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.files import StrPath, write_file
-from sottovoce.common.progress import advance, step
+from sottovoce.common.output.display import printable
+from sottovoce.common.output.progress import advance, step
+from sottovoce.common.storage.files import StrPath, write_file
 
 ADDRESS = "https://archive.ics.uci.edu/static/public/331/sentiment+labelled+sentences.zip"
 CREDIT = (

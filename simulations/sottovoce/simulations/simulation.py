@@ -12,27 +12,33 @@ import polars as pl
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from sottovoce.client.classifier import Classifier
-from sottovoce.client.key import SharedKey
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.storage.folders import RunFolder
 from sottovoce.client.reading import ReadOptions, Source, read_corpus
 from sottovoce.client.sanitiser import vectorise
-from sottovoce.client.site import RunFolder
 from sottovoce.client.tables.classes import agree_labels, class_indices
-from sottovoce.client.word_list_files import read_word_list
-from sottovoce.common.defaults import check_fit, spec_for
+from sottovoce.client.tables.word_lists import read_word_list
+from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.files import StrPath, new_folder, require_vacant
+from sottovoce.common.features.spec import Spec
 from sottovoce.common.labels import normalise_label
-from sottovoce.common.metrics import confusion_matrix, copies_in, quality_of
-from sottovoce.common.model import MODEL
-from sottovoce.common.plan import Plan
-from sottovoce.common.progress import log, step
-from sottovoce.common.result import RESULT, Result
-from sottovoce.common.spec import Spec
+from sottovoce.common.output.progress import log, step
+from sottovoce.common.records import pack
+from sottovoce.common.results.metrics import confusion_matrix, copies_in, quality_of
+from sottovoce.common.results.model import MODEL
+from sottovoce.common.results.result import RESULT, Result
+from sottovoce.common.settings.defaults import check_fit, spec_for
+from sottovoce.common.settings.plan import Plan
+from sottovoce.common.storage.files import StrPath, new_folder, require_vacant
 from sottovoce.common.threads import in_threads
-from sottovoce.simulations.chance import Chance
-from sottovoce.simulations.federate import federate, set_up
-from sottovoce.simulations.population import Population, check_partition, population_of, source_name
+from sottovoce.simulations.running.federate import federate, set_up
+from sottovoce.simulations.running.population import (
+    Population,
+    check_partition,
+    population_of,
+    source_name,
+)
+from sottovoce.simulations.running.randomness import Randomness
 from sottovoce.simulations.sample import sample_files
 
 
@@ -64,12 +70,15 @@ def simulate(
     of the owners' test split. `out` keeps the model, the key and every party's records.
     A dictionary starts from `word_list`, if it is given, in place of the public lexicon.
     """
-    options, plan, chance = options or ReadOptions(), plan or Plan(), Chance(seed)
+    options, plan, randomness = options or ReadOptions(), plan or Plan(), Randomness(seed)
     check_partition(owners, skew, options)
     if out is not None:
         require_vacant(Path(out))
     words = None if word_list is None else read_word_list(word_list)
-    key = SharedKey(chance.draw("key") if key is None else SharedKey.of(key).secret, words)
+    key = SharedKey(
+        randomness.draw("key") if key is None else SharedKey.of(key).secret,
+        None if words is None else pack(words),
+    )
 
     sources = sources or sample_files()
     jobs = [(source, options) for source in sources]
@@ -95,17 +104,17 @@ def simulate(
         vectors.digests,
         owners=owners,
         skew=skew,
-        random=chance.generator("partition"),
+        random=randomness.generator("partition"),
     )
     plan = _fitted(plan, len(population.owners), options, tested=public is not None)
 
     with _workspace(out) as folder, ThreadPoolExecutor(1) as background:
         # The rounds leave a core idle much of the time.
         unseen = background.submit(vectorise, [] if public is None else public.texts, key, spec)
-        members = set_up(folder, population, vectors, classes, spec, plan, key, chance)
+        members = set_up(folder, population, vectors, classes, spec, plan, key, randomness)
         digests = vectors.digests
         del vectors
-        model, result = federate(folder, members, chance)
+        model, result = federate(folder, members, randomness)
         del members
         classifier = Classifier(model, key)
         _warn_of_overlap(population, digests, unseen.result().digests, plan)

@@ -2,10 +2,10 @@
 
 import random
 
-from sottovoce.client.site import Site
-from sottovoce.common.plan import Plan
-from sottovoce.common.simulation_layout import simulated_sites
-from sottovoce.common.spec import Spec
+from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.settings.plan import Plan
+from sottovoce.common.storage.simulation_layout import simulated_sites
 from sottovoce.simulations import simulate
 from tests.federations import reviews
 

@@ -9,10 +9,10 @@ from sottovoce.auditor import audit_run
 from sottovoce.auditor.risk import Gate, Guarantee, gate
 from sottovoce.auditor.run.checks import owner_files
 from sottovoce.auditor.run.checks.checklist import Check
-from sottovoce.client import snapshot
-from sottovoce.client.transcript import read_transcript
+from sottovoce.client.privacy.storage.transcript import read_transcript
+from sottovoce.client.privacy.sums import snapshot
 from sottovoce.common.accounting import rho_of
-from sottovoce.common.plan import Plan
+from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import simulate
 from tests.auditor.run.runs import SPEC, failures, make_run, named_reviews
 

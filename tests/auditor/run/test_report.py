@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from sottovoce.auditor import audit_run
-from sottovoce.client.key import SharedKey
+from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import ReadOptions
 from tests.auditor.run.runs import first_owner, make_run, named_reviews
 from tests.browser import MARKUP, Page, open_page

@@ -11,7 +11,7 @@ from sottovoce.auditor.vectors import paper
 from sottovoce.auditor.vectors.keyed import Labelled, match_by_likelihood
 from sottovoce.auditor.vectors.keyless import keyless_relink
 from sottovoce.client import SharedKey, read_corpus
-from sottovoce.client.keystream import Keystream
+from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.release import matrices
 from sottovoce.client.release.defaults import PLAIN_SPEC
 from sottovoce.client.release.randomiser import Randomiser, randomise

@@ -8,7 +8,7 @@ from sottovoce.auditor import audit_vectors
 from sottovoce.auditor.risk import Guarantee, Verdict
 from sottovoce.auditor.vectors import inputs
 from sottovoce.client import SharedKey, sanitise
-from sottovoce.client.keystream import Keystream
+from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.release import sanitising
 from sottovoce.client.release.file import Release, write_vectors
 from sottovoce.client.release.randomiser import randomise

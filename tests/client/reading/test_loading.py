@@ -7,7 +7,7 @@ import pytest
 
 from sottovoce.client.reading import ReadOptions, read_batches
 from sottovoce.client.reading.loading import read_numbered
-from sottovoce.client.writing import write_csv
+from sottovoce.client.tables.writing import write_csv
 from sottovoce.common.errors import SottovoceError
 
 

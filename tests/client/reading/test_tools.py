@@ -73,7 +73,7 @@ RATED = {
         "Review Title": "",
         "Review Text": t,
         "Developer Reply Text": REPLY,
-        "Review Link": "https://example.com/review",
+        "Review OwnerChannel": "https://example.com/review",
     },
     "Play scraper": lambda t, s: {
         "reviewId": "g",

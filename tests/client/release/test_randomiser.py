@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from scipy.stats import chisquare
 
-from sottovoce.client.key import SharedKey
-from sottovoce.client.keystream import Keystream
+from sottovoce.client.keys.keystream import Keystream
+from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.release.defaults import RANDOMISED_SPEC
 from sottovoce.client.release.randomiser import MOST_SHOWN, Randomiser, design, randomise
 from sottovoce.client.release.selection import kept_positions

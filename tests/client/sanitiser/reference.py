@@ -15,7 +15,8 @@ import mmh3
 import regex
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from sottovoce.client.sanitiser import cues, faces, lexicons
+from sottovoce.client.sanitiser.rules import faces, lexicons
+from sottovoce.client.sanitiser.tokens.tokeniser import cues
 
 COMMON, NEGATORS, CONTRASTS, UNREAL = (
     set(cues.LISTS[flag].split())

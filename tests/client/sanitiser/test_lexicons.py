@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
-from sottovoce.client.key import SharedKey
+from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser import lexicon, vectorise, vocabulary
-from sottovoce.client.sanitiser.lexicons import adjective_lexicon, emoji_lexicon
-from sottovoce.common.spec import LEXICON_COLUMNS, Spec
+from sottovoce.client.sanitiser.rules.lexicons import adjective_lexicon, emoji_lexicon
+from sottovoce.common.features.spec import Spec
 
 KEY = SharedKey(bytes(32))
 
@@ -45,7 +45,7 @@ def test_the_first_column_has_the_sign_of_the_sentiment(text, sign):
 def test_columns_stay_bounded_however_long_the_document():
     texts = [f"{words} " * 50_000 for words in ("great", "not great", "awful but", "would if")]
     columns = vectorise(texts, KEY, Spec()).columns
-    assert columns.shape == (4, LEXICON_COLUMNS) and abs(columns).max() == 2
+    assert columns.shape == (4, 5) and abs(columns).max() == 2
 
 
 def test_emphasis_by_hand():

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sottovoce.client.key import SharedKey
+from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser import vocabulary
-from sottovoce.client.sanitiser.preprocessing import base_forms, stop_words
-from sottovoce.client.sanitiser.text import MARKUP, tokens_of
-from sottovoce.common.languages import LEMMAS, STEMS, STOP_WORDS
-from sottovoce.common.spec import Spec
+from sottovoce.client.sanitiser.blocks.bloom.preprocessing import base_forms, stop_words
+from sottovoce.client.sanitiser.rules.text import MARKUP, tokens_of
+from sottovoce.common.features.languages import LEMMAS, STEMS, STOP_WORDS
+from sottovoce.common.features.spec import Spec
 
 
 def terms(text, **fields):

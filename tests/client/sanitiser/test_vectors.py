@@ -9,18 +9,17 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from scipy import stats
 
-from sottovoce.client.key import SharedKey
+from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser import (
     bloom_matrix,
     keyed_digests,
-    numbering,
-    tokens,
     vectorise,
     vocabulary,
 )
+from sottovoce.client.sanitiser.tokens.tokeniser import numbering
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.spec import Spec
 from sottovoce.common.limits import MAX_DOCUMENT_BYTES
-from sottovoce.common.spec import Spec
 from tests.client.sanitiser import reference
 
 KEY = SharedKey(bytes(range(32)))
@@ -75,7 +74,7 @@ SPECS = st.builds(
 def as_a_large_corpus():
     """Send a few documents down the path that millions take, in many blocks."""
     sizes = {"_FEW_BYTES": 1, "_SPLIT_BYTES": 90, "_CUT_BYTES": 40, "_BLOCK_CHUNKS": 7}
-    with patch.multiple(tokens, **sizes), patch.object(numbering, "_FEW", 2):
+    with patch.multiple(tokeniser, **sizes), patch.object(numbering, "_FEW", 2):
         yield
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sottovoce.common.linear import Floats
+from sottovoce.common.protocol.linear import Floats
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sottovoce.auditor.intervals import Estimate, roc
 from sottovoce.auditor.report.axes import Axis, Scale, fit
 from sottovoce.auditor.report.rendering import TEMPLATES, render
-from sottovoce.common.linear import Floats
+from sottovoce.common.protocol.linear import Floats
 
 # The drawing area, in a picture of 400 by 270: about one unit a pixel on a phone.
 _FRAME = {"left": 58, "right": 382, "top": 10, "bottom": 222}
@@ -65,7 +65,7 @@ def roc_plot(
     curves = [Series(name, *roc(*pair)) for name, pair in scores.items()]
     return line_plot(
         title,
-        [*curves, *extra, Series("Chance", limits, limits, dashed=True)],
+        [*curves, *extra, Series("Randomness", limits, limits, dashed=True)],
         Axis("False positives", log=log, percent=True, limits=limits),
         Axis("True positives", log=log, percent=True, limits=limits),
         note,

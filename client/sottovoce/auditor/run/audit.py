@@ -18,14 +18,14 @@ from sottovoce.auditor.run.measured_epsilon import stored_epsilon
 from sottovoce.auditor.run.report import run_page
 from sottovoce.auditor.run.results import RunResults
 from sottovoce.auditor.run.summary import run_text
-from sottovoce.client.classifier import Classifier
-from sottovoce.client.documents import Documents
+from sottovoce.client.privacy.storage.documents import Documents
 from sottovoce.client.sanitiser import Vocabulary, vectorise
+from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.files import StrPath
-from sottovoce.common.model import MODEL
-from sottovoce.common.progress import advance, step
-from sottovoce.common.simulation_layout import COORDINATOR
+from sottovoce.common.output.progress import advance, step
+from sottovoce.common.results.model import MODEL
+from sottovoce.common.storage.files import StrPath
+from sottovoce.common.storage.simulation_layout import COORDINATOR
 
 
 class RunAudit(RunResults):

@@ -10,9 +10,9 @@ from sottovoce.auditor.intervals import auc, rate
 from sottovoce.auditor.run.attacks.attack_metrics import Scores
 from sottovoce.common.accounting import epsilon_of
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.formats import Format
-from sottovoce.common.linear import Floats
+from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.records import Record
+from sottovoce.common.storage.formats import Format
 
 _THRESHOLDS = 200
 

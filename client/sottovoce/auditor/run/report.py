@@ -72,7 +72,7 @@ def _headline_figures(audit: RunResults) -> list[tuple[str, str, str]]:
         note = f"of training documents are linked ({span(linked)})"
         figures.append(("Disclosure risk (DR)", share(linked.value), note))
         note = f"of held-out ones are too ({span(wrong)}); only the gap is a leak"
-        figures.append(("Chance level (IL)", share(wrong.value), note))
+        figures.append(("Randomness level (IL)", share(wrong.value), note))
     return figures
 
 

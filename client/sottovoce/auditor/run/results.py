@@ -15,7 +15,7 @@ from sottovoce.auditor.run.checks.replay import Replay
 from sottovoce.auditor.run.measured_epsilon import MeasuredEpsilon
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
 from sottovoce.common.accounting import epsilon_of
-from sottovoce.common.federation import Federation
+from sottovoce.common.settings.federation import Federation
 
 
 @dataclass(frozen=True)

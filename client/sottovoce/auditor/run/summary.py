@@ -8,7 +8,7 @@ from sottovoce.auditor.report.wording import contradictions, share, span, with_s
 from sottovoce.auditor.risk import Guarantee, Verdict, overall
 from sottovoce.auditor.run.measured_epsilon import describe_epsilon
 from sottovoce.auditor.run.results import RunResults
-from sottovoce.common.display import printable, text_table
+from sottovoce.common.output.display import printable, text_table
 
 _MOST_OWNERS = 20  # in a terminal
 _NAME_WIDTH = 40

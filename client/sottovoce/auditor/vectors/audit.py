@@ -13,13 +13,13 @@ from sottovoce.auditor import utility
 from sottovoce.auditor.vectors import experiments, paper
 from sottovoce.auditor.vectors.inputs import Inputs, load_inputs
 from sottovoce.auditor.vectors.results import Exposure, VectorsAudit
-from sottovoce.client.key import SharedKey
+from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import ReadOptions, Source, read_batches, read_corpus
 from sottovoce.client.release.file import load_vectors
 from sottovoce.client.release.matrices import Integers, frequencies, placement, presence
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.files import StrPath
-from sottovoce.common.progress import step
+from sottovoce.common.output.progress import step
+from sottovoce.common.storage.files import StrPath
 
 _FOLDS = 5
 _ENOUGH_TESTED = 4000

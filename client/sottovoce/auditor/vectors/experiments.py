@@ -15,14 +15,14 @@ from sottovoce.auditor.vectors.frequency import recover_words
 from sottovoce.auditor.vectors.inputs import Inputs
 from sottovoce.auditor.vectors.keyed import Labelled, Matches, match_by_likelihood, match_exactly
 from sottovoce.auditor.vectors.keyless import keyless_relink
-from sottovoce.client.key import SharedKey
+from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.release.file import Header
 from sottovoce.client.release.matrices import Integers, row_groups
 from sottovoce.client.release.selection import kept_positions
 from sottovoce.client.sanitiser import Vocabulary, vocabulary
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_POSITIONS
-from sottovoce.common.linear import Floats
+from sottovoce.common.protocol.linear import Floats
 
 # Enough to show that a test has power, or that its control is at chance.
 _SIDE_TARGETS = 1000
@@ -166,5 +166,7 @@ def _as_kept(terms: pl.Series, words: csr_array, header: Header) -> csr_array:
     """The words that a release would keep. The rule is public, so needs no key to imitate."""
     if header.randomiser is None:
         return words
-    unhashed = Vocabulary(terms, np.arange(len(terms), dtype=np.uint32)[:, None], words)
+    unhashed = Vocabulary(
+        terms, np.arange(len(terms), dtype=np.uint32)[:, None], words, np.empty((len(terms), 0))
+    )
     return kept_positions(unhashed, len(terms), header.randomiser.kept)

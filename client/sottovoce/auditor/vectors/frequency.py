@@ -13,8 +13,8 @@ from scipy.sparse import csr_array
 
 from sottovoce.auditor.intervals import Estimate, mean_rate
 from sottovoce.client.release.matrices import Integers, blocks, frequencies, lengths, presence
-from sottovoce.client.sanitiser.hashing import Positions
-from sottovoce.common.linear import Floats
+from sottovoce.client.sanitiser.tokens.hashing import Positions
+from sottovoce.common.protocol.linear import Floats
 
 _FIRST_GUESSES = 16
 _ROUNDS_PER_SIZE = 3

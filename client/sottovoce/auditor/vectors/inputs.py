@@ -9,18 +9,18 @@ from scipy.sparse import csr_array
 
 from sottovoce.auditor.intervals import auc
 from sottovoce.auditor.vectors.keyed import Labelled, identities, plausibility
-from sottovoce.client.key import SharedKey
-from sottovoce.client.keystream import Keystream
+from sottovoce.client.keys.keystream import Keystream
+from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import Corpus
 from sottovoce.client.release.file import Header, Release
 from sottovoce.client.release.matrices import Integers, row_groups
 from sottovoce.client.release.randomiser import Randomiser, randomise
 from sottovoce.client.release.selection import kept_positions
 from sottovoce.client.sanitiser import bloom_matrix, vocabulary
-from sottovoce.client.sanitiser.hashing import Positions
+from sottovoce.client.sanitiser.tokens.hashing import Positions
 from sottovoce.client.tables.classes import class_indices
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.progress import log
+from sottovoce.common.output.progress import log
 
 _ADVICE = "give the file that was sanitised, with the same reading options"
 # In half-widths of a 95% interval: an honest file is refused less than once in a million audits.
@@ -118,7 +118,7 @@ def _twin(filed: Labelled, kept: Labelled, randomiser: Randomiser, source: str) 
     # Seeded by the file, so that an audit can be repeated. The twin never leaves this process.
     stream = Keystream(hashlib.sha256(filed.matrix.indices.tobytes()).digest())
     twin = Labelled(*randomise(kept.matrix, kept.classes, randomiser, stream))
-    sample = kept.take(np.argsort(stream.words(count, np.uint64))[:2000])
+    sample = kept.take(np.argsort(stream.integers(count, np.uint64))[:2000])
     fit = auc(plausibility(sample, filed, randomiser), plausibility(sample, twin, randomiser))
     if abs(fit.value - 0.5) > _MISFIT * (fit.high - fit.low) / 2:
         raise SottovoceError(

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from sottovoce.client.release import matrices
 from sottovoce.client.release.matrices import Integers, lengths
 from sottovoce.client.release.randomiser import Randomiser
-from sottovoce.common.linear import Floats
+from sottovoce.common.protocol.linear import Floats
 
 _MOST_TARGETS = 5000
 _MOST_RIVALS = 25_000

@@ -13,8 +13,8 @@ from sottovoce.auditor.intervals import Estimate, mean_rate
 from sottovoce.auditor.vectors.frequency import guess_positions
 from sottovoce.client.release import matrices
 from sottovoce.client.release.matrices import Integers, compact, frequencies, lengths, presence
-from sottovoce.common.linear import Floats
-from sottovoce.common.spec import Spec
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.protocol.linear import Floats
 
 Scores = NDArray[np.float32]
 

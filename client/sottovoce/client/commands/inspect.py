@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
-from sottovoce.common.command import Command, Outcome
+from sottovoce.common.cli.command import Command, Outcome
 
 
 def _add_arguments(parser: ArgumentParser) -> None:

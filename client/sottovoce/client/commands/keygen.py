@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from sottovoce.common.command import Command, Outcome
+from sottovoce.common.cli.command import Command, Outcome
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -11,7 +11,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> Outcome:
-    from sottovoce.client.key import keygen
+    from sottovoce.client.keys.shared_key import keygen
 
     fingerprint = keygen(arguments.key).fingerprint
     return Outcome(

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
 from sottovoce.client.release.defaults import release_spec
-from sottovoce.common.command import Command, Outcome
+from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.spec_options import add_spec_arguments, spec_from
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.spec_options import add_spec_arguments, spec_from
 
 
 def _add_arguments(parser: ArgumentParser) -> None:

@@ -16,9 +16,9 @@ from sottovoce.client.reading.schema.labelling import make_labels
 from sottovoce.client.reading.sources import Source, is_file, open_source
 from sottovoce.client.reading.table import Part, Table, as_text, is_blank, require_shape
 from sottovoce.common import limits
-from sottovoce.common.display import counted, listed
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.progress import advance, log, step
+from sottovoce.common.output.display import counted, listed
+from sottovoce.common.output.progress import advance, log, step
 
 _BATCH_ROWS = 50_000
 

@@ -27,7 +27,7 @@ from sottovoce.client.reading.parsers.values import read_json, read_values
 from sottovoce.client.reading.parsers.workbook import compacted, read_workbook
 from sottovoce.client.reading.table import Table, numbered, require_size
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.files import naming
+from sottovoce.common.storage.files import naming
 
 Source = str | os.PathLike[str] | pl.DataFrame | Iterable[Any] | Corpus
 """A file, a folder, "-" for standard input, a polars or pandas frame, a list, or a corpus."""

@@ -12,8 +12,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sottovoce.common import limits
-from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.output.display import listed
 
 
 @dataclass(frozen=True)

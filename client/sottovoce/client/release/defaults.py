@@ -1,6 +1,6 @@
 """The specs that `sanitise` starts from."""
 
-from sottovoce.common.spec import Spec
+from sottovoce.common.features.spec import Spec
 
 # Counts of single words, as in the paper and in BloomVectorizer.
 PLAIN_SPEC = Spec(ngrams=(1, 1), weighting="counts", punctuation=False, lexicon=False)

@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from sottovoce.client.key import SharedKey
+from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.release.matrices import Integers, lengths
 from sottovoce.client.release.randomiser import Randomiser
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.files import StrPath, replacing
-from sottovoce.common.formats import Fields, Format, as_stored
+from sottovoce.common.features.spec import Spec
 from sottovoce.common.limits import MAX_FILE_BYTES
 from sottovoce.common.records import Record
-from sottovoce.common.spec import Spec
+from sottovoce.common.storage.files import StrPath, replacing
+from sottovoce.common.storage.formats import Fields, Format, as_stored
 
 _ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError)
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from sottovoce.client.keystream import Keystream
+from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.release.matrices import Integers
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.records import Record
@@ -140,7 +140,7 @@ def _weighted(weights: list[int], count: int, stream: Keystream) -> Integers:
     width = -(-bits // 8)
     drawn: list[int] = []
     while missing := min(count - len(drawn), 2**16):
-        chunks = stream.words(missing * width, np.uint8).reshape(missing, width)
+        chunks = stream.integers(missing * width, np.uint8).reshape(missing, width)
         numbers = (int.from_bytes(chunk.tobytes()) >> (8 * width - bits) for chunk in chunks)
         drawn += [bisect_right(bounds, number) for number in numbers if number < bounds[-1]]
     return np.array(drawn, np.int64)
@@ -151,7 +151,7 @@ def _below(bound: int, count: int, stream: Keystream) -> Integers:
     mask = (1 << (bound - 1).bit_length()) - 1
     drawn = np.full(count, bound, np.int64)
     while (again := np.flatnonzero(drawn >= bound)).size:
-        drawn[again] = stream.words(again.size, np.uint32) & mask
+        drawn[again] = stream.integers(again.size, np.uint32) & mask
     return drawn
 
 

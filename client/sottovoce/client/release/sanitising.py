@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from sottovoce.client.key import SharedKey
-from sottovoce.client.keystream import Keystream
+from sottovoce.client.keys.keystream import Keystream
+from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import Corpus, ReadOptions, Source, read_corpus
 from sottovoce.client.release.defaults import release_spec
 from sottovoce.client.release.file import Header, Release, write_vectors
@@ -17,11 +17,11 @@ from sottovoce.client.release.selection import kept_positions
 from sottovoce.client.sanitiser import bloom_matrix, vocabulary
 from sottovoce.client.tables.classes import class_indices
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.files import StrPath
+from sottovoce.common.features.spec import Spec
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES
-from sottovoce.common.progress import step
-from sottovoce.common.spec import Spec
+from sottovoce.common.output.progress import step
+from sottovoce.common.storage.files import StrPath
 
 
 def sanitise(
@@ -60,7 +60,7 @@ def sanitise(
             matrix, classes = randomise(kept, classes, randomiser, stream)
     # Anyone who knew the source's order, such as by date, could otherwise link rows by number.
     # The order owes nothing to the key or the text, so that a key holder learns nothing from it.
-    order = np.argsort(stream.words(len(corpus), np.uint64))
+    order = np.argsort(stream.integers(len(corpus), np.uint64))
     header = Header(spec, key.fingerprint, names, randomiser)
     release = Release(header, matrix[order], classes[order])
     if out is not None:

@@ -1,10 +1,10 @@
 """Texts to keyed Bloom vectors, as docs/vectors.md specifies."""
 
-from sottovoce.client.sanitiser.hashing import keyed_digests
-from sottovoce.client.sanitiser.lexicons import lexicon
-from sottovoce.client.sanitiser.tokens import Texts
-from sottovoce.client.sanitiser.vectors import Vectors, bloom_matrix, vectorise
-from sottovoce.client.sanitiser.vocabulary import Vocabulary, vocabulary
+from sottovoce.client.sanitiser.blocks import Vocabulary
+from sottovoce.client.sanitiser.rules.lexicons import lexicon
+from sottovoce.client.sanitiser.tokens.hashing import keyed_digests
+from sottovoce.client.sanitiser.tokens.tokeniser import Texts
+from sottovoce.client.sanitiser.vectors import Vectors, bloom_matrix, vectorise, vocabulary
 
 __all__ = [
     "Texts",

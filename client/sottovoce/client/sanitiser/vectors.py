@@ -1,4 +1,4 @@
-"""Bloom vectors for many documents."""
+"""Documents as rows, put together from the spec's feature blocks."""
 
 from dataclasses import dataclass
 
@@ -6,20 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from sottovoce.client.key import SharedKey
-from sottovoce.client.sanitiser.hashing import digests_of, document_digests
-from sottovoce.client.sanitiser.listed import listed_vectors
-from sottovoce.client.sanitiser.matrix import Block, RowMaker, stacked
-from sottovoce.client.sanitiser.polarity import Scorer
-from sottovoce.client.sanitiser.ragged import Ragged
-from sottovoce.client.sanitiser.terms import Terms, dropped
-from sottovoce.client.sanitiser.tokens import Texts, tokenise
-from sottovoce.common.spec import Spec
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.sanitiser.blocks import Batch, Vocabulary, bloom, module_of
+from sottovoce.client.sanitiser.blocks.bloom.terms import dropped
+from sottovoce.client.sanitiser.tokens.hashing import text_digests
+from sottovoce.client.sanitiser.tokens.tokeniser import Texts, tokenise
+from sottovoce.common.features.spec import Spec
 
 
 @dataclass(frozen=True)
 class Vectors:
-    """For each document: its Bloom vector, its lexicon columns, and the hash that picks a split."""
+    """For each document: its positions, its dense columns, and the hash that picks a split."""
 
     matrix: sparse.csr_array
     columns: NDArray[np.float32]
@@ -35,28 +32,18 @@ class Vectors:
 
 def vectorise(texts: Texts, key: SharedKey, spec: Spec) -> Vectors:
     """Sanitise texts. What a document gets depends on no other, which the privacy bound needs."""
-    tokens = tokenise(texts, version=spec.version)
-    if spec.word_list is not None:
-        return Vectors(*listed_vectors(tokens, key, spec))
-    terms = Terms(tokens.words, key, spec, dropped(spec))
-    make_rows = RowMaker(terms, key, spec)
-    score = Scorer(terms.cues) if spec.lexicon else _no_columns
-    digests = digests_of(tokens.words, key) if spec.stem or spec.lemmatise else terms.digests
+    batch = Batch(tokenise(texts, version=spec.version), key, spec)
+    parts = [module_of(block).features(batch) for block in spec.blocks]
+    columns = np.hstack([part.columns for part in parts])
+    return Vectors(parts[0].matrix, columns, text_digests(batch.tokens, key))
 
-    def step(words: Ragged) -> tuple[Block, NDArray[np.float32], NDArray[np.uint64]]:
-        return make_rows(words), score(words), document_digests(words, digests, key)
 
-    blocks, columns, hashes = zip(*tokens.map(step), strict=True)
-    return Vectors(stacked(blocks, spec), np.concatenate(columns), np.concatenate(hashes))
+def vocabulary(texts: Texts, key: SharedKey, spec: Spec) -> Vocabulary:
+    batch = Batch(tokenise(texts, version=spec.version), key, spec)
+    return module_of(spec.blocks[0]).vocabulary(batch)
 
 
 def bloom_matrix(texts: Texts, key: SharedKey, spec: Spec) -> sparse.csr_array:
-    """`vectorise(...).matrix`, without the work for the rest."""
-    if spec.word_list is not None:
-        return vectorise(texts, key, spec).matrix
+    """The Bloom block alone, without the work for the rest."""
     tokens = tokenise(texts, dropped(spec), version=spec.version)
-    return stacked(tokens.map(RowMaker(Terms(tokens.words, key, spec), key, spec)), spec)
-
-
-def _no_columns(words: Ragged) -> NDArray[np.float32]:
-    return np.empty((len(words), 0), np.float32)
+    return bloom.features(Batch(tokens, key, spec)).matrix

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from sottovoce.client.reading import keywords
 from sottovoce.client.reading.corpus import Corpus
-from sottovoce.common.display import counted, listed
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES
+from sottovoce.common.output.display import counted, listed
 
 _MAP = "--label-map OLD=NEW (or OLD= to leave its rows out)"
 

@@ -7,7 +7,7 @@ from sottovoce.client.reading.loading import read_corpus
 from sottovoce.client.reading.options import DEFAULTS, ReadOptions
 from sottovoce.client.reading.sources import Source
 from sottovoce.client.tables.classes import stray_labels
-from sottovoce.common.display import listed
+from sottovoce.common.output.display import listed
 
 
 @dataclass(frozen=True)

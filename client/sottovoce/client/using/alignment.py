@@ -7,10 +7,10 @@ import polars as pl
 
 from sottovoce.client.reading import Corpus, keywords
 from sottovoce.client.reading.schema.columns import find_column
-from sottovoce.client.writing import unguarded
-from sottovoce.common.display import counted
+from sottovoce.client.tables.writing import unguarded
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.linear import Classes
+from sottovoce.common.output.display import counted
+from sottovoce.common.protocol.linear import Classes
 
 ORDER = "order"
 

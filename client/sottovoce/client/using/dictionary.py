@@ -4,13 +4,13 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from sottovoce.client.classifier import Classifier
 from sottovoce.client.sanitiser import Vectors
-from sottovoce.client.sanitiser.listed import Layout
-from sottovoce.client.word_list_files import INTERCEPT
+from sottovoce.client.sanitiser.blocks.dictionary import Layout
+from sottovoce.client.tables.word_lists import INTERCEPT
+from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.files import StrPath
-from sottovoce.common.linear import Floats
+from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.storage.files import StrPath
 
 
 def export_dictionary(run: StrPath | Classifier) -> pl.DataFrame:
@@ -27,7 +27,7 @@ def export_dictionary(run: StrPath | Classifier) -> pl.DataFrame:
             "`sottovoce explain` shows its weightiest words"
         )
     layout = Layout.of(classifier.key, model.spec)
-    scores, intercept = form_scores(classifier, layout)
+    scores, intercept = _form_scores(classifier, layout)
     intercept = intercept + np.array(model.favour or 0.0)  # so that the list predicts alike
     plain, negated = (np.vstack([intercept, half]) for half in np.split(scores, 2))
     negated[0] = np.nan
@@ -54,7 +54,7 @@ def export_dictionary(run: StrPath | Classifier) -> pl.DataFrame:
     return table[np.concatenate([[0], order])].fill_nan(None)
 
 
-def form_scores(classifier: Classifier, layout: Layout) -> tuple[Floats, Floats]:
+def _form_scores(classifier: Classifier, layout: Layout) -> tuple[Floats, Floats]:
     """What each form of each entry adds to a document's scores, and what they start from."""
     forms = len(layout.positions)
     # A document for each form alone, and a last one that is empty.

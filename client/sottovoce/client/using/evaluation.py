@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from sottovoce.client.classifier import Classifier
 from sottovoce.client.reading import Corpus, ReadOptions, Source, keywords, read_corpus
-from sottovoce.client.sanitiser.listed import forms_in, public_list, starting_scores
-from sottovoce.client.sanitiser.tokens import tokenise
-from sottovoce.client.spellings import by_polarity
+from sottovoce.client.sanitiser.blocks.dictionary import forms_in, public_list, starting_scores
+from sottovoce.client.sanitiser.tokens.tokeniser import tokenise
 from sottovoce.client.tables.classes import class_indices
+from sottovoce.client.tables.spellings import by_polarity
+from sottovoce.client.tables.word_lists import read_word_list
+from sottovoce.client.using.classifier import Classifier
 from sottovoce.client.using.outside_predictions import (
     LEFT_OUT,
     Matched,
@@ -15,12 +16,11 @@ from sottovoce.client.using.outside_predictions import (
     match,
     own_cells,
 )
-from sottovoce.client.word_list_files import read_word_list
-from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.files import StrPath
-from sottovoce.common.linear import Classes
-from sottovoce.common.metrics import (
+from sottovoce.common.output.display import listed
+from sottovoce.common.protocol.linear import Classes
+from sottovoce.common.records import Record
+from sottovoce.common.results.metrics import (
     Difference,
     Quality,
     confusion_matrix,
@@ -28,7 +28,7 @@ from sottovoce.common.metrics import (
     paired_differences,
     quality_of,
 )
-from sottovoce.common.records import Record
+from sottovoce.common.storage.files import StrPath
 
 
 class Comparison(Record, frozen=True):

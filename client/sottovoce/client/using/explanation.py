@@ -6,20 +6,18 @@ from typing import overload
 import numpy as np
 import polars as pl
 
-from sottovoce.client.classifier import Classifier, finished_run
-from sottovoce.client.documents import DOCUMENTS, Documents
-from sottovoce.client.identity import IDENTITY
-from sottovoce.client.rows import rows_of
+from sottovoce.client.keys.identity import IDENTITY
+from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.storage.folders import RunFolder, Site
+from sottovoce.client.privacy.sums.rows import rows_of
 from sottovoce.client.sanitiser import Vocabulary, vectorise, vocabulary
-from sottovoce.client.sanitiser.listed import Layout
-from sottovoce.client.site import RunFolder, Site
-from sottovoce.client.using.dictionary import form_scores
-from sottovoce.common.display import listed
+from sottovoce.client.using.classifier import Classifier, finished_run
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.files import StrPath
-from sottovoce.common.linear import Floats, probabilities
+from sottovoce.common.output.display import listed
+from sottovoce.common.protocol.linear import Floats, probabilities
 from sottovoce.common.records import Record
-from sottovoce.common.simulation_layout import simulated_sites
+from sottovoce.common.storage.files import StrPath
+from sottovoce.common.storage.simulation_layout import simulated_sites
 
 # A word that weighs much is common enough to show in this much text.
 _SAMPLE_BYTES = 2**23
@@ -47,7 +45,7 @@ class Contribution(Record, frozen=True):
 
 
 class Breakdown(Record, frozen=True):
-    """One text's `score` for its prediction: the `words`, the `lexicon` and the `intercept`.
+    """One text's `score` for its prediction: the `words`, the `intercept`, and each dense block.
 
     With two labels the score is the log-odds of the prediction against the other. A balanced
     model adds `favour` to it when it picks the prediction.
@@ -57,9 +55,9 @@ class Breakdown(Record, frozen=True):
     confidence: float
     score: float
     words: list[Contribution]
-    lexicon: float
     intercept: float
     favour: float
+    lexicon: float = 0.0
 
 
 @overload
@@ -96,17 +94,16 @@ def _breakdown(classifier: Classifier, text: str) -> Breakdown:
     parts = row * _by_label(classifier.weights)[:, best]
     found = vocabulary([text], classifier.key, spec)
 
-    if spec.word_list is None:
-        # Words of this text that share a position share its part, as they share its value.
-        counts = found.matrix.toarray()[0].astype(np.float64)
-        claims = (counts > 0 if spec.weighting == "presence" else counts)[:, None] * np.ones(
-            found.positions.shape
-        )
-        claimed = np.bincount(found.positions.ravel(), claims.ravel(), spec.positions)
-        weights = (parts[found.positions] * claims / claimed[found.positions]).sum(axis=1)
-        lexicon = parts[spec.positions : -1].sum()
-    else:
-        weights, lexicon = _weights_of(found, classifier)[:, best], 0.0
+    # Words of this text that share a position share its part, as they share its value.
+    counts = found.matrix.toarray()[0].astype(np.float64)
+    claims = (counts > 0 if spec.weighting == "presence" else counts)[:, None] * np.ones(
+        found.positions.shape
+    )
+    claimed = np.bincount(found.positions.ravel(), claims.ravel(), spec.positions)
+    weights = (parts[found.positions] * claims / claimed[found.positions]).sum(axis=1)
+    weights += counts * _by_label(_through_columns(found, classifier))[:, best]
+    dense = parts[spec.positions :]
+    blocks = {b.name: float(dense[span].sum()) for b, span in spec.spans.items() if not b.positions}
     favours = _by_label(np.zeros_like(scores) + np.array(classifier.model.favour or 0.0))[0]
     order = np.argsort(-np.abs(weights), kind="stable")
     return Breakdown(
@@ -114,9 +111,9 @@ def _breakdown(classifier: Classifier, text: str) -> Breakdown:
         confidence=float(probabilities(scores)[0, best]),
         score=float(_by_label(scores)[0, best]),
         words=list(map(Contribution, found.terms.gather(order), weights[order].tolist())),
-        lexicon=float(lexicon),
         intercept=float(parts[-1]),
         favour=float(favours[best] - favours.mean()),
+        **blocks,
     )
 
 
@@ -148,13 +145,15 @@ def _weightiest(classifier: Classifier, texts: pl.Series, top: int) -> dict[str,
 def _weights_of(found: Vocabulary, classifier: Classifier) -> Floats:
     """What each term adds to each label's score, before its document's length is allowed for."""
     spec, scale = classifier.model.spec, classifier.view.scale
-    weights = classifier.weights[: spec.positions].copy()
-    if spec.word_list is not None:
-        layout = Layout.of(classifier.key, spec)
-        weights[layout.positions] = form_scores(classifier, layout)[0]
-    elif scale is not None:
-        weights *= scale[:, None]
-    return _by_label(weights[found.positions].sum(axis=1))
+    weights = classifier.weights[: spec.positions] * (1 if scale is None else scale[:, None])
+    return _by_label(weights[found.positions].sum(axis=1) + _through_columns(found, classifier))
+
+
+def _through_columns(found: Vocabulary, classifier: Classifier) -> Floats:
+    """What each term adds to the scores through its block's dense columns."""
+    view, count = classifier.view, found.columns.shape[1]
+    scores: Floats = found.columns * view.dense[:count] @ classifier.weights[view.kept :][:count]
+    return scores
 
 
 def _by_label(values: Floats) -> Floats:

@@ -11,15 +11,15 @@ from sottovoce.client.reading import Corpus, ReadOptions, Source, keywords
 from sottovoce.client.reading.loading import read_numbered
 from sottovoce.client.reading.schema.columns import find_column
 from sottovoce.client.reading.sources import is_file
-from sottovoce.client.spellings import by_polarity, polarities
 from sottovoce.client.tables.classes import class_indices
+from sottovoce.client.tables.spellings import by_polarity, polarities
 from sottovoce.client.using.alignment import ORDER, rows_by_key, rows_by_order, shared_keys
-from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES
-from sottovoce.common.linear import Classes
-from sottovoce.common.progress import log
+from sottovoce.common.output.display import listed
+from sottovoce.common.output.progress import log
+from sottovoce.common.protocol.linear import Classes
 
 LEFT_OUT = -1
 

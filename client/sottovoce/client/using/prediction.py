@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from sottovoce.client.classifier import Classifier
 from sottovoce.client.reading import ReadOptions, Source, read_batches
-from sottovoce.common.files import StrPath
-from sottovoce.common.linear import probabilities
+from sottovoce.client.using.classifier import Classifier
+from sottovoce.common.protocol.linear import probabilities
+from sottovoce.common.storage.files import StrPath
 
 
 def predict(

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from sottovoce.common.command import Command, Outcome
+from sottovoce.common.cli.command import Command, Outcome
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -16,9 +16,9 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> Outcome:
-    from sottovoce.common.terms import describe_federation
-    from sottovoce.server.home import FEDERATION_FILE
+    from sottovoce.common.settings.description import describe_federation
     from sottovoce.server.roster import admit
+    from sottovoce.server.storage.folders import FEDERATION_FILE
 
     federation = admit(
         arguments.folder,

@@ -4,11 +4,11 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import get_args
 
-from sottovoce.common.command import Command, Outcome
-from sottovoce.common.defaults import default_spec
-from sottovoce.common.plan import Plan, Unit
-from sottovoce.common.plan_options import add_plan_arguments, plan_from
-from sottovoce.common.spec_options import add_spec_arguments, spec_from
+from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.plan_options import add_plan_arguments, plan_from
+from sottovoce.common.cli.spec_options import add_spec_arguments, spec_from
+from sottovoce.common.settings.defaults import default_spec
+from sottovoce.common.settings.plan import Plan, Unit
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -35,8 +35,8 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> Outcome:
-    from sottovoce.server.home import FEDERATION_FILE
     from sottovoce.server.roster import init
+    from sottovoce.server.storage.folders import FEDERATION_FILE
 
     plan = plan_from(arguments, Plan(unit=arguments.unit))
     federation = init(

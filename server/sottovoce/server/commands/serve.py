@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from sottovoce.common.command import Command, Outcome
-from sottovoce.common.deadlines import JOIN_SECONDS, ROUND_SECONDS, Deadlines
+from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.settings.deadlines import JOIN_SECONDS, ROUND_SECONDS, Deadlines
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -30,8 +30,8 @@ def _add_arguments(parser: ArgumentParser) -> None:
 def _run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
-    from sottovoce.common.result import describe_result
-    from sottovoce.server.serving import serve
+    from sottovoce.common.results.result import describe_result
+    from sottovoce.server.transport.serving import serve
 
     served = serve(
         arguments.folder,

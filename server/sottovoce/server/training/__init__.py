@@ -1,12 +1,12 @@
 """From totals to a model. Nothing here knows of Flower, masks or noise's source."""
 
-from sottovoce.common.federation import Federation
-from sottovoce.server.totals import Ask
-from sottovoce.server.training.bayes import train_bayes
-from sottovoce.server.training.dictionary import train_dictionary
-from sottovoce.server.training.exact import train_exact
+from sottovoce.common.settings.federation import Federation
+from sottovoce.server.training.counting.bayes import train_bayes
+from sottovoce.server.training.counting.dictionary import train_dictionary
 from sottovoce.server.training.fit import Fit
-from sottovoce.server.training.private import train_private
+from sottovoce.server.training.gradient.exact import train_exact
+from sottovoce.server.training.gradient.private import train_private
+from sottovoce.server.training.totals import Ask
 
 
 def train(ask: Ask, federation: Federation) -> Fit:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from sottovoce.common.linear import Floats, Loss
-from sottovoce.common.plan import Plan
-from sottovoce.common.view import View
+from sottovoce.common.protocol.linear import Floats, Loss
+from sottovoce.common.protocol.view import View
+from sottovoce.common.settings.plan import Plan
 
 
 @dataclass(frozen=True)

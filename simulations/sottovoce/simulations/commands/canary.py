@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from sottovoce.common.command import Command, Outcome, given
-from sottovoce.common.plan import Plan
+from sottovoce.common.cli.command import Command, Outcome, given
+from sottovoce.common.settings.plan import Plan
 
 _REFUTED = 3  # an exit status, as for a risk beyond `audit --max-risk`
 

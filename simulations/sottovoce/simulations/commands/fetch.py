@@ -3,7 +3,7 @@
 import shlex
 from argparse import ArgumentParser, Namespace
 
-from sottovoce.common.command import Command, Outcome
+from sottovoce.common.cli.command import Command, Outcome
 
 
 def _add_arguments(parser: ArgumentParser) -> None:

@@ -3,11 +3,11 @@
 from argparse import ArgumentParser, Namespace
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
-from sottovoce.common.command import Command, Outcome
-from sottovoce.common.defaults import default_spec
-from sottovoce.common.plan import Plan
-from sottovoce.common.plan_options import add_plan_arguments, plan_from
-from sottovoce.common.spec_options import add_spec_arguments, spec_from
+from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.plan_options import add_plan_arguments, plan_from
+from sottovoce.common.cli.spec_options import add_spec_arguments, spec_from
+from sottovoce.common.settings.defaults import default_spec
+from sottovoce.common.settings.plan import Plan
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 def _run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
-    from sottovoce.common.result import describe_result
+    from sottovoce.common.results.result import describe_result
     from sottovoce.simulations.simulation import simulate
 
     plan = plan_from(arguments, Plan())

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import get_args
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
-from sottovoce.common.command import Command, Outcome
-from sottovoce.common.plan import ModelKind, Plan
-from sottovoce.common.spec_options import add_spec_arguments, spec_from
+from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.spec_options import add_spec_arguments, spec_from
+from sottovoce.common.settings.plan import ModelKind, Plan
 from sottovoce.simulations.studies.settings import PAPER_SPEC, Settings
 
 

@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.svm import SVC, LinearSVC
 
-from sottovoce.common.linear import Classes
+from sottovoce.common.protocol.linear import Classes
 
 # These cost far more than one pass over the vectors, so they get a sample of a large corpus.
 COSTLY = ("rbf-svm", "forest", "gaussian-bayes", "rbf-svm-auto")

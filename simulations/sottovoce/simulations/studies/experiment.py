@@ -8,23 +8,23 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from sottovoce.client.key import SharedKey
+from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import Corpus, ReadOptions, Source, read_corpus
 from sottovoce.client.sanitiser import vectorise
 from sottovoce.client.tables.classes import agree_labels
-from sottovoce.client.writing import write_csv
+from sottovoce.client.tables.writing import write_csv
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.files import StrPath, new_folder, replacing, write_file
 from sottovoce.common.labels import normalise_label
-from sottovoce.common.progress import log
-from sottovoce.simulations.chance import Chance
-from sottovoce.simulations.population import (
+from sottovoce.common.output.progress import log
+from sottovoce.common.storage.files import StrPath, new_folder, replacing, write_file
+from sottovoce.simulations.running.population import (
     Population,
     check_partition,
     distinct_names,
     population_of,
     source_name,
 )
+from sottovoce.simulations.running.randomness import Randomness
 from sottovoce.simulations.studies import federation
 from sottovoce.simulations.studies.answers import FEWEST_TO_CHOOSE
 from sottovoce.simulations.studies.classifiers import COSTLY
@@ -83,12 +83,12 @@ def _population(
     skew: float | None,
     settings: Settings,
 ) -> Population:
-    parts, chance = list(corpora.values()), Chance(settings.seed)
+    parts, randomness = list(corpora.values()), Randomness(settings.seed)
     texts = pl.concat([part.texts for part in parts])
-    digests = vectorise(texts, SharedKey(chance.draw("key")), settings.spec).digests
+    digests = vectorise(texts, SharedKey(randomness.draw("key")), settings.spec).digests
 
     def dealt_to(count: int | None) -> Population:
-        random = chance.generator("partition")
+        random = randomness.generator("partition")
         return population_of(
             parts, list(corpora), classes, digests, owners=count, skew=skew, random=random
         )

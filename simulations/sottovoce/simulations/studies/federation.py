@@ -16,14 +16,14 @@ from sottovoce.auditor.intervals import paired_difference
 from sottovoce.auditor.run.attacks.observers import KEY_HOLDER
 from sottovoce.auditor.run.audit import audit_run
 from sottovoce.auditor.utility import fit_logistic
-from sottovoce.client.key import SharedKey
+from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import Corpus
 from sottovoce.client.sanitiser import vectorise, vocabulary
-from sottovoce.common.linear import Classes
-from sottovoce.common.plan import Plan
-from sottovoce.simulations.chance import Chance
-from sottovoce.simulations.partitions import Indices, even_partition, group
-from sottovoce.simulations.population import Population
+from sottovoce.common.protocol.linear import Classes
+from sottovoce.common.settings.plan import Plan
+from sottovoce.simulations.running.partitions import Indices, even_partition, group
+from sottovoce.simulations.running.population import Population
+from sottovoce.simulations.running.randomness import Randomness
 from sottovoce.simulations.simulation import Simulation, simulate
 from sottovoce.simulations.studies.folds import deal, held_out, quality_rows, sample_of
 from sottovoce.simulations.studies.jobs import Job
@@ -59,17 +59,19 @@ def prepare_panel(
     population: Population, labels: tuple[str, ...], settings: Settings
 ) -> Panel | None:
     """None if the documents are too few, or too uniform, to cross-validate."""
-    chance = Chance(settings.seed)
+    randomness = Randomness(settings.seed)
     owner_of = np.empty(len(population.documents), np.int64)
     for number, share in enumerate(population.owners.values()):
         owner_of[share] = number
-    chosen = sample_of(population.documents.texts, settings.documents, chance.generator("sample"))
+    chosen = sample_of(
+        population.documents.texts, settings.documents, randomness.generator("sample")
+    )
     documents, owner_of = population.documents.take(chosen), owner_of[chosen]
     classes, names = documents.classes, list(population.owners)
 
     sizes = np.bincount(owner_of, minlength=len(names))
     largest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_ANSWERED])
-    digests = vectorise(documents.texts, SharedKey(chance.draw("key")), settings.spec).digests
+    digests = vectorise(documents.texts, SharedKey(randomness.draw("key")), settings.spec).digests
     fold_of = deal(digests, owner_of * len(labels) + classes, settings.folds)
     folds = list(held_out(fold_of, classes, _ENOUGH_SCORED_EACH * len(largest)))
     if not folds:
@@ -163,7 +165,7 @@ def _simulate(
 ) -> Simulation:
     indices = np.flatnonzero(usable)
     if trial.experiment == "owners":
-        count, random = trial.owners or 1, Chance(seed).generator("dealing")
+        count, random = trial.owners or 1, Randomness(seed).generator("dealing")
         shares = group(even_partition(len(indices), count, random), count)
     else:
         shares = group(panel.owner_of[indices], panel.owners)

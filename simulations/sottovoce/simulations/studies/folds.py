@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from sklearn.metrics import f1_score
 
 from sottovoce.auditor.intervals import mean_rate
-from sottovoce.common.linear import Classes
-from sottovoce.simulations.partitions import Indices
+from sottovoce.common.protocol.linear import Classes
+from sottovoce.simulations.running.partitions import Indices
 from sottovoce.simulations.studies.rows import Row
 
 # A sample's text is bounded too, or long documents would undo the bound on their number.

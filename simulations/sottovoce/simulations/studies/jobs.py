@@ -10,7 +10,7 @@ from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.progress import advance, log, step
+from sottovoce.common.output.progress import advance, log, step
 from sottovoce.common.threads import THREADS
 
 Outcome = TypeVar("Outcome")

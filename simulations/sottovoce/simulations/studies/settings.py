@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from sottovoce.common.defaults import default_spec
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.spec import Spec
 from sottovoce.common.limits import MAX_OWNERS
-from sottovoce.common.plan import Plan
-from sottovoce.common.spec import Spec
+from sottovoce.common.settings.defaults import default_spec
+from sottovoce.common.settings.plan import Plan
 
 CLASSIFIERS = {
     "logistic": "Logistic regression",

@@ -18,14 +18,14 @@ from sottovoce.auditor.vectors.paper import (
     paper_disclosure_risk,
     wrong_link_rate,
 )
-from sottovoce.client.key import SharedKey
+from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import Corpus
 from sottovoce.client.release.matrices import compact, placement
 from sottovoce.client.sanitiser import bloom_matrix, vectorise, vocabulary
 from sottovoce.client.tables.classes import class_indices
-from sottovoce.common.linear import Classes
-from sottovoce.common.spec import Spec
-from sottovoce.simulations.chance import Chance
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.protocol.linear import Classes
+from sottovoce.simulations.running.randomness import Randomness
 from sottovoce.simulations.studies.classifiers import COSTLY, fit_and_predict
 from sottovoce.simulations.studies.folds import deal, held_out, quality_rows, sample_of
 from sottovoce.simulations.studies.jobs import Job
@@ -66,9 +66,11 @@ class Point:
 
 def prepare_sweep(name: str, corpus: Corpus, settings: Settings) -> Sweep | None:
     """None if the corpus is too small, or too uniform, to cross-validate."""
-    chance = Chance(settings.seed)
-    key = SharedKey(chance.draw("key"))
-    corpus = corpus.take(sample_of(corpus.texts, settings.documents, chance.generator("sample")))
+    randomness = Randomness(settings.seed)
+    key = SharedKey(randomness.draw("key"))
+    corpus = corpus.take(
+        sample_of(corpus.texts, settings.documents, randomness.generator("sample"))
+    )
     classes = class_indices(corpus, tuple(corpus.classes))
     digests = vectorise(corpus.texts, key, settings.spec).digests
     words = vocabulary(corpus.texts, key, settings.spec).matrix

@@ -20,12 +20,12 @@ from sottovoce.auditor.run.attacks.attack_metrics import (
 )
 from sottovoce.auditor.run.attacks.candidates import Cases
 from sottovoce.auditor.run.checks.totals import Round
-from sottovoce.client.owner import Owner
+from sottovoce.client.privacy.owner import Owner
 from sottovoce.client.reading import ReadOptions
-from sottovoce.common.plan import Plan
-from sottovoce.common.request import Query
-from sottovoce.common.spec import Spec
-from sottovoce.common.view import View
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.protocol.request import Query
+from sottovoce.common.protocol.view import View
+from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import simulate
 from tests.auditor.run.runs import make_run, named_reviews
 from tests.federations import KEY, LABELS, answer, documents_of, make_owners, request_for

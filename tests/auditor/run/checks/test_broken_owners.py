@@ -6,13 +6,14 @@ import pytest
 from sottovoce.auditor import audit_run
 from sottovoce.auditor.risk import Verdict
 from sottovoce.auditor.run.checks.checklist import Check
-from sottovoce.client import owner, snapshot
-from sottovoce.client.keystream import Keystream
-from sottovoce.client.masks import Masks
-from sottovoce.client.noise import discrete_gaussian
-from sottovoce.client.policy import Policy
-from sottovoce.client.sums import Contributions
-from sottovoce.common.request import Request
+from sottovoce.client.keys.keystream import Keystream
+from sottovoce.client.privacy import owner
+from sottovoce.client.privacy.budget.policy import Policy
+from sottovoce.client.privacy.masks import Masks
+from sottovoce.client.privacy.noise import discrete_gaussian
+from sottovoce.client.privacy.sums import snapshot
+from sottovoce.client.privacy.sums.clipping import Contributions
+from sottovoce.common.protocol.request import Request
 from tests.auditor.run.runs import failures, make_run
 
 
@@ -59,7 +60,7 @@ def sparse_noise(patch):
 def no_clipping(patch):
     patch.setattr(
         snapshot,
-        "bounded",
+        "clip_parts",
         lambda parts, clip, importance, authors: parts.scaled(importance / clip),
     )
 
@@ -139,7 +140,7 @@ def test_an_undercharged_ledger_is_caught_even_if_the_accountant_agrees(tmp_path
 def test_a_request_beyond_the_policy_is_reported(tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Policy, "check", lambda *arguments: None)
-        patch.setattr("sottovoce.common.plan.rho_of", lambda epsilon, delta: 1.0)
+        patch.setattr("sottovoce.common.settings.plan.rho_of", lambda epsilon, delta: 1.0)
         make_run(tmp_path / "run")
     audit = audit_run(tmp_path / "run")
     assert "should have been refused" in failures(audit)[Check.POLICY]

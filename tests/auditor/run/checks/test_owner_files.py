@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from sottovoce.auditor import audit_run
 from sottovoce.auditor.run.checks.checklist import Check
-from sottovoce.client.owner import Owner
-from sottovoce.client.transcript import append_entry, read_transcript
-from sottovoce.common.attempt import attempt_path
+from sottovoce.client.privacy.owner import Owner
+from sottovoce.client.privacy.storage.transcript import append_entry, read_transcript
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.plan import Plan
-from sottovoce.common.request import Query
+from sottovoce.common.protocol.request import Query
+from sottovoce.common.results.attempt import attempt_path
+from sottovoce.common.settings.plan import Plan
 from tests.auditor.run.runs import failures, first_owner, make_run, named_reviews
 from tests.federations import FULL_VIEW, answer, documents_of, make_owners, request_for
 

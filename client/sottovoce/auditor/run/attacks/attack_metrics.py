@@ -9,8 +9,8 @@ from scipy import special
 
 from sottovoce.auditor.intervals import TAIL, Estimate, auc, least_rate, mean_rate, rate
 from sottovoce.auditor.run.attacks.candidates import Cases, Flags
-from sottovoce.common.intervals import wilson
-from sottovoce.common.linear import Floats
+from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.results.intervals import wilson
 
 FALSE_POSITIVES = 0.01
 _QUANTILES = 500

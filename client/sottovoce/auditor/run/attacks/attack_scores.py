@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
-from sottovoce.common.linear import Classes, Floats
-from sottovoce.common.view import View
+from sottovoce.common.protocol.linear import Classes, Floats
+from sottovoce.common.protocol.view import View
 
 # Positions in more documents than this say next to nothing about any one.
 _MOST_HOLDERS = 24

@@ -7,13 +7,13 @@ from msgspec import structs
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sottovoce.client.documents import Documents
-from sottovoce.client.key import SharedKey
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.storage.documents import Documents
+from sottovoce.client.privacy.sums.snapshot import Snapshot
 from sottovoce.client.sanitiser import Vectors, Vocabulary, keyed_digests, vocabulary
-from sottovoce.client.snapshot import Snapshot
-from sottovoce.common.federation import Federation
-from sottovoce.common.linear import Classes, Floats
-from sottovoce.common.spec import Spec
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.protocol.linear import Classes, Floats
+from sottovoce.common.settings.federation import Federation
 
 Flags = NDArray[np.bool_]
 
@@ -90,7 +90,7 @@ def single_words(documents: Documents, key: SharedKey, spec: Spec) -> Vocabulary
     ngrams = (spec.ngrams[0], spec.ngrams[0])
     # Other weightings add prefixes and marked copies, but leave a plain word where it is.
     plain = structs.replace(spec, ngrams=ngrams, char_ngrams=None, weighting="counts")
-    return vocabulary(documents.texts, key, spec if spec.word_list else plain)
+    return vocabulary(documents.texts, key, plain)
 
 
 def candidates_of(

@@ -15,10 +15,10 @@ from scipy import sparse
 from sottovoce.auditor.run.attacks.attack_scores import AttackScores, Peers, accumulate
 from sottovoce.auditor.run.attacks.candidates import Candidates
 from sottovoce.auditor.run.checks.totals import Total
-from sottovoce.client.key import SharedKey
-from sottovoce.client.snapshot import Snapshot
-from sottovoce.common.federation import Federation
-from sottovoce.common.linear import Floats
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.sums.snapshot import Snapshot
+from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.settings.federation import Federation
 
 
 def keyless_document_attacks(

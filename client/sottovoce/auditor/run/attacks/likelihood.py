@@ -17,9 +17,9 @@ from sottovoce.auditor.run.attacks.attack_scores import AttackScores, accumulate
 from sottovoce.auditor.run.attacks.candidates import Candidates, Cases
 from sottovoce.auditor.run.checks.message_checks import squared
 from sottovoce.auditor.run.checks.totals import Total
-from sottovoce.client.rows import Rows
-from sottovoce.client.snapshot import Snapshot
-from sottovoce.common.linear import Classes, Floats
+from sottovoce.client.privacy.sums.rows import Rows
+from sottovoce.client.privacy.sums.snapshot import Snapshot
+from sottovoce.common.protocol.linear import Classes, Floats
 
 _SHORTFALL = 4.0  # deviations by which a total must fall short of a candidate's own part
 _SETTLED = 0.997  # the low end of an AUC

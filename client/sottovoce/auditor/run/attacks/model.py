@@ -7,8 +7,8 @@ from scipy import sparse
 
 from sottovoce.auditor.run.attacks.attack_scores import AttackScores, Peers
 from sottovoce.auditor.run.attacks.candidates import Candidates
-from sottovoce.client.classifier import Classifier
-from sottovoce.common.linear import Floats
+from sottovoce.client.using.classifier import Classifier
+from sottovoce.common.protocol.linear import Floats
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from sottovoce.auditor.run.attacks.keyless import keyless_document_attacks, keyl
 from sottovoce.auditor.run.attacks.likelihood import likelihood_attacks
 from sottovoce.auditor.run.attacks.model import model_attacks
 from sottovoce.auditor.run.checks.totals import Total
-from sottovoce.client.classifier import Classifier
-from sottovoce.client.key import SharedKey
-from sottovoce.common.federation import Federation
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.using.classifier import Classifier
+from sottovoce.common.settings.federation import Federation
 
 # An AUC of 0.55 is a coin with a slight bias, not one document in ten laid bare. It is serious
 # from 0.75, halfway to certainty; being sure of one document in ten is serious already.

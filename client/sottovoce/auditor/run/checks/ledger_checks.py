@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from sottovoce.auditor.run.checks.checklist import Check
 from sottovoce.auditor.run.checks.owner_files import OwnerFiles
-from sottovoce.client.ledger import Account, Charge, Ledger
+from sottovoce.client.privacy.budget.ledger import Account, Charge, Ledger
 from sottovoce.common.errors import REASONS, Refusal
-from sottovoce.common.request import Request
+from sottovoce.common.protocol.request import Request
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-from sottovoce.client.sums import Contributions
-from sottovoce.common.fixed_point import Words
-from sottovoce.common.linear import Classes, Floats
+from sottovoce.client.privacy.sums.clipping import Contributions
+from sottovoce.common.protocol.fixed_point import Residues
+from sottovoce.common.protocol.linear import Classes, Floats
 
 # An audit of a thousand owners makes about 10⁵ tests, and should raise no false alarm.
 _FALSE_ALARM = 1e-9
@@ -30,7 +30,7 @@ def uniformity_fault(counts: NDArray[np.int64]) -> str | None:
     return None
 
 
-def mask_fingerprint(payload: Words, unmasked: Words) -> bytes:
+def mask_fingerprint(payload: Residues, unmasked: Residues) -> bytes:
     """Enough of a message's mask to know it again.
 
     If unmasking failed, the check word is all that is known of the mask, as it covers a zero.

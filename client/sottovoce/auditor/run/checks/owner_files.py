@@ -5,17 +5,17 @@ from functools import cached_property
 from pathlib import Path
 
 from sottovoce.auditor.run.checks.checklist import Check, Checked, Checklist
-from sottovoce.client.documents import DOCUMENTS, Documents
-from sottovoce.client.identity import IDENTITY, Identity
-from sottovoce.client.key import SharedKey
-from sottovoce.client.ledger import Ledger, read_ledger
-from sottovoce.client.policy import POLICY, Policy
-from sottovoce.client.site import RunFolder, Site
-from sottovoce.client.transcript import Opening, read_transcript
-from sottovoce.common.display import listed, printable
+from sottovoce.client.keys.identity import IDENTITY, Identity
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.budget.ledger import Ledger, read_ledger
+from sottovoce.client.privacy.budget.policy import POLICY, Policy
+from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.storage.folders import RunFolder, Site
+from sottovoce.client.privacy.storage.transcript import Opening, read_transcript
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.request import digest
-from sottovoce.common.simulation_layout import OWNERS, is_simulation
+from sottovoce.common.output.display import listed, printable
+from sottovoce.common.protocol.request import digest
+from sottovoce.common.storage.simulation_layout import OWNERS, is_simulation
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class OwnerFiles:
 
     @cached_property
     def owner_index(self) -> int:
-        return self.opening.federation.place_of(self.identity.member())
+        return self.opening.federation.index_of(self.identity.member())
 
 
 def open_owner_files(

@@ -13,17 +13,23 @@ from sottovoce.auditor.run.checks.checklist import Check
 from sottovoce.auditor.run.checks.ledger_checks import Message, account_of, check_ledger
 from sottovoce.auditor.run.checks.owner_files import OwnerFiles
 from sottovoce.auditor.run.checks.totals import Round
-from sottovoce.client.masks import Masks
+from sottovoce.client.privacy.masks import Masks
+from sottovoce.client.privacy.storage.transcript import BrokenTranscript, Entry, read_transcript
+from sottovoce.client.privacy.sums.clipping import Contributions
+from sottovoce.client.privacy.sums.snapshot import Snapshot
 from sottovoce.client.sanitiser import Vectors
-from sottovoce.client.snapshot import Snapshot
-from sottovoce.client.sums import Contributions
-from sottovoce.client.transcript import BrokenTranscript, Entry, read_transcript
-from sottovoce.common.fixed_point import Words, from_words, reply_size, to_words, word_type
-from sottovoce.common.linear import Floats
-from sottovoce.common.plan import Split
+from sottovoce.common.protocol.fixed_point import (
+    Residues,
+    from_residues,
+    reply_size,
+    residue_type,
+    to_residues,
+)
+from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.protocol.request import Request, digest
+from sottovoce.common.protocol.view import View
 from sottovoce.common.records import unpack
-from sottovoce.common.request import Request, digest
-from sottovoce.common.view import View
+from sottovoce.common.settings.plan import Split
 
 _NO_CLIP = 2.0**30
 _KEPT_NOISE = 4096  # values of one round's noise that are compared with the next one's
@@ -59,7 +65,7 @@ def replay(files: OwnerFiles, vectors: Vectors, rounds: dict[bytes, Round]) -> R
     heads: list[bytes] = []
     try:
         for entry, request, view in _entries(files, rounds):
-            payload = np.frombuffer(entry.reply, word_type(request.width))
+            payload = np.frombuffer(entry.reply, residue_type(request.width))
             name, length = entry.request_digest, len(payload) - 1
             if name not in rounds:
                 empty = np.zeros_like(payload), np.zeros(length)
@@ -123,7 +129,7 @@ class _MessageChecker:
             if files.opening.merges_copies and part.authors is None
         }
 
-    def check(self, one: Round, payload: Words, where: str) -> float | None:
+    def check(self, one: Round, payload: Residues, where: str) -> float | None:
         """Return the noise found over the noise stated, if the message has any and opens."""
         request = one.request
         held, unmasked = self._unmask(one, payload, where)
@@ -138,8 +144,10 @@ class _MessageChecker:
             return None
 
         right = np.rint(tests.summed(parts) * request.scale)
-        noise = from_words(held - to_words(right.astype(np.int64), request.width)).astype(float)
-        one.add(self._masks.place, payload, right, noise, unmasked=unmasked)
+        noise = from_residues(held - to_residues(right.astype(np.int64), request.width)).astype(
+            float
+        )
+        one.add(self._masks.owner_index, payload, right, noise, unmasked=unmasked)
         sigma = request.sigma / math.sqrt(one.honest)
         fault = tests.noise_fault(noise, sigma)
         if sigma:
@@ -164,7 +172,7 @@ class _MessageChecker:
             if projection > tests.DEVIATIONS * math.sqrt(variance):
                 self._checks.note(Check.BOUND, f"the messages hold sums {fault}")
 
-    def _unmask(self, one: Round, payload: Words, where: str) -> tuple[Words | None, bool]:
+    def _unmask(self, one: Round, payload: Residues, where: str) -> tuple[Residues | None, bool]:
         """What the message holds, if that can be told, and whether anyone could read it."""
         if len(one.request.cohort) == 1:
             return payload, False  # a lone owner has nobody to share a mask with

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from sottovoce.auditor.run.checks.checklist import Check, Checklist
-from sottovoce.common.attempt import ATTEMPT, attempt_path
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.fixed_point import Words
-from sottovoce.common.linear import Floats
-from sottovoce.common.request import Request
-from sottovoce.common.view import View
+from sottovoce.common.protocol.fixed_point import Residues
+from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.protocol.request import Request
+from sottovoce.common.protocol.view import View
+from sottovoce.common.results.attempt import ATTEMPT, attempt_path
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Round:
     digest: bytes
     view: View | None
     colluders: int
-    payloads: Words
+    payloads: Residues
     held: Floats
     owner_indices: list[int] = field(default_factory=list)
     unmasked: bool = False
@@ -48,7 +48,7 @@ class Round:
         return max(len(self.request.cohort) - self.colluders, 1)
 
     def add(
-        self, owner_index: int, payload: Words, right: Floats, noise: Floats, *, unmasked: bool
+        self, owner_index: int, payload: Residues, right: Floats, noise: Floats, *, unmasked: bool
     ) -> None:
         # Those who collude tell the observer their noise. Each share is alike, so any will do.
         self.held += right + noise if len(self.owner_indices) < self.honest else right

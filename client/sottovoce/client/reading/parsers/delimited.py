@@ -15,7 +15,7 @@ from sottovoce.client.reading.parsers.quoting import split_rows
 from sottovoce.client.reading.schema import header
 from sottovoce.client.reading.table import Part, Table, is_blank, named_frame, numbered
 from sottovoce.common import limits
-from sottovoce.common.display import counted
+from sottovoce.common.output.display import counted
 
 Blocks = Iterator[tuple[int, bytes]]
 

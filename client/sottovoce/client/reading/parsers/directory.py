@@ -13,9 +13,9 @@ from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.parsers.decoding import encoding_of, log_encoding
 from sottovoce.client.reading.table import Part, Table, cell_text, numbered, require_size
 from sottovoce.common import limits
-from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.progress import log
+from sottovoce.common.output.display import listed
+from sottovoce.common.output.progress import log
 
 Opener = Callable[[Path, ReadOptions, bool], Table]
 

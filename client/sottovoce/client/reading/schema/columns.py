@@ -12,10 +12,10 @@ import polars as pl
 from sottovoce.client.reading import keywords
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.table import as_text
-from sottovoce.common.display import listed
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES
+from sottovoce.common.output.display import listed
 
 _SAMPLE_CELLS = 200
 _SIDES = {"pos", "positive", "positivity"}, {"neg", "negative", "negativity"}

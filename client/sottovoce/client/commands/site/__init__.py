@@ -1,0 +1,1 @@
+"""The commands of an owner on its own machine."""

@@ -1,0 +1,116 @@
+"""`sottovoce evaluate`."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from sottovoce.client.commands.reading_options import (
+    add_reading_arguments,
+    label_map,
+    reading_options,
+)
+from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.errors import SottovoceError
+
+if TYPE_CHECKING:
+    from sottovoce.client.using.evaluation import Comparison
+
+_SCORES = {"accuracy": "accuracy", "macro_f1": "macro F1", "macro_recall": "macro recall"}
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", metavar="RUN", help="a simulation's folder, or an owner's site")
+    file = add("file", metavar="FILE", help="labelled documents")
+    # nargs="?" would stop options from standing between the two.
+    file.required = False
+    add(
+        "--lexicon", action="store_true", help="score the public lexicon too, or with no RUN, alone"
+    )
+    add("--word-list", metavar="LIST", help="the same for your own list of words and scores")
+    add = parser.add_argument_group("predictions made elsewhere").add_argument
+    add("--predictions", action="append", default=[], metavar="OTHER", help="a file; may repeat")
+    add("--prediction-column", metavar="COLUMN", help="the column with its labels")
+    add("--prediction-map", type=label_map, metavar="OLD=NEW,...", help="rename its labels")
+    add("--prediction-encoding", metavar="NAME", help="its encoding, such as cp1251")
+    add("--match-by", metavar="COLUMN|order", help="how its rows find their documents")
+    add("--partial", action="store_true", help="leave out documents that it has no label for")
+    add_reading_arguments(parser)
+
+
+def _run(arguments: Namespace) -> Outcome:
+    from msgspec import to_builtins
+
+    from sottovoce.client.using.evaluation import compare, evaluate_lexicon
+    from sottovoce.client.using.outside_predictions import Predictions
+    from sottovoce.common.results.result import describe_quality
+
+    options, word_list = reading_options(arguments), arguments.word_list
+    if arguments.file is None:
+        if arguments.predictions or not (arguments.lexicon or word_list):
+            raise SottovoceError("give RUN and FILE, or FILE alone with --lexicon or --word-list")
+        quality = evaluate_lexicon(arguments.run, options, word_list=word_list)
+        title = "Lexicon" if word_list is None else "Word list"
+        return Outcome(to_builtins(quality), describe_quality(quality, title))
+
+    others = [
+        Predictions(
+            source,
+            column=arguments.prediction_column,
+            label_map=arguments.prediction_map,
+            match_by=arguments.match_by,
+            partial=arguments.partial,
+            encoding=arguments.prediction_encoding,
+        )
+        for source in arguments.predictions
+    ]
+    found = compare(
+        arguments.run,
+        arguments.file,
+        *others,
+        lexicon=arguments.lexicon,
+        word_list=word_list,
+        options=options,
+    )
+    return Outcome(
+        {**to_builtins(found.quality), "comparisons": to_builtins(found.comparisons)},
+        "\n\n".join([describe_quality(found.quality, "Model"), *map(_describe, found.comparisons)]),
+    )
+
+
+def _describe(comparison: Comparison) -> str:
+    from sottovoce.common.output.display import printable, text_table
+    from sottovoce.common.results.result import describe_quality
+
+    name = printable(comparison.name)
+    rows = [["", "model", "other", "difference, in points"]]
+    for score, title in _SCORES.items():
+        cells = [
+            "{:.1%} ({:.1%} to {:.1%})".format(getattr(side, score), *side.intervals[score] or ())
+            for side in (comparison.model, comparison.other)
+        ]
+        gap = comparison.difference[score]
+        points = (100 * value for value in (gap.value, *gap.interval))
+        rows.append([title, *cells, "{:+.1f} ({:+.1f} to {:+.1f})".format(*points)])
+    low, high = comparison.difference["accuracy"].interval
+    verdict = "These documents do not show that either is more accurate."
+    if low > 0 or high < 0:
+        verdict = f"The model is {'more' if low > 0 else 'less'} accurate than {name}."
+    lines = [
+        describe_quality(comparison.other, f"Other, {name}"),
+        "",
+        f"On the same {comparison.other.documents:,} documents, with 95% intervals:",
+        text_table(rows),
+        verdict,
+    ]
+    if comparison.matched_by:
+        lines.append(f"Rows were matched by {comparison.matched_by}.")
+    if renamed := [f"{old} as {new}" for old, new in comparison.renamed.items() if new]:
+        lines.append(printable(f"Labels were read thus: {', '.join(renamed)}."))
+    if comparison.left_out:
+        lines.append(f"Both sides leave out the {comparison.left_out:,} that it has no label for.")
+    return "\n".join(lines)
+
+
+command = Command("Measure a model's quality on a labelled file", _add_arguments, _run)

@@ -1,0 +1,75 @@
+"""`sottovoce explain`."""
+
+from __future__ import annotations
+
+import os
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.output.progress import log
+
+if TYPE_CHECKING:
+    from sottovoce.client.using.explanation import Breakdown, Overview
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", metavar="RUN", help="a simulation's folder, or an owner's site")
+    add("text", nargs="?", metavar="TEXT", help="explain this text's score, not the whole model")
+    add("--top", type=int, default=15, metavar="N", help="words to show (default %(default)s)")
+    add("--owner", metavar="NAME", help="in a simulation, use only this owner's words")
+
+
+def _run(arguments: Namespace) -> Outcome:
+    from msgspec import to_builtins
+
+    from sottovoce.client.using.explanation import explain
+
+    if arguments.text is None:
+        overview = explain(arguments.run, owner=arguments.owner, top=arguments.top)
+        return Outcome(to_builtins(overview), _describe_overview(overview))
+    if arguments.owner is not None:
+        raise SottovoceError("a text's score is the same at every owner; leave out --owner")
+    if os.path.isfile(arguments.text):  # noqa: PTH113  (Path fails on a long text)
+        log.warning("TEXT is explained as it stands; to label the file of that name, use `predict`")
+    breakdown = explain(arguments.run, arguments.text)
+    return Outcome(to_builtins(breakdown), _describe_breakdown(breakdown, max(arguments.top, 0)))
+
+
+def _describe_overview(overview: Overview) -> str:
+    from sottovoce.common.output.display import printable, text_table
+
+    read = f"{overview.documents:,} documents"
+    if overview.documents < overview.stored:
+        read = f"a sample of {overview.documents:,} of the {overview.stored:,} documents"
+    blocks = [f"The words that move scores most, by weight and frequency, in {read}."]
+    for label, words in overview.words.items():
+        rows = [[printable(one.word), f"{one.weight:+.2f}", f"{one.documents:,}"] for one in words]
+        table = text_table([["", "weight", "documents"], *rows]) if rows else "  no word"
+        blocks.append(f"Towards {printable(label)}\n{table}")
+    return "\n\n".join(blocks)
+
+
+def _describe_breakdown(breakdown: Breakdown, top: int) -> str:
+    from sottovoce.common.output.display import printable, text_table
+
+    shown = [word for word in breakdown.words[:top] if word.weight]
+    parts = [(printable(word.word), word.weight) for word in shown]
+    if rest := breakdown.words[len(shown) :]:
+        parts.append((f"({len(rest):,} more)", sum(word.weight for word in rest)))
+    if breakdown.lexicon:
+        parts.append(("(lexicon)", breakdown.lexicon))
+    parts += [("(intercept)", breakdown.intercept), ("= score", breakdown.score)]
+    if breakdown.favour:
+        parts.append(("(favour, from --balanced)", breakdown.favour))
+    label = printable(breakdown.prediction)
+    return (
+        f"Prediction: {label}, with confidence {breakdown.confidence:.1%}. "
+        f"Parts above 0 point to {label}.\n"
+        + text_table([[name, f"{weight:+.3f}"] for name, weight in parts])
+    )
+
+
+command = Command("Show the words that weigh most, overall or in a text", _add_arguments, _run)

@@ -1,0 +1,90 @@
+"""`sottovoce predict`."""
+
+import re
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
+from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.limits import MAX_ROW_BYTES
+from sottovoce.common.output.progress import advance, step
+from sottovoce.common.output.streams import OUTPUT
+from sottovoce.common.storage.files import replacing
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_EARLIER = re.compile(rb',((?:new_)*)prediction,\1confidence,"?\1p_')
+_OTHER_FORMATS = (".gz", ".json", ".jsonl", ".parquet", ".tsv", ".xls", ".xlsx")
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a simulation's folder, or an owner's site")
+    parser.add_argument("file", metavar="FILE", help="the documents; - reads standard input")
+    parser.add_argument("--out", type=Path, metavar="CSV", help="write here, not to the terminal")
+    add_reading_arguments(parser, labelled=False)
+
+
+def _check_out(out: Path, source: Path) -> None:
+    """Only earlier predictions may be replaced: never the input, other documents or a key."""
+    if out.resolve() == source.resolve():
+        raise SottovoceError(f"--out would replace the input, {out}; choose another name")
+    if out.suffix.lower() in _OTHER_FORMATS:
+        raise SottovoceError(f"predictions are written as CSV; name {out} with .csv")
+    if out.is_file():
+        with out.open("rb") as file:
+            header = file.readline(MAX_ROW_BYTES)
+        if not header or _EARLIER.search(header):
+            return
+    if out.exists():
+        raise SottovoceError(f"{out} exists and holds no predictions; choose another name")
+
+
+def _run(arguments: Namespace) -> Outcome:
+    from sottovoce.client.tables.writing import write_csv
+    from sottovoce.client.using.classifier import Classifier
+    from sottovoce.client.using.prediction import predict_batches
+
+    out: Path | None = arguments.out
+    if out is not None:
+        _check_out(out, Path(arguments.file))
+    classifier = Classifier.load(arguments.run)
+    labels = classifier.model.labels
+    counts = Counter(dict.fromkeys(labels, 0))
+    listed: list[dict[str, object]] = []
+
+    def tables() -> Iterator["pl.DataFrame"]:
+        for table in predict_batches(classifier, arguments.file, reading_options(arguments)):
+            added = table[:, -len(labels) - 2 :]
+            counts.update(dict(added.to_series().value_counts().rows()))
+            yield table
+            if out or arguments.json or not OUTPUT.is_terminal():  # or rows and bar would mix
+                advance(len(table))
+
+    with step("Labelling documents", delay=1):
+        if out is not None:
+            with replacing(out, private=True) as file:
+                write_csv(tables(), file)
+        elif not arguments.json:
+            write_csv(tables(), OUTPUT)
+        else:
+            for table in tables():
+                listed += (
+                    {
+                        "prediction": label,
+                        "confidence": top,
+                        "probabilities": dict(zip(labels, rest, strict=True)),
+                    }
+                    for label, top, *rest in table[:, -len(labels) - 2 :].rows()
+                )
+    data = {"documents": counts.total(), "classes": counts}
+    if out is None:
+        return Outcome({**data, "predictions": listed}, "")
+    return Outcome({**data, "out": str(out)}, f"Labelled {counts.total():,} documents in {out}")
+
+
+command = Command("Label new documents, as CSV", _add_arguments, _run)

@@ -1,0 +1,1 @@
+"""An owner's secrets, and the cryptographic stream that masks and noise draw on."""

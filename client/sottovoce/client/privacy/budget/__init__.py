@@ -1,0 +1,1 @@
+"""What an owner may spend, and what it has spent."""

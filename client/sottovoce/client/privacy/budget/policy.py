@@ -1,0 +1,93 @@
+"""An owner's own limits. The coordinator cannot loosen them."""
+
+from collections.abc import Iterator
+
+from sottovoce.client.privacy.budget.ledger import Account, Ledger
+from sottovoce.common.accounting import epsilon_of, rho_of
+from sottovoce.common.errors import Code, Refusal, SottovoceError
+from sottovoce.common.protocol.request import Request
+from sottovoce.common.records import Record
+from sottovoce.common.settings.federation import Federation
+from sottovoce.common.settings.plan import Unit
+from sottovoce.common.storage.formats import TomlFormat
+
+
+class Policy(Record, frozen=True):
+    """`colluders` is the least that a federation must allow for."""
+
+    epsilon_per_run: float = 3.0
+    epsilon_total: float = 8.0
+    delta: float = 1e-6
+    unit: Unit = "document"
+    colluders: int = 1
+    smallest_cohort: int = 2
+    allow_exact: bool = False
+
+    def __post_init__(self) -> None:
+        if not (
+            self.epsilon_per_run > 0 and self.epsilon_total > 0 and 1e-12 <= self.delta <= 0.01
+        ):
+            raise SottovoceError("a policy's ε must be above 0, and its δ from 1e-12 to 0.01")
+        if self.colluders < 0 or self.smallest_cohort < 1:
+            raise SottovoceError("a policy needs colluders ≥ 0 and smallest_cohort ≥ 1")
+
+    def rho_left(self, ledger: Ledger, without: str = "") -> float:
+        """What is left of the total, were the run `without` not counted."""
+        return max(0.0, rho_of(self.epsilon_total, self.delta) - ledger.rho(without))
+
+    def check(self, federation: Federation, cost: float, left: float) -> None:
+        """Refuse a run whose noised replies would `cost` this much ρ, with every reason.
+
+        An owner asks before it joins, with the whole plan's cost, and again for each request.
+        """
+        if found := list(self._objections(federation, cost, left)):
+            reasons = "; ".join(text for _, text in found)
+            raise Refusal(found[0][0], f"your policy.toml forbids this run: {reasons}")
+
+    def check_request(
+        self, request: Request, rho: float, federation: Federation, index: int, ledger: Ledger
+    ) -> None:
+        """Refuse a request, which would cost `rho`, beyond this policy or the confirmed file."""
+        check_cohort(request, federation, index)
+        cost = ledger.runs.get(request.run, Account()).rho(request.query.split, rho)
+        if cost > federation.plan.rho:
+            raise Refusal(Code.RUN_BUDGET)
+        self.check(federation, cost, self.rho_left(ledger, request.run))
+
+    def _objections(
+        self, federation: Federation, cost: float, left: float
+    ) -> Iterator[tuple[Code, str]]:
+        plan, fewest = federation.plan, federation.smallest_cohort
+        if plan.exact and not self.allow_exact:
+            yield Code.EXACT, "it is an exact run, with no noise, and allow_exact is false"
+        if cost > rho_of(self.epsilon_per_run, self.delta):
+            limit = f"epsilon_per_run is {self.epsilon_per_run:g}"
+            yield Code.RUN_BUDGET, f"it asks for {self._as_epsilon(cost)}, and {limit}"
+        if cost > left:
+            limit = f"{self._as_epsilon(left)} is left of epsilon_total = {self.epsilon_total:g}"
+            yield Code.TOTAL_BUDGET, f"it asks for {self._as_epsilon(cost)}, and only {limit}"
+        if plan.colluders < self.colluders:
+            limit = f"colluders is {self.colluders}"
+            yield Code.FEDERATION, f"it allows for {plan.colluders} colluding, and {limit}"
+        if (self.unit, plan.unit) == ("author", "document"):
+            yield Code.FEDERATION, "it protects single documents, and unit is author"
+        if fewest < self.smallest_cohort:
+            limit = f"smallest_cohort is {self.smallest_cohort}"
+            yield Code.COHORT, f"a round may have as few as {fewest} owners, and {limit}"
+
+    def _as_epsilon(self, rho: float) -> str:
+        return f"ε = {epsilon_of(rho, self.delta):.3g} at δ = {self.delta:g}"
+
+
+def check_cohort(request: Request, federation: Federation, index: int) -> None:
+    """Refuse to be summed with fewer owners, or less hidden, than the confirmed file says."""
+    plan, cohort = federation.plan, request.cohort
+    if request.exact != plan.exact or (plan.exact and len(cohort) < plan.fewest_owners):
+        raise Refusal(Code.EXACT)
+    # A total, less one over a cohort without some owner, is that owner's own sum.
+    enough = len(cohort) >= max(federation.smallest_cohort, plan.colluders + 1)
+    if not enough or index not in cohort or cohort[-1] >= len(federation.roster):
+        raise Refusal(Code.COHORT)
+
+
+POLICY = TomlFormat("policy", Policy)

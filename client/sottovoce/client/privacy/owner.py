@@ -1,0 +1,178 @@
+"""An owner answering requests. Nothing that depends on its documents leaves by another path."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sottovoce.client.keys.identity import IDENTITY
+from sottovoce.client.keys.keystream import Keystream
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.budget.policy import POLICY, check_cohort
+from sottovoce.client.privacy.masks import Masks
+from sottovoce.client.privacy.noise import discrete_gaussian
+from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.storage.folders import RunFolder, Site
+from sottovoce.client.privacy.storage.recorder import Recorder, RunRecord
+from sottovoce.client.privacy.storage.transcript import Exchange, Opening, start_transcript
+from sottovoce.client.privacy.sums.snapshot import Snapshot
+from sottovoce.client.sanitiser import Vectors
+from sottovoce.common.errors import Code, Refusal
+from sottovoce.common.limits import MAX_REPLY_VALUES, MAX_RUN_REQUESTS
+from sottovoce.common.protocol.fixed_point import to_residues
+from sottovoce.common.protocol.request import Request, digest
+from sottovoce.common.protocol.view import View
+from sottovoce.common.records import unpack
+from sottovoce.common.results.model import MODEL, Model
+from sottovoce.common.results.result import RESULT, Result
+from sottovoce.common.settings.federation import Federation
+from sottovoce.common.storage.files import new_folder, sync_folder, write_file
+
+
+class Owner:
+    """One owner in one federation. Only one may use a site at a time.
+
+    `vectors` saves sanitising the documents again. `noise_key` fixes the noise, and so voids the
+    guarantee against whoever knows it: it is for simulations.
+    """
+
+    def __init__(
+        self,
+        site: Site,
+        federation: Federation,
+        key: SharedKey,
+        documents: Documents,
+        *,
+        vectors: Vectors | None = None,
+        noise_key: bytes | None = None,
+    ) -> None:
+        self.site, self.federation, self.key = site, federation, key
+        self.identity = IDENTITY.read(site.identity)
+        self.policy = POLICY.read(site.policy)
+        self.masks = Masks(self.identity, federation, key.fingerprint)
+        self.recorder = Recorder(site, self.identity)
+        self._documents = documents
+        self._snapshot = Snapshot.of(documents, key, federation, vectors)
+        self._snapshots: dict[str, Snapshot] = {}
+        self._noise = Keystream(noise_key)
+        self._view: tuple[bytes, View] | None = None
+
+    def answer(self, packed: bytes, packed_view: bytes = b"") -> bytes:
+        """The reply to a packed request. Its view must come with it, unless it came before."""
+        with well_formed():
+            request, request_digest = unpack(packed, Request), digest(packed)
+        record = self._record(request.run)
+        if record is not None and request_digest in record.requests:
+            # Fresh noise under the same mask would let the coordinator subtract the mask away.
+            return self.recorder.entry(record, record.requests[request_digest]).reply
+
+        view = self._view_for(request, packed_view, record)
+        rho = self._check(request, view, record)
+        if record is not None and not record.opening.merges_copies:
+            raise Refusal(Code.FEDERATION, "an earlier release began this run; ask for a new one")
+        record = record or self._begin(request.run)
+
+        values = self._snapshot_for(request.run).sum(request, view)
+        if not request.exact:
+            sigma = request.owner_sigma(self.federation.plan.colluders)
+            values += discrete_gaussian(sigma, len(values), self._noise)
+        residues = to_residues(values, request.width)
+        self.masks.add(residues, request.cohort, request_digest)
+        reply = residues.tobytes()
+        exchange = Exchange(packed_view if view else b"", packed, request_digest, reply)
+        self.recorder.append(record, request, exchange, rho)
+        return reply
+
+    def finish(self, packed_model: bytes, packed_result: bytes) -> RunFolder:
+        """Keep the model and the result of a run in which this owner took part."""
+        with well_formed():
+            model, result = unpack(packed_model, Model), unpack(packed_result, Result)
+        ours = (self.federation.labels, self.federation.spec, self.key.fingerprint)
+        if (
+            model.run not in self.recorder.ledger.runs
+            or model.run != result.run
+            or (model.labels, model.spec, model.key) != ours
+        ):
+            raise Refusal(Code.MALFORMED)
+        folder, durable = self.site.run(model.run), self.site.durable
+        if not folder.model.exists():
+            RESULT.write(folder.result, result, durable=durable)
+            MODEL.write(folder.model, model, durable=durable)
+        elif folder.model.read_bytes() != MODEL.encode(model):
+            raise Refusal(Code.MALFORMED)  # a finished run's model is never replaced
+        return folder
+
+    def _check(self, request: Request, view: View | None, record: RunRecord | None) -> float:
+        """Return the charge, or refuse. No reason for refusing depends on the documents."""
+        federation, ledger = self.federation, self.recorder.ledger
+        check_cohort(request, federation, self.masks.owner_index)  # the charge depends on it
+        with well_formed():
+            length = request.query.length(len(federation.labels), view)
+            rho = request.rho(length, federation.plan.colluders)
+        if length > MAX_REPLY_VALUES or (record and len(record.charges) >= MAX_RUN_REQUESTS):
+            raise Refusal(Code.MALFORMED)
+        self.policy.check_request(request, rho, federation, self.masks.owner_index, ledger)
+        return rho
+
+    def _record(self, run: str) -> RunRecord | None:
+        # The splits share a budget only while the key, the spec and the shares stay the same.
+        record = self.recorder.open(run)
+        if record is not None and record.opening.federation != self.federation:
+            raise Refusal(Code.FEDERATION)
+        if record is not None and record.opening.key != self.key.fingerprint:
+            raise Refusal(Code.KEY)
+        return record
+
+    def _view_for(self, request: Request, packed: bytes, record: RunRecord | None) -> View | None:
+        if not request.view:
+            return None
+        if record is not None and request.view in record.views:
+            if self._view is not None and self._view[0] == request.view:
+                return self._view[1]
+            packed = self.recorder.entry(record, record.views[request.view]).view
+        if digest(packed) != request.view:
+            raise Refusal(Code.VIEW)
+        with well_formed():
+            view = unpack(packed, View)
+            view.check(self.federation.spec)
+        self._view = (request.view, view)
+        return view
+
+    def _begin(self, run: str) -> RunRecord:
+        """Pin a new run to today's documents, keys and policy."""
+        durable, final = self.site.durable, self.site.run(run)
+        documents = DOCUMENTS.encode(self._documents.stored())
+        opening = Opening(
+            run, self.identity.name, self.federation, self.key.fingerprint, digest(documents)
+        )
+        with new_folder(final.path) as draft:
+            folder = RunFolder(draft)
+            write_file(folder.documents, documents, private=True, durable=durable)
+            self.key.write(folder.key, durable=durable)
+            IDENTITY.write(folder.identity, self.identity, durable=durable)
+            POLICY.write(folder.policy, self.policy, durable=durable)
+            start_transcript(folder.transcript, opening, durable=durable)
+        if durable:
+            sync_folder(final.path.parent)
+            sync_folder(self.site.path)
+        self._snapshots[run] = self._snapshot
+        record = self._record(run)
+        assert record is not None
+        return record
+
+    def _snapshot_for(self, run: str) -> Snapshot:
+        """After a restart, a run goes on with the documents that it began with."""
+        if run not in self._snapshots:
+            pinned = Documents.load(DOCUMENTS.read(self.site.run(run).documents))
+            same = pinned.table.equals(self._documents.table)
+            self._snapshots[run] = (
+                self._snapshot if same else Snapshot.of(pinned, self.key, self.federation)
+            )
+        return self._snapshots[run]
+
+
+@contextmanager
+def well_formed() -> Iterator[None]:
+    """Refuse, as malformed, whatever the block cannot parse."""
+    try:
+        yield
+    except (ValueError, RecursionError):
+        raise Refusal(Code.MALFORMED) from None

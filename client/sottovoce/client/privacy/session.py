@@ -1,0 +1,185 @@
+"""An owner in one run, from before it has the shared key to the end: every message it sends."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from sottovoce.client.keys.identity import Identity
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.key_distribution import open_key, seal_key
+from sottovoce.client.privacy.owner import Owner, well_formed
+from sottovoce.client.privacy.storage.folders import RunFolder, Site
+from sottovoce.common.errors import Code, Refusal, SottovoceError
+from sottovoce.common.output.display import printable
+from sottovoce.common.output.progress import advance, log
+from sottovoce.common.protocol import wire
+from sottovoce.common.protocol.request import Request
+from sottovoce.common.records import pack, unpack
+from sottovoce.common.settings.federation import Federation
+
+Fields = Mapping[str, bytes]
+
+# With the model in hand, an owner stays this long for a coordinator that was killed before it
+# noted the delivery, and so would otherwise wait for an owner who has gone.
+FAREWELL_SECONDS = 20.0
+
+
+@dataclass
+class Session:
+    """`make_owner` is called once the key is known.
+
+    `trouble` says why the owner gave up, and is never sent. `dismissal` is the coordinator's
+    reason for ending the run.
+    """
+
+    site: Site
+    federation: Federation
+    identity: Identity
+    make_owner: Callable[[SharedKey], Owner]
+    key: SharedKey | None = None
+    run: str | None = None
+    kept: RunFolder | None = None
+    trouble: str | None = None
+    dismissal: str | None = None
+    _owner: Owner | None = None
+    _leave_at: float = float("inf")
+
+    @classmethod
+    def of(cls, owner: Owner) -> "Session":
+        """The session of an owner who already has the key, as in a simulation."""
+        return cls(owner.site, owner.federation, owner.identity, lambda _: owner, owner.key)
+
+    @property
+    def deals(self) -> bool:
+        return self.federation.roster[self.federation.dealer_index()].name == self.identity.name
+
+    @property
+    def over(self) -> bool:
+        return time.monotonic() >= self._leave_at
+
+    def owner(self) -> Owner:
+        """The first call sanitises the documents."""
+        if self._owner is None:
+            if self.key is None:
+                raise Refusal(Code.KEY)
+            self._owner = self.make_owner(self.key)
+        return self._owner
+
+    def respond(self, action: str, fields: Fields, node: int) -> Fields:
+        """The reply to a message that was sent to `node`. Any failure ends the session."""
+        try:
+            return ACTIONS[action](self, _Received(fields, node))
+        except Exception as error:
+            self.leave(str(refusal_for(error)))
+            raise
+
+    def leave(self, trouble: str) -> None:
+        self.trouble, self._leave_at = trouble, 0.0
+
+    def _greet(self, message: "_Received") -> Fields:
+        """Object to a run that could not be seen through, before anything is spent on it."""
+        if message["protocol"] != wire.PROTOCOL:
+            raise Refusal(
+                Code.MALFORMED,
+                "the coordinator runs another release of Sottovoce; install the same",
+            )
+        with well_formed():
+            invitation = unpack(message["invitation"], wire.Invitation)
+        objection = None
+        try:
+            if invitation.federation != self.federation.fingerprint():
+                raise Refusal(
+                    Code.FEDERATION,
+                    "the coordinator is running a different federation file (roster, spec or "
+                    "settings) from the one that you confirmed; ask it for the current one",
+                )
+            self._stay_in(invitation.run)
+            self.site.check_terms(self.federation, invitation.run)
+        except Refusal as refusal:
+            objection = refusal.code
+            self.leave(str(refusal))
+        owner = self.identity.signing_key().public_key().public_bytes_raw()
+        key = "" if self.key is None else self.key.fingerprint
+        greeting = pack(wire.Greeting(invitation.nonce, message.node, owner, key, objection))
+        return {"greeting": greeting, "signature": self.identity.sign("greeting", greeting)}
+
+    def _deal_key(self, message: "_Received") -> Fields:
+        if not self.deals or self.key is None:
+            raise Refusal(Code.KEY)
+        sealed = seal_key(self.key, self.identity, self.federation)
+        return {"envelopes": pack(wire.Envelopes(sealed))}
+
+    def _receive_key(self, message: "_Received") -> Fields:
+        key = open_key(message["envelope"], self.identity, self.federation)
+        if self.key is not None and self.key.fingerprint != key.fingerprint:
+            raise Refusal(Code.KEY, "the shared key that was dealt differs from this owner's")
+        self.key = self.site.keep_key(key, self.federation)
+        self.owner()
+        return {}
+
+    def _answer(self, message: "_Received") -> Fields:
+        with well_formed():
+            request = unpack(message["request"], Request)
+        self._stay_in(request.run)
+        owner = self.owner()
+        if self.run is None:  # a key that was given is now known to be the federation's
+            self.site.keep_key(owner.key, self.federation)
+        reply = owner.answer(message["request"], message["view"])
+        self.run = request.run
+        advance(note=f"Round {request.round}, recorded a reply of {len(reply):,} bytes")
+        return {"reply": reply}
+
+    def _finish(self, message: "_Received") -> Fields:
+        try:
+            self.kept = self.owner().finish(message["model"], message["result"])
+        except Refusal as refusal:
+            raise Refusal(
+                refusal.code, "the coordinator sent no model of a run in which this owner took part"
+            ) from None
+        self._leave_at = min(self._leave_at, time.monotonic() + FAREWELL_SECONDS)
+        return {}
+
+    def _stop(self, message: "_Received") -> Fields:
+        reason = printable(message["reason"][:1000].decode(errors="replace"))
+        reason = reason or "it finished without this owner"
+        self.dismissal, self._leave_at = f"the coordinator ended the run: {reason}", 0.0
+        return {}
+
+    def _stay_in(self, run: str) -> None:
+        """Joining is consent to one run's ε, not to as many runs as the policy could pay for."""
+        if self.run not in (None, run):
+            raise Refusal(
+                Code.RUN_BUDGET, "the coordinator has begun another run; join again to take part"
+            )
+
+
+@dataclass(frozen=True)
+class _Received:
+    fields: Fields
+    node: int
+
+    def __getitem__(self, name: str) -> bytes:
+        if name not in self.fields:
+            raise Refusal(Code.MALFORMED)
+        return self.fields[name]
+
+
+ACTIONS: dict[str, Callable[[Session, _Received], Fields]] = {
+    wire.HELLO: Session._greet,
+    wire.DEAL: Session._deal_key,
+    wire.KEY: Session._receive_key,
+    wire.SUM: Session._answer,
+    wire.FINISH: Session._finish,
+    wire.STOP: Session._stop,
+}
+
+
+def refusal_for(error: Exception) -> Refusal:
+    """Only the code is sent, since an exception's text could carry a document."""
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, OSError | SottovoceError):
+        return Refusal(Code.STORAGE, f"no reply was sent, as the site could not be used: {error}")
+    # In a simulation this log is the coordinator's too, so the text stays out of it.
+    log.debug("The failure in full:", exc_info=error)
+    return Refusal(Code.INTERNAL, f"no reply was sent: {type(error).__name__}")

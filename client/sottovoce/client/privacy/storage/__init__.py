@@ -1,0 +1,1 @@
+"""What an owner writes down before a reply leaves."""

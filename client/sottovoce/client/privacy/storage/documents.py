@@ -1,0 +1,67 @@
+"""An owner's labelled documents, as a run stores them."""
+
+import io
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.limits import MAX_OWNER_DOCUMENTS
+from sottovoce.common.protocol.linear import Classes
+from sottovoce.common.records import Record
+from sottovoce.common.settings.federation import Federation
+from sottovoce.common.storage.formats import Format
+
+
+class StoredDocuments(Record, frozen=True):
+    """An Arrow IPC file, with the columns of `Documents.table`."""
+
+    table: bytes
+
+
+DOCUMENTS = Format("documents", StoredDocuments, private=True)
+
+
+@dataclass(frozen=True)
+class Documents:
+    """Columns: `text`, `class` (an index into the labels), `row`, and perhaps `author`."""
+
+    table: pl.DataFrame
+
+    @classmethod
+    def load(cls, stored: StoredDocuments) -> "Documents":
+        return cls(pl.read_ipc(io.BytesIO(stored.table)))
+
+    def stored(self) -> StoredDocuments:
+        # The oldest layout copies each text out. The newer one may keep whole buffers, which in
+        # a simulation hold other owners' documents too.
+        buffer = self.table.write_ipc(None, compat_level=pl.CompatLevel.oldest())
+        return StoredDocuments(buffer.getvalue())
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def texts(self) -> pl.Series:
+        return self.table["text"]
+
+    @property
+    def classes(self) -> Classes:
+        return self.table["class"].to_numpy()
+
+    @property
+    def authors(self) -> pl.Series | None:
+        return self.table["author"] if "author" in self.table.columns else None
+
+    def take(self, indices: NDArray[np.int64]) -> "Documents":
+        return Documents(self.table[indices])
+
+    def check(self, federation: Federation) -> None:
+        if len(self) > MAX_OWNER_DOCUMENTS:
+            raise SottovoceError(
+                f"an owner can have at most {MAX_OWNER_DOCUMENTS:,} documents, not {len(self):,}"
+            )
+        if (self.authors is not None) != (federation.plan.unit == "author"):
+            raise SottovoceError(f"the documents must be read with the {federation.plan.unit} unit")

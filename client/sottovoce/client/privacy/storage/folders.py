@@ -1,0 +1,127 @@
+"""An owner's folder: where each of its files lies."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sottovoce.client.keys.identity import IDENTITY, Identity
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.budget.ledger import Ledger, read_ledger, write_ledger
+from sottovoce.client.privacy.budget.policy import POLICY, Policy
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.settings.federation import Federation
+from sottovoce.common.storage.files import sync_folder
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """One run at one owner. It keeps its own keys, so that it outlives a change of either."""
+
+    path: Path
+
+    @property
+    def transcript(self) -> Path:
+        return self.path / "transcript"
+
+    @property
+    def documents(self) -> Path:
+        return self.path / "documents"
+
+    @property
+    def key(self) -> Path:
+        return self.path / "shared.key"
+
+    @property
+    def identity(self) -> Path:
+        return self.path / "identity.key"
+
+    @property
+    def policy(self) -> Path:
+        """The policy as it stood when the run began."""
+        return self.path / "policy.toml"
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model"
+
+    @property
+    def result(self) -> Path:
+        return self.path / "result.json"
+
+
+@dataclass(frozen=True)
+class Site:
+    """`durable` writes wait for the disk. Only a simulation goes without."""
+
+    path: Path
+    durable: bool = True
+
+    @property
+    def identity(self) -> Path:
+        return self.path / "identity.key"
+
+    @property
+    def policy(self) -> Path:
+        return self.path / "policy.toml"
+
+    @property
+    def ledger(self) -> Path:
+        return self.path / "ledger"
+
+    @property
+    def pinned(self) -> Path:
+        """The federation that the owner last confirmed."""
+        return self.path / "pinned"
+
+    @property
+    def stamp(self) -> Path:
+        """What tells the site from a copy of it."""
+        return self.path / "stamp"
+
+    def key(self, federation: Federation) -> Path:
+        """Each federation file has its own shared key, so one who leaves knows no later key."""
+        return self.path / "keys" / f"{federation.fingerprint()}.key"
+
+    def prepared(self, federation: Federation) -> Path:
+        """The documents from which a stock SuperNode answers."""
+        return self.path / f"documents-{federation.fingerprint()}"
+
+    def attachment(self, name: str) -> Path:
+        """What the owners share beside the key, such as their own word list."""
+        return self.path / f"words-{name}"
+
+    def require(self) -> None:
+        if not self.identity.is_file():
+            raise SottovoceError(
+                f"{self.path} is not an owner's site; make one with `sottovoce enrol`"
+            )
+
+    def run(self, run: str) -> RunFolder:
+        return RunFolder(self.path / "runs" / run)
+
+    def runs(self) -> list[RunFolder]:
+        """The runs in which this owner sent something, oldest first."""
+        return [self.run(run) for run in self.read_ledger().runs]
+
+    def read_ledger(self) -> Ledger:
+        return read_ledger(self.ledger, IDENTITY.read(self.identity))
+
+    def check_terms(self, federation: Federation, run: str) -> None:
+        """Refuse a plan that the policy would stop part-way. `run` may be one to resume."""
+        policy = POLICY.read(self.policy)
+        policy.check(federation, federation.plan.rho, policy.rho_left(self.read_ledger(), run))
+
+    def keep_key(self, key: SharedKey, federation: Federation) -> SharedKey:
+        """On the disk before it is used or dealt, so that a restart cannot split the owners."""
+        path = self.key(federation)
+        if not path.exists():
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            key.write(path, durable=self.durable)
+            if self.durable:
+                sync_folder(self.path)
+        return key
+
+    def create(self, identity: Identity, policy: Policy) -> None:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        IDENTITY.write(self.identity, identity, durable=self.durable)
+        POLICY.write(self.policy, policy, durable=self.durable)
+        write_ledger(self.ledger, Ledger({}), identity, durable=self.durable)

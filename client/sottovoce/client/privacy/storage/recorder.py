@@ -1,0 +1,105 @@
+"""Keeps an owner's transcripts and ledger in step. Both are on disk before a reply leaves."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from sottovoce.client.keys.identity import Identity
+from sottovoce.client.privacy.budget.ledger import Account, Charge, read_ledger, write_ledger
+from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.storage.transcript import (
+    BrokenTranscript,
+    Entry,
+    Exchange,
+    Opening,
+    append_entry,
+    read_entry,
+    read_transcript,
+)
+from sottovoce.common.protocol.request import Request
+from sottovoce.common.protocol.view import View
+from sottovoce.common.records import unpack
+
+_Place = tuple[int, bytes]  # where a frame starts, and the chain's head before it
+
+
+@dataclass
+class RunRecord:
+    """An index of one transcript, with requests and views by digest."""
+
+    opening: Opening
+    last: Entry
+    charges: list[Charge] = field(default_factory=list)
+    heads: list[bytes] = field(default_factory=list)
+    requests: dict[bytes, _Place] = field(default_factory=dict)
+    views: dict[bytes, _Place] = field(default_factory=dict)
+
+    def note(self, entry: Entry, request: Request, rho: float) -> None:
+        self.requests[entry.request_digest] = (entry.start, self.last.head)
+        if entry.view:
+            self.views[request.view] = (entry.start, self.last.head)
+        self.charges.append(Charge(request.query.split, rho))
+        self.heads.append(entry.head)
+        self.last = replace(entry, view=b"", request=b"", reply=b"")
+
+    def extends(self, account: Account) -> bool:
+        """Whether the transcript holds all that the ledger says was sent."""
+        count = len(account.charges)
+        return count == 0 or self.heads[count - 1 : count] == [account.head]
+
+
+class Recorder:
+    def __init__(self, site: Site, identity: Identity) -> None:
+        self._site, self._identity = site, identity
+        self.ledger = read_ledger(site.ledger, identity)
+        self._runs: dict[str, RunRecord] = {}
+        # A crash, or a ledger put back from a backup, can leave a transcript ahead of it.
+        for transcript in sorted(site.path.glob("runs/[!.]*/transcript")):
+            with suppress(BrokenTranscript):
+                self.open(transcript.parent.name)
+
+    def open(self, run: str) -> RunRecord | None:
+        """A run's record, fully charged to the ledger, or None if the run has not begun."""
+        path = self._site.run(run).transcript
+        if run not in self._runs and path.exists():
+            self._runs[run] = self._index(run)
+        record = self._runs.get(run)
+        if run in self.ledger.runs and not (record and record.extends(self.ledger.runs[run])):
+            # With a reply forgotten, its mask could cover a second, different value.
+            raise BrokenTranscript(f"{path} has lost replies that were sent; the run cannot go on")
+        if record is not None:
+            self._charge(record)
+        return record
+
+    def entry(self, record: RunRecord, place: _Place) -> Entry:
+        return read_entry(self._site.run(record.opening.run).transcript, *place)
+
+    def append(self, record: RunRecord, request: Request, exchange: Exchange, rho: float) -> None:
+        if request.view in record.views:
+            exchange = replace(exchange, view=b"")
+        path = self._site.run(request.run).transcript
+        entry = append_entry(path, record.last, exchange, durable=self._site.durable)
+        record.note(entry, request, rho)
+        self._charge(record)
+
+    def _charge(self, record: RunRecord) -> None:
+        run = record.opening.run
+        if len(record.charges) > len(self.ledger.runs.get(run, Account()).charges):
+            ledger = self.ledger.with_account(run, Account(tuple(record.charges), record.last.head))
+            write_ledger(self._site.ledger, ledger, self._identity, durable=self._site.durable)
+            self.ledger = ledger
+
+    def _index(self, run: str) -> RunRecord:
+        opening, first, entries = read_transcript(self._site.run(run).transcript)
+        federation = opening.federation
+        record = RunRecord(opening, first)
+        views: dict[bytes, View] = {}
+        # A torn last frame was never sent. Worse damage shows against the ledger's head.
+        with suppress(BrokenTranscript):
+            for entry in entries:
+                request = unpack(entry.request, Request)
+                if entry.view:
+                    views[request.view] = unpack(entry.view, View)
+                length = request.query.length(len(federation.labels), views.get(request.view))
+                rho = request.rho(length, federation.plan.colluders)
+                record.note(entry, request, rho)
+        return record

@@ -1,0 +1,138 @@
+"""Every request that an owner answered in a run, and the very bytes that it sent.
+
+The file is a tag line and then frames. A frame is three 64-bit lengths, that many bytes each of
+view, request and reply, and the hash chain's head. The first frame holds the opening in place of a
+request. A view is stored with the first request that uses it.
+"""
+
+import os
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.protocol.request import digest
+from sottovoce.common.records import Record, pack
+from sottovoce.common.settings.federation import Federation
+from sottovoce.common.storage.files import naming, replacing, sync
+from sottovoce.common.storage.formats import Format
+
+_LENGTHS = struct.Struct("<3Q")
+_HEAD_BYTES = 32
+
+
+class Opening(Record, frozen=True):
+    """What a run is pinned to. `key` is a fingerprint, and `documents` their file's digest.
+
+    `merges_copies` says that all copies of a text were summed as one document, and
+    `any_cohort` that only the policy, and not the federation file, limited dropouts.
+    """
+
+    run: str
+    owner: str
+    federation: Federation
+    key: str
+    documents: bytes
+    merges_copies: bool = True
+    any_cohort: bool = False
+
+
+_VERSION_1 = {"merges_copies": False, "any_cohort": True}
+TRANSCRIPT = Format("transcript", Opening, earlier={1: lambda fields: fields | _VERSION_1})
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """What came in and went out. The request's digest is kept, since requests can be large."""
+
+    view: bytes
+    request: bytes
+    request_digest: bytes
+    reply: bytes
+
+    def head_after(self, previous: bytes) -> bytes:
+        return digest(previous + digest(self.view) + self.request_digest + digest(self.reply))
+
+
+@dataclass(frozen=True)
+class Entry(Exchange):
+    """One frame, and where it starts and ends in the file."""
+
+    head: bytes
+    start: int
+    end: int
+
+
+class BrokenTranscript(SottovoceError):
+    """The transcript was cut, edited or reordered at some entry. Those before it are sound."""
+
+
+def start_transcript(path: Path, opening: Opening, *, durable: bool) -> None:
+    with replacing(path, private=True, durable=durable) as file:
+        file.write(f"{TRANSCRIPT.tag}\n".encode())
+        packed = pack(opening)
+        _write_frame(file, Exchange(b"", packed, digest(packed), b""), b"")
+
+
+def append_entry(path: Path, last: Entry, exchange: Exchange, *, durable: bool) -> Entry:
+    """Write a frame after `last`, over whatever an interrupted write left there."""
+    with naming(path), path.open("r+b") as file:
+        file.seek(last.end)
+        entry = _write_frame(file, exchange, last.head)
+        file.truncate()
+        if durable:
+            sync(file.fileno())
+    return entry
+
+
+def read_transcript(path: Path) -> tuple[Opening, Entry, Iterator[Entry]]:
+    """The opening, its frame, and the entries, which are read and checked one at a time."""
+    with path.open("rb") as file:
+        tag = file.readline(80)
+    version = TRANSCRIPT.version_of(tag.decode("latin-1").strip(), path)
+    frames = _frames(path, len(tag))
+    first = next(frames, None)
+    if first is None:
+        raise BrokenTranscript(f"{path} is cut short before its opening")
+    try:
+        return TRANSCRIPT.unpack(first.request, version), first, frames
+    except ValueError:
+        raise BrokenTranscript(f"{path} has no valid opening") from None
+
+
+def read_entry(path: Path, start: int, previous_head: bytes) -> Entry:
+    with path.open("rb") as file:
+        file.seek(start)
+        return _read_frame(file, previous_head, f"{path} at byte {start}")
+
+
+def _frames(path: Path, start: int) -> Iterator[Entry]:
+    with path.open("rb") as file:
+        file.seek(start)
+        head, number = b"", 0
+        while file.peek(1):
+            entry = _read_frame(file, head, f"{path}, entry {number},")
+            yield entry
+            head, number = entry.head, number + 1
+
+
+def _read_frame(file: BinaryIO, previous_head: bytes, where: str) -> Entry:
+    start = file.tell()
+    lengths = _LENGTHS.unpack(file.read(_LENGTHS.size).ljust(_LENGTHS.size, b"\0"))
+    end = start + _LENGTHS.size + sum(lengths) + _HEAD_BYTES
+    if end > os.fstat(file.fileno()).st_size:
+        raise BrokenTranscript(f"{where} is cut short")
+    view, request, reply, head = (file.read(length) for length in (*lengths, _HEAD_BYTES))
+    entry = Entry(view, request, digest(request), reply, head, start, end)
+    if head != entry.head_after(previous_head):
+        raise BrokenTranscript(f"{where} was edited, or is out of order")
+    return entry
+
+
+def _write_frame(file: BinaryIO, exchange: Exchange, previous_head: bytes) -> Entry:
+    start, head = file.tell(), exchange.head_after(previous_head)
+    view, request, reply = parts = exchange.view, exchange.request, exchange.reply
+    file.writelines([_LENGTHS.pack(*map(len, parts)), *parts, head])
+    return Entry(view, request, exchange.request_digest, reply, head, start, file.tell())

@@ -1,0 +1,101 @@
+"""An owner's local sum for a query, with each document's part bounded."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sottovoce.client.privacy.sums.rows import Rows
+from sottovoce.common.protocol.linear import (
+    SHARPNESSES,
+    Classes,
+    Floats,
+    predictions,
+    probabilities,
+    slopes,
+)
+from sottovoce.common.protocol.request import ERROR_PART, Kind, Query
+
+
+@dataclass(frozen=True)
+class Contributions:
+    """Document i adds the outer product of row i and `factors[i]` or, with no rows, `tail[i]`."""
+
+    rows: Rows | None
+    factors: Floats
+    tail: Floats
+
+    def lengths(self) -> Floats:
+        squares = (self.tail**2).sum(axis=1)
+        if self.rows is not None:
+            squares += (self.factors**2).sum(axis=1) * self.rows.lengths**2
+        lengths: Floats = np.sqrt(squares)
+        return lengths
+
+    def scaled(self, shrink: Floats) -> "Contributions":
+        return Contributions(self.rows, self.factors * shrink[:, None], self.tail * shrink[:, None])
+
+    def sum(self) -> Floats:
+        total: Floats = (
+            self.tail.sum(axis=0) if self.rows is None else self.rows.matrix.T @ self.factors
+        )
+        return total.ravel()
+
+
+def contributions_to(
+    query: Query, rows: Rows | None, classes: Classes, count: int
+) -> Contributions:
+    """What each document would add, unbounded. `count` is the number of classes."""
+    nothing = np.empty((len(classes), 0))
+    if query.kind == "counts":
+        return Contributions(None, nothing, _one_hot(classes, count))
+    if query.kind == "sums":
+        return Contributions(rows, _one_hot(classes, count), nothing)
+
+    assert rows is not None and query.weights is not None
+    scores = rows.scores(query.weights)
+    if query.kind == "gradient":
+        return Contributions(rows, slopes(scores, classes, query.loss), nothing)
+    return Contributions(None, nothing, outcomes(query.kind, scores, classes, count))
+
+
+def outcomes(kind: Kind, scores: Floats, classes: Classes, count: int) -> Floats:
+    """How the model fares on each document, as `Kind` defines it."""
+    predicted, own = predictions(scores), _one_hot(classes, count)
+    right = (predicted == classes)[:, None]
+    if kind == "calibration":
+        confidence = np.column_stack([probabilities(scores * s).max(axis=1) for s in SHARPNESSES])
+        excess: Floats = confidence - right
+        return excess
+    if kind == "residuals":
+        chances = probabilities(scores)
+        return np.hstack([chances * (1 - own), (1 - chances) * own])
+    if kind == "confusion":
+        return _one_hot(classes * count + predicted, count**2)
+    if kind == "margins":
+        error = ERROR_PART * ~right
+        return np.hstack([own * right, own * error, _one_hot(predicted, count) * error])
+    return np.hstack([right, ~right]).astype(np.float64)
+
+
+def clip_parts(
+    parts: Contributions, clip: float, importance: Floats, authors: Classes | None
+) -> Contributions:
+    """Measure in units of `clip`, and shrink each part to at most its `importance`, from 0 to 1.
+
+    With `authors`, the lengths of all one author's documents add up to at most 1. This is the
+    bound on which privacy rests, so it holds whatever the weights were: a part too long for a
+    double has infinite length, and shrinks to nothing.
+    """
+    with np.errstate(over="ignore"):
+        lengths = parts.lengths()
+    shrink = importance / np.maximum(lengths, clip)
+    if authors is not None:
+        by_author = np.bincount(authors, importance * np.minimum(lengths / clip, 1))
+        shrink /= np.maximum(by_author[authors], 1)
+    return parts.scaled(shrink)
+
+
+def _one_hot(indices: Classes, count: int) -> Floats:
+    table = np.zeros((len(indices), count))
+    table[np.arange(len(indices)), indices] = 1
+    return table

@@ -1,0 +1,109 @@
+"""The sanitised corpus from which one run is answered, divided into its three splits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.storage.documents import Documents
+from sottovoce.client.privacy.sums.clipping import Contributions, clip_parts, contributions_to
+from sottovoce.client.privacy.sums.rows import Rows, rows_of
+from sottovoce.client.sanitiser import Vectors, keyed_digests, vectorise
+from sottovoce.common.protocol.fixed_point import to_grid
+from sottovoce.common.protocol.linear import Classes, Floats
+from sottovoce.common.protocol.request import Query, Request
+from sottovoce.common.protocol.view import View
+from sottovoce.common.settings.federation import Federation
+from sottovoce.common.settings.plan import SPLITS, Plan, Split
+
+
+@dataclass(frozen=True)
+class Part:
+    """One split. `indices` are places among the owner's documents; `authors` are numbered.
+
+    `shares` divide one document's weight among the copies of its text.
+    """
+
+    indices: NDArray[np.int64]
+    vectors: Vectors
+    classes: Classes
+    authors: Classes | None
+    shares: Floats
+
+
+def split_numbers(digests: NDArray[np.uint64], plan: Plan) -> Classes:
+    """Each document's index in SPLITS. It follows from a keyed hash, so copies share a split."""
+    draws = (digests >> np.uint64(11)) / 2.0**53
+    return (draws < plan.test + plan.validation).astype(np.int64) + (draws < plan.test)
+
+
+def copy_shares(digests: NDArray[np.uint64], authors: Classes | None = None) -> Floats:
+    """1/k for each of k copies of a text, so that together they add what one would.
+
+    Without this, k copies cost k² times the budget. Where the author is the unit, only one
+    author's copies are merged: otherwise removing an author would change others' weights.
+    """
+    groups = np.unique(digests, return_inverse=True)[1]
+    if authors is not None:
+        groups = np.unique(authors * len(groups) + groups, return_inverse=True)[1]
+    return 1 / np.bincount(groups)[groups]
+
+
+class Snapshot:
+    """Sums queries over the splits. It keeps the latest rows, since rounds share a view."""
+
+    def __init__(self, parts: dict[Split, Part], classes: int) -> None:
+        self.parts = parts
+        self._classes = classes
+        self._latest: tuple[Split, View, Rows] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        documents: Documents,
+        key: SharedKey,
+        federation: Federation,
+        vectors: Vectors | None = None,
+        *,
+        merge_copies: bool = True,
+    ) -> "Snapshot":
+        """Sanitise the documents, unless their `vectors` are given.
+
+        Only an audit turns `merge_copies` off, for a transcript that says it was made so.
+        """
+        documents.check(federation)
+        if vectors is None:
+            vectors = vectorise(documents.texts, key, federation.spec)
+        names = documents.authors
+        digests = vectors.digests if names is None else keyed_digests(names, key)
+        numbers = split_numbers(digests, federation.plan)
+        parts = {}
+        for number, split in enumerate(SPLITS):
+            indices = np.flatnonzero(numbers == number)
+            authors = None if names is None else np.unique(digests[indices], return_inverse=True)[1]
+            own = vectors.take(indices)
+            shares = copy_shares(own.digests, authors) if merge_copies else np.ones(len(own))
+            parts[split] = Part(indices, own, documents.classes[indices], authors, shares)
+        return cls(parts, len(federation.labels))
+
+    def contributions(self, query: Query, view: View | None, *, exact: bool) -> Contributions:
+        """What each document of the query's split adds, bounded, in units of the clip."""
+        part = self.parts[query.split]
+        rows = None if view is None else self._rows(query.split, view)
+        unbounded = contributions_to(query, rows, part.classes, self._classes)
+        importance = np.array(query.class_weights or [1.0] * self._classes)[part.classes]
+        importance *= part.shares
+        # An exact sum protects no author, and should equal the pooled one.
+        return clip_parts(unbounded, query.clip, importance, None if exact else part.authors)
+
+    def sum(self, request: Request, view: View | None) -> NDArray[np.int64]:
+        """The local sum on the request's grid, before noise."""
+        parts = self.contributions(request.query, view, exact=request.exact)
+        return to_grid(parts.sum(), request.scale)
+
+    def _rows(self, split: Split, view: View) -> Rows:
+        if self._latest is None or self._latest[0] != split or self._latest[1] is not view:
+            self._latest = None  # free the old rows before making the new
+            self._latest = (split, view, rows_of(self.parts[split].vectors, view))
+        return self._latest[2]

@@ -1,0 +1,57 @@
+"""One module for each feature block, under the name that the spec gives it.
+
+Each has `features(batch)`, and one with positions also has `vocabulary(batch)`. What a document
+gets must depend on no other document, bit for bit: the privacy bound rests on that.
+"""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy import sparse
+
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.sanitiser.tokens.hashing import Positions
+from sottovoce.client.sanitiser.tokens.tokeniser import Tokens
+from sottovoce.common.features.blocks import Block
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.protocol.linear import Floats
+
+
+class Batch(NamedTuple):
+    tokens: Tokens
+    key: SharedKey
+    spec: Spec
+
+
+class Features(NamedTuple):
+    """A row for each document: the block's dense columns, and its positions if it has them."""
+
+    columns: NDArray[np.float32]
+    matrix: sparse.csr_array | None = None
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The readable terms behind the positions, in alphabetical order. This stays at the owner.
+
+    `matrix` says how often each document has each term or, under emphasis, its greatest weight
+    there. `columns` is what a term adds to its block's dense columns.
+    """
+
+    terms: pl.Series
+    positions: Positions
+    matrix: sparse.csr_array
+    columns: Floats
+
+
+class BlockModule(Protocol):
+    def features(self, batch: Batch) -> Features: ...
+    def vocabulary(self, batch: Batch) -> Vocabulary: ...
+
+
+def module_of(block: Block) -> BlockModule:
+    return import_module(f"{__name__}.{block.name}")

@@ -1,0 +1,110 @@
+"""Sparse rows from terms, by one sort of integers that each hold a row and a position."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.sanitiser.blocks.bloom.emphasis import GRADE_BITS, GRADE_WEIGHT, grades_for
+from sottovoce.client.sanitiser.blocks.bloom.terms import Runs, Terms
+from sottovoce.client.sanitiser.tokens.hashing import Placer
+from sottovoce.client.sanitiser.tokens.ragged import Integers, Ragged, bounds_of, side_by_side
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.threads import in_threads
+
+_WINDOW = 512
+
+
+class PackedRows(NamedTuple):
+    sizes: Integers
+    positions: NDArray[np.int32]
+    values: NDArray[np.unsignedinteger] | None  # grades, counts, or None where all are 1
+
+
+class RowMaker:
+    """A cell is 32 bits: the low bits of a row's number, then a position, then a grade."""
+
+    def __init__(self, terms: Terms, key: SharedKey, spec: Spec) -> None:
+        self._terms, self._spec = terms, spec
+        self._place = Placer(key, spec)
+        self._graded = grades_for(spec.weighting) is not None
+        self._grade_bits = GRADE_BITS if self._graded else 1
+        self._singles = self._place(terms.digests) << self._grade_bits
+        self._position_bits = (spec.positions - 1).bit_length()
+
+    def __call__(self, words: Ragged) -> PackedRows:
+        cells = side_by_side([self._cells(group) for group in self._terms.runs(words)])
+        values, used = cells.values, self._position_bits + self._grade_bits
+        values |= (np.arange(len(cells), dtype=np.uint32) << used).repeat(cells.sizes)
+        # Row numbers start again when they run out of bits, and so does the sort.
+        for start, end in pairwise([*cells.bounds[: -1 : 2 ** (32 - used)].tolist(), len(values)]):
+            _sort(values[start:end])
+        graded, values = values, values >> self._grade_bits
+        last = np.empty(len(values), bool)
+        np.not_equal(values[1:], values[:-1], out=last[:-1])
+        last[cells.bounds[1:][cells.sizes > 0] - 1] = True
+        lasts = last.nonzero()[0]
+        positions = values.take(lasts).view(np.int32)
+        positions &= 2**self._position_bits - 1
+        sizes = np.diff(lasts.searchsorted(cells.bounds))
+        if self._graded:
+            # Of the terms at one position, the sort left the highest grade last.
+            grades = graded.take(lasts).astype(np.uint8) & (2**GRADE_BITS - 1)
+            return PackedRows(sizes, positions, grades)
+        if self._spec.weighting == "presence":
+            return PackedRows(sizes, positions, None)
+        counts = np.empty_like(lasts)
+        counts[:1] = lasts[:1] + 1
+        np.subtract(lasts[1:], lasts[:-1], out=counts[1:])
+        return PackedRows(
+            sizes, positions, counts.astype(np.min_scalar_type(counts.max(initial=0)))
+        )
+
+    def _cells(self, group: list[Runs]) -> Ragged:
+        """The position and grade of each term, document by document."""
+        stream, each = group[0].stream, self._spec.positions_per_term
+        grid = np.empty((len(stream.values), len(group), each), np.uint32)
+        for column, runs in enumerate(group):
+            if runs.digests is None:
+                placed = self._singles.take(runs.stream.values, axis=0)
+            else:
+                placed = self._place(runs.digests) << self._grade_bits
+            np.bitwise_or(placed, runs.grades[:, None], out=grid[:, column])
+        cells = Ragged(grid.ravel(), stream.bounds * (len(group) * each))
+        return cells.where(cells.values & (2**self._grade_bits - 1) != 0)
+
+
+def _sort(cells: NDArray[np.integer]) -> None:
+    """Sort cells that are already in order of row.
+
+    NumPy sorts up to 512 numbers in vector registers, and a stable sort then has little to merge.
+    One plain sort is up to twenty times slower.
+    """
+    whole = len(cells) // _WINDOW * _WINDOW
+    cells[:whole].reshape(-1, _WINDOW).sort()
+    cells[whole:].sort()
+    cells.sort(kind="stable")
+
+
+def stacked(parts: Sequence[PackedRows], spec: Spec) -> sparse.csr_array:
+    bounds = bounds_of(np.concatenate([part.sizes for part in parts]))
+    positions, values = np.empty(bounds[-1], np.int32), np.empty(bounds[-1], np.float32)
+    starts = bounds_of([len(part.positions) for part in parts])
+    unit = np.float32(GRADE_WEIGHT if grades_for(spec.weighting) else 1)
+
+    def fill(number: int) -> None:
+        part, span = parts[number], slice(starts[number], starts[number + 1])
+        positions[span] = part.positions
+        np.multiply(1 if part.values is None else part.values, unit, out=values[span])
+
+    in_threads(fill, range(len(parts)))
+    matrix = sparse.csr_array(
+        (values, positions, bounds.astype(np.int32) if bounds[-1] < 2**31 else bounds),
+        shape=(len(bounds) - 1, spec.positions),
+    )
+    matrix.has_canonical_format = True
+    return matrix

@@ -1,0 +1,175 @@
+"""A dictionary's vectors: only listed words count, and each has a position to itself.
+
+The key shuffles the positions. The list's own scores are added up here, into one dense column,
+since scores laid out by position would tell the coordinator which word is where.
+"""
+
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from sottovoce.client.keys.keystream import Keystream
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.sanitiser.blocks import Batch, Features, Vocabulary
+from sottovoce.client.sanitiser.rules.lexicons import lexicon
+from sottovoce.client.sanitiser.rules.versions import RULES
+from sottovoce.client.sanitiser.rules.word_list import WordList
+from sottovoce.client.sanitiser.tokens.ragged import Integers, Ragged
+from sottovoce.client.sanitiser.tokens.tokeniser import Tokens, cues
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.spec import SPEC_VERSION, Spec
+from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.records import unpack
+
+NEGATED_SCORE = -0.74  # VADER's factor (Hutto and Gilbert 2014)
+
+
+@cache
+def public_list(version: int = SPEC_VERSION) -> WordList:
+    rules = RULES[version]
+    rated = {**rules.ratings(), **lexicon()} if rules.lists_ratings else lexicon()
+    entries, scores = zip(*sorted(rated.items()), strict=True)
+    return WordList(entries, scores)
+
+
+def word_list_of(key: SharedKey, spec: Spec) -> WordList:
+    if spec.attachment is None:
+        return public_list(spec.version)
+    if key.attachment is None or (words := _unpacked(key.attachment)).name != spec.attachment:
+        raise SottovoceError(
+            f"this dictionary needs the word list named {spec.attachment}; give it with --word-list"
+        )
+    return words
+
+
+@lru_cache(maxsize=1)
+def _unpacked(attachment: bytes) -> WordList:
+    return unpack(attachment, WordList)
+
+
+def starting_scores(words: WordList) -> Floats:
+    """A score for each form: every entry as it stands, then every entry negated."""
+    scores = np.array(words.scores)
+    return np.concatenate([scores, NEGATED_SCORE * scores])
+
+
+@dataclass(frozen=True)
+class Layout:
+    """For each form of a list's entries, its position and what it adds to the dense columns."""
+
+    words: WordList
+    positions: Integers
+    columns: Floats
+
+    @classmethod
+    def of(cls, key: SharedKey, spec: Spec) -> "Layout":
+        words = word_list_of(key, spec)
+        # Unused positions are shuffled in too, so that no range of them stands out.
+        draws = Keystream(key.derive("dictionary")).integers(spec.positions, np.uint64)
+        scores = starting_scores(words)
+        assert len(scores) <= spec.positions
+        # Lists come on any scale, and training expects a typical score of 1.
+        scores /= np.sqrt(np.mean(np.square(words.scores))) or 1
+        columns = np.column_stack([scores, np.ones(len(scores))])
+        return cls(words, draws.argsort(kind="stable")[: len(scores)], columns)
+
+    @property
+    def terms(self) -> pl.Series:
+        entries = pl.Series(self.words.entries)
+        return pl.concat([entries, "(not) " + entries])
+
+
+def features(batch: Batch) -> Features:
+    tokens, key, spec = batch
+    layout = Layout.of(key, spec)
+    found = forms_in(tokens, layout.words, spec.version)
+    places = layout.positions.take(found.indices).astype(found.indices.dtype)
+    columns = (found @ layout.columns).astype(np.float32)
+    matrix = sparse.csr_array(
+        (found.data, places, found.indptr), shape=(found.shape[0], spec.positions)
+    )
+    matrix.sort_indices()
+    return Features(columns, matrix)
+
+
+def vocabulary(batch: Batch) -> Vocabulary:
+    tokens, key, spec = batch
+    layout = Layout.of(key, spec)
+    found, terms = forms_in(tokens, layout.words, spec.version), layout.terms.rename("term")
+    order = terms.arg_sort().to_numpy()
+    order = order[found.sum(axis=0)[order] > 0]
+    positions = layout.positions[order, None].astype(np.uint32)
+    return Vocabulary(terms.gather(order), positions, found[:, order], layout.columns[order])
+
+
+def forms_in(tokens: Tokens, words: WordList, version: int = SPEC_VERSION) -> sparse.csr_array:
+    """A row for each document, with a 1 for each form that occurs in it."""
+    trie = _Trie.of(words, tokens.words)
+    known = cues.Cues(tokens.words, version, lexicons=False)
+
+    def forms(documents: Ragged) -> sparse.csr_array:
+        starts, entries = trie.matches(documents)
+        rows = documents.rows.take(starts)
+        negated = cues.negated(documents, known.in_context(documents)).take(starts)
+        cells = rows.astype(np.int32), (entries + negated * len(words.entries)).astype(np.int32)
+        matrix = sparse.csr_array(
+            (np.ones(len(rows), np.float32), cells), shape=(len(documents), 2 * len(words.entries))
+        )
+        matrix.data[:] = 1
+        return matrix
+
+    return sparse.vstack(tokens.map(forms), format="csr")
+
+
+@dataclass(frozen=True)
+class _Trie:
+    """The entries that a corpus's words can spell. The root is node 0.
+
+    An edge is its node times the number of words, plus its word. -1 stands for none.
+    """
+
+    from_root: Integers
+    edges: Integers
+    targets: Integers
+    entries: Integers
+
+    @classmethod
+    def of(cls, words: WordList, vocabulary: list[str]) -> "_Trie":
+        numbers = {word: number for number, word in enumerate(vocabulary)}
+        nodes: dict[int, int] = {}
+        ends = {}
+        for index, entry in enumerate(words.entries):
+            path, node = [numbers.get(word, -1) for word in entry.split(" ")], 0
+            if -1 not in path:
+                for word in path:
+                    node = nodes.setdefault(node * len(numbers) + word, len(nodes) + 1)
+                ends[node] = index
+        edges = np.array(list(nodes), np.intp)
+        order = edges.argsort()
+        edges, targets = edges.take(order), order + 1
+        from_root, entries = np.full(len(numbers), -1), np.full(len(nodes) + 1, -1)
+        from_root[edges[edges < len(numbers)]] = targets[edges < len(numbers)]
+        entries[list(ends)] = list(ends.values())
+        return cls(from_root, edges, targets, entries)
+
+    def matches(self, documents: Ragged) -> tuple[Integers, Integers]:
+        """Where each match starts, and its entry. One that lies within a longer one is left out."""
+        nodes = self.from_root.take(documents.values)
+        starts = np.flatnonzero(nodes >= 0)
+        nodes = nodes.take(starts)
+        limits = documents.bounds.take(documents.bounds.searchsorted(starts, side="right"))
+        entries, ends = np.full(len(starts), -1), np.zeros(len(starts), np.intp)
+        alive, length = np.arange(len(starts)), 1
+        while len(alive):
+            following, ended = starts.take(alive) + length, self.entries.take(nodes)
+            whole = ended >= 0
+            entries[alive[whole]], ends[alive[whole]] = ended[whole], following[whole]
+            edges = nodes * len(self.from_root) + documents.values.take(following, mode="clip")
+            at = self.edges.searchsorted(edges)
+            going = (self.edges.take(at, mode="clip") == edges) & (following < limits.take(alive))
+            alive, nodes, length = alive[going], self.targets.take(at[going]), length + 1
+        kept = np.diff(np.maximum.accumulate(ends), prepend=0) > 0
+        return starts[kept], entries[kept]

@@ -1,0 +1,1 @@
+"""The fixed knowledge behind the vectors: what a token is, and public ratings of words."""

@@ -1,0 +1,1 @@
+"""Documents as numbered tokens, with their cues and keyed digests."""

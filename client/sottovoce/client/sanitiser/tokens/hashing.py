@@ -1,0 +1,105 @@
+"""Digests of terms, and the keyed function that turns a digest into positions.
+
+mmh3's seed has 32 bits and can be searched, so secrecy rests on AES alone.
+"""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+from itertools import repeat
+
+import mmh3
+import numpy as np
+import polars as pl
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from numpy.typing import NDArray
+
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.sanitiser.tokens.ragged import Ragged
+from sottovoce.client.sanitiser.tokens.tokeniser import Tokens
+from sottovoce.common.features.spec import Spec
+
+Digests = NDArray[np.uint64]  # one row of two halves for each term
+Positions = NDArray[np.uint32]
+
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_VALUES_PER_BLOCK = 4
+
+
+def digests_of(words: Sequence[str], key: SharedKey) -> Digests:
+    seed = int.from_bytes(key.derive("mmh3 seed", 4), "little")
+    # Turkish I and ı are one letter, and I has already become i. Stemmers needed ı until now.
+    if "ı" in "".join(words):
+        words = [word.replace("ı", "i") for word in words]
+    joined = b"".join(map(mmh3.hash_bytes, words, repeat(seed)))
+    return np.frombuffer(joined, "<u8").reshape(-1, 2)
+
+
+def extended(digests: Digests, following: Digests) -> Digests:
+    """The digests of n-grams that are one word longer."""
+    longer = digests * _MULTIPLIER
+    longer += following
+    return longer
+
+
+class Placer:
+    """Gives each digest its positions under one key and spec."""
+
+    def __init__(self, key: SharedKey, spec: Spec) -> None:
+        self._spec = spec
+        blocks = -(-spec.hashes // _VALUES_PER_BLOCK)
+        self._keys = [key.derive(f"positions {block}") for block in range(blocks)]
+
+    def __call__(self, digests: Digests) -> Positions:
+        """One row for each digest, with `spec.positions_per_term` columns."""
+        spec = self._spec
+        blocks = [_encrypt(key, digests).view("<u4") for key in self._keys]
+        values = [column for block in blocks for column in block.T][: spec.hashes]
+        if spec.scheme == "classic":
+            return _remainder(np.stack(values, axis=1), spec.positions)
+        # A 32-bit sum wraps, which changes nothing modulo a power of two.
+        total = values[0].astype(np.uint32 if spec.positions.bit_count() == 1 else np.uint64)
+        for value in values[1:]:
+            total += value
+        return _remainder(total, spec.positions)[:, None]
+
+
+def text_digests(tokens: Tokens, key: SharedKey) -> NDArray[np.uint64]:
+    """A keyed hash of each document's tokens, in their order. Copies of a text share one."""
+    digests = digests_of(tokens.words, key)
+    return np.concatenate(tokens.map(lambda span: _text_digests(span, digests, key)))
+
+
+def _text_digests(documents: Ragged, digests: Digests, key: SharedKey) -> NDArray[np.uint64]:
+    places = np.arange(len(documents.values)) - documents.bounds[:-1].repeat(documents.sizes)
+    terms = digests[:, 0].take(documents.values) * (2 * places + 1).view(np.uint64)
+    terms ^= terms >> np.uint64(32)
+    running = np.zeros(len(terms) + 1, np.uint64)
+    terms.cumsum(out=running[1:])
+    sums = np.diff(running.take(documents.bounds))
+    blocks = np.column_stack([sums, documents.sizes.astype(np.uint64)])
+    return _encrypt(key.derive("documents"), blocks)[:, 0].copy()
+
+
+def keyed_digests(values: pl.Series, key: SharedKey) -> NDArray[np.uint64]:
+    """A keyed, uniform hash of each value, such as an author's name, exact but for trimming."""
+    names = values.cast(pl.String).fill_null("").str.strip_chars().cast(pl.Binary).to_list()
+    # Anyone can make mmh3 collide, and two authors must never share one bound.
+    secret = key.derive("names")
+    digests = {name: blake2b(name, key=secret, digest_size=8).digest() for name in set(names)}
+    return np.frombuffer(b"".join(map(digests.__getitem__, names)), "<u8").copy()
+
+
+def _encrypt(key: bytes, digests: Digests) -> Digests:
+    """AES on each digest alone. That is a pseudorandom function, and why the mode is ECB."""
+    output = np.empty((len(digests) + 1, 2), "<u8")  # update_into wants a spare block
+    encryptor = Cipher(algorithms.AES256(key), modes.ECB()).encryptor()
+    encryptor.update_into(digests.ravel().view(np.uint8).data, output.ravel().view(np.uint8).data)
+    return output[:-1]
+
+
+def _remainder(values: NDArray[np.unsignedinteger], modulus: int) -> Positions:
+    # NumPy divides by a constant several times faster than it takes a remainder.
+    rest = (
+        values & (modulus - 1) if modulus.bit_count() == 1 else values - values // modulus * modulus
+    )
+    return rest.astype(np.uint32, copy=False)

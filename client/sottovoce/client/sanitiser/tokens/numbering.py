@@ -1,0 +1,62 @@
+"""Numbers for the distinct strings among millions, several times faster than polars' categories."""
+
+from collections.abc import Sequence
+from itertools import count
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from sottovoce.client.sanitiser.tokens.ragged import Ragged, bounds_of
+from sottovoce.common.threads import in_threads
+
+# Distinct strings, and lists that hold each string's place among them.
+Numbered = tuple[pl.Series, Ragged]
+
+_FEW = 2000
+
+
+def number(lists: pl.Series) -> Numbered:
+    distinct, numbers = _distinct(lists.explode(empty_as_null=False))
+    return distinct, Ragged(numbers, bounds_of(lists.list.len().to_numpy()))
+
+
+def merged(parts: Sequence[Numbered]) -> tuple[pl.Series, list[Ragged]]:
+    """Renumber the parts, in place, so that they share one series of strings."""
+    distinct, numbers = _distinct(pl.concat([strings for strings, _ in parts], rechunk=True))
+    starts = bounds_of([len(strings) for strings, _ in parts])
+
+    def renumber(index: int) -> Ragged:
+        lists = parts[index][1]
+        lists.values = numbers[starts[index] :].take(lists.values)
+        return lists
+
+    return distinct, in_threads(renumber, range(len(parts)))
+
+
+def _distinct(strings: pl.Series) -> tuple[pl.Series, NDArray[np.uint32]]:
+    places = np.arange(len(strings), dtype=np.uint32)
+    examples = _examples(strings, places, 0)
+    chosen = (examples == places).nonzero()[0]
+    places[chosen] = np.arange(len(chosen), dtype=np.uint32)
+    return strings.gather(chosen), places.take(examples)
+
+
+def _examples(strings: pl.Series, places: NDArray[np.uint32], seed: int) -> NDArray[np.uint32]:
+    """For each string, the place of one that equals it: the same place for all that are equal.
+
+    Strings write their places in a hash table, and each reads back the one that stayed. Those that
+    find another string there try again. The hash affects only the time that this takes.
+    """
+    if len(strings) < _FEW:
+        seen: dict[str, int] = {}
+        return np.fromiter(map(seen.setdefault, strings.to_list(), count()), np.uint32)
+    size = 2 << len(strings).bit_length()
+    slots = strings.hash(seed).to_numpy().view(np.intp) & (size - 1)
+    table = np.empty(size, np.uint32)
+    table[slots] = places
+    examples = table.take(slots)
+    lost = (strings.gather(examples) != strings).to_numpy().nonzero()[0]
+    if len(lost):
+        examples[lost] = lost.take(_examples(strings.gather(lost), places[: len(lost)], seed + 1))
+    return examples

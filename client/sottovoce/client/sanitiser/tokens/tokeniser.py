@@ -1,0 +1,167 @@
+"""Documents to numbered tokens, doing the slow work once for each distinct chunk of text.
+
+A chunk is what lies between two spaces. No token holds a space, so a document's tokens are those
+of its chunks in turn. The numbers depend on the batch, but no result depends on them.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain, pairwise
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from sottovoce.client.sanitiser.rules.text import (
+    COMMON_ENTITIES,
+    MARKUP,
+    PLAIN_TOKEN,
+    UNUSUAL,
+    tokens_of,
+)
+from sottovoce.client.sanitiser.rules.versions import RULES
+from sottovoce.client.sanitiser.tokens.numbering import Numbered, merged, number
+from sottovoce.client.sanitiser.tokens.ragged import Integers, Ragged, bounds_of, joined, numbered
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.spec import SPEC_VERSION
+from sottovoce.common.limits import MAX_DOCUMENT_BYTES
+from sottovoce.common.threads import in_threads
+
+Texts = pl.Series | Iterable[str]
+T = TypeVar("T")
+
+# Under this many bytes, polars takes longer to start than Python takes to finish.
+_FEW_BYTES = 2**16
+# Each step takes enough to hide the cost of its calls, and little enough to stay in cache.
+_SPLIT_BYTES = 2**20
+_CUT_BYTES = 2**18
+_BLOCK_CHUNKS = 2**17
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The distinct words, the words of each chunk, and the chunks of each span of documents.
+
+    They are the tokens of `texts`, less those in `without`.
+    """
+
+    texts: pl.Series
+    without: frozenset[str]
+    words: list[str]
+    chunks: Ragged
+    spans: list[Ragged]
+
+    def map(self, step: Callable[[Ragged], T]) -> list[T]:
+        """Apply `step` to each span, given as the word numbers of each of its documents."""
+        return in_threads(lambda span: step(span.expand(self.chunks)), self.spans)
+
+
+def tokenise(
+    texts: Texts, without: frozenset[str] = frozenset(), *, version: int = SPEC_VERSION
+) -> Tokens:
+    """Tokens in `without` occur in no chunk, though they may stand among the words."""
+    without |= MARKUP
+    faces = _lone_faces(version, without)
+    series, sizes = _checked(texts)
+    if sizes.sum() + len(sizes) < _FEW_BYTES:
+        words, chunks = _cut_in_python(series, without, faces)
+        spans = [_singles(np.arange(len(series)))]
+    else:
+        parts = in_threads(
+            lambda span: number(series[span[0] : span[1]].str.split(" ")),
+            _spans(sizes + 1, _SPLIT_BYTES),
+        )
+        distinct, lists = merged(parts)
+        spans = [part.slice(*span) for part in lists for span in _spans(part.sizes, _BLOCK_CHUNKS)]
+        words, chunks = _cut(distinct, without, faces)
+    return Tokens(series, without, words, chunks, spans)
+
+
+@cache
+def _lone_faces(version: int, without: frozenset[str]) -> dict[str, str]:
+    return {face: word for face, word in RULES[version].lone_faces.items() if word not in without}
+
+
+def _cut_in_python(
+    texts: pl.Series, without: frozenset[str], faces: dict[str, str]
+) -> tuple[list[str], Ragged]:
+    def cut(text: str) -> list[str]:
+        if not faces or faces.keys().isdisjoint(chunks := text.split(" ")):
+            return tokens_of(text)
+        # A lone face comes before its characters' own tokens, so dropping it leaves those alone.
+        found = ([faces[chunk]] if chunk in faces else [] for chunk in chunks)
+        return [
+            w for face, chunk in zip(found, chunks, strict=True) for w in face + tokens_of(chunk)
+        ]
+
+    words, lists = numbered(list(map(cut, texts.to_list())))
+    return words, lists.where(~among(words, without).take(lists.values))
+
+
+def among(words: list[str], chosen: frozenset[str]) -> NDArray[np.bool_]:
+    return np.fromiter(map(chosen.__contains__, words), bool, len(words))
+
+
+def _cut(
+    chunks: pl.Series, without: frozenset[str], faces: dict[str, str]
+) -> tuple[list[str], Ragged]:
+    """The distinct words, and those of each chunk."""
+
+    def cut(span: tuple[int, int]) -> tuple[list[Numbered], Integers]:
+        written = chunks[span[0] : span[1]]
+        part = written.str.replace_many(COMMON_ENTITIES)
+        unusual = part.str.contains(UNUSUAL) | written.is_in(list(faces))
+        words, plain = number(part.filter(~unusual).str.to_lowercase().str.extract_all(PLAIN_TOKEN))
+        plain = plain.where(~words.is_in(list(without)).to_numpy().take(plain.values))
+        # Python alone cuts the rest, however many, since polars has other Unicode tables.
+        others, rest = _cut_in_python(written.filter(unusual), without, faces)
+        order = span[0] + unusual.to_numpy().argsort(kind="stable")
+        return [(words, plain), (pl.Series(others, dtype=pl.String), rest)], order
+
+    sizes = chunks.str.len_bytes().to_numpy().astype(np.intp)
+    parts, orders = zip(*in_threads(cut, _spans(sizes + 1, _CUT_BYTES)), strict=True)
+    words, tables = merged(list(chain.from_iterable(parts)))
+    places = np.empty(len(chunks), np.intp)
+    places[np.concatenate(orders)] = np.arange(len(chunks))
+    table = _singles(places).expand(joined(tables))
+    return words.to_list(), Ragged(table.values.astype(np.intp), table.bounds)
+
+
+def _checked(texts: Texts) -> tuple[pl.Series, Integers]:
+    """The texts, with a missing one taken as empty, and the size of each in bytes."""
+    if isinstance(texts, str | bytes):
+        raise SottovoceError("expected a list of documents, not a single string")
+    if len(getattr(texts, "shape", ())) > 1:
+        # Going through a data frame would yield its column names, which pass for documents.
+        raise SottovoceError("expected one column of documents, not a table")
+    if hasattr(texts, "iloc"):  # pandas has several ways to mark a missing text
+        texts = cast(Any, texts).to_numpy(object, na_value=None)
+    try:
+        series = texts if isinstance(texts, pl.Series) else pl.Series(list(texts), dtype=pl.String)
+    except (TypeError, ValueError, pl.exceptions.PolarsError):
+        # polars would quote the document.
+        raise SottovoceError("every document must be a string of valid Unicode, or None") from None
+    if series.dtype != pl.String:
+        series = series.cast(pl.String)
+    if series.has_nulls():
+        series = series.fill_null("")
+    sizes = series.str.len_bytes().to_numpy().astype(np.intp)
+    if sizes.max(initial=0) > MAX_DOCUMENT_BYTES:
+        raise SottovoceError(
+            f"document {sizes.argmax() + 1:,} is longer than {MAX_DOCUMENT_BYTES:,} bytes; "
+            "split it or leave it out"
+        )
+    return series, sizes
+
+
+def _spans(sizes: Integers, most: int) -> list[tuple[int, int]]:
+    """Cut a sequence into even spans, whose sizes each add up to about `most` or less."""
+    totals = bounds_of(sizes)
+    marks = np.linspace(0, totals[-1], -(-totals[-1] // most) + 1)
+    return list(pairwise(sorted(set(totals.searchsorted(marks).tolist()))))
+
+
+def _singles(values: Integers) -> Ragged:
+    return Ragged(values, np.arange(len(values) + 1))

@@ -1,0 +1,96 @@
+"""Making an owner's site: anew, or as the successor of one that was restored from a backup."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from sottovoce.client.keys.identity import IDENTITY, Identity
+from sottovoce.client.privacy.budget.ledger import Ledger, read_ledger, write_ledger
+from sottovoce.client.privacy.budget.policy import POLICY, Policy
+from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.storage.transcript import read_transcript
+from sottovoce.client.site.rollback_guard import retiring, stamp
+from sottovoce.common.accounting import rho_of
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.records import pack
+from sottovoce.common.settings.card import CARD, Card
+from sottovoce.common.storage.files import StrPath, new_folder, sync_folder, write_file
+
+_NAME = re.compile(r"\w([\w .&'-]{0,48}[\w.])?")  # it also names the card's file
+
+
+def enrol(
+    folder: StrPath,
+    *,
+    name: str,
+    policy: Policy | None = None,
+    restore: StrPath | None = None,
+    spent: Sequence[float] | None = None,
+) -> Path:
+    """Make a site with a new identity, and return the card to send to the coordinator.
+
+    `restore` is a backup whose runs, policy and spent budget carry over. `spent` must then give
+    the ε of each run begun since the backup: infinite for an exact run, and empty if none was.
+    """
+    if not _NAME.fullmatch(name):
+        raise SottovoceError(
+            "a name has up to 50 letters, digits, spaces and the signs . & ' - _, "
+            "and starts with a letter or a digit"
+        )
+    if (restore is None) != (spent is None):
+        raise SottovoceError(
+            "--restore and --spent go together: give the ε of each run begun since the backup, "
+            "as in --spent 3,3, or --spent 0 if there was none"
+        )
+    identity, path = Identity.generate(name), Path(folder)
+    if restore is None:
+        return _found(path, identity, policy or Policy(), Ledger({}), None)
+    backup = Site(Path(restore))
+    if path.resolve().is_relative_to(backup.path.resolve()):
+        raise SottovoceError(f"the new site must be a new folder, outside {backup.path}")
+    with retiring(backup):
+        policy = policy or POLICY.read(backup.policy)
+        return _found(path, identity, policy, _carried(backup, spent or (), policy), backup)
+
+
+def _found(
+    path: Path, identity: Identity, policy: Policy, ledger: Ledger, backup: Site | None
+) -> Path:
+    member, card = identity.member(), f"{identity.name}.card"
+    with new_folder(path) as draft:
+        site = Site(draft)
+        site.create(identity, policy)
+        if backup is not None:
+            for run in ledger.runs:
+                _copy(backup.run(run).path, site.run(run).path)
+            write_ledger(site.ledger, ledger, identity)
+        CARD.write(draft / card, Card(member, identity.sign("card", pack(member))))
+        stamp(site)
+    sync_folder(path.resolve().parent)  # before its card is sent, or its predecessor retired
+    return path / card
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Copy a file or a folder, privately and onto the disk."""
+    if source.is_dir():
+        target.mkdir(mode=0o700, parents=True)
+        for entry in source.iterdir():
+            _copy(entry, target / entry.name)
+        sync_folder(target.parent)
+    else:
+        write_file(target, source.read_bytes(), private=True)
+
+
+def _carried(backup: Site, spent: Sequence[float], policy: Policy) -> Ledger:
+    """The backup's ledger, and all that may have been sent since it was written."""
+    if not all(epsilon >= 0 for epsilon in spent):
+        raise SottovoceError("an ε in --spent cannot be negative")
+    ledger = read_ledger(backup.ledger, IDENTITY.read(backup.identity))
+    carried = [rho_of(epsilon, policy.delta) for epsilon in spent if epsilon > 0]
+    for run, account in ledger.runs.items():
+        if not backup.run(run).model.exists():  # it may have gone on to use its whole budget
+            plan = read_transcript(backup.run(run).transcript)[0].federation.plan
+            whole = math.inf if plan.exact else rho_of(plan.epsilon, plan.delta)
+            carried.append(max(0.0, whole - account.rho()))
+    return Ledger(ledger.runs, (*ledger.carried, *carried))

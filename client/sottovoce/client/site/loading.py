@@ -1,0 +1,68 @@
+"""What an owner brings to a session: its documents, the shared key and any word list."""
+
+import polars as pl
+
+from sottovoce.client.keys.identity import IDENTITY
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.owner import Owner
+from sottovoce.client.privacy.session import Session
+from sottovoce.client.privacy.storage.documents import Documents
+from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.reading import Corpus, Source
+from sottovoce.client.sanitiser.rules.word_list import WORD_LIST
+from sottovoce.client.tables.classes import class_indices
+from sottovoce.client.tables.word_lists import read_word_list
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.output.progress import step
+from sottovoce.common.records import pack
+from sottovoce.common.settings.federation import Federation
+
+
+def documents_of(corpus: Corpus, labels: tuple[str, ...], *, by_author: bool) -> Documents:
+    columns = {"text": corpus.texts, "class": class_indices(corpus, labels), "row": corpus.rows}
+    table = pl.DataFrame(columns).cast({"class": pl.Int64, "row": pl.Int64})
+    if by_author and corpus.authors is None:
+        raise SottovoceError(
+            f"{corpus.source}: the privacy unit is the author; name it with --author-column"
+        )
+    return Documents(table.with_columns(author=corpus.authors) if by_author else table)
+
+
+def open_session(
+    site: Site, federation: Federation, documents: Documents, key: SharedKey | None = None
+) -> Session:
+    """The key is the one given, or the one stored, or a new one if this owner deals."""
+    name = federation.spec.attachment
+    attachment = None if name is None else pack(WORD_LIST.read(site.attachment(name)))
+
+    def make_owner(key: SharedKey) -> Owner:
+        with step(f"Sanitising {len(documents):,} documents"):
+            return Owner(site, federation, SharedKey(key.secret, attachment), documents)
+
+    if key is None and site.key(federation).exists():
+        key = SharedKey.read(site.key(federation))
+    session = Session(site, federation, IDENTITY.read(site.identity), make_owner, key)
+    if session.deals:
+        session.key = site.keep_key(key or SharedKey.generate(), federation)
+    return session
+
+
+def keep_word_list(site: Site, spec: Spec, source: Source | None) -> None:
+    """Check that the site has the list that the spec names, if any, or else take `source`."""
+    name = spec.attachment
+    if source is None:
+        if name is not None and not site.attachment(name).exists():
+            raise SottovoceError(
+                f"this federation's dictionary starts from the owners' word list {name}; "
+                "get it from another owner, and give it with --word-list"
+            )
+    elif name is None:
+        raise SottovoceError("this federation uses no word list of yours; leave out --word-list")
+    elif (words := read_word_list(source)).name != name:
+        raise SottovoceError(
+            f"your word list's name is {words.name}, and the federation's is {name}; "
+            "get the same list as the other owners"
+        )
+    else:
+        WORD_LIST.write(site.attachment(name), words)

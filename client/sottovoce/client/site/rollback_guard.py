@@ -1,0 +1,82 @@
+"""Only one process uses a site, and only the site itself: never a copy of it.
+
+A copy has forgotten whatever was sent since it was made. It would spend the same budget again,
+and could put a second value under a mask that has been used. So a site records the change time
+of an empty folder inside it, which the system sets and no copying tool can. A file would not do:
+a backup made of hard links shares it, and changes that time in the original.
+"""
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.records import Record
+from sottovoce.common.storage.formats import Format
+from sottovoce.common.storage.locking import locked
+
+
+class _Stamp(Record, frozen=True):
+    file: str
+    changed: int
+
+
+_STAMP = Format("stamp", _Stamp)
+
+
+@contextmanager
+def exclusive_use(site: Site, *, moved: bool = False) -> Iterator[None]:
+    """Hold the site for this process. `moved` is the owner's word that this is no old copy."""
+    site.require()
+    with locked(site.path, "`join`"):
+        if not (moved or _is_original(site)):
+            raise SottovoceError(
+                f"{site.path} is a copy, so its ledger may be out of date. If it comes from a "
+                f"backup, run `sottovoce enrol NEW_SITE --name NAME --restore {site.path} "
+                "--spent E`. If it was only moved, or its permissions changed, and no other copy "
+                "has been or will be used, join once with --moved"
+            )
+        # A kill can leave the draft of a run's folder, with a copy of the documents in it.
+        for draft in site.path.glob("runs/.*.part"):
+            shutil.rmtree(draft)
+        # Stamping before and after also exposes a backup that is put back over the original.
+        stamp(site)
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                stamp(site)
+
+
+def stamp(site: Site) -> None:
+    """Mark the site as the original, in a way that no earlier copy shares."""
+    marker = site.path / f".stamp-{secrets.token_hex(8)}"
+    marker.mkdir(mode=0o700)
+    _STAMP.write(site.stamp, _Stamp(marker.name, marker.stat().st_ctime_ns))
+    for old in set(site.path.glob(".stamp-*")) - {marker}:
+        if old.is_dir():
+            shutil.rmtree(old)
+        else:
+            old.unlink()  # release 0.1 marked a site with a file
+
+
+@contextmanager
+def retiring(site: Site) -> Iterator[None]:
+    """Once the block succeeds, the site counts as a copy. A copy is left untouched."""
+    site.require()
+    if not _is_original(site):
+        yield
+        return
+    with locked(site.path, "`join`"):
+        yield
+        site.stamp.unlink()
+
+
+def _is_original(site: Site) -> bool:
+    try:
+        recorded = _STAMP.read(site.stamp)
+        return (site.path / recorded.file).stat().st_ctime_ns == recorded.changed
+    except FileNotFoundError:
+        return False

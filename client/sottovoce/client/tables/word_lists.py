@@ -1,0 +1,98 @@
+"""The word list that a dictionary starts from: read from an owner's file, and kept in its site."""
+
+import re
+from collections.abc import Mapping
+from itertools import pairwise
+from os import PathLike
+
+import polars as pl
+
+from sottovoce.client.reading import ReadOptions, Source
+from sottovoce.client.reading.loading import read_numbered
+from sottovoce.client.reading.table import numbered
+from sottovoce.client.sanitiser.rules.text import normalise
+from sottovoce.client.sanitiser.rules.word_list import WordList
+from sottovoce.client.sanitiser.tokens.ragged import joined
+from sottovoce.client.sanitiser.tokens.tokeniser import tokenise
+from sottovoce.client.tables.spellings import polarity_of
+from sottovoce.client.tables.writing import unguarded
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.labels import normalise_label
+from sottovoce.common.limits import MAX_LISTED_WORDS
+from sottovoce.common.output.progress import log
+
+INTERCEPT = "(intercept)"  # an exported dictionary's first row, which is no word
+
+_WORD_COLUMNS = ("word", "words", "term", "token", "phrase", "entry", "text")
+_SCORE_COLUMNS = ("score", "polarity", "valence", "value", "weight", "sentiment", "label")
+_LARGEST_SCORE = 1e9
+_JOINERS = re.compile(r"\s|(?<=\w)[-_](?=\w)")
+
+
+def read_word_list(source: Source, options: ReadOptions | None = None) -> WordList:
+    """Read words or phrases, each with a number, or with `positive` or `negative`.
+
+    Entries are cut into tokens as documents are, and those that come out the same share their
+    mean score. A list of words alone starts every word at 0.
+    """
+    if isinstance(source, Mapping):
+        source = list(source.items())
+    part = read_numbered(source, options or ReadOptions(), labelled=True)
+    if len(part.rows) == 1 and all(_score(cell or "") is not None for cell in part.cells.row(0)):
+        part = numbered(part.cells.unpivot())  # one JSON object, from words to scores
+    table = part.cells
+    place = source if isinstance(source, str | PathLike) else "the word list"
+    if len(table) > MAX_LISTED_WORDS:
+        raise SottovoceError(f"{place} has more than the limit of {MAX_LISTED_WORDS:,} entries")
+    named = {name.strip().casefold(): name for name in table.columns}
+    word_column = next((named[n] for n in _WORD_COLUMNS if n in named), table.columns[0])
+    rest = [name for name in table.columns if name != word_column]
+    words = table[word_column].fill_null("")
+    kept = (words.str.strip_chars() != "") & (words != INTERCEPT)
+    scores = pl.repeat(0.0, len(table), eager=True)
+    if rest:
+        column = next((named[n] for n in _SCORE_COLUMNS if n in named), rest[0])
+        scores = pl.Series(map(_score, table[column].fill_null("")), dtype=pl.Float64)
+        if len(bad := (scores.is_null() & kept).arg_true()):
+            raise SottovoceError(
+                f"{place}, row {part.rows[bad[0]]}: the score is missing or unusable; give "
+                "each word a number, or positive or negative"
+            )
+
+    listed = pl.DataFrame({"entry": _spelt(words), "score": scores}).filter(kept)
+    if lost := (listed["entry"] == "").sum():
+        log.warning("%s: left out %d entries that documents' tokens cannot spell", place, lost)
+    merged = (
+        listed.filter(pl.col("entry") != "")
+        .sort("entry", "score")
+        .group_by("entry", maintain_order=True)
+        .agg(pl.col("score").mean().round(9))
+    )
+    if merged.is_empty():
+        raise SottovoceError(f"{place} has no words; give one a row, with its score beside it")
+    return WordList(tuple(merged["entry"]), tuple(score + 0.0 for score in merged["score"]))
+
+
+def _score(cell: str) -> float | None:
+    spelt = normalise_label(cell)
+    try:
+        score = float(spelt)
+    except ValueError:
+        return polarity_of(spelt)
+    return score if abs(score) <= _LARGEST_SCORE else None
+
+
+def _spelt(words: pl.Series) -> list[str]:
+    """Each entry's tokens, or nothing if cutting it would lose more than spaces and hyphens.
+
+    Otherwise the emoticon `:-o` would come out as the word `o`, and lend it its score.
+    """
+    words = unguarded(words)
+    tokens = tokenise(words, version=1)  # a list has one name, whatever the spec's version
+    entries = joined(tokens.map(lambda block: block))
+    flat = [tokens.words[number] for number in entries.values.tolist()]
+    spelt = (" ".join(flat[start:end]) for start, end in pairwise(entries.bounds.tolist()))
+    return [
+        entry if _JOINERS.sub("", entry) == _JOINERS.sub("", normalise(word)) else ""
+        for entry, word in zip(spelt, words, strict=True)
+    ]

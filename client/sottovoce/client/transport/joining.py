@@ -1,0 +1,163 @@
+"""Taking part in a run, as an owner on its own machine."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from sottovoce.client.keys.identity import IDENTITY
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.session import Session
+from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.reading import ReadOptions, Source, read_corpus
+from sottovoce.client.site.consent import obtain_consent
+from sottovoce.client.site.loading import documents_of, keep_word_list, open_session
+from sottovoce.client.site.rollback_guard import exclusive_use
+from sottovoce.client.transport.app import client_app
+from sottovoce.client.transport.node import connect
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.output.progress import log
+from sottovoce.common.protocol.wire import largest_message
+from sottovoce.common.results.result import RESULT, Result
+from sottovoce.common.settings.address import parse_address
+from sottovoce.common.settings.card import check_deployable
+from sottovoce.common.settings.deadlines import JOIN_SECONDS, check_wait
+from sottovoce.common.settings.federation import FEDERATION, Federation
+from sottovoce.common.storage.files import StrPath
+
+Confirmation = str | Callable[[], str] | None
+
+
+def join(
+    folder: StrPath,
+    source: Source,
+    *,
+    federation: StrPath,
+    fingerprint: Confirmation = None,
+    options: ReadOptions | None = None,
+    key: StrPath | None = None,
+    word_list: Source | None = None,
+    wait: float = JOIN_SECONDS,
+    moved: bool = False,
+) -> Result:
+    """Answer the coordinator's requests for one run, and keep the model in the site.
+
+    `fingerprint` confirms the `federation` file, and may be a function that asks for it; a file
+    that the site has already pinned needs none. With `key`, the dealer deals that key, and any
+    other owner accepts no other. `wait` is how many seconds to keep trying a silent coordinator.
+    `moved` vouches that a site which looks like a copy is the original. `word_list` is the
+    owners' own list, if the federation trains a dictionary from one; the site keeps a copy.
+    """
+    check_wait(wait)
+    site = Site(Path(folder))
+    with _in_session(site, source, federation, fingerprint, options, key, word_list, moved) as (
+        session,
+        _,
+    ):
+        terms = session.federation
+        if session.key is not None:
+            session.owner()  # sanitise now, rather than on a round's time
+        with connect(
+            parse_address(terms.address),
+            terms.certificate,
+            session.identity.node_key(),
+            patience=wait,
+            message_bytes=largest_message(terms),
+        ) as node:
+            try:
+                node.run(client_app(lambda _: nullcontext(session)), lambda: session.over)
+            except SottovoceError as error:
+                session.leave(str(error))
+        if session.kept is None:
+            raise SottovoceError(session.trouble or session.dismissal)
+        return RESULT.read(session.kept.result)
+
+
+def prepare(
+    folder: StrPath,
+    source: Source,
+    *,
+    federation: StrPath,
+    fingerprint: Confirmation = None,
+    options: ReadOptions | None = None,
+    key: StrPath | None = None,
+    word_list: Source | None = None,
+    moved: bool = False,
+) -> None:
+    """Make `join`'s checks, and store the documents in the site for a stock SuperNode to use."""
+    site = Site(Path(folder))
+    with _in_session(
+        site, source, federation, fingerprint, options, key, word_list, moved
+    ) as opened:
+        session, documents = opened
+        if session.key is not None:
+            site.keep_key(session.key, session.federation)
+        DOCUMENTS.write(session.site.prepared(session.federation), documents.stored())
+
+
+@contextmanager
+def _in_session(
+    site: Site,
+    source: Source,
+    path: StrPath,
+    fingerprint: Confirmation,
+    options: ReadOptions | None,
+    key: StrPath | None,
+    word_list: Source | None,
+    moved: bool,
+) -> Iterator[tuple[Session, Documents]]:
+    """Every check that needs no connection. From then on, an owner answers whatever its data."""
+    with exclusive_use(site, moved=moved):
+        federation = FEDERATION.read(Path(path))
+        resuming = _check_membership(site, federation, Path(path))
+        given = None if key is None else _given_key(site, federation, Path(key))
+        keep_word_list(site, federation.spec, word_list)
+        documents = _read(source, federation, options or ReadOptions())
+        obtain_consent(site, federation, fingerprint)
+        if resuming:
+            log.info("If the unfinished run goes on, it uses the documents that it began with")
+        yield open_session(site, federation, documents, given), documents
+
+
+def _check_membership(site: Site, federation: Federation, path: Path) -> bool:
+    """Check the roster and the policy, and say whether there is an unfinished run."""
+    identity = IDENTITY.read(site.identity)
+    if identity.member() not in federation.roster:
+        raise SottovoceError(
+            f"{identity.name}, with this site's keys, is not on the roster in {path}; send "
+            f"{site.path / identity.name}.card to the coordinator, and ask for the new file"
+        )
+    check_deployable(federation)
+    ledger = site.read_ledger()
+    last = next(reversed(ledger.runs), "")
+    unfinished = last if last and not site.run(last).model.exists() else ""
+    site.check_terms(federation, unfinished)
+    return bool(unfinished)
+
+
+def _given_key(site: Site, federation: Federation, path: Path) -> SharedKey:
+    key, own = SharedKey.read(path), site.key(federation)
+    for stored in own.parent.glob("*.key"):
+        same = SharedKey.read(stored).fingerprint == key.fingerprint
+        if stored == own and not same:
+            raise SottovoceError(
+                f"{path} is a different key from this federation's, {own}; leave out --key"
+            )
+        if stored != own and same:
+            raise SottovoceError(
+                f"{path} was the key of another federation file, and every owner on that roster "
+                "knows it; leave out --key to have a new one dealt"
+            )
+    return key
+
+
+def _read(source: Source, federation: Federation, options: ReadOptions) -> Documents:
+    by_author = federation.plan.unit == "author"
+    if options.author_column is not None and not by_author:
+        raise SottovoceError(
+            "--author-column would protect nobody, since this federation's privacy unit is the "
+            'document; ask the coordinator for unit = "author" in the federation file'
+        )
+    documents = documents_of(read_corpus(source, options), federation.labels, by_author=by_author)
+    documents.check(federation)
+    return documents

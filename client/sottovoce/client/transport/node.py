@@ -1,0 +1,225 @@
+"""A long-lived Flower node that only connects outwards, and runs only the app that it is given.
+
+This is the one module on the owner's side that imports Flower's internals. A stock SuperNode runs
+whatever code the coordinator sends; this node has no call that could fetch any.
+"""
+
+import ssl
+import time
+from base64 import b64encode
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+import httpx
+from cryptography.hazmat.primitives.asymmetric import ec
+from flwr.app import Context, Error, Message, RecordDict
+from flwr.clientapp import ClientApp
+from flwr.common.constant import HEARTBEAT_MAX_INTERVAL, TIMESTAMP_HEADER
+from flwr.common.serde import message_from_proto, message_to_proto
+from flwr.proto.fleet_pb2 import ActivateNodeRequest, PullMessagesRequest, PushMessagesRequest
+from flwr.proto.message_pb2 import ObjectTree
+from flwr.proto.node_pb2 import Node as NodeId
+from flwr.supercore.constant import FLEET_HTTP_PUBLIC_KEY_HEADER, FLEET_HTTP_SIGNATURE_HEADER
+from flwr.supercore.primitives.asymmetric import public_key_to_bytes, sign_message
+from flwr.supernode.fleet_http_client import FleetHttpClient
+
+from sottovoce.common.errors import Code, SottovoceError
+from sottovoce.common.output.progress import log, step
+from sottovoce.common.settings.address import Address
+
+CALL_TIMEOUT = 15.0  # seconds of silence; the coordinator holds a poll for a third of this
+LONGEST_PAUSE = 0.5  # seconds between attempts to reconnect
+
+# A timeout covers a whole write, so a call is written in pieces. The buffers on its way can still
+# hide megabytes that are moving, so a call is also given the time that those could take.
+PIECE_BYTES = 2**16
+BUFFERED_BYTES = 2**23
+SLOWEST_LINK = 32_000  # bytes a second
+
+# Flower takes a signed time up to 5 s ahead or 305 s behind. Signing the middle of that range
+# lets the two clocks differ by this many seconds either way.
+CLOCK_TOLERANCE = 150.0
+
+
+class Node:
+    """A connection to one coordinator, made again whenever it breaks."""
+
+    def __init__(
+        self, fleet: FleetHttpClient, address: Address, public_key: bytes, patience: float
+    ) -> None:
+        self._fleet, self._address, self._public_key = fleet, address, public_key
+        self._patience = patience
+        self._id: NodeId | None = None
+        self._failures, self._give_up_at = 0, 0.0  # since an exchange last went through
+
+    @step("Training", delay=0)
+    def run(self, app: ClientApp, finished: Callable[[], bool]) -> None:
+        """Answer the coordinator's messages until one of them makes `finished` true."""
+        state = RecordDict()
+        while not finished():
+            if (message := self._poll()) is None:
+                continue
+            context = Context(message.metadata.run_id, message.metadata.dst_node_id, {}, state, {})
+            try:
+                reply = app(message, context)
+            except ValueError:  # a kind of message that the app does not have
+                reply = Message(Error(Code.MALFORMED), reply_to=message)
+            try:
+                self._push(reply)
+            except httpx.HTTPError as error:
+                # The next poll brings the same request, which gets the same bytes.
+                if not finished():
+                    problem = f"could not deliver a reply to the coordinator at {self._address}"
+                    if self._failures.bit_count() <= 1:  # ever more rarely
+                        log.warning("Trying again: %s (%s)", problem, _cause(error))
+                    self._pause(problem, f"check the network ({_cause(error)})")
+
+    def _pull(self) -> Message | None:
+        if self._id is None:
+            call = ActivateNodeRequest(
+                public_key=self._public_key, heartbeat_interval=HEARTBEAT_MAX_INTERVAL
+            )
+            self._id = NodeId(node_id=self._fleet.ActivateNode(call).node_id)
+            log.info(f"Connected to the coordinator at {self._address}")
+            return None
+        messages = self._fleet.PullMessages(PullMessagesRequest(node=self._id)).messages_list
+        if messages:
+            return message_from_proto(messages[0])
+        self._failures = 0
+        return None
+
+    def _push(self, reply: Message) -> None:
+        call = PushMessagesRequest(
+            node=self._id,
+            messages_list=[message_to_proto(reply)],
+            message_object_trees=[ObjectTree()],
+        )
+        self._fleet.PushMessages(call)
+        self._failures = 0
+
+    def _poll(self) -> Message | None:
+        try:
+            return self._pull()
+        except httpx.HTTPError as error:
+            self._check_hopeless(error)
+        except ValueError:
+            raise SottovoceError(
+                f"the coordinator at {self._address} sent something malformed or too large"
+            ) from None
+        if self._id is not None or not self._failures:
+            log.info(f"Waiting for the coordinator at {self._address}")
+        self._id = None
+        self._pause(
+            f"no answer from the coordinator at {self._address}",
+            "check that `sottovoce serve` is running there",
+        )
+        return None
+
+    def _pause(self, problem: str, advice: str) -> None:
+        """Wait before another attempt, unless failures have outlasted this node's patience."""
+        if not self._failures:
+            self._give_up_at = time.monotonic() + self._patience
+        elif time.monotonic() > self._give_up_at:
+            raise SottovoceError(f"{problem} for {self._patience:g} s; {advice}, then join again")
+        time.sleep(min(0.02 * 2 ** min(self._failures, 8), LONGEST_PAUSE))
+        self._failures += 1
+
+    def _check_hopeless(self, error: httpx.HTTPError) -> None:
+        cause: BaseException | None = error
+        while cause is not None:
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                raise SottovoceError(
+                    f"the server at {self._address} has no certificate from this federation's "
+                    f"authority ({cause.verify_message}); check that you have the coordinator's "
+                    "current federation file"
+                ) from None
+            cause = cause.__cause__ or cause.__context__
+        if not isinstance(error, httpx.HTTPStatusError):
+            return
+        if error.response.status_code == httpx.codes.FORBIDDEN:
+            raise SottovoceError(
+                f"the coordinator at {self._address} does not have this owner on its roster; "
+                "send it your card, and ask for the current federation file"
+            ) from None
+        if error.response.status_code == httpx.codes.UNAUTHORIZED:
+            # A call that was held up on its way fails too, and is simply made again.
+            with suppress(KeyError, ValueError):
+                theirs = parsedate_to_datetime(error.response.headers["date"]).timestamp()
+                if abs(ahead := time.time() - theirs) > CLOCK_TOLERANCE:
+                    log.info(f"This clock is {ahead:+.0f} s from the coordinator's; set it right")
+                    time.sleep(min(self._patience, 5))
+
+
+def _cause(error: httpx.HTTPError) -> str:
+    if isinstance(error, httpx.HTTPStatusError):
+        return f"HTTP status {error.response.status_code}"
+    return "it timed out" if isinstance(error, httpx.TimeoutException) else "the connection broke"
+
+
+class _Pieces(httpx.SyncByteStream):
+    def __init__(self, body: bytes) -> None:
+        self._body = body
+
+    def __iter__(self) -> Iterator[bytes]:
+        for start in range(0, len(self._body), PIECE_BYTES):
+            yield self._body[start : start + PIECE_BYTES]
+
+
+def _allow_for_a_slow_link(request: httpx.Request) -> None:
+    silence = CALL_TIMEOUT + min(len(request.content), BUFFERED_BYTES) / SLOWEST_LINK
+    request.extensions["timeout"] |= {"read": silence, "write": silence}
+    request.stream = _Pieces(request.content)
+
+
+@contextmanager
+def connect(
+    address: Address,
+    authority: str,
+    key: ec.EllipticCurvePrivateKey,
+    *,
+    patience: float,
+    message_bytes: int,
+) -> Iterator[Node]:
+    """Yield a node that trusts only `authority` (in PEM), and proves that it holds `key`.
+
+    It gives up after `patience` seconds in which nothing got through, and reads no message that
+    is larger than `message_bytes`.
+    """
+    trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    trust.minimum_version = ssl.TLSVersion.TLSv1_3
+    try:
+        trust.load_verify_locations(cadata=authority)
+    except (ssl.SSLError, TypeError, ValueError):
+        raise SottovoceError(
+            "the federation file's certificate is damaged; ask the coordinator for the file again"
+        ) from None
+
+    def check_size(response: httpx.Response) -> None:
+        headers = response.headers
+        unbounded = "content-encoding" in headers or "transfer-encoding" in headers
+        if unbounded or int(headers.get("content-length", "")) > message_bytes:
+            raise ValueError("too large")
+
+    public_key = public_key_to_bytes(key.public_key())
+
+    def sign(request: httpx.Request) -> httpx.Request:
+        moment = datetime.fromtimestamp(time.time() - CLOCK_TOLERANCE, UTC).isoformat()
+        signature = sign_message(key, moment.encode())
+        request.headers[TIMESTAMP_HEADER] = moment
+        request.headers[FLEET_HTTP_PUBLIC_KEY_HEADER] = b64encode(public_key).decode()
+        request.headers[FLEET_HTTP_SIGNATURE_HEADER] = b64encode(signature).decode()
+        return request
+
+    with FleetHttpClient(f"https://{address}", verify=trust) as fleet:
+        # Flower's own client follows redirects and proxy settings, to hosts nobody confirmed.
+        fleet._client.close()
+        fleet._client = httpx.Client(
+            auth=sign,
+            verify=trust,
+            timeout=httpx.Timeout(CALL_TIMEOUT, connect=min(patience, 5.0)),
+            trust_env=False,
+            event_hooks={"request": [_allow_for_a_slow_link], "response": [check_size]},
+        )
+        yield Node(fleet, address, public_key, patience)

@@ -1,0 +1,161 @@
+"""The trained classifier, for raw text."""
+
+import copy
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.storage.folders import RunFolder, Site
+from sottovoce.client.privacy.sums.rows import scores_of
+from sottovoce.client.sanitiser import Texts, Vectors, vectorise
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.labels import normalise_label
+from sottovoce.common.protocol.linear import Classes, Floats, predictions, probabilities
+from sottovoce.common.protocol.view import View
+from sottovoce.common.results.model import MODEL, Model
+from sottovoce.common.storage.files import StrPath
+from sottovoce.common.threads import in_threads
+
+_BLOCK_VALUES = 2**18  # scored at a time, to stay in the cache
+
+
+class Classifier:
+    """A federation's model with the shared key, used as a fitted scikit-learn classifier is."""
+
+    def __init__(self, model: Model, key: SharedKey) -> None:
+        if model.key != key.fingerprint:
+            raise SottovoceError("this is not the shared key with which the model was trained")
+        self.model, self.key = model, key
+        self._spell(_typed(model.labels))
+        self.view, self.weights = _over_all_positions(model)
+
+    @classmethod
+    def load(cls, run: StrPath) -> Self:
+        """From a simulation's folder, an owner's site (its latest model) or one of its runs."""
+        folder = finished_run(Path(run))
+        return cls(MODEL.read(folder.model), SharedKey.read(folder.key))
+
+    @classmethod
+    def of(cls, run: "Classifier | StrPath") -> "Classifier":
+        return run if isinstance(run, Classifier) else cls.load(run)
+
+    def predict(self, X: Texts) -> NDArray[Any]:
+        """The likeliest class or, if the model is balanced, the likeliest for its share."""
+        return self._spellings[self.decide(self.scores(X))]
+
+    def predict_proba(self, X: Texts) -> Floats:
+        """Calibrated probabilities, a column for each of `classes_`."""
+        return probabilities(self.scores(X))[:, self._order]
+
+    def decision_function(self, X: Texts) -> Floats:
+        """Log-odds: of the second of `classes_` if there are two, else a column for each."""
+        scores = self.scores(X)
+        if scores.shape[1] > 1:
+            return scores[:, self._order]
+        return -scores[:, 0] if self._order[0] else scores[:, 0]
+
+    def score(self, X: Texts, y: Iterable[object]) -> float:
+        """Accuracy. Labels are compared as they are when read from a file."""
+        truth = np.array([normalise_label(str(label)) for label in y])
+        predicted = np.array(self.model.labels)[self.decide(self.scores(X))]
+        if len(truth) != len(predicted) or not len(truth):
+            raise SottovoceError(f"there are {len(predicted)} texts and {len(truth)} labels")
+        if unknown := np.setdiff1d(truth, self.model.labels).tolist():
+            raise SottovoceError(f"the model has no label {unknown[0]!r}, only {self.model.labels}")
+        return float(np.mean(predicted == truth))
+
+    def fit(self, X: Texts, y: Iterable[object] | None = None) -> Self:
+        """Learn only how `y` spells the labels, since scorers compare predictions with it.
+
+        The weights stay, as in scikit-learn's FrozenEstimator: only a federation trains.
+        """
+        spelt: dict[str, object] = {}
+        for label, _ in Counter(() if y is None else y).most_common():
+            spelt.setdefault(normalise_label(str(label)), label)
+        if not spelt.keys().isdisjoint(self.model.labels):
+            pairs = zip(self.model.labels, self._spellings.tolist(), strict=True)
+            self._spell(np.array([spelt.get(label, earlier) for label, earlier in pairs]))
+        return self
+
+    def decide(self, scores: Floats) -> Classes:
+        """The predictions for these scores, as places in `model.labels`."""
+        return predictions(scores + np.array(self.model.favour or 0.0))
+
+    def scores(self, texts: Texts) -> Floats:
+        """Calibrated scores, in the order of `model.labels`."""
+        return self.scores_of(vectorise(texts, self.key, self.model.spec))
+
+    def scores_of(self, vectors: Vectors) -> Floats:
+        """`scores`, for documents that are already sanitised."""
+        step = max(1, _BLOCK_VALUES * len(vectors) // max(vectors.matrix.nnz, 1))
+
+        def score(start: int) -> Floats:
+            block = vectors.take(np.arange(start, min(start + step, len(vectors))))
+            return scores_of(block, self.view, self.weights)
+
+        if len(vectors) <= step:
+            return scores_of(vectors, self.view, self.weights)
+        return np.concatenate(in_threads(score, range(0, len(vectors), step)))
+
+    def _spell(self, spellings: NDArray[Any]) -> None:
+        """scikit-learn takes `classes_` to be sorted, and the model's order has "10" before "2"."""
+        self._spellings, self._order = spellings, np.argsort(spellings)
+        self.classes_ = spellings[self._order]
+
+    def __repr__(self) -> str:
+        return f"Classifier({self.model.kind}, labels={list(self.model.labels)})"
+
+    def __sklearn_clone__(self) -> Self:
+        return copy.copy(self)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        # Inheriting these would make every `predict` import scikit-learn, which takes a second.
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+
+        return Tags(
+            estimator_type="classifier",
+            target_tags=TargetTags(required=False),
+            classifier_tags=ClassifierTags(),
+            input_tags=InputTags(string=True, two_d_array=False),
+        )
+
+
+def finished_run(path: Path) -> RunFolder:
+    """The folder with the model and key that `path` stands for."""
+    site = Site(path)
+    for folder in reversed(site.runs()) if site.ledger.exists() else [RunFolder(path)]:
+        if folder.model.exists():
+            return folder
+    raise SottovoceError(
+        f"{path} holds no model; give the folder that `simulate --out` wrote, "
+        "or a site that has finished a run"
+    )
+
+
+def _typed(labels: tuple[str, ...]) -> NDArray[np.str_ | np.int64]:
+    """Whole numbers as integers, which is how a data frame would hold them."""
+    whole = all(re.fullmatch("0|-?[1-9][0-9]{0,17}", label) for label in labels)
+    return np.array([*map(int, labels)] if whole else labels)
+
+
+def _over_all_positions(model: Model) -> tuple[View, Floats]:
+    """The same model with zeros at the dropped positions, which saves picking columns out."""
+    view, positions = model.view, model.spec.positions
+    weights = model.weights.reshape(view.width, -1).astype(np.float64) * model.sharpness
+    if view.positions is None:
+        return view, weights
+    scale = np.zeros(positions, np.float32)
+    scale[view.positions] = 1 if view.scale is None else view.scale
+    spread = np.zeros((positions + len(view.dense), weights.shape[1]))
+    spread[view.positions], spread[positions:] = weights[: view.kept], weights[view.kept :]
+    return replace(view, kept=positions, positions=None, scale=scale), spread

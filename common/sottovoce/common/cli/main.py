@@ -1,0 +1,115 @@
+"""The `sottovoce` command. Packages add subcommands through entry points."""
+
+import argparse
+import gc
+import json
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.metadata import distribution
+from typing import NoReturn
+
+from sottovoce.common.cli.command import Command
+from sottovoce.common.cli.process import tune_process
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.output.display import terminal_safe
+from sottovoce.common.output.progress import show_progress
+from sottovoce.common.output.streams import OUTPUT, prepare_streams
+
+# The order of --help, since packaging sorts entry points by name. Any other command comes last.
+_ORDER = (
+    "simulate", "audit", "predict", "evaluate", "explain", "inspect", "dictionary", "canary",
+    "keygen", "sanitise", "fetch", "study", "init", "enrol", "admit", "serve", "join", "budget",
+)  # fmt: skip
+
+
+def launch() -> int:
+    """Run the process's own command line."""
+    prepare_streams()
+    tune_process()
+    status = main()
+    gc.freeze()  # nothing is gained by collecting garbage on the way out
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    words = sys.argv[1:] if argv is None else list(argv)
+    arguments = _parser(words[0] if words else "").parse_args(words)
+    with _unwinding_on_signals(), show_progress(verbose=arguments.verbose):
+        return _run(arguments)
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Being told to stop unwinds as Ctrl-C does, so that half-written output is removed."""
+
+    def stop(number: int, _: object) -> None:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a closing terminal sends it twice
+        sys.exit(128 + number)
+
+    previous = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
+    for number, handler in previous.items():
+        if handler != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(terminal_safe(message))
+
+
+def _parser(wanted: str) -> argparse.ArgumentParser:
+    package = distribution("sottovoce")
+    entries = package.entry_points.select(group="sottovoce.commands")
+    parser = _Parser(
+        prog="sottovoce",
+        description="Train one sentiment classifier across organisations without sharing text.",
+    )
+    parser.add_argument("--version", action="version", version=f"sottovoce {package.version}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    ranks = {name: rank for rank, name in enumerate(_ORDER)}
+    chosen = entries.select(name=wanted) or entries
+    for entry in sorted(chosen, key=lambda entry: ranks.get(entry.name, len(ranks))):
+        command: Command = entry.load()
+        options = commands.add_parser(entry.name, help=command.summary, description=command.summary)
+        command.add_arguments(options)
+        options.add_argument("--json", action="store_true", help="print one JSON object")
+        options.add_argument("--verbose", action="store_true", help="log every round")
+        options.set_defaults(command=command)
+    return parser
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    try:
+        outcome = arguments.command.run(arguments)
+        if arguments.json:
+            OUTPUT.write(json.dumps(outcome.data, indent=2, allow_nan=False) + "\n")
+        elif outcome.text and sys.stdout is not None:
+            OUTPUT.write(outcome.text + "\n")
+        return int(outcome.status)
+    except SottovoceError as error:
+        return _fail(arguments, str(error))
+    except BrokenPipeError:
+        return 141  # the reader has left, as `head` does
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        return _fail(arguments, f"{place}{error.strerror or error}")
+    except KeyboardInterrupt:
+        _fail(arguments, "interrupted")
+        return 130
+
+
+def _fail(arguments: argparse.Namespace, message: str) -> int:
+    with suppress(OSError):
+        print(terminal_safe(f"sottovoce: {message}"), file=sys.stderr)
+    if arguments.json:
+        with suppress(OSError, SottovoceError):
+            OUTPUT.write(json.dumps({"error": message}) + "\n")
+    return 1

@@ -1,0 +1,1 @@
+"""What a row is made of: the spec, and the blocks that it names."""

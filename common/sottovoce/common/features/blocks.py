@@ -1,0 +1,58 @@
+"""The named blocks that a row is made of, as far as the coordinator may know them.
+
+An owner computes each in the module of the same name under `sottovoce.client.sanitiser.blocks`.
+"""
+
+import re
+from dataclasses import dataclass
+
+from sottovoce.common.errors import SottovoceError
+
+
+@dataclass(frozen=True)
+class Block:
+    """A row's first block has the sparse `positions`. Any block may add dense columns.
+
+    `variances` has an entry for each of those: what naive Bayes should assume of it. `norm` is
+    the usual length of a document's part of them. `digest` names what defines the block, beyond
+    the spec's other fields.
+    """
+
+    name: str
+    positions: int = 0
+    variances: tuple[float, ...] = ()
+    norm: float = 1.0
+    digest: str = ""
+
+    @property
+    def columns(self) -> int:
+        return len(self.variances)
+
+
+# These are well above the real variances, since the columns repeat each other and the words; most
+# of all the two balances.
+LEXICON = Block("lexicon", variances=(3.0, 0.2, 0.2, 3.0, 0.2))
+
+PUBLIC = "vader"  # the word list that needs no file
+
+_PUBLIC_POSITIONS = 2**14
+_NAME = re.compile(r"([1-9][0-9]{0,6})-[0-9a-f]{32}")
+
+
+def word_list_name(entries: int, digest: str) -> str:
+    return f"{entries}-{digest[:32]}"
+
+
+def dictionary_block(name: str) -> Block:
+    """Each entry has one position, and another for when it is negated.
+
+    The dense columns are the sum of the list's own scores, and the number of its entries.
+    """
+    match = _NAME.fullmatch(name)
+    if not (match or name == PUBLIC):
+        raise SottovoceError(
+            "the coordinator takes a word list's name, never the list itself; "
+            "an owner gets the name from `sottovoce dictionary LIST`"
+        )
+    positions = 2 * int(match[1]) if match else _PUBLIC_POSITIONS
+    return Block("dictionary", positions, variances=(1.0, 1.0), digest=name)

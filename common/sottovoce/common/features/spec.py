@@ -1,0 +1,110 @@
+"""How a text becomes a vector. Owners who share a spec and a key get the same vectors."""
+
+from itertools import accumulate
+from typing import Literal, get_args
+
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.blocks import LEXICON, PUBLIC, Block, dictionary_block
+from sottovoce.common.features.languages import LANGUAGES, LEMMAS, STEMS, STOP_WORDS
+from sottovoce.common.limits import MAX_HASHES, MAX_NGRAM, MAX_POSITIONS
+from sottovoce.common.records import Record
+
+SPEC_VERSION = 2
+
+Scheme = Literal["summed", "classic"]
+# The last two are presence with a public weight for each term. "emphasis" suits training under
+# noise. Exact training does best with "mild" and n-grams of up to three words.
+Weighting = Literal["presence", "counts", "tfidf", "emphasis", "mild"]
+
+
+class Spec(Record, frozen=True):
+    """docs/vectors.md defines each field. `language` matters only to the three that follow it."""
+
+    positions: int = 2**18
+    hashes: int = 3
+    scheme: Scheme = "summed"
+    ngrams: tuple[int, int] = (1, 2)
+    weighting: Weighting = "emphasis"
+    lexicon: bool = True
+    punctuation: bool = True
+    char_ngrams: tuple[int, int] | None = None
+    language: str = "english"
+    stop_words: bool = False
+    stem: bool = False
+    lemmatise: bool = False
+    word_list: str | None = None  # a dictionary's; see docs/models.md
+    version: int = SPEC_VERSION
+
+    def __post_init__(self) -> None:
+        if type(self.version) is int and self.version > SPEC_VERSION:
+            raise SottovoceError(
+                f"these vectors follow spec version {self.version}, and this release makes "
+                f"versions up to {SPEC_VERSION}; upgrade Sottovoce"
+            )
+        _check_number("version", self.version, 1, SPEC_VERSION)
+        _check_number("positions", self.positions, 2, MAX_POSITIONS)
+        _check_number("hashes", self.hashes, 1, MAX_HASHES)
+        _check_choice("scheme", self.scheme, get_args(Scheme))
+        _check_choice("weighting", self.weighting, get_args(Weighting))
+        _check_choice("language", self.language, LANGUAGES)
+        _check_range("word n-grams", self.ngrams)
+        if self.char_ngrams is not None:
+            _check_range("character n-grams", self.char_ngrams)
+        for field in ("lexicon", "punctuation", "stop_words", "stem", "lemmatise"):
+            if not isinstance(getattr(self, field), bool):
+                raise SottovoceError(f"{field} must be true or false")
+        if self.stem and self.lemmatise:
+            raise SottovoceError("choose stemming or lemmatising, not both")
+        if self.stop_words:
+            _check_choice("with stop words, language", self.language, tuple(STOP_WORDS))
+        if self.stem:
+            _check_choice("with stemming, language", self.language, STEMS)
+        if self.lemmatise:
+            _check_choice("with lemmatising, language", self.language, tuple(LEMMAS))
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        """What a row is made of, in the order of its columns."""
+        if self.word_list is not None:
+            return (dictionary_block(self.word_list),)
+        return (Block("bloom", self.positions), *[LEXICON] * self.lexicon)
+
+    @property
+    def columns(self) -> int:
+        """How many dense columns stand beside the positions."""
+        return sum(block.columns for block in self.blocks)
+
+    @property
+    def spans(self) -> dict[Block, slice]:
+        """Where each block lies among the dense columns."""
+        ends = accumulate(block.columns for block in self.blocks)
+        return {
+            block: slice(end - block.columns, end)
+            for block, end in zip(self.blocks, ends, strict=True)
+        }
+
+    @property
+    def attachment(self) -> str | None:
+        """The name of what owners must hold beside the key, and keep from the coordinator."""
+        return None if self.word_list == PUBLIC else self.word_list
+
+    @property
+    def positions_per_term(self) -> int:
+        return self.hashes if self.scheme == "classic" else 1
+
+
+def _check_number(name: str, value: object, least: int, most: int) -> None:
+    if type(value) is not int or not least <= value <= most:
+        raise SottovoceError(f"{name} must be a whole number from {least} to {most:,}")
+
+
+def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise SottovoceError(f"{name} must be one of {', '.join(choices)}")
+
+
+def _check_range(name: str, value: object) -> None:
+    if not (isinstance(value, tuple) and len(value) == 2):
+        raise SottovoceError(f"{name} need a shortest and a longest length, such as (1, 2)")
+    _check_number(f"the shortest length of {name}", value[0], 1, MAX_NGRAM)
+    _check_number(f"the longest length of {name}", value[1], value[0], MAX_NGRAM)

@@ -1,0 +1,146 @@
+"""Progress. Library code marks long steps and logs; the command line shows both on standard error.
+
+    with step("Checking messages", total=len(messages)):
+        for message in messages:
+            ...
+            advance()
+
+On a terminal a step is a bar. Elsewhere it is a few lines of the `sottovoce` logger.
+"""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from sottovoce.common.output.display import terminal_safe
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+log = logging.getLogger("sottovoce")
+
+# Seconds between a step's lines. The gap grows with the step's age, so a long one has few.
+_SHORTEST_GAP, _LONGEST_GAP = 10.0, 600.0
+
+_current: ContextVar["_Step | None"] = ContextVar("step", default=None)
+
+
+@contextmanager
+def step(
+    description: str, total: int | None = None, *, delay: float | None = None
+) -> Iterator[None]:
+    """Mark a long step of `total` units, if that is known.
+
+    With a `delay`, it stays unseen until it advances, at least that many seconds in.
+    """
+    with ExitStack() as stack:
+        current = None
+        if log.isEnabledFor(logging.INFO):
+            current = _Step(description, total, delay or 0, stack)
+        stack.callback(_current.reset, _current.set(current))
+        if delay is None:
+            advance(0)
+        yield
+
+
+def advance(units: int = 1, *, note: str = "") -> None:
+    """Count work towards this thread's innermost step. `note` is shown in place of the count."""
+    if note:
+        log.debug("%s", note)
+    if current := _current.get():
+        current.advance(units, note)
+
+
+@contextmanager
+def show_progress(*, verbose: bool = False) -> Iterator[None]:
+    """Show steps and the log on standard error. `verbose` adds a line for every note."""
+    handler, level, propagate = _Display(), log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(logging.DEBUG if verbose else logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate
+
+
+class _Step:
+    def __init__(self, description: str, total: int | None, delay: float, stack: ExitStack) -> None:
+        self._description, self._total, self._stack = description, total, stack
+        self._start, self._due, self._done = time.monotonic(), delay, 0
+        self._terminal = next(
+            (one for one in log.handlers if isinstance(one, _Display) and one.on_terminal), None
+        )
+        self._announced = False
+        self._bar: tuple[Progress, TaskID] | None = None
+
+    def advance(self, units: int, note: str) -> None:
+        self._done += units
+        age = time.monotonic() - self._start
+        if age < self._due:
+            return
+        if self._done and not note:
+            note = f"{self._done:,}" + (f" of {self._total:,}" if self._total else "")
+        if self._terminal is None:
+            line = f"{self._description}: {note}" if self._announced else self._description
+            log.info("%s", line, extra={"timed": True})
+            self._due, self._announced = age + min(max(age, _SHORTEST_GAP), _LONGEST_GAP), True
+            return
+        if self._bar is None:
+            bar = self._terminal.bar(terminal_safe(self._description), self._total)
+            self._bar = self._stack.enter_context(bar)
+        bars, task = self._bar
+        bars.update(task, completed=self._done, note=terminal_safe(note))
+
+
+class _Display(logging.Handler):
+    """Standard error: the log's lines, and below them a bar for each step under way."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.on_terminal = sys.stderr.isatty()
+        self._bars: Progress | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = terminal_safe(record.getMessage())  # never a traceback, which may quote a document
+        if hasattr(record, "timed"):
+            line = f"{time.strftime('%H:%M:%S')} {line}"
+        try:
+            if self._bars is None:
+                print(line, file=sys.stderr, flush=True)
+            else:
+                self._bars.console.out(line, highlight=False)
+        except OSError:
+            pass  # a run goes on without its log
+
+    @contextmanager
+    def bar(self, description: str, total: int | None) -> Iterator[tuple["Progress", "TaskID"]]:
+        with ExitStack() as stack:
+            if self._bars is None:
+                self._bars = stack.enter_context(_new_bars())
+                stack.callback(setattr, self, "_bars", None)
+            task = self._bars.add_task(description, total=total, note="")
+            stack.callback(self._bars.remove_task, task)
+            yield self._bars, task
+
+
+def _new_bars() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=20),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[note]}", markup=False),
+        console=Console(stderr=True),
+        refresh_per_second=5,
+        transient=True,
+        redirect_stdout=False,
+    )

@@ -1,0 +1,129 @@
+"""The one primitive: a request for the sum, over owners, of a vector of fixed length."""
+
+import hashlib
+import math
+import re
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sottovoce.common.accounting import gaussian_rho
+from sottovoce.common.protocol.fixed_point import MAX_SCALE, Width, sensitivity
+from sottovoce.common.protocol.linear import SHARPNESSES, Loss, output_count
+from sottovoce.common.protocol.view import View
+from sottovoce.common.records import Record
+from sottovoce.common.settings.plan import Split
+
+# What one document adds to the sum:
+#   counts       1 at its class
+#   sums         its row, at its class
+#   gradient     the gradient of its loss at `weights`
+#   calibration  confidence less correctness, at each of SHARPNESSES
+#   residuals    each wrong class's probability; in a second row, what its own class's lacks of 1
+#   confusion    1 at (its class, the predicted class)
+#   margins      if right, 1 at its class; if wrong, ERROR_PART at its class in a second row, and
+#                at the predicted class in a third
+#   tally        1 at right, or else at wrong
+Kind = Literal[
+    "counts", "sums", "gradient", "calibration", "residuals", "confusion", "margins", "tally"
+]
+ERROR_PART = math.sqrt(0.5)  # an error is counted twice, and must still have unit length
+
+# Below this deviation, on the grid, a sum of discrete Gaussians strays from a Gaussian.
+LEAST_OWNER_SIGMA = 4.0
+_GREATEST_SIGMA = 2.0**48
+_RUN = re.compile(r"[0-9a-f]{32}")
+
+
+class Query(Record, frozen=True):
+    """What to sum.
+
+    The owner shrinks each document's part to a length of at most `clip`, and then multiplies it
+    by its class's weight, which is at most 1.
+    """
+
+    kind: Kind
+    split: Split = "train"
+    clip: float = 1.0
+    weights: NDArray[np.float32] | None = None
+    loss: Loss = "logistic"
+    class_weights: tuple[float, ...] = ()
+
+    def length(self, classes: int, view: View | None) -> int:
+        """How many values the sum has. Raises ValueError if the query is malformed."""
+        if not 1e-6 <= self.clip <= 2**30:
+            raise ValueError("clip out of range")
+        if len(self.class_weights) not in (0, classes) or not all(
+            0 <= weight <= 1 for weight in self.class_weights
+        ):
+            raise ValueError("class weights out of range")
+        if self.kind == "counts":
+            return classes
+        if view is None:
+            raise ValueError("no view")
+        if self.kind == "sums":
+            return view.width * classes
+        size = view.width * output_count(classes)
+        if self.weights is None or self.weights.size != size or not np.isfinite(self.weights).all():
+            raise ValueError("weights of the wrong size, or not finite")
+        lengths = {
+            "calibration": len(SHARPNESSES),
+            "residuals": 2 * classes,
+            "confusion": classes**2,
+            "margins": 3 * classes,
+            "tally": 2,
+        }
+        return lengths.get(self.kind, size)
+
+
+class Request(Record, frozen=True):
+    """A query, and how to sum it. Masks depend on every byte of this.
+
+    `cohort` holds places in the roster, and `view` is the digest of a packed view. `scale` is
+    the grid steps in one `clip`, and `width` the bytes in a value. `sigma`, in grid steps, is
+    the noise that the honest owners must add between them; 0 asks for an exact sum.
+    """
+
+    run: str
+    round: int
+    attempt: int
+    cohort: tuple[int, ...]
+    query: Query
+    view: bytes
+    scale: int
+    width: Width
+    sigma: float
+
+    def __post_init__(self) -> None:
+        if not _RUN.fullmatch(self.run):  # it names a folder at the owner
+            raise ValueError("malformed run")
+        if list(self.cohort) != sorted(set(self.cohort)) or min(self.cohort, default=-1) < 0:
+            raise ValueError("malformed cohort")
+        if not (1 <= self.scale <= MAX_SCALE and 0 <= self.sigma <= _GREATEST_SIGMA):
+            raise ValueError("scale or noise out of range")
+
+    @property
+    def exact(self) -> bool:
+        return self.sigma == 0
+
+    def owner_sigma(self, colluders: int) -> float:
+        """Each owner's share of the noise: enough even if the colluders reveal theirs."""
+        return self.sigma / math.sqrt(len(self.cohort) - colluders)
+
+    def rho(self, length: int, colluders: int) -> float:
+        """What answering costs, from the bound and the noise that an owner applies."""
+        if self.exact:
+            return math.inf
+        if self.owner_sigma(colluders) < LEAST_OWNER_SIGMA:
+            raise ValueError("noise too fine for the grid")
+        return gaussian_rho(
+            sensitivity=sensitivity(self.scale, length),
+            sigma=self.sigma,
+            parts=len(self.cohort) - colluders,
+            length=length,
+        )
+
+
+def digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()

@@ -1,0 +1,49 @@
+"""The messages that coordinator and owners exchange. Each holds a few named byte strings."""
+
+from sottovoce.common.errors import Code
+from sottovoce.common.limits import MAX_REPLY_VALUES
+from sottovoce.common.records import Record
+from sottovoce.common.settings.federation import Federation
+
+PROTOCOL = b"2"  # changes whenever two releases could not make a run together
+
+HELLO = "hello"  # protocol, invitation -> greeting, signature
+DEAL = "deal"  # nothing -> envelopes
+KEY = "key"  # envelope -> nothing
+SUM = "sum"  # request, view -> reply
+FINISH = "finish"  # model, result -> nothing
+STOP = "stop"  # reason -> nothing
+
+
+class Invitation(Record, frozen=True):
+    """The run that the coordinator means to make, and its federation file's fingerprint."""
+
+    nonce: bytes
+    federation: str
+    run: str
+
+
+class Greeting(Record, frozen=True):
+    """An owner's signing key, its shared key's fingerprint if it has one, and any objection.
+
+    It is signed, with the nonce and the node, so that no node can answer for another.
+    """
+
+    nonce: bytes
+    node: int
+    owner: bytes
+    key: str
+    refusal: Code | None
+
+
+class Envelopes(Record, frozen=True):
+    """The shared key, sealed to each owner in roster order."""
+
+    sealed: tuple[bytes, ...]
+
+
+def largest_message(federation: Federation) -> int:
+    """The bytes that no honest message exceeds: a wide sum, a view, and the roster's names."""
+    width = federation.spec.positions + federation.spec.columns + 1
+    values = min(width * len(federation.labels), MAX_REPLY_VALUES)
+    return 8 * values + 8 * width + 1024 * len(federation.roster) + 2**20

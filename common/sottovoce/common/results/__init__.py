@@ -1,0 +1,1 @@
+"""What a run produces: totals, the model, and its quality."""

@@ -1,0 +1,149 @@
+"""A classifier's quality, from counts of its right and wrong predictions."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sottovoce.common.protocol.linear import Classes, Floats
+from sottovoce.common.records import Record
+
+DRAWS = 2000
+
+
+class ClassQuality(Record, frozen=True):
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    documents: int | None
+
+
+class Quality(Record, frozen=True):
+    """`confusion` has a row for each true class and a column for each predicted one.
+
+    `noise` is the deviation of each count. The 95% `intervals` cover it and the sample's size.
+    A figure that it would swamp is None; with no noise, none is.
+    """
+
+    accuracy: float | None
+    macro_precision: float | None
+    macro_recall: float | None
+    macro_f1: float | None
+    intervals: dict[str, tuple[float, float] | None]
+    classes: dict[str, ClassQuality]
+    confusion: list[list[int]] | None
+    documents: int | None
+    noise: float
+
+
+def confusion_matrix(truth: Classes, predicted: Classes, classes: int) -> Classes:
+    return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+def copies_in(identities: ArrayLike) -> float:
+    """How many times the mean document occurs, which multiplies the variance of a score."""
+    counts = np.unique(identities, return_counts=True)[1]
+    return float(counts @ counts / counts.sum())
+
+
+def quality_of(confusion: ArrayLike, labels: tuple[str, ...], *, copies: float = 1.0) -> Quality:
+    """From counts with no noise. `copies` is as `copies_in` gives it."""
+    counts = np.asarray(confusion, dtype=np.float64).reshape(len(labels), len(labels))
+    margins = margins_of(counts)
+    present = margins.sum(axis=0) > 0
+    scores = {name: float(value) for name, value in summary(margins, present).items()}
+    draws = summary(resampled(counts / copies, np.random.default_rng(0)), present)
+    rows = zip(labels, *by_class(margins), counts.sum(axis=1), strict=True)
+    return Quality(
+        **scores,
+        intervals={name: interval(draws[name], score) for name, score in scores.items()},
+        classes={
+            label: ClassQuality(float(precision), float(recall), float(f1), round(documents))
+            for label, precision, recall, f1, documents in rows
+        },
+        confusion=np.rint(counts).astype(int).tolist(),
+        documents=round(counts.sum()),
+        noise=0.0,
+    )
+
+
+class Difference(Record, frozen=True):
+    value: float
+    interval: tuple[float, float]
+
+
+def paired_differences(
+    truth: Classes, first: Classes, second: Classes, classes: int, *, copies: float = 1.0
+) -> dict[str, Difference]:
+    """Each score of the first predictions less that of the second, on the same documents.
+
+    The 95% intervals are a Bayesian bootstrap that reweighs a document for both sides at once,
+    so that what is hard for both adds no width.
+    """
+    cells, counts = np.unique((truth * classes + first) * classes + second, return_counts=True)
+    # Half a document that each side alone gets right: agreement on a few proves little.
+    right = np.unique(truth)
+    wrong = (right + 1) % classes
+    true, ones, others = np.unravel_index(cells, (classes,) * 3)
+    true = np.concatenate([true, right, right])
+    sides = np.concatenate([ones, right, wrong]), np.concatenate([others, wrong, right])
+    observed = np.concatenate([counts, np.zeros(2 * len(right))])
+    shape = np.where(observed > 0, observed / copies, 0.5 / len(right))
+
+    random = np.random.default_rng(0)
+    matrices = np.empty((2, 1 + DRAWS, classes**2))
+    for draw in range(1 + DRAWS):
+        weights = random.gamma(shape) if draw else observed
+        for side, predicted in enumerate(sides):
+            matrices[side, draw] = np.bincount(true * classes + predicted, weights, classes**2)
+    one, other = (
+        summary(margins_of(stack), margins_of(stack[0]).sum(axis=0) > 0)
+        for stack in matrices.reshape(2, -1, classes, classes)
+    )
+    gaps = {name: one[name] - other[name] for name in one}
+    return {
+        name: Difference(float(gap[0]), interval(gap[1:], float(gap[0])))
+        for name, gap in gaps.items()
+    }
+
+
+def interval(draws: Floats, score: float) -> tuple[float, float]:
+    low, high = np.sort(draws)[[DRAWS // 40, -DRAWS // 40]]
+    return min(float(low), score), max(float(high), score)
+
+
+def margins_of(confusion: Floats) -> Floats:
+    """Stacked along a new first axis: each class's hits, misses and false alarms."""
+    hits = np.diagonal(confusion, axis1=-2, axis2=-1)
+    return np.stack([hits, confusion.sum(axis=-1) - hits, confusion.sum(axis=-2) - hits])
+
+
+def resampled(confusion: Floats, random: np.random.Generator) -> Floats:
+    """The margins of DRAWS matrices from the Dirichlet posterior."""
+    classes = len(confusion)
+    prior = np.where(np.eye(classes), 0.5, 0.5 / (classes - 1)) / classes
+    return margins_of(random.gamma(confusion + prior, size=(DRAWS, classes, classes)))
+
+
+def by_class(margins: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each class's precision, recall and F1."""
+    hits, misses, alarms = margins
+    true, predicted = hits + misses, hits + alarms
+    return _ratio(hits, predicted), _ratio(hits, true), _ratio(2 * hits, true + predicted)
+
+
+def summary(margins: Floats, present: NDArray[np.bool]) -> dict[str, Floats]:
+    """Macro means leave out the classes that are not `present`."""
+    precision, recall, f1 = (
+        _ratio((score * present).sum(axis=-1), np.asarray(present.sum(), float))
+        for score in by_class(margins)
+    )
+    right, wrong, _ = margins.sum(axis=-1)
+    return {
+        "accuracy": _ratio(right, right + wrong),
+        "macro_precision": precision,
+        "macro_recall": recall,
+        "macro_f1": f1,
+    }
+
+
+def _ratio(part: Floats, whole: Floats) -> Floats:
+    return part / np.where(whole > 0, whole, 1)

@@ -1,0 +1,79 @@
+"""What a finished run reports, as a record and in words."""
+
+from sottovoce.common.output.display import counted, printable, text_table
+from sottovoce.common.records import Record
+from sottovoce.common.results.metrics import Quality
+from sottovoce.common.settings.plan import ModelKind
+from sottovoce.common.storage.formats import JsonFormat, as_stored
+
+_WIDEST = 0.6  # an interval of accuracy beyond which a score says nothing
+
+
+class Result(Record, frozen=True):
+    """`validation` is Q1 and `test` is Q2; either is None if no documents were held out for it.
+
+    `epsilon` is what the run spent, or None if it was exact. `bytes_sent` is the most that one
+    owner sent in answer to requests. `dropped` names the owners who left before the end.
+    """
+
+    run: str
+    model: ModelKind
+    labels: tuple[str, ...]
+    validation: Quality | None
+    test: Quality | None
+    epsilon: float | None
+    delta: float | None
+    rounds: int
+    owners: int
+    bytes_sent: int
+    dropped: tuple[str, ...] = ()
+
+
+RESULT = JsonFormat("result", Result, earlier={1: as_stored})
+
+
+def describe_result(result: Result) -> str:
+    privacy = "exact run: no noise, so no guarantee"
+    if result.epsilon is not None:
+        privacy = f"ε = {result.epsilon:.2f} spent, at δ = {result.delta:g}"
+    lines = [
+        f"Model       {result.model}, from {counted(result.owners, 'owner')} "
+        f"in {result.rounds} rounds",
+        f"Privacy     {privacy}",
+        f"Sent        {result.bytes_sent / 1e6:.2f} MB an owner",
+    ]
+    if result.dropped:
+        lines.append(f"Dropped     {', '.join(result.dropped)}")
+    for title, quality in (("Q1, validation", result.validation), ("Q2, test", result.test)):
+        if quality is not None:
+            lines += ["", describe_quality(quality, title)]
+    return "\n".join(lines)
+
+
+def describe_quality(quality: Quality, title: str) -> str:
+    size = "the noise hides their number"
+    if quality.documents is not None:
+        size = counted(quality.documents, "document")
+        size = f"about {size}, counted with noise" if quality.noise else size
+    low, high = quality.intervals["accuracy"] or (0, 1)
+    if not quality.documents or high - low > _WIDEST:
+        return f"{title}: too few to measure ({size})"
+    headline = (
+        f"{title}: accuracy {quality.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}; {size})"
+    )
+    scores = [(one.precision, one.recall, one.f1) for one in quality.classes.values()]
+    scores.append((quality.macro_precision, quality.macro_recall, quality.macro_f1))
+    if all(score is None for row in scores for score in row):
+        return f"{headline}\n  Each class has too few documents to measure through the noise."
+    names = [*map(printable, quality.classes)]
+    rows = [["", "precision", "recall", "F1"]]
+    for name, row in zip([*names, "macro"], scores, strict=True):
+        rows.append([name, *("-" if score is None else f"{score:.1%}" for score in row)])
+    if quality.confusion is not None:
+        counts = ([f"{count:,}" for count in row] for row in quality.confusion)
+        cells = [[f"as {name}" for name in names], *counts, [""] * len(names)]
+        rows = [row + more for row, more in zip(rows, cells, strict=True)]
+    lines = [headline, text_table(rows)]
+    if any(None in row for row in scores):
+        lines.append("  A dash stands for too few documents to measure through the noise.")
+    return "\n".join(lines)

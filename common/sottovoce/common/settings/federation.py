@@ -1,0 +1,121 @@
+"""The federation file: who takes part, and everything that they must agree on."""
+
+import hashlib
+from functools import lru_cache
+
+import msgspec
+
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.limits import MAX_CLASSES, MAX_OWNERS
+from sottovoce.common.records import Record, pack, unpack
+from sottovoce.common.settings.defaults import check_fit
+from sottovoce.common.settings.plan import Plan
+from sottovoce.common.storage.formats import Fields, TomlFormat
+
+MAX_NAME_LENGTH = 200
+
+
+class Member(Record, frozen=True):
+    """An owner's name and public keys: Ed25519, X25519, and P-384 for Flower's node login."""
+
+    name: str
+    signing_key: bytes
+    exchange_key: bytes
+    node_key: bytes
+
+    def __post_init__(self) -> None:
+        if not (0 < len(self.name) <= MAX_NAME_LENGTH and self.name.isprintable()):
+            raise SottovoceError(
+                f"an owner's name must have 1 to {MAX_NAME_LENGTH} printable characters"
+            )
+        if len(self.signing_key) != 32 or len(self.exchange_key) != 32:
+            raise SottovoceError(f"{self.name}'s public keys have the wrong length")
+
+
+class Federation(Record, frozen=True):
+    """`id` is random, so that no two federations share a fingerprint, or masks."""
+
+    id: str
+    labels: tuple[str, ...]
+    spec: Spec
+    plan: Plan
+    roster: tuple[Member, ...] = ()
+    dealer: str = ""
+    address: str = ""
+    certificate: str = ""
+
+    def __post_init__(self) -> None:
+        if not 2 <= len(set(self.labels)) == len(self.labels) <= MAX_CLASSES:
+            raise SottovoceError(f"a federation needs 2 to {MAX_CLASSES} different labels")
+        if len(self.roster) > MAX_OWNERS:
+            raise SottovoceError(f"a federation can have at most {MAX_OWNERS:,} owners")
+        check_fit(self.plan, self.spec, len(self.labels))
+        # One key under two names would count as two honest owners, and thin out the noise.
+        for field in Member.__struct_fields__:
+            if len({getattr(member, field) for member in self.roster}) < len(self.roster):
+                raise SottovoceError(f"two owners have the same {field.replace('_', ' ')}")
+
+    def fingerprint(self) -> str:
+        """A digest of every setting, whatever the file's version, layout and comments."""
+        return _fingerprint(self)
+
+    def index_of(self, member: Member) -> int:
+        """An owner's index in the roster, which is how requests name it."""
+        if member not in self.roster:
+            raise SottovoceError(f"{member.name} is not on this federation's roster")
+        return self.roster.index(member)
+
+    def dealer_index(self) -> int:
+        """The index of the owner who deals the shared key: the first, if none is named."""
+        for index, member in enumerate(self.roster):
+            if self.dealer in (member.name, ""):
+                return index
+        raise SottovoceError("the owner who is to deal the shared key is not on the roster")
+
+    @property
+    def smallest_cohort(self) -> int:
+        """The fewest owners that a request may name."""
+        return len(self.roster) - self.plan.dropouts
+
+    def require_quorum(self) -> None:
+        if len(self.roster) < self.plan.fewest_owners:
+            raise SottovoceError(
+                f"{'an exact' if self.plan.exact else 'a'} run that allows for "
+                f"{self.plan.colluders} colluding and {self.plan.dropouts} dropping out needs at "
+                f"least {self.plan.fewest_owners} owners, and there are {len(self.roster)}"
+            )
+
+
+@lru_cache(maxsize=4)  # every simulated owner asks, and the roster can be long
+def _fingerprint(federation: Federation) -> str:
+    as_read = unpack(pack(federation), Federation)  # so that an ε of 3 is an ε of 3.0
+    return hashlib.sha256(msgspec.json.encode(_settings(as_read), order="sorted")).hexdigest()
+
+
+def _settings(value: object) -> object:
+    """Masks and keys hang on the fingerprint, so a field that is new counts only once it is set."""
+    if not isinstance(value, Record):
+        return value
+    first = _FIRST_FIELDS.get(type(value), "").split()
+    return {
+        field.name: _settings(item)
+        for field in msgspec.structs.fields(value)
+        if (item := getattr(value, field.name)) != field.default or field.name in first
+    }
+
+
+def from_version_1(fields: Fields) -> Fields:
+    """A file that leaves its vectors' version out meant the only one that there was."""
+    return fields | {"spec": {"version": 1, **fields["spec"]}}
+
+
+# The fields with defaults that version 1 had. Never add to these, or change a field's default.
+_FIRST_FIELDS = {
+    Federation: "roster dealer address certificate",
+    Plan: "model exact epsilon delta colluders unit validation test",
+    Spec: "positions hashes scheme ngrams weighting lexicon punctuation char_ngrams language "
+    "stop_words stem lemmatise word_list version",
+}
+
+FEDERATION = TomlFormat("federation", Federation, earlier={1: from_version_1})

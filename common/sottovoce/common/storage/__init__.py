@@ -1,0 +1,1 @@
+"""How files are tagged, written and locked."""

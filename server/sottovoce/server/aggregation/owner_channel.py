@@ -1,0 +1,223 @@
+"""The coordinator's messages to and from owners, over any Flower Grid."""
+
+import math
+import secrets
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from flwr.app import Message
+from flwr.serverapp import Grid
+
+from sottovoce.common.errors import REASONS, Code, SottovoceError
+from sottovoce.common.output.progress import log
+from sottovoce.common.protocol import flower, wire
+from sottovoce.common.records import pack, unpack
+from sottovoce.common.settings.deadlines import Deadlines
+from sottovoce.common.settings.federation import Federation
+from sottovoce.common.settings.signatures import is_signed
+
+Fields = Mapping[str, bytes]
+
+_RETRY_SECONDS = 1.0
+_REMINDER_SECONDS = 10.0
+_CLOCK_SLACK = 5.0  # how far a stock node's clock may run ahead
+_DECISIONS = set(Code) - {Code.STORAGE, Code.INTERNAL, Code.BAD_REPLY}
+
+
+class OwnerChannel:
+    """Owners are known by their indices in the roster."""
+
+    def __init__(self, grid: Grid, federation: Federation, deadlines: Deadlines, run: str) -> None:
+        self._grid, self._federation, self._deadlines = grid, federation, deadlines
+        self._invitation = wire.Invitation(secrets.token_bytes(16), federation.fingerprint(), run)
+        self._indices = {
+            member.signing_key: index for index, member in enumerate(federation.roster)
+        }
+        self._nodes: dict[int, int] = {}  # by index
+        self._keys: dict[int, str] = {}  # fingerprints, by index
+        self._invited: dict[str, int] = {}  # nodes, by message
+        self._next_invitation: dict[int, float] = {}  # times, by node
+        self._warned: set[str] = set()
+
+    def greet(self, cohort: Collection[int] | None = None) -> str:
+        """Wait for the roster, have the shared key dealt, and return the key's fingerprint.
+
+        A resumed run gives its `cohort`. Any of it who stay away count as dropping out, if
+        the federation allows for that.
+        """
+        wanted = range(len(self._federation.roster)) if cohort is None else cohort
+        wait = _Wait(self._deadlines.join)
+        while (absent := [index for index in wanted if index not in self._nodes]) and not wait.over:
+            if not self._welcome():
+                wait.pause(f"{self.names(absent)} to join")
+        if absent and (
+            cohort is None or len(cohort) - len(absent) < self._federation.smallest_cohort
+        ):
+            raise SottovoceError(f"{self.names(absent)} did not join in time")
+
+        holders = [index for index in wanted if self._keys.get(index)]
+        first = holders[0] if cohort and holders else self._federation.dealer_index()
+        key = self._keys.get(first, "")
+        if others := [index for index in holders if self._keys[index] != key]:
+            raise SottovoceError(
+                f"the shared key at {self.names(others)} differs from that at {self.names([first])}"
+            )
+        if keyless := [index for index in wanted if self._keys.get(index) == ""]:
+            self._deal(keyless)
+        return key
+
+    def exchange(
+        self,
+        action: str,
+        fields: Mapping[int, Fields],
+        *,
+        patience: float | None = None,
+        optional: bool = False,
+    ) -> Iterator[tuple[int, Message]]:
+        """Send each owner its fields, and yield the replies that come by the deadline.
+
+        An owner that fails is asked again, since it may recover. One that refuses ends the run,
+        unless its reply is `optional`.
+        """
+        wait = _Wait(patience or self._deadlines.round)
+        due = dict.fromkeys(fields, 0.0)  # when to send to each
+        sent: dict[str, int] = {}
+        while (due or sent) and not wait.over:
+            now = time.monotonic()
+            if ready := [index for index in due if due[index] <= now and index in self._nodes]:
+                by_node = {self._nodes[index]: fields[index] for index in ready}
+                sent.update(zip(self._push(action, by_node, wait.left), ready, strict=True))
+                for index in ready:
+                    del due[index]
+            before = len(sent)
+            for index, reply in self._pull(sent):
+                if not reply.has_error():
+                    yield index, reply
+                elif self._may_recover(index, reply.error.code, optional=optional):
+                    due[index] = time.monotonic() + _RETRY_SECONDS
+            if len(sent) == before:
+                if due or wait.elapsed > _RETRY_SECONDS:
+                    # A stock node that restarts comes back as a new one.
+                    returned = set(self._welcome()) & {*sent.values()}
+                    due.update(dict.fromkeys(returned, 0.0))
+                    sent = {name: index for name, index in sent.items() if index not in returned}
+                wait.pause(self.names([*due, *sent.values()]))
+
+    def present(self) -> list[int]:
+        return sorted(self._nodes)
+
+    def names(self, indices: Iterable[int]) -> str:
+        names = [self._federation.roster[index].name for index in indices]
+        return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if names[10:] else "")
+
+    def _deal(self, keyless: list[int]) -> None:
+        """Carry the dealer's envelopes. Opening one includes sanitising, which may take long."""
+        dealer = self._federation.dealer_index()
+        log.info("Passing on the shared key, sealed by %s", self.names([dealer]))
+        replies = dict(self.exchange(wire.DEAL, {dealer: {}}))
+        try:
+            sealed = unpack(flower.field_of(replies[dealer], "envelopes"), wire.Envelopes).sealed
+            envelopes = {index: {"envelope": sealed[index]} for index in keyless}
+        except (LookupError, ValueError):
+            raise SottovoceError(f"{self.names([dealer])} did not deal the shared key") from None
+        opened = dict(self.exchange(wire.KEY, envelopes, patience=self._deadlines.join))
+        if late := [index for index in keyless if index not in opened]:
+            raise SottovoceError(f"{self.names(late)} did not take the shared key in time")
+
+    def _may_recover(self, index: int, code: int, *, optional: bool) -> bool:
+        # Only the code is read: the text of an error is whatever its sender chose.
+        name = self.names([index])
+        if code in _DECISIONS and not optional:
+            raise SottovoceError(f"{name} refused: {REASONS[Code(code)]}")
+        self._warn(f"{name}: {REASONS[Code(code)] if code in REASONS else 'no reply came'}")
+        return code not in _DECISIONS and code != Code.BAD_REPLY and not self._deadlines.endless
+
+    def _welcome(self) -> list[int]:
+        """Invite the nodes that are new, and return the owners who have just accepted."""
+        now = time.monotonic()
+        nodes = [n for n in self._grid.get_node_ids() if self._next_invitation.get(n, 0) <= now]
+        if nodes:
+            fields = {"protocol": wire.PROTOCOL, "invitation": pack(self._invitation)}
+            invitations = dict.fromkeys(nodes, fields)
+            self._invited.update(zip(self._push(wire.HELLO, invitations), nodes, strict=True))
+            self._next_invitation.update(dict.fromkeys(nodes, math.inf))
+        accepted = []
+        for node, reply in self._pull(self._invited):
+            greeting = self._greeting(reply, node)
+            if greeting is None:
+                problem = f"node {node} has not proved that it is an owner on the roster"
+            elif greeting.refusal is not None:
+                name = self.names([self._indices[greeting.owner]])
+                problem = f"{name} refused to join: {REASONS[greeting.refusal]}"
+            else:
+                index = self._indices[greeting.owner]
+                self._nodes[index], self._keys[index] = node, greeting.key
+                accepted.append(index)
+                continue
+            if self._deadlines.endless:
+                raise SottovoceError(problem)
+            self._warn(problem)
+            # It may come back with the fault put right, and the others need not start again.
+            self._next_invitation[node] = time.monotonic() + _RETRY_SECONDS
+        return accepted
+
+    def _greeting(self, reply: Message, node: int) -> wire.Greeting | None:
+        try:
+            packed, signature = (flower.field_of(reply, name) for name in ("greeting", "signature"))
+            greeting = unpack(packed, wire.Greeting)
+        except ValueError:
+            return None
+        fresh = (greeting.nonce, greeting.node) == (self._invitation.nonce, node)
+        known = fresh and greeting.owner in self._indices
+        return (
+            greeting if known and is_signed(greeting.owner, signature, "greeting", packed) else None
+        )
+
+    def _push(
+        self, action: str, fields: Mapping[int, Fields], lifetime: float = math.inf
+    ) -> Iterable[str]:
+        # A request lapses with its round, so that a late owner does not pay for it in vain.
+        ttl = lifetime + _CLOCK_SLACK if math.isfinite(lifetime) else None
+        return self._grid.push_messages(
+            [
+                Message(flower.content_of(**content), node, f"query.{action}", ttl=ttl)
+                for node, content in fields.items()
+            ]
+        )
+
+    def _pull(self, waiting: dict[str, int]) -> Iterator[tuple[int, Message]]:
+        """The replies that have come, each with its entry, which is taken out of `waiting`."""
+        for reply in self._grid.pull_messages(list(waiting)) if waiting else ():
+            if reply.metadata.reply_to_message_id in waiting:
+                yield waiting.pop(reply.metadata.reply_to_message_id), reply
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            log.warning("%s", text)
+
+
+class _Wait:
+    """A deadline, polled briskly at first and then at leisure."""
+
+    def __init__(self, seconds: float) -> None:
+        self._start, self._seconds = time.monotonic(), seconds
+        self._reminder = _REMINDER_SECONDS
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._start
+
+    @property
+    def left(self) -> float:
+        return max(0.0, self._seconds - self.elapsed)
+
+    @property
+    def over(self) -> bool:
+        return self.left == 0
+
+    def pause(self, awaited: str) -> None:
+        if self.elapsed > self._reminder:
+            log.info("Waiting for %s (%.0f s left)", awaited, self.left)
+            self._reminder = self.elapsed + min(2 * self.elapsed, 300)
+        time.sleep(min(0.002 + self.elapsed / 50, 0.1))

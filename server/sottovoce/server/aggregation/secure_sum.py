@@ -1,0 +1,195 @@
+"""The coordinator's side of the secure sum: rounds, attempts, and the budget."""
+
+import math
+
+import numpy as np
+from msgspec.structs import replace
+
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.output.display import counted
+from sottovoce.common.output.progress import advance, log
+from sottovoce.common.protocol import flower, wire
+from sottovoce.common.protocol.fixed_point import (
+    MAX_SCALE,
+    Width,
+    from_residues,
+    reply_size,
+    residue_type,
+    sensitivity,
+)
+from sottovoce.common.protocol.request import LEAST_OWNER_SIGMA, Query, Request, digest
+from sottovoce.common.protocol.view import View
+from sottovoce.common.records import pack
+from sottovoce.common.results.attempt import Attempt
+from sottovoce.common.settings.federation import Federation
+from sottovoce.common.settings.plan import SPLITS
+from sottovoce.server.aggregation.owner_channel import OwnerChannel
+from sottovoce.server.storage.journal import Journal
+from sottovoce.server.training.totals import BudgetSpent, Total
+
+_MARGIN = 10  # deviations of noise for which a residue leaves room
+_STEPS = {
+    "counts": "counting documents",
+    "sums": "summing each class",
+    "gradient": "training",
+    "calibration": "calibrating",
+    "residuals": "calibrating",
+    "confusion": "evaluating",
+    "margins": "evaluating",
+    "tally": "evaluating",
+}
+
+
+class SecureSum:
+    """An `Ask` whose totals come from the owners' masked replies."""
+
+    def __init__(self, channel: OwnerChannel, federation: Federation, journal: Journal) -> None:
+        self._channel, self._federation, self._journal = channel, federation, journal
+        self._plan = federation.plan
+        self.cohort = tuple(range(len(federation.roster)))
+        self.spent = dict.fromkeys(SPLITS, 0.0)
+        self.rounds = 0
+        self.bytes_sent = 0
+        self._most_documents = math.inf
+        self._view: tuple[View | None, bytes, bytes] = (None, b"", b"")
+        self._delivered: set[tuple[int, bytes]] = set()
+
+    def __call__(self, query: Query, view: View | None = None, *, share: float = 1.0) -> Total:
+        self.rounds += 1
+        if view is not self._view[0]:
+            packed = b"" if view is None else pack(view)
+            self._view = (view, packed, packed and digest(packed))
+        length = query.length(len(self._federation.labels), view)
+        attempt = self._settle(query, length, share)
+        assert attempt.total is not None
+
+        step = query.clip / attempt.scale
+        owners = len(attempt.cohort)
+        total = Total(
+            from_residues(np.frombuffer(attempt.total, residue_type(attempt.width))) * step,
+            attempt.sigma * math.sqrt(owners / (owners - self._plan.colluders)) * step,
+        )
+        if (query.kind, query.split, query.clip) == ("counts", "train", 1):
+            slack = _MARGIN * total.noise * math.sqrt(length)
+            self._most_documents = max(1, total.values.sum() + slack)
+        return total
+
+    def _settle(self, query: Query, length: int, share: float) -> Attempt:
+        """Make attempts until one has its whole cohort, picking up from those on record."""
+        recorded = self._journal.attempts(self.rounds)
+        passed = bool(recorded and self._journal.attempts(self.rounds + 1))
+        number = 0
+        while True:
+            number += 1
+            if number <= len(recorded):
+                self.cohort = recorded[number - 1].cohort
+            request = self._request(query, length, share, number)
+            packed = pack(request)
+            rho = request.rho(length, self._plan.colluders)
+            attempt = Attempt(
+                self.rounds, number, self.cohort, digest(packed),
+                request.scale, request.width, request.sigma, rho,
+            )  # fmt: skip
+            self.spent[query.split] += rho
+            self.bytes_sent += reply_size(length, request.width)
+
+            if number > len(recorded):
+                self._journal.write(attempt)
+            elif recorded[number - 1].request != attempt.request:
+                raise SottovoceError(
+                    f"the checkpoint in {self._journal.folder} cannot be replayed here; resume "
+                    "with the release and machine that made it, or start a new run"
+                )
+            elif recorded[number - 1].total is not None:
+                return recorded[number - 1]
+            elif number < len(recorded) or passed:
+                continue  # it was given up before the restart
+
+            advance(note=f"Round {self.rounds}, {_STEPS[query.kind]}")
+            if (total := self._collect(request, packed, length)) is not None:
+                attempt = replace(attempt, total=total)
+                self._journal.write(attempt)
+                return attempt
+
+    def _request(self, query: Query, length: int, share: float, number: int) -> Request:
+        multiplier = 0.0
+        if not self._plan.exact:
+            # Just under the budget, so that rounding never takes an owner past it.
+            budget = self._plan.rho * (1 - 1e-9)
+            left = budget - self.spent[query.split]
+            if left < budget * 1e-6:
+                raise BudgetSpent("an owner dropped out, and no budget is left to repeat the round")
+            # Rounded up, so that equal shares get equal noise and owners can reuse their tables.
+            multiplier = math.ceil(2**30 / math.sqrt(2 * left * share)) / 2**30
+        honest = len(self.cohort) - self._plan.colluders
+        reach = self._most_documents if query.split == "train" else math.inf
+        reach += _MARGIN * 1.1 * multiplier * math.sqrt(len(self.cohort) / honest)
+        scale, width = _grid(reach, length, query, exact=self._plan.exact)
+        sigma = multiplier * sensitivity(scale, length)
+        return Request(
+            run=self._journal.run,
+            round=self.rounds,
+            attempt=number,
+            cohort=self.cohort,
+            query=query,
+            view=self._view[2],
+            scale=scale,
+            width=width,
+            sigma=sigma and max(sigma, 2 * LEAST_OWNER_SIGMA * math.sqrt(honest)),
+        )
+
+    def _collect(self, request: Request, packed: bytes, length: int) -> bytes | None:
+        """Add up the cohort's replies. If some are missing, shrink the cohort instead."""
+        fields = {
+            index: {
+                "request": packed,
+                "view": b"" if (index, request.view) in self._delivered else self._view[1],
+            }
+            for index in self.cohort
+        }
+        total = np.zeros(length + 1, residue_type(request.width))
+        answered = set()
+        for index, message in self._channel.exchange(wire.SUM, fields):
+            try:
+                reply = flower.field_of(message, "reply")
+            except ValueError:
+                reply = b""
+            if len(reply) != total.nbytes:
+                log.warning("Refused a malformed reply from %s", self._channel.names([index]))
+                continue
+            total += np.frombuffer(reply, total.dtype)
+            answered.add(index)
+            self._delivered.add((index, request.view))
+
+        if len(answered) < len(self.cohort):
+            self._drop(answered)
+            return None
+        if total[-1] != 0:
+            raise SottovoceError(
+                f"the masks of round {self.rounds} did not cancel: an owner sent a false reply"
+            )
+        return total.tobytes()
+
+    def _drop(self, answered: set[int]) -> None:
+        missing = self._channel.names(index for index in self.cohort if index not in answered)
+        problem = f"no reply from {missing} in round {self.rounds}"
+        if len(answered) < self._federation.smallest_cohort:
+            allowed = counted(self._plan.dropouts, "dropout")
+            raise SottovoceError(
+                f"{problem}, and this federation allows for {allowed}. Nothing is lost: repeat "
+                "`serve` and `join`, and the run resumes"
+            )
+        log.warning("There was %s; going on with the other %d owners", problem, len(answered))
+        self.cohort = tuple(sorted(answered))
+
+
+def _grid(reach: float, length: int, query: Query, *, exact: bool) -> tuple[int, Width]:
+    """The scale and width for values of up to `reach` clips: four bytes, if that is fine enough."""
+    # Rounding adds the root of the length to the sensitivity, and a fiftieth is tolerable. Past
+    # a thousandth nothing is gained, and wide noise is slower to draw.
+    least = 50 * math.sqrt(length)
+    if exact:
+        least = query.clip * (2**11 if query.kind == "gradient" else 2**8)
+    ample = MAX_SCALE if exact else min(MAX_SCALE, int(1000 * math.sqrt(length)))
+    narrow = int((2**31 - 2**13) / reach)  # less what each owner's rounding can add
+    return (min(narrow, ample), 4) if narrow >= least else (ample, 8)

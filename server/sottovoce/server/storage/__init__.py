@@ -1,0 +1,1 @@
+"""The coordinator's folder, with its certificates and its runs' checkpoints."""

@@ -1,0 +1,1 @@
+"""Naive Bayes and the dictionary, which train on one round of sums."""

@@ -1,0 +1,119 @@
+"""One round's sums for each class, and the weights that they support once noise is allowed for.
+
+Naive Bayes and the dictionary both train on this and nothing else.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sottovoce.common.protocol.linear import Floats, as_outputs
+from sottovoce.common.protocol.request import Query
+from sottovoce.common.protocol.view import View
+from sottovoce.common.settings.plan import Plan
+from sottovoce.server.training.fit import Fit, last_share
+from sottovoce.server.training.totals import Ask
+
+_LEAST_COUNT = 1e-9  # keeps a class with no documents finite, and never predicted
+_SAMPLING = 0.5  # the variance of a sum from one sample of documents to the next, over its mean
+_LEAST_RATE = 0.1  # of a position in one class, over its rate in all
+_CLEAR = 10  # deviations of noise above which a position's total is taken as it stands
+
+
+@dataclass(frozen=True)
+class ClassSums:
+    """`positions` and `columns` have a column for each class, as `counts` has a value.
+
+    `noise` is the deviation at a position, and `count_noise` that of a count.
+    """
+
+    positions: Floats
+    columns: Floats
+    counts: Floats
+    noise: float
+    count_noise: float
+
+    @property
+    def shares(self) -> Floats:
+        """Each class's share of the documents, drawn towards even by noise."""
+        padded = self.counts + self.count_noise / 2
+        shares: Floats = padded / padded.sum()
+        return shares
+
+
+def class_sums(ask: Ask, plan: Plan, view: View, clip: float) -> ClassSums:
+    """The view's constant counts the documents, which saves a round."""
+    total = ask(Query("sums", clip=clip), view, share=last_share(plan))
+    sums = total.values.reshape(view.width, -1)
+    factors = view.dense.astype(np.float64)
+    dense = sums[view.kept :] / np.where(factors == 0, np.inf, factors)[:, None]
+    count_noise = total.noise / factors[-1]
+    counts = np.maximum(dense[-1], max(count_noise, _LEAST_COUNT))
+    return ClassSums(sums[: view.kept], dense[:-1], counts, total.noise, count_noise)
+
+
+def log_ratios(sums: ClassSums) -> tuple[Floats, Floats]:
+    """The log of each position's rate in each class over its rate in all, and their intercepts.
+
+    The model is naive Bayes with Poisson counts. A class's rate is the overall one times 1 + d,
+    where d has a standard normal prior, so sums that noise could explain get little weight.
+    """
+    shares, totals = sums.shares, sums.positions.sum(axis=1)
+
+    def gain(true_totals: Floats) -> Floats:
+        """What turns a sum's excess over its expected share into the posterior mean of d."""
+        expected = true_totals[:, None] * shares
+        variance = expected * (expected + _SAMPLING) + sums.noise**2
+        return expected / np.where(variance > 0, variance, 1)
+
+    denoised = np.maximum(totals, 0)
+    gains = gain(denoised)
+    if sums.noise:
+        deviation = sums.noise * len(shares) ** 0.5
+        unclear = totals < _CLEAR * deviation
+        bins, grid, posterior = _deconvolve(totals / deviation)
+        denoised[unclear] = (posterior @ grid * deviation)[bins[unclear]]
+        gains[unclear] = (posterior @ gain(grid * deviation))[bins[unclear]]
+
+    excess = gains * (sums.positions - totals[:, None] * shares)
+    excess = np.maximum(excess - (excess @ shares)[:, None], _LEAST_RATE - 1)
+    return np.log1p(excess), -(denoised @ excess) / sums.counts.sum()
+
+
+def midpoint_intercepts(weights: Floats, sums: ClassSums) -> Floats:
+    """For weights on the dense columns: a score of 0 halfway from the mean to a class's mean."""
+    means = sums.columns / sums.counts
+    intercepts: Floats = -(weights * (means + (means @ sums.shares)[:, None]) / 2).sum(axis=0)
+    return intercepts
+
+
+def fit_of(
+    positions: Floats, columns: Floats, intercepts: Floats, shares: Floats, *, normalise: bool
+) -> Fit:
+    """From log likelihood ratios with a column for each class, and the classes' shares."""
+    weights = np.vstack([positions, columns, intercepts + np.log(shares)])
+    weights -= weights.mean(axis=1, keepdims=True)  # so that a weight's sign means something
+    view = View(len(positions), np.ones(len(columns) + 1, np.float32), normalise=normalise)
+    return Fit(view, as_outputs(weights).astype(np.float32).ravel(), shares)
+
+
+def _deconvolve(observed: Floats) -> tuple[NDArray[np.intp], Floats, Floats]:
+    """What values under unit Gaussian noise really were: mostly 0, since most positions are empty.
+
+    Their distribution over a grid is fitted by EM (empirical Bayes). Returns each value's bin,
+    the grid, and each bin's posterior over the grid.
+    """
+    step, low, high = 0.05, -6, _CLEAR + 2
+    centres = np.arange(low, high + step / 2, step)
+    bins = np.rint((np.clip(observed, low, high) - low) / step).astype(np.intp)
+    histogram = np.bincount(bins, minlength=len(centres))
+    histogram[-1] = histogram[-2]  # the last bin holds every larger value
+    grid = np.concatenate([[0], np.geomspace(0.25, high + 2, 24)])
+    likelihood = np.exp(-0.5 * (centres[:, None] - grid) ** 2)
+    prior = np.concatenate([[1], 0.02 / grid[1:]])  # Zipf's law, to start from
+    for _ in range(200):
+        posterior = likelihood * prior
+        posterior /= posterior.sum(axis=1, keepdims=True)
+        prior = histogram @ posterior + 1e-3
+    return bins, grid, posterior

@@ -1,0 +1,1 @@
+"""Calibrating and scoring a model on the held-out splits."""

@@ -1,0 +1,144 @@
+"""A classifier's quality from noisy counts, with only the figures that the noise allows.
+
+Counts are used as they come, negative or not: clipping each at 0 would fill every empty cell.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.protocol.request import ERROR_PART, Kind
+from sottovoce.common.results.intervals import wilson
+from sottovoce.common.results.metrics import (
+    DRAWS,
+    ClassQuality,
+    Quality,
+    by_class,
+    interval,
+    margins_of,
+    resampled,
+    summary,
+)
+from sottovoce.server.training.totals import Total
+
+# Deviations of noise that must lie under a share, and under a count or the mean cell of a matrix.
+_CLEAR_SHARE = 12
+_CLEAR_COUNT = 4
+_MACROS = ("macro_precision", "macro_recall", "macro_f1")
+
+
+def finest_kind(documents: float, classes: int, noise: float) -> Kind:
+    """The most detailed count from which so many documents would give figures."""
+    if documents >= 1.5 * _CLEAR_COUNT * noise * classes**2:
+        return "confusion"
+    return "margins" if documents >= _CLEAR_SHARE * noise / ERROR_PART * classes else "tally"
+
+
+def noisy_quality(counts: Sequence[tuple[Kind, Total]], labels: tuple[str, ...]) -> Quality:
+    """Accuracy draws on all the `counts`, and the classes' figures on the last."""
+    classes = len(labels)
+    (right, wrong), noise = _pooled([_tally(*count, classes) for count in counts])
+    documents = right + wrong
+    scores: dict[str, float | None] = dict.fromkeys(("accuracy", *_MACROS))
+    intervals: dict[str, tuple[float, float] | None] = dict.fromkeys(scores)
+    if _clear(right, wrong, noise):
+        scores["accuracy"] = float(np.clip(right / documents, 0, 1))
+        intervals["accuracy"] = wilson(float(right), float(documents), noise)
+
+    kind, total = counts[-1]
+    rows, confusion = [ClassQuality(None, None, None, None)] * classes, None
+    if kind != "tally" and scores["accuracy"] is not None:
+        rows, macros = _by_class(kind, total, classes)
+        for name, (score, bounds) in macros.items():
+            scores[name], intervals[name] = score, bounds
+        if kind == "confusion" and documents >= _CLEAR_COUNT * total.noise * classes**2:
+            confusion = np.rint(_matrix(kind, total.values, classes)).astype(int).tolist()
+    return Quality(
+        **scores,
+        intervals=intervals,
+        classes=dict(zip(labels, rows, strict=True)),
+        confusion=confusion,
+        documents=_count(documents, noise * 2**0.5),
+        noise=total.noise,
+    )
+
+
+def _by_class(
+    kind: Kind, total: Total, classes: int
+) -> tuple[list[ClassQuality], dict[str, tuple[float, tuple[float, float]]]]:
+    """Each class's figures, and the macro mean and interval of those that every class has."""
+    margins = hits, misses, alarms = _margins(kind, total.values, classes)
+    noise = total.noise * (1 / ERROR_PART if kind == "margins" else (classes - 1) ** 0.5)
+    wrong = np.array([alarms, misses, misses])  # beside the hits, in precision, recall and F1
+    # A mean has less noise than its terms, which need only be clear enough to be unbiased.
+    clear, averaged = _clear(hits, wrong, noise), _clear(hits, wrong, noise / 2)
+    figures = np.clip(by_class(margins), 0, 1)
+    sizes = [_count(size, float(np.hypot(total.noise, noise))) for size in hits + misses]
+    shown = np.where(clear, figures, np.array(None)).T.tolist()
+    rows = [ClassQuality(p, r, f1, size) for (p, r, f1), size in zip(shown, sizes, strict=True)]
+
+    random = np.random.default_rng(0)
+    errors = _margins(kind, random.normal(0, total.noise, (DRAWS, len(total.values))), classes)
+    plausible = resampled(_matrix(kind, total.values, classes), random) + errors
+    draws = summary(plausible, np.ones(classes, bool))
+    return rows, {
+        name: (mean, interval(np.clip(draws[name], 0, 1), mean))
+        for name, mean, known in zip(_MACROS, figures.mean(axis=1).tolist(), averaged, strict=True)
+        if known.all()
+    }
+
+
+def _clear(right: Floats, wrong: Floats, noise: float) -> NDArray[np.bool]:
+    """Whether the noise allows a share: whether the pair tells as much as an even one of
+    _CLEAR_SHARE deviations would.
+
+    The rule must not favour draws that err one way. Going by the pair's sum favours noise that
+    understates a high share, and going by its length samples that overstate it. The error of
+    this measure is uncorrelated with the share's, under both together.
+    """
+
+    def worth(count: Floats | float) -> Floats:
+        ratio = np.maximum(count, 0) / noise**2
+        return np.asarray(ratio - np.log1p(ratio))
+
+    clear: NDArray[np.bool] = worth(right) + worth(wrong) >= 2 * worth(_CLEAR_SHARE * noise / 2)
+    return clear
+
+
+def _count(value: float, noise: float) -> int | None:
+    return round(value) if value >= _CLEAR_COUNT * noise else None
+
+
+def _margins(kind: Kind, values: Floats, classes: int) -> Floats:
+    """Hits, misses and false alarms, from totals along the last axis."""
+    if kind == "confusion":
+        return margins_of(values.reshape(*values.shape[:-1], classes, classes))
+    hits, misses, alarms = np.split(values, 3, axis=-1)
+    return np.stack([hits, misses / ERROR_PART, alarms / ERROR_PART])
+
+
+def _tally(kind: Kind, total: Total, classes: int) -> tuple[Floats, Floats]:
+    """The numbers right and wrong, and the variance of each."""
+    if kind == "tally":
+        return total.values, np.full(2, total.noise**2)
+    hits, misses, alarms = _margins(kind, total.values, classes).sum(axis=1)
+    cells = np.array([classes, classes if kind == "margins" else classes * (classes - 1)])
+    return np.array([hits, (misses + alarms) / 2]), cells * total.noise**2
+
+
+def _pooled(tallies: list[tuple[Floats, Floats]]) -> tuple[Floats, float]:
+    """The mean, weighted by precision, and the larger of its two deviations."""
+    values, variances = np.array(tallies).swapaxes(0, 1)
+    precision = (1 / variances).sum(axis=0)
+    return (values / variances).sum(axis=0) / precision, float(precision.min() ** -0.5)
+
+
+def _matrix(kind: Kind, values: Floats, classes: int) -> Floats:
+    """A confusion matrix with no negative cell, whose rows keep the measured hits and misses."""
+    hits, misses, alarms = np.maximum(_margins(kind, values, classes), 0)
+    errors = np.maximum(values.reshape(classes, -1), 0) if kind == "confusion" else alarms
+    errors = errors * (1 - np.eye(classes))
+    matrix: Floats = np.diag(hits) + errors * (misses / (errors.sum(axis=1) + 1e-9))[:, None]
+    return matrix

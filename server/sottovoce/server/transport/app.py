@@ -1,0 +1,126 @@
+"""The coordinator as a Flower ServerApp."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from flwr.app import Context
+from flwr.serverapp import Grid, ServerApp
+from threadpoolctl import threadpool_limits
+
+from sottovoce.common.accounting import epsilon_of
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.output.progress import step
+from sottovoce.common.protocol import wire
+from sottovoce.common.records import pack
+from sottovoce.common.results.model import Model
+from sottovoce.common.results.result import Result
+from sottovoce.common.settings.deadlines import Deadlines
+from sottovoce.common.settings.federation import Federation
+from sottovoce.server.aggregation.owner_channel import OwnerChannel
+from sottovoce.server.aggregation.secure_sum import SecureSum
+from sottovoce.server.storage.journal import Journal
+from sottovoce.server.training import train
+from sottovoce.server.training.held_out.calibration import calibrate
+from sottovoce.server.training.held_out.evaluation import evaluate
+
+_LAST_WORD_SECONDS = 3.0  # for a message to owners who may be gone
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run to coordinate. `keep` is handed the outcome before the owners are.
+
+    A run that already has its `outcome` only delivers it, to the owners who are not among the
+    `holders`. Those who dropped out are offered it briefly, unless `await_dropped` is set.
+    """
+
+    federation: Federation
+    journal: Journal
+    keep: Callable[[Model, Result], None]
+    deadlines: Deadlines
+    outcome: tuple[Model, Result] | None = None
+    holders: frozenset[int] = frozenset()
+    note_holder: Callable[[int], None] | None = None
+    await_dropped: bool = False
+
+
+def server_app(job_for: Callable[[Context], Job]) -> ServerApp:
+    app = ServerApp()
+
+    @app.main()
+    def main(grid: Grid, context: Context) -> None:
+        coordinate(grid, job_for(context))
+
+    return app
+
+
+def coordinate(grid: Grid, job: Job) -> None:
+    job.federation.require_quorum()
+    channel = OwnerChannel(grid, job.federation, job.deadlines, job.journal.run)
+    try:
+        # BLAS threads would spin between rounds, and make a replay depend on the number of cores.
+        with threadpool_limits(1, "blas"), step("Training", delay=0):
+            model, result = job.outcome or _train(channel, job)
+    except SottovoceError as error:
+        _dismiss(channel, str(error))
+        raise
+    _deliver(channel, job, model, result)
+    _dismiss(channel, "")
+
+
+def _train(channel: OwnerChannel, job: Job) -> tuple[Model, Result]:
+    federation, plan = job.federation, job.federation.plan
+    key = channel.greet(job.journal.cohort())
+
+    ask = SecureSum(channel, federation, job.journal)
+    calibrated = calibrate(ask, train(ask, federation), plan)
+    validation = evaluate(ask, calibrated.deciding(), federation, "validation")
+    test = evaluate(ask, calibrated.deciding(), federation, "test")
+
+    epsilon = None if plan.exact else epsilon_of(max(ask.spent.values()), plan.delta)
+    model = Model(
+        run=job.journal.run,
+        kind=plan.model,
+        labels=federation.labels,
+        spec=federation.spec,
+        key=key,
+        view=calibrated.fit.view,
+        weights=calibrated.fit.weights,
+        sharpness=calibrated.sharpness,
+        epsilon=epsilon,
+        favour=calibrated.favour,
+    )
+    stayed = set(ask.cohort)
+    result = Result(
+        run=job.journal.run,
+        model=plan.model,
+        labels=federation.labels,
+        validation=validation,
+        test=test,
+        epsilon=epsilon,
+        delta=None if plan.exact else plan.delta,
+        rounds=ask.rounds,
+        owners=len(federation.roster),
+        bytes_sent=ask.bytes_sent,
+        dropped=tuple(m.name for index, m in enumerate(federation.roster) if index not in stayed),
+    )
+    job.keep(model, result)
+    return model, result
+
+
+def _deliver(channel: OwnerChannel, job: Job, model: Model, result: Result) -> None:
+    fields = {"model": pack(model), "result": pack(result)}
+    roster = job.federation.roster
+    lacking = set(range(len(roster))) - job.holders
+    gone = {p for p in lacking if roster[p].name in result.dropped and not job.await_dropped}
+    for indices, patience in ((lacking - gone, job.deadlines.round), (gone, _LAST_WORD_SECONDS)):
+        messages = dict.fromkeys(sorted(indices), fields)
+        for index, _ in channel.exchange(wire.FINISH, messages, patience=patience, optional=True):
+            if job.note_holder is not None:
+                job.note_holder(index)
+
+
+def _dismiss(channel: OwnerChannel, reason: str) -> None:
+    """Tell the owners that the run is over, and why if it failed, so that none waits in vain."""
+    messages = {index: {"reason": reason.encode()} for index in channel.present()}
+    list(channel.exchange(wire.STOP, messages, patience=_LAST_WORD_SECONDS, optional=True))

@@ -1,0 +1,106 @@
+"""Coordinating a run with real owners."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from flwr.app import Context, RecordDict
+
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.output.progress import log
+from sottovoce.common.protocol.wire import largest_message
+from sottovoce.common.results.result import Result
+from sottovoce.common.settings.address import parse_address
+from sottovoce.common.settings.card import check_deployable, node_key_pem
+from sottovoce.common.settings.deadlines import Deadlines, check_wait
+from sottovoce.common.settings.federation import Federation
+from sottovoce.common.storage.files import StrPath
+from sottovoce.server.storage.folders import (
+    CERTIFICATE_FILE,
+    StoredRun,
+    begin_run,
+    open_folder,
+    stored_runs,
+)
+from sottovoce.server.transport.app import Job, server_app
+
+
+@dataclass(frozen=True)
+class Served:
+    """`folder` holds the run's totals and model. `undelivered` owners may not have the model."""
+
+    result: Result
+    folder: Path
+    undelivered: tuple[str, ...]
+
+
+def serve(
+    folder: StrPath,
+    *,
+    listen: str | None = None,
+    deadlines: Deadlines | None = None,
+    new_run: bool = False,
+    deliver: bool = False,
+) -> Served:
+    """Coordinate one run: the one that was interrupted if there is one, or else a new one.
+
+    `listen` is HOST:PORT, by default the federation's address. `new_run` abandons an interrupted
+    run. `deliver` trains nothing, and hands the last model to the owners who missed it.
+    """
+    from sottovoce.server.transport.fleet import (
+        fleet,  # slow to import, and stock Flower brings its own
+    )
+
+    folder, deadlines = Path(folder), deadlines or Deadlines()
+    check_wait(deadlines.join)
+    check_wait(deadlines.round)
+    with open_folder(folder) as federation:
+        address = parse_address(listen or federation.address)
+        run = choose_run(folder, federation, new_run=new_run, deliver=deliver)
+        job = job_of(run, deadlines, late=deliver)
+        keys = [node_key_pem(member) for member in job.federation.roster]
+        limit = largest_message(job.federation)
+        with fleet(address, folder / CERTIFICATE_FILE, keys, reply_bytes=limit) as grid:
+            log.info("Listening on %s", address)
+            server_app(lambda _: job)(grid, Context(grid.run.run_id, 0, {}, RecordDict(), {}))
+        return conclude(run)
+
+
+def choose_run(
+    folder: Path, federation: Federation, *, new_run: bool = False, deliver: bool = False
+) -> StoredRun:
+    runs = stored_runs(folder)
+    if deliver:
+        for run in reversed(runs):
+            if run.outcome() is not None:
+                return run
+        raise SottovoceError(f"no run in {folder} has finished, so there is no model to deliver")
+    check_deployable(federation)
+    if runs and not runs[-1].closed and not new_run:
+        if runs[-1].federation() == federation:
+            log.info("Resuming the run in %s", runs[-1].folder)
+            return runs[-1]
+        log.info("The federation file has changed, so %s is not resumed", runs[-1].folder)
+    return begin_run(folder, federation)
+
+
+def job_of(run: StoredRun, deadlines: Deadlines, *, late: bool = False) -> Job:
+    federation = run.federation()
+    return Job(
+        federation,
+        run.journal,
+        run.keep,
+        deadlines,
+        outcome=run.outcome(),
+        holders=frozenset(filter(run.is_holder, range(len(federation.roster)))),
+        note_holder=run.note_holder,
+        await_dropped=late,
+    )
+
+
+def conclude(run: StoredRun) -> Served:
+    outcome = run.outcome()
+    assert outcome is not None
+    roster = run.federation().roster
+    missed = tuple(member.name for index, member in enumerate(roster) if not run.is_holder(index))
+    run.close()
+    return Served(outcome[1], run.folder, missed)

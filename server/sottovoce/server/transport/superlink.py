@@ -1,0 +1,29 @@
+"""The coordinator's app for a stock SuperLink. The run config's `folder` is what `init` made."""
+
+from pathlib import Path
+
+from flwr.app import Context
+from flwr.serverapp import Grid, ServerApp
+
+from sottovoce.common.output.progress import show_progress
+from sottovoce.common.results.result import describe_result
+from sottovoce.common.settings.deadlines import JOIN_SECONDS, ROUND_SECONDS, Deadlines
+from sottovoce.server.storage.folders import open_folder
+from sottovoce.server.transport.app import coordinate
+from sottovoce.server.transport.serving import choose_run, conclude, job_of
+
+server = ServerApp()
+
+
+@server.main()
+def _main(grid: Grid, context: Context) -> None:
+    config = context.run_config
+    folder = Path(str(config["folder"]))
+    deadlines = Deadlines(
+        join=float(config.get("join-deadline", JOIN_SECONDS)),
+        round=float(config.get("round-deadline", ROUND_SECONDS)),
+    )
+    with show_progress(), open_folder(folder) as federation:
+        run = choose_run(folder, federation, new_run=bool(config.get("new-run")))
+        coordinate(grid, job_of(run, deadlines))
+        print(describe_result(conclude(run).result))

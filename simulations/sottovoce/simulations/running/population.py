@@ -1,0 +1,111 @@
+"""Who the simulated owners are, and which documents each holds."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from sottovoce.client.privacy.storage.documents import Documents
+from sottovoce.client.reading import Corpus, ReadOptions
+from sottovoce.client.site.loading import documents_of
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.limits import MAX_OWNERS
+from sottovoce.common.output.display import printable
+from sottovoce.common.settings.federation import MAX_NAME_LENGTH
+from sottovoce.simulations.running.partitions import (
+    Indices,
+    even_partition,
+    group,
+    skewed_partition,
+)
+
+
+@dataclass(frozen=True)
+class Population:
+    """All the documents, and each owner's name and share of them."""
+
+    documents: Documents
+    owners: dict[str, Indices]
+
+
+def check_partition(owners: int | None, skew: float | None, options: ReadOptions) -> None:
+    if owners is not None and options.owner_column is not None:
+        raise SottovoceError("give --owners or --owner-column, not both")
+    if owners is not None:
+        check_owner_count(owners)
+    if skew is not None and (owners is None or not 1e-3 <= skew <= 1e6):
+        raise SottovoceError("--skew needs --owners, and a value from 0.001 to 1e6, such as 0.5")
+
+
+def check_owner_count(owners: int) -> None:
+    if not 1 <= owners <= MAX_OWNERS:
+        raise SottovoceError(f"--owners must be from 1 to {MAX_OWNERS:,}")
+
+
+def population_of(
+    corpora: Sequence[Corpus],
+    names: Sequence[str],
+    labels: tuple[str, ...],
+    digests: NDArray[np.uint64],
+    *,
+    owners: int | None,
+    skew: float | None,
+    random: np.random.Generator,
+) -> Population:
+    """Owners come from a partition if `owners` is given, else from a column, else from files.
+
+    `digests` are those of the corpora's documents, in turn, and tell which are copies.
+    """
+    by_author = corpora[0].authors is not None
+    tables = [documents_of(corpus, labels, by_author=by_author).table for corpus in corpora]
+    documents = Documents(pl.concat(tables))
+    columns = [corpus.owners for corpus in corpora if corpus.owners is not None]
+
+    if owners is not None:
+        names = [f"owner-{number:0{len(str(owners))}}" for number in range(1, owners + 1)]
+        # An author, or the copies of a text, stay with one owner: ε covers them at one owner.
+        units = _numbered(pl.Series(digests) if documents.authors is None else documents.authors)
+        classes = np.zeros(units.max() + 1, np.int64)
+        classes[units] = documents.classes
+        if skew is None:
+            owner_of = even_partition(len(classes), owners, random)
+        else:
+            owner_of = skewed_partition(classes, owners, skew, random)
+        shares = group(owner_of[units], owners)
+    elif columns:
+        column = pl.concat(columns)
+        names = column.unique().sort().to_list()
+        if len(names) > MAX_OWNERS:
+            raise SottovoceError(
+                f"the owner column names {len(names):,} owners, and the limit is {MAX_OWNERS:,}"
+            )
+        shares = group(np.asarray(column.rank("dense") - 1, np.int64), len(names))
+    else:
+        shares = np.split(np.arange(len(documents)), np.cumsum([len(c) for c in corpora])[:-1])
+    return Population(documents, dict(zip(distinct_names(names), shares, strict=True)))
+
+
+def source_name(source: object) -> str:
+    """A file's name without its endings, or "owner" for data in memory."""
+    if not isinstance(source, str | os.PathLike):
+        return "owner"
+    return Path(Path(source).resolve().name.removesuffix(".gz")).stem
+
+
+def _numbered(names: pl.Series) -> Indices:
+    """Numbers in order of first appearance, so that they do not depend on the key."""
+    _, firsts, groups = np.unique(names.rank("dense"), return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[groups]
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Names fit for a roster, numbered where they would clash."""
+    fitted = [printable(name)[: MAX_NAME_LENGTH - 10] or "owner" for name in names]
+    if max(Counter(fitted).values()) == 1:
+        return fitted
+    return [f"{name}-{number}" for number, name in enumerate(fitted, 1)]

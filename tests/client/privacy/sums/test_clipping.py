@@ -1,0 +1,115 @@
+"""The bound on which privacy rests, tried against hostile requests."""
+
+from typing import get_args
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import approx_fprime
+
+from sottovoce.client.privacy.storage.documents import Documents
+from sottovoce.client.privacy.sums.snapshot import Snapshot
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.protocol.fixed_point import sensitivity
+from sottovoce.common.protocol.linear import output_count, slopes
+from sottovoce.common.protocol.request import Kind, Query
+from sottovoce.common.protocol.view import View
+from sottovoce.common.settings.federation import Federation
+from sottovoce.common.settings.plan import SPLITS, Plan
+from tests.federations import KEY, request_for
+
+WORDS = ["good", "not", "awful", "love", "but", "the", "!", "😀", "好", "x"]
+texts = st.builds(
+    lambda words, repeats: " ".join(words * repeats),
+    st.lists(st.sampled_from(WORDS), max_size=8),
+    st.sampled_from([1, 1, 1, 400]),
+)
+magnitudes = st.sampled_from([0, 1e-44, 1e-3, 1, 1, 50, 1e12, 3e38])
+
+
+@st.composite
+def hostile_requests(draw, spec, classes):
+    random = np.random.default_rng(draw(st.integers(0, 2**32)))
+
+    def numbers(size):
+        return (random.uniform(-1, 1, size) * draw(magnitudes)).astype(np.float32)
+
+    positions = np.flatnonzero(random.random(spec.positions) < draw(st.sampled_from([0, 0.5, 1])))
+    view = View(
+        kept=len(positions),
+        dense=numbers(spec.columns + 1),
+        positions=positions.astype(np.int32),
+        scale=numbers(len(positions)),
+        normalise=draw(st.booleans()),
+        binary=draw(st.booleans()),
+    )
+    query = Query(
+        kind=draw(st.sampled_from(get_args(Kind))),
+        clip=draw(st.sampled_from([1e-6, 0.5, 1.0, 2.0**30])),
+        weights=numbers(view.width * output_count(classes)),
+        loss=draw(st.sampled_from(["logistic", "squared_hinge"])),
+        class_weights=draw(st.sampled_from([(), (1.0, 0.0, 0.3)[:classes]])),
+    )
+    return request_for(query, view=view, scale=draw(st.sampled_from([1, 1000, 2**28]))), view
+
+
+def snapshot_of(rows, spec, classes, plan):
+    schema = {"text": pl.String, "class": pl.Int64, "author": pl.String}
+    table = pl.DataFrame(rows, schema, orient="row")
+    federation = Federation("test", tuple("abc"[:classes]), spec, plan)
+    return Snapshot.of(
+        Documents(table if plan.unit == "author" else table.drop("author")), KEY, federation
+    )
+
+
+@pytest.mark.parametrize("unit", ["document", "author"])
+@settings(max_examples=300)
+@given(st.data(), st.sampled_from([2, 3]), st.sampled_from(["presence", "counts"]))
+def test_one_more_unit_moves_no_sum_beyond_its_sensitivity(unit, data, classes, weighting):
+    spec, plan = Spec(positions=16, weighting=weighting), Plan(unit=unit, validation=0, test=0)
+    labels = st.integers(0, classes - 1)
+    before = data.draw(st.lists(st.tuples(texts, labels, st.sampled_from("pq")), max_size=6))
+    newcomer = st.tuples(texts, labels, st.just("new"))
+    extra = data.draw(st.lists(newcomer, min_size=1, max_size=1 if unit == "document" else 5))
+    place = data.draw(st.integers(0, len(before)))
+    request, view = data.draw(hostile_requests(spec, classes))
+
+    old, new = (
+        snapshot_of(rows, spec, classes, plan).sum(request, view)
+        for rows in (before, before[:place] + extra + before[place:])
+    )
+    assert len(old) == len(new) == request.query.length(classes, view)
+    assert np.linalg.norm(new - old) <= sensitivity(request.scale, len(old))
+
+
+@pytest.mark.parametrize(
+    ("loss", "outputs", "formula"),
+    [
+        ("logistic", 1, lambda z: np.log1p(np.exp(-z[0]))),
+        ("logistic", 3, lambda z: np.log(np.exp(z).sum()) - z[1]),
+        ("squared_hinge", 1, lambda z: max(0, 1 - z[0]) ** 2),
+        ("squared_hinge", 3, lambda z: (np.maximum(0, 1 - z * [-1, 1, -1]) ** 2).sum()),
+    ],
+)
+def test_slopes_are_the_losses_derivatives(loss, outputs, formula):
+    for scores in np.random.default_rng(0).normal(0, 2, (20, 1, outputs)):
+        numeric = approx_fprime(scores[0], formula)
+        assert slopes(scores, np.array([1]), loss)[0] == pytest.approx(numeric, abs=1e-5)
+
+
+def test_copies_share_a_split_and_the_shares_are_as_planned():
+    rows = [(form.format(n), 0, "") for n in range(3000) for form in ("good {}", " GOOD  {}")]
+    parts = snapshot_of(rows, Spec(positions=16), 2, Plan(validation=0.2, test=0.1)).parts
+    for split, share in zip(SPLITS, (0.7, 0.2, 0.1), strict=True):
+        indices = parts[split].indices
+        assert (indices[::2] + 1 == indices[1::2]).all()
+        assert len(indices) / len(rows) == pytest.approx(share, abs=0.025)
+
+
+def test_an_authors_documents_share_a_split():
+    rows = [(f"text {n}", 0, f"author {n % 50}") for n in range(500)]
+    parts = snapshot_of(rows, Spec(positions=16), 2, Plan(unit="author", test=0.3)).parts
+    authors = [set(part.indices % 50) for part in parts.values()]
+    assert sum(map(len, authors)) == 50 and all(authors)

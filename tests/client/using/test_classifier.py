@@ -1,0 +1,135 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.base import is_classifier
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from sottovoce.client import Classifier, evaluate, predict
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.sums.rows import rows_of
+from sottovoce.client.sanitiser import vectorise
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.settings.plan import Plan
+from sottovoce.simulations import simulate
+from tests.federations import reviews
+
+THREE = ("bad", "good", "so-so")
+TEXTS, TRUTH = map(list, zip(*reviews(2500, seed=9, labels=THREE), strict=True))
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    out = tmp_path_factory.mktemp("classifier") / "run"
+    simulate(reviews(3000, labels=THREE), owners=3, plan=Plan(validation=0.3), seed=0, out=out)
+    return out
+
+
+@pytest.fixture(scope="module")
+def classifier(run):
+    return Classifier.load(run)
+
+
+def test_it_learns_three_classes_with_honest_probabilities(classifier):
+    chances = classifier.predict_proba(TEXTS)
+    accuracy = classifier.score(TEXTS, TRUTH)
+    assert accuracy > 0.9
+    assert chances.sum(axis=1) == pytest.approx(1)
+    assert chances.max(axis=1).mean() == pytest.approx(accuracy, abs=0.05)
+    assert (classifier.classes_[chances.argmax(axis=1)] == classifier.predict(TEXTS)).all()
+
+
+def test_it_scores_as_the_owners_did_in_training(classifier):
+    model = classifier.model
+    rows = rows_of(vectorise(TEXTS, classifier.key, model.spec), model.view)
+    assert np.allclose(
+        classifier.decision_function(TEXTS), rows.scores(model.weights) * model.sharpness
+    )
+
+
+def test_a_text_scores_the_same_alone_and_in_any_container(classifier):
+    together = classifier.predict_proba(TEXTS)[-3:]
+    for form in (list, tuple, iter, np.array, pl.Series, pd.Series):
+        assert np.array_equal(classifier.predict_proba(form(TEXTS[-3:])), together)
+    assert classifier.predict([]).shape == (0,)
+    assert classifier.predict([""]).shape == (1,)
+
+
+def test_it_works_in_scikit_learns_scorers_and_pipelines(classifier):
+    pipeline = make_pipeline(FunctionTransformer(np.strings.upper), classifier)
+    assert is_classifier(classifier)
+    assert get_scorer("accuracy")(pipeline, TEXTS, TRUTH) == classifier.score(TEXTS, TRUTH)
+    assert get_scorer("roc_auc_ovr")(classifier, TEXTS, TRUTH) > 0.95
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_a_text_missing_from_pandas_counts_as_empty(classifier, dtype):
+    texts = pd.Series([TEXTS[0], np.nan], dtype=dtype)
+    assert np.array_equal(classifier.predict_proba(texts), classifier.predict_proba([TEXTS[0], ""]))
+
+
+def test_whole_numbers_come_back_as_integers():
+    frame = pd.DataFrame(reviews(900, labels=(-1, 1)), columns=["text", "label"])
+    model = simulate(frame, owners=3, seed=0).classifier
+    assert model.classes_.tolist() == [-1, 1]
+    assert (model.predict(frame.text) == frame.label).mean() == model.score(frame.text, frame.label)
+    assert model.score(frame.text, frame.label) > 0.8
+
+
+@pytest.mark.parametrize("labels", [(2, 10), (-1, -2, 10), (9, 10, 11)])
+def test_classes_are_sorted_as_scorers_assume(labels):
+    texts, truth = map(list, zip(*reviews(1500, labels=labels), strict=True))
+    model = simulate(pd.DataFrame({"text": texts, "label": truth}), owners=3, seed=0).classifier
+    assert model.classes_.tolist() == sorted(labels)
+    assert get_scorer("roc_auc" if len(labels) == 2 else "roc_auc_ovr")(model, texts, truth) > 0.9
+    assert (model.classes_[model.predict_proba(texts).argmax(axis=1)] == model.predict(texts)).all()
+    table = predict(model, texts)
+    assert table["prediction"].cast(int).to_list() == model.predict(texts).tolist()
+    assert table["p_10"].to_numpy() == pytest.approx(
+        model.predict_proba(texts)[:, sorted(labels).index(10)], abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("container", [list, np.array, pd.Series, pl.Series])
+def test_fitting_adopts_the_callers_spelling(classifier, container):
+    spelt = container([{"bad": "bad", "good": "Good", "so-so": "SO-SO"}[one] for one in TRUTH])
+    scores = cross_val_score(classifier, TEXTS, spelt, scoring="accuracy", cv=2)
+    assert scores.mean() == pytest.approx(classifier.score(TEXTS, TRUTH))
+    assert cross_val_score(classifier, TEXTS, spelt, scoring="roc_auc_ovr", cv=2).min() > 0.95
+    assert classifier.classes_.tolist() == list(THREE)
+
+
+def test_its_own_predictions_are_not_taken_for_the_truth(classifier):
+    with pytest.raises(SottovoceError, match="no evident label column"):
+        evaluate(classifier, predict(classifier, TEXTS))
+    wrong = pl.DataFrame({"text": TEXTS, "verdict": TRUTH[::-1]})
+    assert evaluate(classifier, predict(classifier, wrong)).accuracy < 0.5
+
+
+def test_each_owner_holds_the_same_model(run, classifier):
+    for site in (run / "owners").iterdir():
+        assert np.array_equal(Classifier.load(site).model.weights, classifier.model.weights)
+
+
+def test_predicting_a_prediction_keeps_both(classifier):
+    once = predict(classifier, pl.DataFrame({"id": [2, 1], "text": ["hint1x1 hint1x2", ""]}))
+    twice = predict(classifier, once)
+    assert once.columns == ["id", "text", "prediction", "confidence", "p_bad", "p_good", "p_so-so"]
+    assert twice["new_prediction"].to_list() == twice["prediction"].to_list()
+    assert once["prediction"][0] == "good"
+
+
+def test_mistakes_get_a_clear_error(classifier, tmp_path):
+    with pytest.raises(SottovoceError, match="not the shared key"):
+        Classifier(classifier.model, SharedKey(bytes(32)))
+    with pytest.raises(SottovoceError, match="holds no model"):
+        Classifier.load(tmp_path)
+    with pytest.raises(SottovoceError, match="not a single string"):
+        classifier.predict("one text")
+    with pytest.raises(SottovoceError, match="not a table"):
+        classifier.predict(pd.DataFrame({"text": TEXTS}))
+    with pytest.raises(SottovoceError, match="no label"):
+        classifier.score(["one text"], ["great"])

@@ -1,0 +1,33 @@
+from importlib import import_module
+from importlib.metadata import entry_points
+from inspect import isfunction
+
+import pytest
+
+from sottovoce.common.cli.main import main
+
+COMMANDS = entry_points(group="sottovoce.commands")
+PACKAGES = ["auditor", "client", "common", "server", "simulations"]
+FUNCTIONS = {"audit": ["audit_run", "audit_vectors"], "dictionary": ["export_dictionary"]}
+
+
+@pytest.mark.parametrize("entry", COMMANDS, ids=lambda entry: entry.name)
+def test_each_command_is_a_function_of_its_package(entry):
+    package = import_module(".".join(entry.module.split(".")[:2]))
+    for name in FUNCTIONS.get(entry.name, [entry.name]):
+        assert isfunction(getattr(package, name))
+
+
+@pytest.mark.parametrize("name", PACKAGES)
+def test_every_public_name_loads(name):
+    package = import_module(f"sottovoce.{name}")
+    assert [getattr(package, public).__name__ for public in package.__all__] == package.__all__
+
+
+def test_help_lists_every_command_and_starts_with_a_simulation(capsys):
+    with pytest.raises(SystemExit):
+        main(["--help"])
+    lines = capsys.readouterr().out.splitlines()
+    listed = [line.split()[0] for line in lines if len(line) - len(line.lstrip()) == 4]
+    assert listed[:3] == ["simulate", "audit", "predict"]
+    assert sorted(listed) == sorted(COMMANDS.names)

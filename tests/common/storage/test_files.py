@@ -1,0 +1,59 @@
+import errno
+import fcntl
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sottovoce.client.privacy.storage.transcript import Exchange, append_entry, read_transcript
+from sottovoce.common.output.display import terminal_safe
+from sottovoce.common.storage.files import new_folder, write_file
+from tests.test_stored_files import STORED
+
+
+def failing(number):
+    def call(*_):
+        raise OSError(number, os.strerror(number))
+
+    return call
+
+
+@pytest.fixture
+def append(tmp_path):
+    path = tmp_path / "transcript"
+    path.write_bytes(next(STORED.glob("site/runs/*/transcript")).read_bytes())
+    first = read_transcript(path)[1]
+    return lambda: append_entry(path, first, Exchange(b"", b"", b"", b"reply"), durable=True)
+
+
+def test_a_full_sync_is_used_where_the_system_has_one(tmp_path, monkeypatch, append):
+    calls = []
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", lambda _, command: calls.append(command))
+    monkeypatch.setattr(os, "fsync", lambda _: calls.append("fsync"))
+    write_file(tmp_path / "ledger", b"")  # the file, and then its folder
+    append()
+    assert calls == [51, 51, 51]
+    monkeypatch.setattr(fcntl, "fcntl", failing(errno.ENOTSUP))
+    append()
+    assert calls[3:] == ["fsync"]
+    monkeypatch.setattr(fcntl, "fcntl", failing(errno.EIO))
+    with pytest.raises(OSError) as failure:
+        append()
+    assert failure.value.filename == str(tmp_path / "transcript")
+
+
+def test_a_failure_in_a_draft_names_the_path_that_was_asked_for(tmp_path):
+    with pytest.raises(FileNotFoundError) as failure, new_folder(tmp_path / "run") as draft:
+        write_file(draft / "missing" / "model", b"")
+    assert failure.value.filename == str(tmp_path / "run" / "missing" / "model")
+    assert not list(tmp_path.iterdir())
+
+
+@given(st.text(st.characters(max_codepoint=0x17F)))
+def test_only_tabs_and_line_ends_are_left_for_a_terminal_to_obey(text):
+    safe = terminal_safe(text)
+    controls = {chr(code) for code in [*range(32), *range(127, 160)]}
+    assert set(safe.replace("\r\n", "\n")) & controls <= {"\t", "\n"}
+    assert all(old == new for old, new in zip(text, safe, strict=True) if old not in controls)

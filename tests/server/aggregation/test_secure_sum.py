@@ -1,0 +1,112 @@
+"""Dropouts, restarts and bad replies, with real owners on the local Grid."""
+
+import numpy as np
+import pytest
+
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.owner import Owner
+from sottovoce.common.accounting import epsilon_of
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.protocol.request import Request
+from sottovoce.common.records import pack, unpack
+from sottovoce.common.settings.deadlines import Deadlines
+from sottovoce.common.settings.plan import Plan
+from sottovoce.server.storage.journal import Journal
+from sottovoce.server.transport.app import Job, server_app
+from sottovoce.simulations.running.federate import app_of
+from sottovoce.simulations.running.grid import run_locally
+from tests.federations import RUN, documents_of, make_owners, reviews
+
+ONE_DROPOUT = Plan(dropouts=1)
+
+
+def run(folder, owners):
+    outcomes = []
+    journal = Journal(folder / "journal", RUN, durable=False)
+    local = Deadlines(np.inf, np.inf)  # an owner that fails is not waited for
+    job = Job(owners[0].federation, journal, lambda *both: outcomes.append(both), local)
+    run_locally(server_app(lambda _: job), app_of(owners), len(owners))
+    return outcomes[0]
+
+
+def spoil(owner, first_round, change):
+    """From `first_round` on, pass the owner's replies through `change`."""
+
+    def answer(packed, view):
+        reply = Owner.answer(owner, packed, view)
+        return change(reply) if unpack(packed, Request).round >= first_round else reply
+
+    owner.answer = answer
+
+
+def full_disk(_):
+    raise OSError("no space left")
+
+
+def test_a_dropout_is_charged_again_and_the_run_stays_within_its_budget(tmp_path):
+    owners = make_owners(tmp_path, 4, plan=ONE_DROPOUT, documents=400)
+    spoil(owners[2], 5, full_disk)
+    _, result = run(tmp_path, owners)
+    account = owners[0].recorder.ledger.runs[RUN]
+    assert result.dropped == ("owner-2",)
+    assert len(account.charges) == result.rounds + 1
+    assert epsilon_of(account.rho(), 1e-6) == pytest.approx(result.epsilon)
+    assert 2.99 < result.epsilon <= 3
+    assert result.test.accuracy > 0.8
+
+
+def test_a_malformed_reply_is_refused_and_its_sender_named(tmp_path, caplog):
+    owners = make_owners(tmp_path, plan=ONE_DROPOUT)
+    spoil(owners[1], 3, lambda reply: reply + b"more")
+    assert run(tmp_path, owners)[1].dropped == ("owner-1",)
+    assert "malformed reply from owner-1" in caplog.text
+
+
+def test_a_garbled_reply_never_reaches_the_model(tmp_path):
+    owners = make_owners(tmp_path)
+    spoil(owners[1], 3, lambda reply: bytes(len(reply)))
+    with pytest.raises(SottovoceError, match="did not cancel"):
+        run(tmp_path, owners)
+
+
+def test_an_exact_run_waits_for_everyone_and_resumes_to_the_same_model(tmp_path):
+    unbroken, _ = run(tmp_path / "a", make_owners(tmp_path / "a", plan=Plan(exact=True)))
+    owners = make_owners(tmp_path / "b", plan=Plan(exact=True))
+    spoil(owners[1], 5, full_disk)
+    with pytest.raises(SottovoceError, match="no reply from owner-1 in round 5"):
+        run(tmp_path / "b", owners)
+    del owners[1].answer
+    resumed, result = run(tmp_path / "b", owners)
+    assert np.array_equal(resumed.weights, unbroken.weights)
+    assert len(owners[0].recorder.ledger.runs[RUN].charges) == result.rounds
+
+
+@pytest.mark.parametrize("dropouts", [0, 1])
+def test_a_private_run_waits_for_its_owners_and_resumes_without_spending_twice(tmp_path, dropouts):
+    owners = make_owners(tmp_path, 4, plan=Plan(dropouts=dropouts))
+    for owner in owners[: dropouts + 1]:
+        spoil(owner, 5, full_disk)
+    with pytest.raises(SottovoceError, match=r"no reply from owner-0.*the run resumes"):
+        run(tmp_path, owners)
+    for owner in owners[: dropouts + 1]:
+        del owner.answer
+    _, result = run(tmp_path, owners)
+    assert result.dropped == () and 2.99 < result.epsilon <= 3
+    assert {len(owner.recorder.ledger.runs[RUN].charges) for owner in owners} == {result.rounds}
+
+
+def test_a_different_key_is_found_before_any_round(tmp_path):
+    owners = make_owners(tmp_path)
+    odd = owners[2]
+    owners[2] = Owner(odd.site, odd.federation, SharedKey(bytes(32)), documents_of(reviews(9)))
+    with pytest.raises(SottovoceError, match=r"key.*owner-2|owner-2.*key"):
+        run(tmp_path, owners)
+    assert not any(owner.recorder.ledger.runs for owner in owners)
+
+
+def test_a_round_that_was_given_up_stays_so_after_a_restart(tmp_path):
+    owners = make_owners(tmp_path, 4, plan=ONE_DROPOUT)
+    spoil(owners[3], 22, full_disk)  # the last of training, which spends all that is left
+    first = run(tmp_path, owners)
+    del owners[3].answer
+    assert [pack(part) for part in run(tmp_path, owners)] == [pack(part) for part in first]

@@ -1,0 +1,81 @@
+"""An exact run ends at the model that scikit-learn fits on the pooled vectors."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
+from sklearn.svm import LinearSVC
+
+from sottovoce.client.reading import read_corpus
+from sottovoce.client.sanitiser import vectorise
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.settings.plan import Plan
+from sottovoce.server.training.fit import loss_of
+from sottovoce.server.training.gradient.exact import problem_for
+from sottovoce.server.training.gradient.survey import Survey
+from sottovoce.simulations import simulate
+from sottovoce.simulations.sample import sample_files
+from tests.federations import KEY
+
+SPEC = Spec(positions=2**16)
+
+
+def pairs_in(*paths):
+    corpora = [read_corpus(path) for path in paths]
+    return [pair for corpus in corpora for pair in zip(corpus.texts, corpus.labels, strict=True)]
+
+
+def agreement(sources, unseen, model, spec=SPEC, **partition):
+    plan = Plan(model=model, exact=True, validation=0, test=0)
+    ours = simulate(*sources, plan=plan, spec=spec, key=KEY, seed=0, **partition).classifier
+
+    texts, labels = zip(*(pair for source in sources for pair in source), strict=True)
+    train, test = (vectorise(list(part), KEY, spec) for part in (texts, unseen))
+    members = (np.array(labels)[:, None] == ours.model.labels).astype(float)
+    found = Survey(members.sum(axis=0), train.matrix.T @ members, 0)
+    problem = problem_for(found, spec, loss_of(plan))
+
+    def rows(vectors):
+        view = problem.view
+        hashed = normalize(
+            vectors.matrix[:, view.positions] @ sparse.diags(view.scale.astype(float))
+        )
+        dense = np.column_stack([vectors.columns, np.ones(len(vectors))]) * view.dense
+        return sparse.hstack([hashed, dense], format="csr")
+
+    settings = {"fit_intercept": False, "tol": 1e-8, "max_iter": 5000}
+    pooled = LinearSVC(**settings) if model == "svm" else LogisticRegression(**settings)
+    pooled.fit(rows(train), labels, sample_weight=np.full(len(labels), problem.c))
+    return np.mean(pooled.predict(rows(test)) == ours.predict(unseen).astype(str))
+
+
+@pytest.mark.parametrize("model", ["logistic", "svm"])
+@pytest.mark.parametrize(("owners", "skew"), [(3, None), (10, 0.3), (50, 0.1)])
+def test_any_partition_gives_the_pooled_model(model, owners, skew):
+    pairs = pairs_in(*sample_files())
+    unseen = [text for text, _ in pairs[1::2]]
+    assert agreement([pairs[::2]], unseen, model, owners=owners, skew=skew) >= 0.995
+
+
+@pytest.mark.parametrize("model", ["logistic", "svm"])
+def test_an_owner_with_one_class_is_no_special_case(data, model):
+    shop, films, food = (pairs_in(path) for path in sorted(data.glob("uci/*_labelled.txt")))
+    unseen = [text for text, _ in shop[700:] + films[700:] + food[700:]]
+    sources = [[pair for pair in shop[:700] if pair[1] == "1"], films[:700], food[:700]]
+    assert agreement(sources, unseen, model) >= 0.995
+
+
+@pytest.mark.parametrize("model", ["logistic", "svm"])
+def test_four_unequal_classes_give_the_pooled_model(data, model):
+    train, test = (pairs_in(data / f"emotions/{part}.csv.gz") for part in ("train", "test"))
+    assert agreement([train], [text for text, _ in test], model, owners=10, skew=0.5) >= 0.995
+
+
+def test_tf_idf_has_the_pooled_document_frequencies():
+    pairs, spec = pairs_in(*sample_files()), Spec(positions=2**12, weighting="tfidf")
+    plan = Plan(exact=True, validation=0, test=0)
+    view = simulate(pairs, owners=3, plan=plan, spec=spec, key=KEY).classifier.model.view
+    pooled = TfidfTransformer().fit(vectorise([text for text, _ in pairs], KEY, spec).matrix)
+    assert view.scale == pytest.approx(pooled.idf_[view.positions], rel=1e-3)

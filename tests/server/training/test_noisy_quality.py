@@ -1,0 +1,94 @@
+"""Q1 and Q2 under noise, against confusion matrices whose truth is known."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import precision_recall_fscore_support
+
+from sottovoce.client.privacy.sums.clipping import outcomes
+from sottovoce.common.protocol.linear import as_outputs
+from sottovoce.common.results.result import describe_quality
+from sottovoce.common.settings.federation import Federation
+from sottovoce.common.settings.plan import Plan
+from sottovoce.server.training.fit import Fit
+from sottovoce.server.training.held_out.evaluation import evaluate
+from sottovoce.server.training.totals import Total
+from tests.federations import FULL_VIEW, SPEC
+
+ACCURACY = 0.75
+NOISE = 2.0  # of a count that takes the whole of ε = 3, from three owners
+
+
+def measure(classes, documents, seed, noise=NOISE):
+    """A model that is right with the same chance in every class, and otherwise errs evenly."""
+    random = np.random.default_rng(seed)
+    truth = random.integers(classes, size=documents)
+    errors = random.integers(1, classes, documents) * (random.random(documents) > ACCURACY)
+    predicted = (truth + errors) % classes
+    scores, left = as_outputs(np.eye(classes)[predicted]), 1.0
+
+    def ask(query, view, *, share):
+        nonlocal left
+        deviation, left = noise / (left * share) ** 0.5, left * (1 - share)
+        return Total(
+            random.normal(outcomes(query.kind, scores, truth, classes).sum(axis=0), deviation),
+            deviation,
+        )
+
+    federation = Federation("test", tuple(f"c{n:02}" for n in range(classes)), SPEC, Plan())
+    fit = Fit(FULL_VIEW, np.zeros(0, np.float32), np.ones(classes) / classes)
+    return evaluate(ask, fit, federation, "test"), truth, predicted
+
+
+@pytest.mark.parametrize(
+    ("classes", "documents", "score"),
+    [
+        *((classes, documents, "accuracy") for classes in (2, 5, 28) for documents in (45, 300)),
+        (2, 50, "macro_recall"),
+        (2, 150, "macro_f1"),
+        (5, 280, "macro_precision"),
+        (5, 600, "macro_recall"),
+    ],
+)
+def test_a_score_is_unbiased_and_its_interval_covers(classes, documents, score):
+    found = [measure(classes, documents, seed)[0] for seed in range(150)]
+    found = [one for one in found if getattr(one, score) is not None]
+    assert len(found) > 100
+    assert np.mean([getattr(one, score) for one in found]) == pytest.approx(ACCURACY, abs=0.02)
+    assert np.mean([one.documents for one in found]) == pytest.approx(documents, rel=0.03)
+    lows, highs = np.transpose([one.intervals[score] for one in found])
+    assert 0.9 <= np.mean((lows <= ACCURACY) & (highs >= ACCURACY)) < 1
+
+
+@pytest.mark.parametrize(("classes", "documents"), [(2, 32), (5, 23)])
+def test_withholding_some_figures_does_not_bias_the_rest(classes, documents):
+    sizes = np.random.default_rng(0).poisson(documents, 300)
+    found = [measure(classes, size, seed)[0].accuracy for seed, size in enumerate(sizes)]
+    given = [accuracy for accuracy in found if accuracy is not None]
+    assert 60 < len(given) < 240
+    assert np.mean(given) == pytest.approx(ACCURACY, abs=0.02)
+
+
+@pytest.mark.parametrize(("classes", "noise", "matrix"), [(4, 0.001, True), (28, 1.0, False)])
+def test_with_little_noise_the_classes_figures_are_scikit_learns(classes, noise, matrix):
+    quality, truth, predicted = measure(classes, 5000, 0, noise)
+    ours = [(c.precision, c.recall, c.f1, c.documents) for c in quality.classes.values()]
+    expected = precision_recall_fscore_support(truth, predicted)
+    np.testing.assert_allclose(np.transpose(ours), expected, rtol=0.05 * noise)
+    assert (quality.confusion is not None) == matrix
+    assert ("as c00" in describe_quality(quality, "Q2")) == matrix
+
+
+@pytest.mark.parametrize("classes", [2, 5, 28])
+@pytest.mark.parametrize("documents", [0, 3])
+def test_noise_alone_gives_no_figure(classes, documents):
+    for seed in range(20):
+        quality = measure(classes, documents, seed)[0]
+        assert quality.accuracy is quality.macro_f1 is quality.confusion is None
+        assert quality.documents is None
+        assert not any(map(str.isdigit, describe_quality(quality, "Test")))
+
+
+def test_accuracy_can_be_given_where_the_classes_figures_cannot():
+    quality = measure(28, 120, 0)[0]
+    assert quality.accuracy > 0.6 and quality.macro_recall is quality.classes["c00"].recall is None
+    assert "recall" not in describe_quality(quality, "Q2")
