@@ -8,8 +8,9 @@ from sottovoce.client.keys.identity import Identity
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.budget.policy import Policy
 from sottovoce.client.privacy.owner import Owner
-from sottovoce.client.privacy.storage.folders import Site, loading
+from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.reading import read_corpus
+from sottovoce.client.site import loading
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.fixed_point import from_residues, residue_type
 from sottovoce.common.protocol.request import Query, Request, digest

@@ -16,7 +16,7 @@ import regex
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from sottovoce.client.sanitiser.rules import faces, lexicons
-from sottovoce.client.sanitiser.tokens.tokeniser import cues
+from sottovoce.client.sanitiser.tokens import cues
 
 COMMON, NEGATORS, CONTRASTS, UNREAL = (
     set(cues.LISTS[flag].split())

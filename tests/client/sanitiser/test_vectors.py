@@ -16,7 +16,7 @@ from sottovoce.client.sanitiser import (
     vectorise,
     vocabulary,
 )
-from sottovoce.client.sanitiser.tokens.tokeniser import numbering
+from sottovoce.client.sanitiser.tokens import numbering, tokeniser
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.limits import MAX_DOCUMENT_BYTES

@@ -17,8 +17,9 @@ from sottovoce.client.sanitiser.blocks import Batch, Features, Vocabulary
 from sottovoce.client.sanitiser.rules.lexicons import lexicon
 from sottovoce.client.sanitiser.rules.versions import RULES
 from sottovoce.client.sanitiser.rules.word_list import WordList
+from sottovoce.client.sanitiser.tokens import cues
 from sottovoce.client.sanitiser.tokens.ragged import Integers, Ragged
-from sottovoce.client.sanitiser.tokens.tokeniser import Tokens, cues
+from sottovoce.client.sanitiser.tokens.tokeniser import Tokens
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import SPEC_VERSION, Spec
 from sottovoce.common.protocol.linear import Floats

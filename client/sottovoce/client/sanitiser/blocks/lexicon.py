@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sottovoce.client.sanitiser.blocks import Batch, Features
+from sottovoce.client.sanitiser.tokens import cues
 from sottovoce.client.sanitiser.tokens.ragged import Ragged
-from sottovoce.client.sanitiser.tokens.tokeniser import cues
 from sottovoce.common.protocol.linear import Floats
 
 

@@ -21,10 +21,11 @@ from sottovoce.client.sanitiser.blocks.bloom.emphasis import (
 from sottovoce.client.sanitiser.blocks.bloom.preprocessing import base_forms, stop_words
 from sottovoce.client.sanitiser.rules.text import PUNCTUATION
 from sottovoce.client.sanitiser.rules.versions import RULES
+from sottovoce.client.sanitiser.tokens import cues
 from sottovoce.client.sanitiser.tokens.cues import Cues
 from sottovoce.client.sanitiser.tokens.hashing import Digests, digests_of, extended
 from sottovoce.client.sanitiser.tokens.ragged import Ragged, numbered
-from sottovoce.client.sanitiser.tokens.tokeniser import among, cues
+from sottovoce.client.sanitiser.tokens.tokeniser import among
 from sottovoce.common.features.spec import Spec
 
 _MARK, _EDGE = "(not)", "(edge)"
