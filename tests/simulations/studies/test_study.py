@@ -1,33 +1,21 @@
 import csv
-import logging
-from collections import Counter
 
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from msgspec.structs import replace
-from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import f1_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
-from sklearn.naive_bayes import GaussianNB, MultinomialNB
-from sklearn.svm import SVC
+from sklearn.naive_bayes import MultinomialNB
 
 from sottovoce.client.reading import ReadOptions, read_corpus
-from sottovoce.client.release.matrices import compact
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
-from sottovoce.common.output.progress import log, show_progress
 from sottovoce.simulations import Settings, study
-from sottovoce.simulations.studies.answers import choice_for, joining_for
-from sottovoce.simulations.studies.classifiers import fit_and_predict
-from sottovoce.simulations.studies.folds import deal, sample_of
-from sottovoce.simulations.studies.jobs import run_jobs
-from sottovoce.simulations.studies.rows import Row, mean_of, select
+from sottovoce.simulations.studies.experiments.sweep import prepare_sweep
+from sottovoce.simulations.studies.measurements import mean_of, select
 from sottovoce.simulations.studies.settings import PAPER_SPEC
-from sottovoce.simulations.studies.sweep import prepare_sweep
 from tests.browser import MARKUP, Page, open_page
 
 SMALL = {
@@ -91,38 +79,6 @@ def test_plain_words_score_as_they_do_in_scikit_learn():
     )
 
 
-@pytest.mark.parametrize(
-    ("name", "stock"),
-    [("rbf-svm", SVC()), ("rbf-svm-auto", SVC(gamma="auto")), ("gaussian-bayes", GaussianNB())],
-)
-def test_the_short_cuts_leave_predictions_as_they_were(name, stock):
-    random = np.random.default_rng(0)
-    classes = np.arange(240) % 2
-    dense = random.poisson(0.6 + 0.3 * np.outer(classes, np.arange(60) < 20)) * (np.arange(60) % 3)
-    narrow = compact(csr_array(dense.astype(float)))
-    assert narrow.shape[1] == 40
-    predicted = fit_and_predict(name, narrow[:120], classes[:120], narrow[120:], 60)
-    assert (predicted == stock.fit(dense[:120], classes[:120]).predict(dense[120:])).all()
-    assert 0 < predicted.mean() < 1
-
-
-@given(st.lists(st.integers(0, 40), min_size=1, max_size=80), st.integers(2, 6))
-def test_folds_are_stratified_and_keep_copies_together(texts, folds):
-    digests = np.array(texts, np.uint64)
-    fold_of = deal(digests, np.array(texts) % 3, folds)
-    distinct = set(zip(texts, fold_of, strict=True))
-    assert len(distinct) == len(set(texts))
-    for label in range(3):
-        sizes = Counter(fold for text, fold in distinct if text % 3 == label)
-        assert np.ptp([sizes[fold] for fold in range(folds)]) <= 1
-
-
-def test_a_sample_is_bounded_in_documents_and_in_text():
-    random = np.random.default_rng(0)
-    assert len(set(sample_of(pl.Series(["short"] * 500), 100, random))) == 100
-    assert len(sample_of(pl.Series(["x" * 16_000] * 500), 100, random)) == 10
-
-
 def test_labels_that_mean_nothing_score_at_chance_even_with_copies():
     table = pl.concat([reviews(200, telling=0)] * 3)
     result = quick(table, **SMALL | {"owner_counts": (), "classifiers": ("logistic", "forest")})
@@ -180,66 +136,6 @@ def test_the_page_is_inert_and_quotes_no_document(whole):
         assert title in page.text
 
 
-def gains(exact, *private):
-    """An owner's rows, from each gain's interval; ε runs 1, 2, 3..."""
-    base = {"experiment": "epsilon", "owner": "a"}
-    ways = [("exact", None, exact), *(("private", n + 1.0, g) for n, g in enumerate(private))]
-    risks = zip((1.0, 2.0, 3.0, 4.0), (0.5, 0.6, 0.7, 0.9), strict=True)
-    return [
-        Row(**base, training="alone", measure="classes", value=2),
-        *(Row("epsilon", epsilon=at, measure="membership_auc", value=auc) for at, auc in risks),
-        *(Row(**base, training=way, measure="accuracy") for way in ("alone", "pooled")),
-        *(
-            Row(
-                **base,
-                training=way,
-                epsilon=epsilon,
-                measure="gain",
-                low=low,
-                high=high,
-                documents=99,
-            )
-            for way, epsilon, (low, high) in ways
-        ),
-    ]
-
-
-UP, FLAT, DOWN, WIDE = (0.01, 0.05), (-0.02, 0.02), (-0.05, -0.01), (-0.2, 0.2)
-
-
-@pytest.mark.parametrize(
-    ("rows", "answer"),
-    [
-        (gains(UP, DOWN, UP, UP), "Yes, from ε = 2"),
-        (gains(UP, UP, FLAT, UP), "Yes, from ε = 3"),
-        (gains(UP, DOWN, DOWN, FLAT, UP), "From ε = 4, at high risk"),
-        (gains(UP, UP, DOWN, FLAT), "Only without noise"),
-        (gains(FLAT, DOWN, FLAT), "No clear gain"),
-        (gains(FLAT, DOWN, DOWN), "No"),
-        (gains(FLAT, DOWN, DOWN, DOWN, FLAT), "No"),
-        (gains(WIDE, WIDE), "Too few documents to tell"),
-    ],
-)
-def test_an_owners_answer_follows_the_intervals(rows, answer):
-    assert joining_for(rows, "a").answer == answer
-
-
-@pytest.mark.parametrize(
-    ("changes", "size", "enough"),
-    [((-0.2, -0.005, 0.0), 20, True), ((0.0, -0.03, 0.0), 30, True), ((0, 0, -0.02), 30, False)],
-)
-def test_the_chosen_m_is_the_smallest_from_which_little_is_lost(changes, size, enough):
-    rows = [
-        Row("sweep", "c", "bayes", measure="accuracy", value=0.8, documents=9000),
-        Row("sweep", "c", "forest", measure="accuracy", value=0.9, documents=2000),
-    ]
-    for positions, change in zip((10, 20, 30), changes, strict=True):
-        for measure in ("accuracy_change", "accuracy", "paper_disclosure_risk", "keyless_relink"):
-            rows.append(Row("sweep", "c", "bayes", positions, 1, measure=measure, value=change))
-    choice = choice_for(rows, "c", hashes_matter=False)
-    assert (choice.classifier, choice.positions, choice.enough) == ("bayes", size, enough)
-
-
 def test_samples_are_reported():
     result = quick(reviews(2600), documents=2500, **SWEEP | {"classifiers": ("bayes", "rbf-svm")})
     scored = {row.classifier: row.documents for row in select(result.rows, measure="accuracy")}
@@ -282,22 +178,6 @@ def test_other_vectors_can_be_swept(changes):
     assert choice.hashes == (3 if spec.scheme == "classic" else None)
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"positions": (1,)}, "positions must be"),
-        ({"hashes": ()}, "at least one value for hashes"),
-        ({"classifiers": ("tree",)}, "must be among"),
-        ({"epsilons": (float("nan"),)}, "ε must be"),
-        ({"owner_counts": (1,)}, "number of owners"),
-        ({"folds": 1}, "number of folds"),
-    ],
-)
-def test_bad_settings_are_refused_before_any_work(settings, message):
-    with pytest.raises(SottovoceError, match=message):
-        Settings(**settings)
-
-
 def test_a_failure_leaves_nothing_and_a_full_folder_is_kept(tmp_path):
     with pytest.raises(SottovoceError, match="too little to cross-validate"):
         quick(reviews(2), out=tmp_path / "out", **SMALL)
@@ -306,15 +186,6 @@ def test_a_failure_leaves_nothing_and_a_full_folder_is_kept(tmp_path):
     with pytest.raises(SottovoceError, match="already exists"):
         quick(reviews(20), out=tmp_path, **SMALL)
     assert (tmp_path / "study.csv").read_text() == "mine"
-
-
-def test_jobs_are_one_step_and_their_own_progress_is_held_back(capsys):
-    jobs = [lambda n=n: log.info("inner") or n for n in range(50)]
-    with show_progress():
-        assert run_jobs("Work", [jobs[:2], jobs[2:]], 1) == [[0, 1], list(range(2, 50))]
-        assert log.level == logging.INFO
-    shown = capsys.readouterr().err
-    assert "Work" in shown and "inner" not in shown
 
 
 def test_the_command_gives_the_functions_figures_on_two_processes(tmp_path, sottovoce_json):

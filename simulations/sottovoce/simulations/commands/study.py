@@ -80,8 +80,8 @@ def _list_of(kind: Callable[[str], object]) -> Callable[[str], tuple[object, ...
 
 
 def _run(arguments: Namespace) -> Outcome:
-    from sottovoce.simulations.studies.experiment import study
     from sottovoce.simulations.studies.results import PAGE, TABLE
+    from sottovoce.simulations.studies.study import study
 
     given = {
         name: value

@@ -7,7 +7,7 @@ from typing import Literal
 
 from sottovoce.auditor.intervals import Estimate
 from sottovoce.auditor.risk import FEWEST_TRIALS
-from sottovoce.simulations.studies.rows import Row, mean_of, select
+from sottovoce.simulations.studies.measurements import Measurement, mean_of, select
 from sottovoce.simulations.studies.settings import VARIANTS
 
 TOLERANCE = 0.01  # the accuracy that sanitising may cost
@@ -98,7 +98,7 @@ class Joining:
         return first + (f" Joining loses accuracy at ε = {', '.join(losses)}." if losses else "")
 
 
-def choice_for(rows: Sequence[Row], corpus: str, *, hashes_matter: bool) -> Choice:
+def choice_for(rows: Sequence[Measurement], corpus: str, *, hashes_matter: bool) -> Choice:
     """The best classifier on plain words, and the smallest m from which it loses little."""
     rows = select(rows, corpus=corpus)
     plain = select(rows, positions=None, measure="accuracy")
@@ -107,18 +107,18 @@ def choice_for(rows: Sequence[Row], corpus: str, *, hashes_matter: bool) -> Choi
     changes = select(rows, classifier=best.classifier, measure="accuracy_change")
     sizes = sorted({row.positions or 0 for row in changes}, reverse=True)
 
-    def place(size: int) -> dict[str, int | None]:
+    def setting(size: int) -> dict[str, int | None]:
         top = max(select(changes, positions=size), key=lambda row: row.value)
         return {"positions": size} | ({"hashes": top.hashes} if hashes_matter else {})
 
-    fine = list(takewhile(lambda m: mean_of(changes, **place(m)).value >= -TOLERANCE, sizes))
+    fine = list(takewhile(lambda m: mean_of(changes, **setting(m)).value >= -TOLERANCE, sizes))
     size = fine[-1] if fine else sizes[0]
-    there = select(rows, **place(size))
+    there = select(rows, **setting(size))
     return Choice(
         corpus,
         str(best.classifier),
         size,
-        place(size).get("hashes"),
+        setting(size).get("hashes"),
         bool(fine),
         mean_of([best]),
         mean_of(there, classifier=best.classifier, measure="accuracy"),
@@ -128,7 +128,7 @@ def choice_for(rows: Sequence[Row], corpus: str, *, hashes_matter: bool) -> Choi
     )
 
 
-def joining_for(rows: Sequence[Row], owner: str) -> Joining:
+def joining_for(rows: Sequence[Measurement], owner: str) -> Joining:
     """Each ε is tried from the largest down, and the first that shows no gain ends the search.
 
     Picking any ε that happened to pass would give luck one chance for each.

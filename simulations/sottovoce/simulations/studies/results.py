@@ -1,4 +1,4 @@
-"""A finished study, as a table, JSON, text and a page."""
+"""A finished study, as a table, JSON and text."""
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -15,7 +15,7 @@ from sottovoce.simulations.studies.answers import (
     points,
     points_with_span,
 )
-from sottovoce.simulations.studies.rows import Row, select, table_of
+from sottovoce.simulations.studies.measurements import Measurement, select, table_of
 from sottovoce.simulations.studies.settings import CLASSIFIERS, Settings
 
 TABLE = "study.csv"
@@ -34,13 +34,13 @@ class CorpusFacts:
 
 
 @dataclass(frozen=True)
-class Study:
+class Results:
     """`notes` say what was sampled or left out."""
 
     settings: Settings
     labels: tuple[str, ...]
     corpora: tuple[CorpusFacts, ...]
-    rows: tuple[Row, ...]
+    rows: tuple[Measurement, ...]
     notes: tuple[str, ...]
 
     @property
@@ -86,11 +86,6 @@ class Study:
             heads = ["", "alone", f"gain at ε = {epsilon:g}", "answer"]
             parts.append(f"Is joining worth it? (95% intervals)\n{text_table([heads, *rows])}")
         return "\n\n".join([*parts, *self.notes])
-
-    def as_page(self) -> str:
-        from sottovoce.simulations.studies.page import study_page
-
-        return study_page(self)
 
     @property
     def usual_epsilon(self) -> float:

@@ -26,10 +26,10 @@ from sottovoce.client.tables.classes import class_indices
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.linear import Classes
 from sottovoce.simulations.running.randomness import Randomness
-from sottovoce.simulations.studies.classifiers import COSTLY, fit_and_predict
-from sottovoce.simulations.studies.folds import deal, held_out, quality_rows, sample_of
-from sottovoce.simulations.studies.jobs import Job
-from sottovoce.simulations.studies.rows import Row
+from sottovoce.simulations.studies.experiments.classifiers import COSTLY, fit_and_predict
+from sottovoce.simulations.studies.experiments.folds import deal, held_out, quality_rows, sample_of
+from sottovoce.simulations.studies.experiments.jobs import Job
+from sottovoce.simulations.studies.measurements import Measurement
 from sottovoce.simulations.studies.settings import Settings
 
 _ENOUGH_SCORED = 10_000
@@ -60,8 +60,8 @@ class Sweep:
 class Point:
     """The results at one m and k, and which held-out documents each classifier got right."""
 
-    rows: list[Row]
-    right: dict[Row, NDArray[np.bool]]
+    rows: list[Measurement]
+    right: dict[Measurement, NDArray[np.bool]]
 
 
 def prepare_sweep(name: str, corpus: Corpus, settings: Settings) -> Sweep | None:
@@ -92,7 +92,7 @@ def sweep_jobs(sweep: Sweep) -> list[Job[Point]]:
     return [partial(_point, sweep, spec) for spec in (None, *sweep.settings.specs())]
 
 
-def sweep_rows(points: Sequence[Point]) -> Iterator[Row]:
+def sweep_rows(points: Sequence[Point]) -> Iterator[Measurement]:
     """The points' rows, and what sanitising changed. The first point is that of plain words."""
     plain = points[0].right
     for point in points:
@@ -104,7 +104,7 @@ def sweep_rows(points: Sequence[Point]) -> Iterator[Row]:
 
 def _point(sweep: Sweep, spec: Spec | None) -> Point:
     """With no spec, the vectors have a column for each term."""
-    base = Row("sweep", sweep.name)
+    base = Measurement("sweep", sweep.name)
     terms = vocabulary(sweep.texts, sweep.key, spec or sweep.settings.spec)
     if spec is None:
         vectors, rows = terms.matrix.copy(), []
@@ -146,7 +146,9 @@ def _cross_validate(sweep: Sweep, name: str, vectors: csr_array) -> tuple[Classe
     return np.concatenate(predicted), (time.process_time() - start) / len(folds)
 
 
-def _disclosure(base: Row, words: csr_array, vectors: csr_array, spec: Spec) -> list[Row]:
+def _disclosure(
+    base: Measurement, words: csr_array, vectors: csr_array, spec: Spec
+) -> list[Measurement]:
     count = words.shape[0]
     risk = paper_disclosure_risk(words, vectors)
     # The corpus is in random order, so its neighbour's vector is a stranger's to each document.

@@ -7,13 +7,13 @@ from markupsafe import Markup
 
 from sottovoce.auditor.report.axes import Axis
 from sottovoce.auditor.report.plots import Series, bar_plot, interval_plot, line_plot
-from sottovoce.simulations.studies.rows import Row, mean_of, select
+from sottovoce.simulations.studies.measurements import Measurement, mean_of, select
 from sottovoce.simulations.studies.settings import CLASSIFIERS, VARIANTS, Settings
 
 _ACCURACY = Axis("Accuracy", percent=True)
 
 
-def plain_plots(rows: Sequence[Row]) -> list[Markup]:
+def plain_plots(rows: Sequence[Measurement]) -> list[Markup]:
     """Figure 2, for one corpus."""
     plain = select(rows, positions=None)
     accuracy, seconds = (
@@ -27,7 +27,7 @@ def plain_plots(rows: Sequence[Row]) -> list[Markup]:
     ]
 
 
-def sanitised_plots(rows: Sequence[Row], settings: Settings) -> list[Markup]:
+def sanitised_plots(rows: Sequence[Measurement], settings: Settings) -> list[Markup]:
     """Figure 3, 4 or 5, for one corpus."""
     across = Axis("Positions, m", log=True, ticks=_ticks(settings.positions))
 
@@ -97,7 +97,7 @@ def sanitised_plots(rows: Sequence[Row], settings: Settings) -> list[Markup]:
     ]
 
 
-def federated_plots(rows: Sequence[Row], settings: Settings) -> list[Markup]:
+def federated_plots(rows: Sequence[Measurement], settings: Settings) -> list[Markup]:
     """Accuracy and risk against ε, and against the number of owners."""
     own = select(rows, experiment="epsilon", owner=None)
     note = "Alone, each owner scores its own documents with its own model."
@@ -109,7 +109,7 @@ def federated_plots(rows: Sequence[Row], settings: Settings) -> list[Markup]:
 
 
 def _trade_off(
-    rows: Sequence[Row], own: Sequence[Row], field: str, title: str, note: str
+    rows: Sequence[Measurement], own: Sequence[Measurement], field: str, title: str, note: str
 ) -> list[Markup]:
     places = [getattr(row, field) for row in select(rows, training="private", measure="accuracy")]
     across = Axis("ε" if field == "epsilon" else "Owners", log=True, ticks=_ticks(places))

@@ -25,16 +25,28 @@ from sottovoce.simulations.running.population import (
     source_name,
 )
 from sottovoce.simulations.running.randomness import Randomness
-from sottovoce.simulations.studies import federation
 from sottovoce.simulations.studies.answers import FEWEST_TO_CHOOSE
-from sottovoce.simulations.studies.classifiers import COSTLY
-from sottovoce.simulations.studies.jobs import run_jobs
-from sottovoce.simulations.studies.results import PAGE, TABLE, CorpusFacts, Study
-from sottovoce.simulations.studies.rows import Row
+from sottovoce.simulations.studies.experiments import joining
+from sottovoce.simulations.studies.experiments.classifiers import COSTLY
+from sottovoce.simulations.studies.experiments.jobs import run_jobs
+from sottovoce.simulations.studies.experiments.sweep import (
+    Sweep,
+    prepare_sweep,
+    sweep_jobs,
+    sweep_rows,
+)
+from sottovoce.simulations.studies.measurements import Measurement
+from sottovoce.simulations.studies.report.page import study_page
+from sottovoce.simulations.studies.results import PAGE, TABLE, CorpusFacts, Results
 from sottovoce.simulations.studies.settings import CLASSIFIERS, Settings
-from sottovoce.simulations.studies.sweep import Sweep, prepare_sweep, sweep_jobs, sweep_rows
 
 DEFAULT_OWNERS = 3
+
+
+class Study(Results):
+    """The results, which can also show themselves on a page."""
+
+    as_page = study_page
 
 
 def study(
@@ -110,7 +122,7 @@ def _measure(
     usable = [sweep for sweep in sweeps.values() if sweep is not None]
     panel = None
     if settings.federation:
-        panel = federation.prepare_panel(population, classes, settings)
+        panel = joining.prepare_panel(population, classes, settings)
     if not usable and panel is None:
         raise SottovoceError(
             "there is too little to cross-validate: a corpus needs at least two different "
@@ -133,15 +145,15 @@ def _measure(
     return Study(settings, classes, tuple(facts), tuple(rows), tuple(notes))
 
 
-def _federate(panel: federation.Panel, processes: int | None) -> list[Row]:
-    trials = federation.trials_of(panel)
+def _federate(panel: joining.Panel, processes: int | None) -> list[Measurement]:
+    trials = joining.trials_of(panel)
     # Runs hold documents. This process owns their folder, so it goes even if a worker is killed.
     with tempfile.TemporaryDirectory(prefix="sottovoce-", ignore_cleanup_errors=True) as name:
-        jobs = [federation.prediction_jobs(panel, trial, Path(name)) for trial in trials]
+        jobs = [joining.prediction_jobs(panel, trial, Path(name)) for trial in trials]
         folds = run_jobs("Federation", jobs, processes)
-        (audits,) = run_jobs("Audit", [federation.audit_jobs(panel, trials, Path(name))], processes)
+        (audits,) = run_jobs("Audit", [joining.audit_jobs(panel, trials, Path(name))], processes)
     predictions = dict(zip(trials, map(np.concatenate, folds), strict=True))
-    return [*federation.accuracy_rows(panel, predictions), *(r for rows in audits for r in rows)]
+    return [*joining.accuracy_rows(panel, predictions), *(r for rows in audits for r in rows)]
 
 
 def _sweep_notes(name: str, corpus: Corpus, sweep: Sweep | None) -> Iterator[str]:
@@ -161,7 +173,7 @@ def _sweep_notes(name: str, corpus: Corpus, sweep: Sweep | None) -> Iterator[str
         yield f"The documents scored in {name} number {scored}, too few to choose settings by."
 
 
-def _panel_notes(panel: federation.Panel, documents: int) -> Iterator[str]:
+def _panel_notes(panel: joining.Panel, documents: int) -> Iterator[str]:
     if len(panel.classes) < documents:
         yield (
             f"The federations use a random sample of {len(panel.classes):,} of the {documents:,} "

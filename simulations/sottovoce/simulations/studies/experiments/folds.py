@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score
 from sottovoce.auditor.intervals import mean_rate
 from sottovoce.common.protocol.linear import Classes
 from sottovoce.simulations.running.partitions import Indices
-from sottovoce.simulations.studies.rows import Row
+from sottovoce.simulations.studies.measurements import Measurement
 
 # A sample's text is bounded too, or long documents would undo the bound on their number.
 _BYTES_PER_DOCUMENT = 1600
@@ -39,7 +39,7 @@ def held_out(fold_of: Indices, classes: Classes, enough: int) -> Iterator[NDArra
             yield fold_of == fold
 
 
-def quality_rows(row: Row, truth: Classes, predicted: Classes) -> list[Row]:
+def quality_rows(row: Measurement, truth: Classes, predicted: Classes) -> list[Measurement]:
     f1 = f1_score(truth, predicted, average="macro", zero_division=0.0)
     return [
         row.estimated("accuracy", mean_rate(truth == predicted)),

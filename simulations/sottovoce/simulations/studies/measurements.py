@@ -14,7 +14,7 @@ Training = Literal["private", "exact", "alone", "pooled"]
 
 
 @dataclass(frozen=True)
-class Row:
+class Measurement:
     """docs/paper.md defines the columns and the measures. What does not apply is None."""
 
     experiment: Experiment
@@ -40,11 +40,11 @@ class Row:
         return replace(self, measure=measure, value=float(value), documents=documents)
 
 
-def select(rows: Iterable[Row], **wanted: object) -> list[Row]:
+def select(rows: Iterable[Measurement], **wanted: object) -> list[Measurement]:
     return [row for row in rows if all(getattr(row, k) == v for k, v in wanted.items())]
 
 
-def mean_of(rows: Iterable[Row], **wanted: object) -> Estimate:
+def mean_of(rows: Iterable[Measurement], **wanted: object) -> Estimate:
     """The mean of the chosen rows. They share documents, so the interval does not narrow."""
     chosen = select(rows, **wanted)
     ends = [
@@ -55,9 +55,9 @@ def mean_of(rows: Iterable[Row], **wanted: object) -> Estimate:
     return Estimate(value, low, high, chosen[0].documents)
 
 
-def table_of(rows: Iterable[Row]) -> pl.DataFrame:
+def table_of(rows: Iterable[Measurement]) -> pl.DataFrame:
     types = {
-        **dict.fromkeys(Row.__dataclass_fields__, pl.String),
+        **dict.fromkeys(Measurement.__dataclass_fields__, pl.String),
         **dict.fromkeys(("positions", "hashes", "owners", "documents"), pl.Int64),
         **dict.fromkeys(("epsilon", "value", "low", "high"), pl.Float64),
     }

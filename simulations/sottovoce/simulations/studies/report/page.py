@@ -10,11 +10,11 @@ from sottovoce.auditor.report.axes import Axis
 from sottovoce.auditor.report.plots import interval_plot
 from sottovoce.auditor.report.rendering import render
 from sottovoce.auditor.report.wording import share, with_span
-from sottovoce.simulations.studies import plots
 from sottovoce.simulations.studies.answers import TOLERANCE, Joining, points_with_span
-from sottovoce.simulations.studies.classifiers import TREES
-from sottovoce.simulations.studies.results import TABLE, Study
-from sottovoce.simulations.studies.rows import Row, mean_of, select
+from sottovoce.simulations.studies.experiments.classifiers import TREES
+from sottovoce.simulations.studies.measurements import Measurement, mean_of, select
+from sottovoce.simulations.studies.report import plots
+from sottovoce.simulations.studies.results import TABLE, Results
 from sottovoce.simulations.studies.settings import CLASSIFIERS
 
 # The audit report's tones, for their colours.
@@ -29,7 +29,7 @@ _TONES = {
 }
 
 
-def study_page(study: Study) -> str:
+def study_page(study: Results) -> str:
     settings, rows = study.settings, study.rows
     sweeps = [(facts, select(rows, corpus=facts.name)) for facts in study.corpora]
     everyone = select(rows, experiment="epsilon", owner=None)
@@ -96,7 +96,7 @@ def _gain_plot(owner: Joining, owners: Sequence[Joining]) -> Markup:
     return interval_plot(title, scaled(owner), axis, owner.reason, reference=0)
 
 
-def _trade_off(rows: Sequence[Row]) -> list[list[str]]:
+def _trade_off(rows: Sequence[Measurement]) -> list[list[str]]:
     """For all the owners together: what each way of training gives, and what it risks."""
     names = {"exact": "Joining, no noise", "alone": "Each alone", "pooled": "Pooled plain text"}
     unaudited = {"alone": "nothing is sent", "pooled": "the text is handed over"}
@@ -117,7 +117,7 @@ def _trade_off(rows: Sequence[Row]) -> list[list[str]]:
     return table
 
 
-def _sweep_table(rows: Sequence[Row], sizes: Sequence[int]) -> list[list[str]]:
+def _sweep_table(rows: Sequence[Measurement], sizes: Sequence[int]) -> list[list[str]]:
     """Means over k: a column for plain words, then one for each m."""
     lines: dict[str, dict[str, str]] = {
         f"{title}: accuracy": {"classifier": name, "measure": "accuracy"}

@@ -25,9 +25,9 @@ from sottovoce.simulations.running.partitions import Indices, even_partition, gr
 from sottovoce.simulations.running.population import Population
 from sottovoce.simulations.running.randomness import Randomness
 from sottovoce.simulations.simulation import Simulation, simulate
-from sottovoce.simulations.studies.folds import deal, held_out, quality_rows, sample_of
-from sottovoce.simulations.studies.jobs import Job
-from sottovoce.simulations.studies.rows import Row
+from sottovoce.simulations.studies.experiments.folds import deal, held_out, quality_rows, sample_of
+from sottovoce.simulations.studies.experiments.jobs import Job
+from sottovoce.simulations.studies.measurements import Measurement
 from sottovoce.simulations.studies.settings import Settings
 
 # Every owner takes part, but only the largest are also trained alone and given an answer.
@@ -82,42 +82,46 @@ def prepare_panel(
     return Panel(corpus, classes, labels, owner_of, len(names), answered, folds, settings)
 
 
-def trials_of(panel: Panel) -> list[Row]:
+def trials_of(panel: Panel) -> list[Measurement]:
     """Each way of training, as the row that its results will extend."""
-    settings, own = panel.settings, Row("epsilon", owners=panel.owners)
+    settings, own = panel.settings, Measurement("epsilon", owners=panel.owners)
     trials = [replace(own, training="pooled"), replace(own, training="exact")]
     trials += [replace(own, training="private", epsilon=value) for value in settings.epsilons]
     trials += [replace(own, training="alone", owner=name) for name in panel.answered]
     for count in settings.owner_counts:
         if settings.plan.fewest_owners <= count <= len(panel.classes) // 2:
-            dealt = Row("owners", owners=count)
+            dealt = Measurement("owners", owners=count)
             trials.append(replace(dealt, training="private", epsilon=settings.plan.epsilon))
             trials.append(replace(dealt, training="alone"))
     return trials
 
 
-def prediction_jobs(panel: Panel, trial: Row, scratch: Path) -> list[Job[Classes]]:
+def prediction_jobs(panel: Panel, trial: Measurement, scratch: Path) -> list[Job[Classes]]:
     return [partial(_predict, panel, trial, fold, scratch) for fold in range(len(panel.folds))]
 
 
-def audit_jobs(panel: Panel, trials: Sequence[Row], scratch: Path) -> list[Job[list[Row]]]:
+def audit_jobs(
+    panel: Panel, trials: Sequence[Measurement], scratch: Path
+) -> list[Job[list[Measurement]]]:
     shared = [trial for trial in trials if trial.training in ("private", "exact")]
     return [partial(_audit, panel, trial, scratch) for trial in shared]
 
 
-def accuracy_rows(panel: Panel, predictions: dict[Row, Classes]) -> Iterator[Row]:
+def accuracy_rows(panel: Panel, predictions: dict[Measurement, Classes]) -> Iterator[Measurement]:
     """Each trial's quality and its gain over training alone, for everyone and for each owner."""
     truth, owner_of = panel.classes[panel.scored], panel.owner_of[panel.scored]
     own = {name: owner_of == number for name, number in panel.answered.items()}
     answered = np.any(list(own.values()), axis=0)
-    apart = Row("epsilon", owners=panel.owners, training="alone")
+    apart = Measurement("epsilon", owners=panel.owners, training="alone")
     alone = np.zeros_like(truth)
     for name, mine in own.items():
         row = replace(apart, owner=name)
         alone[mine] = predictions[row][mine]
         yield row.measured("classes", np.unique(truth[mine]).size, int(mine.sum()))
 
-    def compared(row: Row, predicted: Classes, baseline: Classes, part: Mask) -> Iterator[Row]:
+    def compared(
+        row: Measurement, predicted: Classes, baseline: Classes, part: Mask
+    ) -> Iterator[Measurement]:
         yield from quality_rows(row, truth[part], predicted[part])
         if row.training != "alone":
             gain = paired_difference((predicted == truth)[part], (baseline == truth)[part])
@@ -133,7 +137,7 @@ def accuracy_rows(panel: Panel, predictions: dict[Row, Classes]) -> Iterator[Row
                 yield from compared(replace(trial, owner=who), predicted, alone, part)
 
 
-def _predict(panel: Panel, trial: Row, fold: int, scratch: Path) -> Classes:
+def _predict(panel: Panel, trial: Measurement, fold: int, scratch: Path) -> Classes:
     held = panel.folds[fold]
     if trial.training == "pooled":
         return _pooled(panel, held)
@@ -144,7 +148,7 @@ def _predict(panel: Panel, trial: Row, fold: int, scratch: Path) -> Classes:
     return run.classifier.decide(run.classifier.scores(panel.corpus.texts.filter(held)))
 
 
-def _audit(panel: Panel, trial: Row, scratch: Path) -> list[Row]:
+def _audit(panel: Panel, trial: Measurement, scratch: Path) -> list[Measurement]:
     """A run of its own over every document, since the audit needs the run's own held-out ones."""
     plan, everything = panel.settings.plan_at(trial.epsilon), np.ones(len(panel.classes), bool)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
@@ -161,7 +165,7 @@ def _audit(panel: Panel, trial: Row, scratch: Path) -> list[Row]:
 
 
 def _simulate(
-    panel: Panel, trial: Row, usable: Mask, plan: Plan, seed: int, out: Path
+    panel: Panel, trial: Measurement, usable: Mask, plan: Plan, seed: int, out: Path
 ) -> Simulation:
     indices = np.flatnonzero(usable)
     if trial.experiment == "owners":
