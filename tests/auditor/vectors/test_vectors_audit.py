@@ -1,5 +1,6 @@
 import csv
 import math
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -59,11 +60,25 @@ def test_copies_of_a_document_do_not_hide_it(audit):
     assert found.words_read.reference_documents == 200
 
 
-def test_randomised_copies_add_up_and_stay_under_their_ceiling(audit):
-    plain, copied = audit(ROWS[:100], epsilon=2), audit(ROWS[:100] * 10, epsilon=2)
-    assert copied.membership.measured.value > plain.membership.measured.value
-    assert plain.membership.ceiling == pytest.approx(1 / (1 + math.exp(-2)))
+def test_randomised_copies_are_one_document(audit):
+    plain, copied = audit(ROWS[:300], epsilon=2), audit(ROWS[:300] * 10, epsilon=2)
+    assert copied.documents == 300
+    assert copied.membership.ceiling == pytest.approx(1 / (1 + math.exp(-2)))
+    assert copied.membership.measured.low < plain.membership.measured.high
     assert copied.guarantee is Guarantee.HOLDS
+
+
+def test_copies_with_conflicting_labels_fit_their_file(audit):
+    found = audit([(text, label) for text, _ in ROWS for label in "ab"], epsilon=30)
+    assert found.documents == 600
+
+
+def test_copies_in_a_version_1_file_add_up_and_stay_under_their_ceiling():
+    folder = Path(__file__).parents[2] / "fixtures" / "stored" / "1"
+    found = audit_vectors(folder / "copies.npz", originals=ROWS[:30] * 4, key=KEY)
+    assert (found.documents, found.header.merged_copies) == (120, False)
+    assert found.membership.ceiling == pytest.approx(1 / (1 + math.exp(-8)))
+    assert found.guarantee is Guarantee.HOLDS
 
 
 def test_a_fault_that_the_twin_shares_contradicts_epsilon(audit, monkeypatch):
@@ -96,8 +111,15 @@ def test_few_candidates_are_too_few_to_conclude(audit):
     assert found.verdict is Verdict.TOO_FEW
 
 
-@pytest.mark.parametrize("epsilon", [None, 1])
-@pytest.mark.parametrize("rows", [[("a", "x"), ("b", "x")], [("same", "x"), ("same", "y")] * 2])
+@pytest.mark.parametrize(
+    ("rows", "epsilon"),
+    [
+        ([("a", "x"), ("b", "x")], None),
+        ([("a", "x"), ("b", "x")], 1),
+        ([("same", "x"), ("same", "y")] * 2, None),
+        ([("a", "x"), ("a", "y"), ("b", "x"), ("b", "y")], 1),
+    ],
+)
 def test_a_tiny_corpus_is_never_cleared(audit, rows, epsilon):
     found = audit(rows, epsilon=epsilon)
     assert found.verdict is not Verdict.NONE_FOUND

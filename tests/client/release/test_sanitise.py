@@ -126,3 +126,17 @@ def test_damage_gives_a_message_or_the_same_vectors(stored, place, cut):
     else:
         assert not cut
         assert (found.matrix != load_npz(stored)).nnz == 0
+
+
+def test_randomised_copies_are_one_row_with_one_of_their_labels():
+    rows = [(f"word{n} Fine", "a") for n in range(600)] * 3
+    rows += [(f"fine  word{n}", "b") for n in range(600)]
+    release = sanitise(rows, key=KEY, epsilon=100)
+    assert len(release) == 600
+    assert np.mean(release.labels == "b") == pytest.approx(1 / 4, abs=0.1)
+    assert len(sanitise(rows, key=KEY)) == 2400
+
+
+def test_a_label_that_only_copies_share_is_not_named():
+    with pytest.raises(SottovoceError, match="no other document has this label"):
+        sanitise(ROWS + [("quince", "rare")] * 3, key=KEY, epsilon=1)

@@ -85,7 +85,7 @@ def keyed_risks(inputs: Inputs) -> tuple[Risk, Risk, Matches]:
     raw = Labelled(inputs.words, inputs.plain.classes) if randomiser is None else inputs.plain
     unprotected = match_exactly(raw, raw, inputs.groups, held)
     tried = inputs.groups[held[: found.linked.size]]
-    # Each copy is randomised afresh, so k copies have kε. The commoner of two texts counts.
+    # Unless a file merged them, k copies have kε. The commoner of two texts counts.
     copies = np.sort(np.bincount(inputs.groups)[np.unique(tried)])
     pairs = 2 * np.arange(copies.size) + 1
     sides = {"control": mean_rate(control.linked), "unprotected": mean_rate(unprotected.linked)}

@@ -15,7 +15,7 @@ from sottovoce.client.reading import Corpus
 from sottovoce.client.release.file import Header, Release
 from sottovoce.client.release.matrices import Integers, row_groups
 from sottovoce.client.release.randomiser import Randomiser, randomise
-from sottovoce.client.release.selection import kept_positions
+from sottovoce.client.release.selection import kept_positions, one_of_each
 from sottovoce.client.sanitiser import bloom_matrix, vocabulary
 from sottovoce.client.sanitiser.tokens.hashing import Positions
 from sottovoce.client.tables.classes import class_indices
@@ -73,14 +73,20 @@ def load_inputs(
         ) from None
     plain = Labelled(bloom_matrix(corpus.texts, key, spec), classes)
     filed = Labelled(release.matrix, release.classes)
+    # Seeded by the file, so that an audit can be repeated. The twin never leaves this process.
+    stream = Keystream(hashlib.sha256(filed.matrix.indices.tobytes()).digest())
+    rows = redrawn = np.arange(len(corpus))
     if randomiser is None:
         rows = _originals_of(filed, plain, corpus.source)
-        corpus, plain = corpus.take(rows), plain.take(rows)
+    elif release.header.merged_copies:
+        groups = row_groups(vocabulary(corpus.texts, key, spec).matrix)
+        rows, redrawn = one_of_each(groups, stream), one_of_each(groups, stream)
+    corpus, plain = corpus.take(rows), plain.take(rows)
     words = vocabulary(corpus.texts, key, spec)
     expected = released = plain
     if randomiser is not None:
-        expected = Labelled(kept_positions(words, spec.positions, randomiser.kept), classes)
-        released = _twin(filed, expected, randomiser, corpus.source)
+        expected = Labelled(kept_positions(words, spec.positions, randomiser.kept), plain.classes)
+        released = _twin(filed, expected, classes[redrawn], randomiser, stream, corpus.source)
     if not words.matrix.nnz:
         raise SottovoceError(f"{corpus.source} has no words; check which column holds the text")
     groups, order = row_groups(words.matrix), np.random.default_rng(seed).permutation(len(release))
@@ -103,11 +109,19 @@ def _originals_of(filed: Labelled, plain: Labelled, source: str) -> Integers:
     return np.sort(order[places])
 
 
-def _twin(filed: Labelled, kept: Labelled, randomiser: Randomiser, source: str) -> Labelled:
+def _twin(
+    filed: Labelled,
+    kept: Labelled,
+    redrawn: Integers,
+    randomiser: Randomiser,
+    stream: Keystream,
+    source: str,
+) -> Labelled:
     """Randomise the originals again, this time knowing which output is whose.
 
     The file's own pairing is lost on purpose: if the originals and the key could recover it, so
-    could an observer who holds them. The file must then look like its twin.
+    could an observer who holds them. The file must then look like its twin. Where copies'
+    labels conflict, both are compared with `redrawn` classes, so that neither has the advantage.
     """
     count = kept.classes.size
     if filed.classes.size != count:
@@ -115,10 +129,10 @@ def _twin(filed: Labelled, kept: Labelled, randomiser: Randomiser, source: str) 
             f"there are {filed.classes.size:,} vectors, but {count:,} documents in {source}; "
             + _ADVICE
         )
-    # Seeded by the file, so that an audit can be repeated. The twin never leaves this process.
-    stream = Keystream(hashlib.sha256(filed.matrix.indices.tobytes()).digest())
     twin = Labelled(*randomise(kept.matrix, kept.classes, randomiser, stream))
-    sample = kept.take(np.argsort(stream.integers(count, np.uint64))[:2000])
+    sample = Labelled(kept.matrix, redrawn).take(
+        np.argsort(stream.integers(count, np.uint64))[:2000]
+    )
     fit = auc(plausibility(sample, filed, randomiser), plausibility(sample, twin, randomiser))
     if abs(fit.value - 0.5) > _MISFIT * (fit.high - fit.low) / 2:
         raise SottovoceError(

@@ -24,10 +24,13 @@ _ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeErr
 
 
 class Header(Record, frozen=True):
+    """With `merged_copies`, documents with the same words have one row between them."""
+
     spec: Spec
     key_fingerprint: str
     label_names: tuple[str, ...]
     randomiser: Randomiser | None
+    merged_copies: bool = False
 
 
 _VECTORS = Format("vectors", Header, earlier={1: as_stored})

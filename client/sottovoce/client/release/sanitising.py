@@ -12,15 +12,16 @@ from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import Corpus, ReadOptions, Source, read_corpus
 from sottovoce.client.release.defaults import release_spec
 from sottovoce.client.release.file import Header, Release, write_vectors
+from sottovoce.client.release.matrices import Integers, row_groups
 from sottovoce.client.release.randomiser import check_epsilon, design, randomise
-from sottovoce.client.release.selection import kept_positions
+from sottovoce.client.release.selection import kept_positions, one_of_each
 from sottovoce.client.sanitiser import bloom_matrix, vocabulary
 from sottovoce.client.tables.classes import class_indices
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES
-from sottovoce.common.output.progress import step
+from sottovoce.common.output.progress import log, step
 from sottovoce.common.storage.files import StrPath
 
 
@@ -36,8 +37,9 @@ def sanitise(
 ) -> Release:
     """Make labelled Bloom vectors in random order, and write them to `out` if it is given.
 
-    Without `epsilon` they are as sensitive as the text. With it, replacing any one document and
-    its label changes the probability of any release by a factor of at most e^`epsilon`.
+    Without `epsilon` they are as sensitive as the text. With it, copies of a text are one
+    document, and replacing any one document and its label changes the probability of any release
+    by a factor of at most e^`epsilon`.
     `labels` lists the possible labels, if they are not just those in the source.
     """
     spec = replace(spec or release_spec(epsilon), lexicon=False)
@@ -46,7 +48,9 @@ def sanitise(
         _check_destination(Path(out))
     key = SharedKey.of(key)
     corpus = read_corpus(source, options or ReadOptions())
-    names = _label_names(corpus, labels, randomised=epsilon is not None)
+    names = tuple(sorted(corpus.classes if labels is None else set(map(normalise_label, labels))))
+    if len(names) > MAX_CLASSES:
+        raise SottovoceError(f"there can be at most {MAX_CLASSES} labels, not {len(names):,}")
     classes, stream = class_indices(corpus, names), Keystream()
 
     with step(f"Sanitising {len(corpus):,} documents"):
@@ -54,14 +58,19 @@ def sanitise(
             randomiser, matrix = None, bloom_matrix(corpus.texts, key, spec)
         else:
             randomiser = design(float(epsilon), spec.positions, len(names))
-            kept = kept_positions(
-                vocabulary(corpus.texts, key, spec), spec.positions, randomiser.kept
-            )
-            matrix, classes = randomise(kept, classes, randomiser, stream)
+            words = vocabulary(corpus.texts, key, spec)
+            groups = row_groups(words.matrix)
+            if labels is None:
+                _check_labels_are_shared(corpus, classes, groups)
+            rows = one_of_each(groups, stream)
+            if copies := len(corpus) - rows.size:
+                log.info("Leaving out %s documents with the same words as another", f"{copies:,}")
+            kept = kept_positions(words, spec.positions, randomiser.kept)[rows]
+            matrix, classes = randomise(kept, classes[rows], randomiser, stream)
     # Anyone who knew the source's order, such as by date, could otherwise link rows by number.
     # The order owes nothing to the key or the text, so that a key holder learns nothing from it.
-    order = np.argsort(stream.integers(len(corpus), np.uint64))
-    header = Header(spec, key.fingerprint, names, randomiser)
+    order = np.argsort(stream.integers(len(classes), np.uint64))
+    header = Header(spec, key.fingerprint, names, randomiser, merged_copies=epsilon is not None)
     release = Release(header, matrix[order], classes[order])
     if out is not None:
         write_vectors(Path(out), release)
@@ -92,18 +101,11 @@ def _check_destination(path: Path) -> None:
     raise SottovoceError(f"{path} exists and is not a vectors file; choose another name")
 
 
-def _label_names(
-    corpus: Corpus, given: Sequence[str] | None, *, randomised: bool
-) -> tuple[str, ...]:
-    counts = corpus.classes
-    names = tuple(sorted(counts if given is None else set(map(normalise_label, given))))
-    if len(names) > MAX_CLASSES:
-        raise SottovoceError(f"there can be at most {MAX_CLASSES} labels, not {len(names):,}")
-    # The list is released as it is, so it must not hang on any one document.
-    if randomised and given is None and (lone := [name for name in names if counts[name] == 1]):
-        row = corpus.rows[corpus.labels.index_of(lone[0])]
+def _check_labels_are_shared(corpus: Corpus, classes: Integers, groups: Integers) -> None:
+    """The list of labels is released as it is, so it must not depend on any one text."""
+    texts = np.bincount(np.unique(groups * MAX_CLASSES + classes) % MAX_CLASSES)
+    if (lone := corpus.rows[texts[classes] == 1]).size:
         raise SottovoceError(
-            f"{corpus.source}, row {row}: no other document has this label, so naming it in the "
-            "release would give the document away; list every possible label with --labels"
+            f"{corpus.source}, row {lone[0]}: no other document has this label, so naming it in "
+            "the release would give the document away; list every possible label with --labels"
         )
-    return names

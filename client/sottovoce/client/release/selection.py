@@ -1,10 +1,17 @@
-"""Which of a document's positions go on to be randomised."""
+"""Which documents, and which of their positions, go on to be randomised."""
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.release import matrices
 from sottovoce.client.sanitiser import Vocabulary, lexicon
+
+
+def one_of_each(groups: matrices.Integers, stream: Keystream) -> matrices.Integers:
+    """A random member of each group of copies. Randomising k copies apart would cost kε."""
+    order = np.argsort(stream.integers(groups.size, np.uint64))
+    return order[np.unique(groups[order], return_index=True)[1]]
 
 
 def kept_positions(words: Vocabulary, positions: int, count: int) -> csr_array:
