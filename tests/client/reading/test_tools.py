@@ -51,6 +51,7 @@ LABELLED = {
     "Label Studio": lambda t, c: task(t, annotation(c)),
     "Label Studio, two agree": lambda t, c: task(t, annotation(c), annotation(c)),
     "Label Studio, short": lambda t, c: {"text": t, "id": 1, "tone": c, "annotator": 1},
+    "Label Studio, taxonomy": lambda t, c: task(t, {"result": [{"value": {"taxonomy": [[c]]}}]}),
     "doccano": lambda t, c: {"id": 1, "data": t, "label": [c], "Comments": []},
     "doccano 1.0": lambda t, c: {"text": t, "annotations": [{"label": c, "user": 2}], "meta": {}},
     "Prodigy choice": lambda t, c: {
@@ -90,6 +91,7 @@ RATED = {
         "text": t,
         "replyText": REPLY,
     },
+    "Trustpilot page": lambda t, s: {"reviewBody": t, "reviewHeadline": REPLY, "ratingValue": s},
     "Trustpilot business": lambda t, s: {
         "Review Id": "a0f",
         "Review Created (UTC)": "2024-01-01 10:00:00",

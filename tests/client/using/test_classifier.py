@@ -120,6 +120,7 @@ def test_predicting_a_prediction_keeps_both(classifier):
     assert once.columns == ["id", "text", "prediction", "confidence", "p_bad", "p_good", "p_so-so"]
     assert twice["new_prediction"].to_list() == twice["prediction"].to_list()
     assert once["prediction"][0] == "good"
+    assert once.row(1) == (1, "", None, None, None, None, None)
 
 
 def test_mistakes_get_a_clear_error(classifier, tmp_path):

@@ -22,10 +22,10 @@ class Reading:
 
 
 def describe_reading(reading: Reading) -> str:
-    """One line, such as "comma-separated, utf-8; texts in 'review', labels in 'stars'"."""
+    """One line, such as "comma-separated, utf-8; text: 'review'; label: 'stars'"."""
     form = ", ".join(filter(None, [reading.format, reading.encoding]))
-    labels = reading.label_rule or f"labels in {reading.label_columns[0]!r}"
-    return f"{form}; texts in {reading.text_column!r}, {labels}"
+    labels = reading.label_rule or repr(reading.label_columns[0])
+    return f"{form}; text: {reading.text_column!r}; label: {labels}"
 
 
 @dataclass(frozen=True, eq=False)

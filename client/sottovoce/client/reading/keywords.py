@@ -29,7 +29,7 @@ WEAK_LABEL_NAMES = _names("""
 OTHER_NAMES = _names("""
     id index date time timestamp created url title length count confidence probability reason
     author user username name owner shop store source domain product country language lang
-    split type version link email votes
+    split type version link email votes headline
 """)
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "-", "?"}) | _names(
     "#value! #ref! #name? #div/0! #num! #null! #error!"
@@ -47,9 +47,6 @@ SENTIMENTS = frozenset[str]().union(*POLARITIES.values()) | {
         joy anger sadness fear surprise disgust angry sad
     """)
 }
-# The names that `added_columns` gives.
-ADDED = re.compile(r"(?:new_)*(?:prediction|confidence|p_.*)")
-
 _FIGURE = re.compile(r"(?i)[-+−]?[.,]?\d[\d.,:/ TZ+E-]*([ap]\.?m\b.{,12}|UTC|stars?|out of.{,9})?")
 
 
@@ -59,6 +56,12 @@ def added_columns(labels: Sequence[str], taken: Collection[str] = ()) -> list[st
     while any(name in taken for name in names):
         names = [f"new_{name}" for name in names]
     return names
+
+
+def added_among(names: Sequence[str]) -> list[str]:
+    """Which of a table's columns `predict` added."""
+    added = [name for name in names if re.fullmatch("(new_)*(prediction|confidence|p_.*)", name)]
+    return added if set(added_columns([])) <= set(added) else []
 
 
 def is_figure(cell: str) -> bool:

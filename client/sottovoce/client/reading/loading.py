@@ -20,6 +20,7 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.display import counted, listed
 from sottovoce.common.output.progress import advance, log, step
 
+Parts = Iterator[Part]
 _BATCH_ROWS = 50_000
 
 
@@ -75,7 +76,8 @@ def read_corpus(source: Source, options: ReadOptions = DEFAULTS) -> Corpus:
 def read_batches(source: Source, options: ReadOptions = DEFAULTS) -> Iterator[Batch]:
     """Read every row, labelled or not, a bounded number at a time."""
     table = open_source(source, options, labelled=False)
-    first, parts = _start(table, table.parts)
+    # In Python, to predict for no documents is a fair request.
+    first, parts = _start(table, table.parts, table.format in ("list", "data frame"))
     text, columns = choose_text(first, table.name, options), dict.fromkeys(first.columns)
     if table.format.endswith("JSON Lines") and is_file(source):
         # A late record may bring a key that needs a column.
@@ -97,13 +99,12 @@ def read_numbered(source: Source, options: ReadOptions, *, labelled: bool = Fals
     return _gather(_start(table, table.parts)[1], None, table.name)
 
 
-def _start(table: Table, parts: Iterator[Part]) -> tuple[pl.DataFrame, Iterator[Part]]:
+def _start(table: Table, parts: Parts, may_be_empty: bool = False) -> tuple[pl.DataFrame, Parts]:
     """The cells of the first part that has rows, and all such parts."""
     log_encoding(table.name, table.encoding)
-    # In Python, to predict for no documents is a fair request.
-    filled = (part for part in parts if len(part.rows) or table.format in ("list", "data frame"))
+    filled = (part for part in parts if len(part.rows) or may_be_empty)
     if (first := next(filled, None)) is None:
-        below = " below the header" if table.encoding else ""
+        below = " below the header" if table.separator else ""
         raise SottovoceError(f"{table.name} has no documents{below}")
     return first.cells, chain([first], filled)
 
@@ -116,7 +117,7 @@ def _without_blank_rows(part: Part) -> Part:
     return part.filter(~blank)
 
 
-def _gather(parts: Iterator[Part], columns: Sequence[str] | None, name: str) -> Part:
+def _gather(parts: Parts, columns: Sequence[str] | None, name: str) -> Part:
     """Join the parts, keeping these columns, or all of them, as strings."""
     frames, rows, count = [], [], 0
     with step(f"Reading {name}", delay=1):

@@ -43,7 +43,7 @@ _UNSUPPORTED = {
     "a PDF or RTF document": rb"%PDF-|\{\\rtf",
     "a database": rb"SQLite format 3\0",
     "in Weka's ARFF format": rb"(?i)(\s*+%.*\n)*+\s*@relation\s",
-    "tagged text, such as XML or HTML": rb"(?i)\s*<(\?xml|!doctype|\w+( [^<>]*)?>\s*<\w+[ >])",
+    "tagged text, such as XML or HTML": rb"(?i)\s*<(\?xml|!doctype|\w+( [^<>]*)?>\s*\n\s*<\w)",
     "a treebank of bracketed trees": rb"\s*\(\w+ \(\w+ .*\)\)\r?\n",
     "binary, not text": rb"(?s).{0,400}?\0\0\0\0",
 }

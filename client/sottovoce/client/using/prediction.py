@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 
 from sottovoce.client.reading import ReadOptions, Source, read_batches
+from sottovoce.client.reading.keywords import added_columns
+from sottovoce.client.reading.table import is_blank
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.protocol.linear import probabilities
 from sottovoce.common.storage.files import StrPath
@@ -14,7 +16,10 @@ from sottovoce.common.storage.files import StrPath
 def predict(
     run: StrPath | Classifier, source: Source, options: ReadOptions | None = None
 ) -> pl.DataFrame:
-    """Every row of `source`, in order, with its `prediction`, `confidence` and `p_LABEL`s."""
+    """Every row of `source`, in order, with its `prediction`, `confidence` and `p_LABEL`s.
+
+    These are null in a row that has no text.
+    """
     return pl.concat(predict_batches(run, source, options), how="diagonal_relaxed")
 
 
@@ -27,16 +32,9 @@ def predict_batches(
     for batch in read_batches(source, options or ReadOptions()):
         scores = classifier.scores(batch.texts)
         chances, predicted = probabilities(scores), classifier.decide(scores)
-        added = {
-            "prediction": pl.Series(labels).gather(predicted),
-            "confidence": pl.Series(chances[np.arange(len(chances)), predicted].round(4)),
-            **{
-                f"p_{label}": pl.Series(p)
-                for label, p in zip(labels, chances.round(4).T, strict=True)
-            },
-        }
-        # The input's own columns keep their names, even those of an earlier prediction.
-        prefix = ""
-        while any(prefix + name in batch.table.columns for name in added):
-            prefix += "new_"
-        yield batch.table.hstack([column.alias(prefix + name) for name, column in added.items()])
+        confidence = chances[np.arange(len(chances)), predicted]
+        columns = [pl.Series(labels).gather(predicted), confidence.round(4), *chances.round(4).T]
+        names = added_columns(labels, batch.table.columns)
+        added = pl.DataFrame(dict(zip(names, columns, strict=True)))
+        written = pl.Series(~is_blank(batch.texts))
+        yield batch.table.hstack(added.select(pl.when(written).then(pl.all())))

@@ -30,7 +30,7 @@ def test_an_encoding_is_found_and_named_once(save, caplog, encoding):
         corpus = read_corpus(path)
         assert next(read_batches(path)).texts.to_list() == corpus.texts.to_list() == TEXTS[encoding]
     assert caplog.text.count(f"read as {encoding}, not UTF-8") == 2
-    described = f"tab-separated, {encoding}; texts in 'text', labels in 'label'"
+    described = f"tab-separated, {encoding}; text: 'text'; label: 'label'"
     assert (describe_reading(corpus.reading), corpus.reading.separator) == (described, "\t")
 
 

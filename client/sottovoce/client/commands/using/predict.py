@@ -1,6 +1,5 @@
 """`sottovoce predict`."""
 
-import re
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator
@@ -18,7 +17,6 @@ from sottovoce.common.storage.files import replacing
 if TYPE_CHECKING:
     import polars as pl
 
-_EARLIER = re.compile(rb',((?:new_)*)prediction,\1confidence,"?\1p_')
 _OTHER_FORMATS = (".gz", ".json", ".jsonl", ".parquet", ".tsv", ".xls", ".xlsx")
 
 
@@ -31,14 +29,16 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _check_out(out: Path, source: Path) -> None:
     """Only earlier predictions may be replaced: never the input, other documents or a key."""
+    from sottovoce.client.reading.keywords import added_among
+
     if out.resolve() == source.resolve():
         raise SottovoceError(f"--out would replace the input, {out}; choose another name")
     if out.suffix.lower() in _OTHER_FORMATS:
         raise SottovoceError(f"predictions are written as CSV; name {out} with .csv")
     if out.is_file():
-        with out.open("rb") as file:
-            header = file.readline(MAX_ROW_BYTES)
-        if not header or _EARLIER.search(header):
+        with out.open(encoding="utf-8", errors="replace") as file:
+            names = file.readline(MAX_ROW_BYTES).strip().replace('"', "").split(",")
+        if not out.stat().st_size or len(added_among(names)) >= 4:  # with two classes or more
             return
     if out.exists():
         raise SottovoceError(f"{out} exists and holds no predictions; choose another name")
@@ -60,7 +60,7 @@ def _run(arguments: Namespace) -> Outcome:
     def tables() -> Iterator["pl.DataFrame"]:
         for table in predict_batches(classifier, arguments.file, reading_options(arguments)):
             added = table[:, -len(labels) - 2 :]
-            counts.update(dict(added.to_series().value_counts().rows()))
+            counts.update(dict(added.to_series().drop_nulls().value_counts().rows()))
             yield table
             if out or arguments.json or not OUTPUT.is_terminal():  # or rows and bar would mix
                 advance(len(table))

@@ -13,7 +13,7 @@ from sottovoce.common.errors import SottovoceError
 
 _QUOTE, _NEWLINE, _RETURN = b'"\n\r'
 # G stands for the separator.
-_LITERAL = r'(?P<literal>[^G"\n]*+"[^G\n]*?)(?=G|\r?\n|\Z)'
+_LITERAL = r'(?P<literal>[^G"\n]*+"(?:[^G\r\n]++|\r(?!\n))*+)'
 _CLOSING = r'(?:"(?= *+(?:G|\r?\n))|\Z)) *+'
 _QUOTED = rf' *+(?P<regular>"(?:[^"]++|"")*+{_CLOSING}'
 # MySQL, Spark and R escape a mark with a backslash.

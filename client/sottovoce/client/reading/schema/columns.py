@@ -20,7 +20,7 @@ from sottovoce.common.output.display import listed
 _SAMPLE_CELLS = 200
 _SIDES = {"pos", "positive", "positivity"}, {"neg", "negative", "negativity"}
 _LABELS = keywords.LABEL_NAMES | {"cats", "choices", "accept"}  # spaCy, Label Studio, Prodigy
-_REPLIES = {"reply", "replies", "response", "answer"}
+_REPLIES = {"reply", "replies", "response", "answer", "developer"}
 # Label Studio keeps a model's guesses beside the annotations, and neither holds the document.
 _GUESSES = ("predictions.", "drafts.", "annotations.prediction.")
 
@@ -106,9 +106,8 @@ def choose_labels(cells: pl.DataFrame, name: str, options: ReadOptions, text: st
         return [find_column(cells, one, name, options.columns[one]) for one in given]
     every = [column for column in free_columns(cells, name, options) if column.name != text]
     free = [column for column in every if not column.empty and not column.name.startswith(_GUESSES)]
-    if {"prediction", "confidence"} <= set(cells.columns):
-        # Against what `predict` added, a model would always be right.
-        free = [column for column in free if not keywords.ADDED.fullmatch(column.name)]
+    added = keywords.added_among(cells.columns)  # against these, a model would always be right
+    free = [column for column in free if column.name not in added]
     if options.thresholds:
         free = [column for column in free if column.figures] or free
     mentioning = [column for column in free if column.mentions(keywords.LABEL_NAMES)]

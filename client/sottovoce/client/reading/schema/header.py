@@ -93,10 +93,11 @@ def _unfamiliar_header(rows: Rows) -> int | None:
 def _heads(cell: str, column: Sequence[str], among_names: bool) -> bool:
     """Whether a cell is a heading: above figures, or a name or a question above answers."""
     answers = 2 * len(set(column)) <= len(column) or _kind(column) == "sentiments"
-    asks = cell.endswith(("?", ":")) or len(cell) > 2 * max(map(len, column)) + 5
+    asks, long = cell.endswith(("?", ":")), len(cell) > 2 * max(map(len, column)) + 5
     return normalise_label(cell) not in keywords.MISSING and (
         (_kind(column) == "figures" and not keywords.is_figure(cell))
-        or (answers and (among_names or asks))
+        or (answers and (among_names or asks or long))
+        or (asks and long)
         or (among_names and _heads_sentences(cell, column))
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from sottovoce.client.reading import keywords
 from sottovoce.client.reading.keywords import MISSING, POLARITIES, quoted
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.table import Part
@@ -16,7 +17,7 @@ from sottovoce.common.output.progress import log
 _SCORE = r"^([+-]?[0-9]+(?:[.,][0-9]+)?) ?(?:stars?|(?:/|out of) ?[0-9]+(?: stars)?)?$"
 _FEW_VALUES = 11  # half stars from 0 to 5 can still be classes
 _LIST = re.compile(r'(?:\{"\w+": ?)?\[(.*)\]\}?')
-_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^\s,]+))[\s,]*""")
+_ITEM = re.compile(r"""(?:"([^"]*)"|'([^']*)'|([^\s,\[\]]+))""")
 _ELSE = "or choose another column with --label-column"
 
 
@@ -60,6 +61,7 @@ def _single(part: Part, column: str, renames: dict[str, str], name: str) -> pl.S
     lists = {cell: _ITEM.findall(one[1]) for cell in compound if (one := _LIST.fullmatch(cell))}
     items = {cell: {normalise_label("".join(item)) for item in lists[cell]} for cell in lists}
     several = [cell for cell in items if len(items[cell]) > 1] + _joined(cells, compound)
+    several += [cell for cell in compound if cell.startswith("{") and cell not in lists]
     wrong = cells.is_in([cell for cell in several if normalise_label(cell) not in renames])
     part.refuse(wrong, name, "several labels; keep one, or write a decimal number with a point")
     return cells.replace({cell: min(one) if one else "" for cell, one in items.items()})
@@ -68,7 +70,8 @@ def _single(part: Part, column: str, renames: dict[str, str], name: str) -> pl.S
 def _joined(cells: pl.Series, compound: list[str]) -> list[str]:
     """The cells that list labels, as "joy;fear" and "2,3" do and "4,5" among stars does not."""
     pairs = [cell.split(",") for cell in compound if re.fullmatch(r"[-+−]?\d*,\d+", cell)]
-    halves = all(fraction.rstrip("0") in ("", "5") for _, fraction in pairs)
+    stars = not keywords.WEAK_LABEL_NAMES.isdisjoint(keywords.name_words(cells.name))
+    halves = all(fraction.rstrip("0") in ("", "5" if stars else "") for _, fraction in pairs)
     rising = all(whole.isdecimal() and 0 < int(whole) < int(rest) for whole, rest in pairs)
     scores = 2 * cells.str.contains(",").sum() > cells.count() and not rising
     decimals = set(map(",".join, pairs)) if halves or scores else set()
