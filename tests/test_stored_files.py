@@ -66,6 +66,7 @@ def test_a_site_keeps_its_spent_budget_and_joins_again(runs):
     spent = budget(folder / "hotel")
     assert [run.finished for run in spent.runs] == [True, True]
     assert spent.epsilon_spent == pytest.approx(4.41, abs=0.02)  # two runs at ε = 3
+    assert spent.runs_left == {4: 360, 3: 30, 0: 10}  # ten texts had 31 copies each, unmerged
     for run in spent.runs:
         assert audit_run(folder / "hotel/runs" / run.run).as_json()["checks_passed"]
 

@@ -124,7 +124,7 @@ def test_a_second_run_reuses_the_pin_and_the_key_until_the_budget_is_spent(tmp_p
     runs = Site(tmp_path / "b").runs()
     assert runs[0].key.read_bytes() == runs[1].key.read_bytes()
     assert budget(tmp_path / "b").epsilon_spent == pytest.approx(4.408, abs=0.001)
-    with pytest.raises(SottovoceError, match=r"only ε = 2\.\d+ at δ = 1e-06 is left"):
+    with pytest.raises(SottovoceError, match=r"none of these .* has enough budget left"):
         pair.join("b", wait=0.1)
     for secret in [pair.home / "server.pem", *tmp_path.rglob("*.key")]:
         assert stat.S_IMODE(secret.stat().st_mode) == 0o600

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from sottovoce.client.privacy.budget.ledger import read_ledger
 from sottovoce.client.privacy.budget.policy import Policy
 from sottovoce.client.privacy.owner import Owner
+from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.transcript import BrokenTranscript, read_transcript
 from sottovoce.common.accounting import rho_of
 from sottovoce.common.errors import Code, Refusal, SottovoceError
@@ -43,7 +44,9 @@ def restarted(owner, pairs=None, federation=None):
 
 
 def stored(owner):
-    return {path: path.read_bytes() for path in owner.site.path.rglob("*") if path.is_file()}
+    """Every file, but for the list of participants, which is worked out when first needed."""
+    files = [path for path in owner.site.path.rglob("*") if path.is_file()]
+    return {path: path.read_bytes() for path in files if path.name != "participants"}
 
 
 def assert_refused(owner, code, request, view=None):
@@ -196,7 +199,8 @@ def test_splits_share_a_runs_budget_and_runs_add_up(tmp_path):
     for split in ("train", "validation", "test"):
         answer(owner, request_for(Query("counts", split), rho=0.9 * BUDGET))
     assert_refused(owner, Code.RUN_BUDGET, request_for(round=2, rho=0.2 * BUDGET))
-    assert_refused(restarted(owner), Code.TOTAL_BUDGET, request_for(run="1" * 32, rho=BUDGET / 2))
+    answer(restarted(owner), request_for(run="1" * 32, rho=BUDGET / 2))
+    assert not len(Documents.load(DOCUMENTS.read(owner.site.run("1" * 32).documents)))
 
 
 def test_an_older_ledger_catches_up_with_the_transcript(tmp_path):

@@ -29,14 +29,14 @@ class Identity(Record, frozen=True):
         return cls(name, secrets.token_bytes(32))
 
     def signing_key(self) -> Ed25519PrivateKey:
-        return Ed25519PrivateKey.from_private_bytes(self._derive("signing", 32))
+        return Ed25519PrivateKey.from_private_bytes(self.derive("signing", 32))
 
     def exchange_key(self) -> X25519PrivateKey:
-        return X25519PrivateKey.from_private_bytes(self._derive("exchange", 32))
+        return X25519PrivateKey.from_private_bytes(self.derive("exchange", 32))
 
     def node_key(self) -> ec.EllipticCurvePrivateKey:
         # 376 bits are always below the curve's order, and ample.
-        return ec.derive_private_key(int.from_bytes(self._derive("node", 47)) + 1, ec.SECP384R1())
+        return ec.derive_private_key(int.from_bytes(self.derive("node", 47)) + 1, ec.SECP384R1())
 
     def member(self) -> Member:
         """The public half, as it stands in a roster."""
@@ -51,7 +51,7 @@ class Identity(Record, frozen=True):
     def sign(self, purpose: str, data: bytes) -> bytes:
         return self.signing_key().sign(signed_part(purpose, data))
 
-    def _derive(self, purpose: str, length: int) -> bytes:
+    def derive(self, purpose: str, length: int) -> bytes:
         label = f"sottovoce identity {purpose}".encode()
         return HKDF(hashes.SHA256(), length, None, label).derive(self.secret)
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from sottovoce.client.keys.identity import IDENTITY
 from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.accounts import PARTICIPANTS, Accounts, Admission
 from sottovoce.client.privacy.budget.policy import POLICY, check_cohort
 from sottovoce.client.privacy.masks import Masks
 from sottovoce.client.privacy.noise import discrete_gaussian
@@ -30,8 +31,9 @@ from sottovoce.common.storage.files import new_folder, sync_folder, write_file
 class Owner:
     """One owner in one federation. Only one may use a site at a time.
 
-    `vectors` saves sanitising the documents again. `noise_key` fixes the noise, and so voids the
-    guarantee against whoever knows it: it is for simulations.
+    `documents` may come as an admission, and with their `vectors`, to save doing that work again.
+    `noise_key` fixes the noise, and so voids the guarantee against whoever knows it: it is for
+    simulations.
     """
 
     def __init__(
@@ -39,7 +41,7 @@ class Owner:
         site: Site,
         federation: Federation,
         key: SharedKey,
-        documents: Documents,
+        documents: Documents | Admission,
         *,
         vectors: Vectors | None = None,
         noise_key: bytes | None = None,
@@ -49,8 +51,11 @@ class Owner:
         self.policy = POLICY.read(site.policy)
         self.masks = Masks(self.identity, federation, key.fingerprint)
         self.recorder = Recorder(site, self.identity)
-        self._documents = documents
-        self._snapshot = Snapshot.of(documents, key, federation, vectors)
+        self._admission = documents if isinstance(documents, Admission) else self._admit(documents)
+        if vectors is not None and not self._admission.able.all():
+            vectors = vectors.take(self._admission.indices)
+        self._sanitised = self._admission.documents
+        self._snapshot = Snapshot.of(self._sanitised, key, federation, vectors)
         self._snapshots: dict[str, Snapshot] = {}
         self._noise = Keystream(noise_key)
         self._view: tuple[bytes, View] | None = None
@@ -66,8 +71,6 @@ class Owner:
 
         view = self._view_for(request, packed_view, record)
         rho = self._check(request, view, record)
-        if record is not None and not record.opening.merges_copies:
-            raise Refusal(Code.FEDERATION, "an earlier release began this run; ask for a new one")
         record = record or self._begin(request.run)
 
         values = self._snapshot_for(request.run).sum(request, view)
@@ -109,8 +112,17 @@ class Owner:
             rho = request.rho(length, federation.plan.colluders)
         if length > MAX_REPLY_VALUES or (record and len(record.charges) >= MAX_RUN_REQUESTS):
             raise Refusal(Code.MALFORMED)
+        if record is not None:
+            # Its documents were admitted on accounts that a later run has drawn on since.
+            before = record.opening.earlier_runs
+            if before is None or {*list(ledger.runs)[before:]} - {request.run}:
+                raise Refusal(Code.TOTAL_BUDGET, "this run can no longer go on; ask for a new one")
         self.policy.check_request(request, rho, federation, self.masks.owner_index, ledger)
         return rho
+
+    def _admit(self, documents: Documents) -> Admission:
+        accounts = Accounts(self.site, self.recorder.ledger)
+        return Admission(accounts, documents, self.federation.plan, self.policy)
 
     def _record(self, run: str) -> RunRecord | None:
         # The splits share a budget only while the key, the spec and the shares stay the same.
@@ -137,11 +149,19 @@ class Owner:
         return view
 
     def _begin(self, run: str) -> RunRecord:
-        """Pin a new run to today's documents, keys and policy."""
-        durable, final = self.site.durable, self.site.run(run)
-        documents = DOCUMENTS.encode(self._documents.stored())
+        """Pin a new run to today's keys and policy, and to the documents that can pay for it."""
+        durable, final, ledger = self.site.durable, self.site.run(run), self.recorder.ledger
+        admission = self._admission
+        if (admission.accounts.ledger, admission.policy) != (ledger, self.policy):
+            admission = self._admit(admission.offered)
+        documents = DOCUMENTS.encode(admission.documents.stored())
         opening = Opening(
-            run, self.identity.name, self.federation, self.key.fingerprint, digest(documents)
+            run,
+            self.identity.name,
+            self.federation,
+            self.key.fingerprint,
+            digest(documents),
+            earlier_runs=len(ledger.runs),
         )
         with new_folder(final.path) as draft:
             folder = RunFolder(draft)
@@ -149,11 +169,14 @@ class Owner:
             self.key.write(folder.key, durable=durable)
             IDENTITY.write(folder.identity, self.identity, durable=durable)
             POLICY.write(folder.policy, self.policy, durable=durable)
+            if durable:  # a simulation's one run has no use for them
+                PARTICIPANTS.write(folder.participants, admission.participants())
             start_transcript(folder.transcript, opening, durable=durable)
         if durable:
             sync_folder(final.path.parent)
             sync_folder(self.site.path)
-        self._snapshots[run] = self._snapshot
+        if admission.documents is self._sanitised:
+            self._snapshots[run] = self._snapshot
         record = self._record(run)
         assert record is not None
         return record
@@ -162,7 +185,7 @@ class Owner:
         """After a restart, a run goes on with the documents that it began with."""
         if run not in self._snapshots:
             pinned = Documents.load(DOCUMENTS.read(self.site.run(run).documents))
-            same = pinned.table.equals(self._documents.table)
+            same = pinned.table.equals(self._sanitised.table)
             self._snapshots[run] = (
                 self._snapshot if same else Snapshot.of(pinned, self.key, self.federation)
             )

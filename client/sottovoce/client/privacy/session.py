@@ -94,7 +94,7 @@ class Session:
                     "settings) from the one that you confirmed; ask it for the current one",
                 )
             self._stay_in(invitation.run)
-            self.site.check_terms(self.federation, invitation.run)
+            self.site.check_terms(self.federation)
         except Refusal as refusal:
             objection = refusal.code
             self.leave(str(refusal))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sottovoce.client.keys.identity import IDENTITY, Identity
-from sottovoce.client.privacy.budget.ledger import Ledger, read_ledger, write_ledger
+from sottovoce.client.privacy.budget.ledger import Ledger, write_ledger
 from sottovoce.client.privacy.budget.policy import POLICY, Policy
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.privacy.storage.transcript import read_transcript
@@ -86,11 +86,12 @@ def _carried(backup: Site, spent: Sequence[float], policy: Policy) -> Ledger:
     """The backup's ledger, and all that may have been sent since it was written."""
     if not all(epsilon >= 0 for epsilon in spent):
         raise SottovoceError("an ε in --spent cannot be negative")
-    ledger = read_ledger(backup.ledger, IDENTITY.read(backup.identity))
+    ledger = backup.read_ledger()
     carried = [rho_of(epsilon, policy.delta) for epsilon in spent if epsilon > 0]
     for run, account in ledger.runs.items():
         if not backup.run(run).model.exists():  # it may have gone on to use its whole budget
             plan = read_transcript(backup.run(run).transcript)[0].federation.plan
             whole = math.inf if plan.exact else rho_of(plan.epsilon, plan.delta)
             carried.append(max(0.0, whole - account.rho()))
-    return Ledger(ledger.runs, (*ledger.carried, *carried))
+    key = ledger.accounts_key(IDENTITY.read(backup.identity))
+    return Ledger(ledger.runs, (*ledger.carried, *carried), key)

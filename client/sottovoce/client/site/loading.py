@@ -4,6 +4,8 @@ import polars as pl
 
 from sottovoce.client.keys.identity import IDENTITY
 from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.accounts import Accounts, Admission
+from sottovoce.client.privacy.budget.policy import POLICY
 from sottovoce.client.privacy.owner import Owner
 from sottovoce.client.privacy.session import Session
 from sottovoce.client.privacy.storage.documents import Documents
@@ -29,16 +31,21 @@ def documents_of(corpus: Corpus, labels: tuple[str, ...], *, by_author: bool) ->
     return Documents(table.with_columns(author=corpus.authors) if by_author else table)
 
 
+def admission_of(site: Site, federation: Federation, documents: Documents) -> Admission:
+    accounts = Accounts(site, site.read_ledger())
+    return Admission(accounts, documents, federation.plan, POLICY.read(site.policy))
+
+
 def open_session(
-    site: Site, federation: Federation, documents: Documents, key: SharedKey | None = None
+    site: Site, federation: Federation, admission: Admission, key: SharedKey | None = None
 ) -> Session:
     """The key is the one given, or the one stored, or a new one if this owner deals."""
     name = federation.spec.attachment
     attachment = None if name is None else pack(WORD_LIST.read(site.attachment(name)))
 
     def make_owner(key: SharedKey) -> Owner:
-        with step(f"Sanitising {len(documents):,} documents"):
-            return Owner(site, federation, SharedKey(key.secret, attachment), documents)
+        with step(f"Sanitising {len(admission.documents):,} documents"):
+            return Owner(site, federation, SharedKey(key.secret, attachment), admission)
 
     if key is None and site.key(federation).exists():
         key = SharedKey.read(site.key(federation))

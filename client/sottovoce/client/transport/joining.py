@@ -9,9 +9,10 @@ from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.session import Session
 from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.storage.transcript import read_transcript
 from sottovoce.client.reading import ReadOptions, Source, read_corpus
 from sottovoce.client.site.consent import obtain_consent
-from sottovoce.client.site.loading import documents_of, keep_word_list, open_session
+from sottovoce.client.site.loading import admission_of, documents_of, keep_word_list, open_session
 from sottovoce.client.site.rollback_guard import exclusive_use
 from sottovoce.client.transport.app import client_app
 from sottovoce.client.transport.node import connect
@@ -113,10 +114,17 @@ def _in_session(
         given = None if key is None else _given_key(site, federation, Path(key))
         keep_word_list(site, federation.spec, word_list)
         documents = _read(source, federation, options or ReadOptions())
+        admission = admission_of(site, federation, documents)
+        if not (admission.able.any() or resuming):
+            raise SottovoceError(
+                f"none of these {len(documents):,} documents has enough budget left for a run at "
+                f"ε = {federation.plan.epsilon:g}; join with new ones. `sottovoce budget "
+                f"{site.path}` shows what is spent. Nothing was sent"
+            )
         obtain_consent(site, federation, fingerprint)
         if resuming:
             log.info("If the unfinished run goes on, it uses the documents that it began with")
-        yield open_session(site, federation, documents, given), documents
+        yield open_session(site, federation, admission, given), documents
 
 
 def _check_membership(site: Site, federation: Federation, path: Path) -> bool:
@@ -128,11 +136,13 @@ def _check_membership(site: Site, federation: Federation, path: Path) -> bool:
             f"{site.path / identity.name}.card to the coordinator, and ask for the new file"
         )
     check_deployable(federation)
-    ledger = site.read_ledger()
-    last = next(reversed(ledger.runs), "")
-    unfinished = last if last and not site.run(last).model.exists() else ""
-    site.check_terms(federation, unfinished)
-    return bool(unfinished)
+    site.check_terms(federation)
+    return any(
+        not run.model.exists()
+        and run.transcript.exists()
+        and read_transcript(run.transcript)[0].federation == federation
+        for run in site.runs()[-1:]
+    )
 
 
 def _given_key(site: Site, federation: Federation, path: Path) -> SharedKey:

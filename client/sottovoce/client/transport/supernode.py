@@ -13,7 +13,7 @@ from sottovoce.client.privacy.session import Session, refusal_for
 from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.site.consent import PINNED
-from sottovoce.client.site.loading import open_session
+from sottovoce.client.site.loading import admission_of, open_session
 from sottovoce.client.site.rollback_guard import exclusive_use
 from sottovoce.client.transport.app import client_app
 from sottovoce.common.output.progress import log, show_progress
@@ -27,7 +27,8 @@ def _session_at(context: Context) -> Iterator[Session]:
             with exclusive_use(site):
                 federation = PINNED.read(site.pinned)
                 documents = Documents.load(DOCUMENTS.read(site.prepared(federation)))
-                yield (session := open_session(site, federation, documents))
+                admission = admission_of(site, federation, documents)
+                yield (session := open_session(site, federation, admission))
         except Exception as error:
             log.error("%s", refusal_for(error))
             raise

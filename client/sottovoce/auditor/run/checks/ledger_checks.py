@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sottovoce.auditor.run.checks.checklist import Check
 from sottovoce.auditor.run.checks.owner_files import OwnerFiles
-from sottovoce.client.privacy.budget.ledger import Account, Charge, Ledger
+from sottovoce.client.privacy.budget.ledger import Charge, Ledger, RunCharges
 from sottovoce.common.errors import REASONS, Refusal
 from sottovoce.common.protocol.request import Request
 
@@ -25,15 +25,15 @@ class Message:
     noise: float | None
 
 
-def account_of(messages: Sequence[Message]) -> Account:
-    return Account(tuple(Charge(one.request.query.split, one.rho) for one in messages))
+def account_of(messages: Sequence[Message]) -> RunCharges:
+    return RunCharges(tuple(Charge(one.request.query.split, one.rho) for one in messages))
 
 
 def check_ledger(files: OwnerFiles, messages: Sequence[Message], heads: Sequence[bytes]) -> None:
     _check_policy(files, messages)
     if files.ledger is None:
         return
-    account = files.ledger.runs.get(files.opening.run, Account())
+    account = files.ledger.runs.get(files.opening.run, RunCharges())
     charged, found = len(account.charges), len(messages)
     if Check.TRANSCRIPT not in files.checks.failed:  # it was read to its end without a break
         fault = None
@@ -62,7 +62,7 @@ def _check_policy(files: OwnerFiles, messages: Sequence[Message]) -> None:
     earlier = {name: runs[name] for name in takewhile(run.__ne__, runs)}
     charges = account_of(messages).charges
     for number, message in enumerate(messages):
-        spent, fault = Ledger({**earlier, run: Account(charges[:number])}), None
+        spent, fault = Ledger({**earlier, run: RunCharges(charges[:number])}), None
         try:
             files.policy.check_request(
                 message.request, message.rho, federation, files.owner_index, spent

@@ -1,5 +1,6 @@
 """What an owner has spent, run by run, and the signed head of each transcript."""
 
+import math
 from pathlib import Path
 
 from sottovoce.client.keys.identity import Identity
@@ -7,7 +8,7 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.records import Record, pack, unpack
 from sottovoce.common.settings.plan import SPLITS, Split
 from sottovoce.common.settings.signatures import is_signed
-from sottovoce.common.storage.formats import Format
+from sottovoce.common.storage.formats import Format, as_stored
 
 
 class Charge(Record, frozen=True):
@@ -17,7 +18,7 @@ class Charge(Record, frozen=True):
     rho: float
 
 
-class Account(Record, frozen=True):
+class RunCharges(Record, frozen=True):
     """One run: a charge for each entry of its transcript, and the hash chain's head."""
 
     charges: tuple[Charge, ...] = ()
@@ -40,23 +41,33 @@ class Account(Record, frozen=True):
 
 
 class Ledger(Record, frozen=True):
-    """Accounts by run, oldest first. `carried` is the ρ of runs whose records were lost."""
+    """Charges by run, oldest first. `carried` is the ρ of runs whose records were lost.
 
-    runs: dict[str, Account]
+    `key` is set in a site that succeeds another, and so must name documents as that one did.
+    """
+
+    runs: dict[str, RunCharges]
     carried: tuple[float, ...] = ()
+    key: bytes = b""
 
     @property
     def exact(self) -> bool:
         """Whether an exact run has left what was spent unbounded."""
-        return float("inf") in self.carried or any(account.exact for account in self.runs.values())
+        return float("inf") in self.carried or any(charged.exact for charged in self.runs.values())
 
-    def rho(self, without: str = "") -> float:
-        """What the noised replies cost. Runs add up, as a document's split can differ in each."""
-        lost = sum(rho for rho in self.carried if rho < float("inf"))
-        return lost + sum(account.rho() for run, account in self.runs.items() if run != without)
+    @property
+    def carried_rho(self) -> float:
+        return math.fsum(rho for rho in self.carried if rho < float("inf"))
 
-    def with_account(self, run: str, account: Account) -> "Ledger":
-        return Ledger({**self.runs, run: account}, self.carried)
+    def rho(self) -> float:
+        """What a document that was in every noised run has lost."""
+        return self.carried_rho + sum(charged.rho() for charged in self.runs.values())
+
+    def accounts_key(self, identity: Identity) -> bytes:
+        return self.key or identity.derive("accounts", 32)
+
+    def with_run(self, run: str, charged: RunCharges) -> "Ledger":
+        return Ledger({**self.runs, run: charged}, self.carried, self.key)
 
 
 class _SignedLedger(Record, frozen=True):
@@ -64,7 +75,7 @@ class _SignedLedger(Record, frozen=True):
     signature: bytes
 
 
-_LEDGER = Format("ledger", _SignedLedger, private=True)
+_LEDGER = Format("ledger", _SignedLedger, earlier={1: as_stored}, private=True)
 
 
 def write_ledger(path: Path, ledger: Ledger, identity: Identity, *, durable: bool = True) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sottovoce.client.privacy.budget.ledger import Account, Ledger
+from sottovoce.client.privacy.budget.ledger import Ledger, RunCharges
 from sottovoce.common.accounting import epsilon_of, rho_of
 from sottovoce.common.errors import Code, Refusal, SottovoceError
 from sottovoce.common.protocol.request import Request
@@ -31,15 +31,18 @@ class Policy(Record, frozen=True):
         if self.colluders < 0 or self.smallest_cohort < 1:
             raise SottovoceError("a policy needs colluders ≥ 0 and smallest_cohort ≥ 1")
 
-    def rho_left(self, ledger: Ledger, without: str = "") -> float:
-        """What is left of the total, were the run `without` not counted."""
-        return max(0.0, rho_of(self.epsilon_total, self.delta) - ledger.rho(without))
+    @property
+    def rho_total(self) -> float:
+        """The most that any one document may ever lose."""
+        return rho_of(self.epsilon_total, self.delta)
 
-    def check(self, federation: Federation, cost: float, left: float) -> None:
+    def check(self, federation: Federation, cost: float, ledger: Ledger) -> None:
         """Refuse a run whose noised replies would `cost` this much ρ, with every reason.
 
         An owner asks before it joins, with the whole plan's cost, and again for each request.
+        The total binds here as it would a new document; each other has its own account.
         """
+        left = max(0.0, self.rho_total - ledger.carried_rho)
         if found := list(self._objections(federation, cost, left)):
             reasons = "; ".join(text for _, text in found)
             raise Refusal(found[0][0], f"your policy.toml forbids this run: {reasons}")
@@ -49,10 +52,10 @@ class Policy(Record, frozen=True):
     ) -> None:
         """Refuse a request, which would cost `rho`, beyond this policy or the confirmed file."""
         check_cohort(request, federation, index)
-        cost = ledger.runs.get(request.run, Account()).rho(request.query.split, rho)
+        cost = ledger.runs.get(request.run, RunCharges()).rho(request.query.split, rho)
         if cost > federation.plan.rho:
             raise Refusal(Code.RUN_BUDGET)
-        self.check(federation, cost, self.rho_left(ledger, request.run))
+        self.check(federation, cost, ledger)
 
     def _objections(
         self, federation: Federation, cost: float, left: float

@@ -27,6 +27,11 @@ class RunFolder:
         return self.path / "documents"
 
     @property
+    def participants(self) -> Path:
+        """Whose accounts the run was charged to. Without it, every document pays."""
+        return self.path / "participants"
+
+    @property
     def key(self) -> Path:
         return self.path / "shared.key"
 
@@ -105,10 +110,9 @@ class Site:
     def read_ledger(self) -> Ledger:
         return read_ledger(self.ledger, IDENTITY.read(self.identity))
 
-    def check_terms(self, federation: Federation, run: str) -> None:
-        """Refuse a plan that the policy would stop part-way. `run` may be one to resume."""
-        policy = POLICY.read(self.policy)
-        policy.check(federation, federation.plan.rho, policy.rho_left(self.read_ledger(), run))
+    def check_terms(self, federation: Federation) -> None:
+        """Refuse a plan that the policy would stop part-way."""
+        POLICY.read(self.policy).check(federation, federation.plan.rho, self.read_ledger())
 
     def keep_key(self, key: SharedKey, federation: Federation) -> SharedKey:
         """On the disk before it is used or dealt, so that a restart cannot split the owners."""

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from sottovoce.client.keys.identity import Identity
-from sottovoce.client.privacy.budget.ledger import Account, Charge, read_ledger, write_ledger
+from sottovoce.client.privacy.budget.ledger import Charge, RunCharges, read_ledger, write_ledger
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.privacy.storage.transcript import (
     BrokenTranscript,
@@ -41,7 +41,7 @@ class RunRecord:
         self.heads.append(entry.head)
         self.last = replace(entry, view=b"", request=b"", reply=b"")
 
-    def extends(self, account: Account) -> bool:
+    def extends(self, account: RunCharges) -> bool:
         """Whether the transcript holds all that the ledger says was sent."""
         count = len(account.charges)
         return count == 0 or self.heads[count - 1 : count] == [account.head]
@@ -83,8 +83,8 @@ class Recorder:
 
     def _charge(self, record: RunRecord) -> None:
         run = record.opening.run
-        if len(record.charges) > len(self.ledger.runs.get(run, Account()).charges):
-            ledger = self.ledger.with_account(run, Account(tuple(record.charges), record.last.head))
+        if len(record.charges) > len(self.ledger.runs.get(run, RunCharges()).charges):
+            ledger = self.ledger.with_run(run, RunCharges(tuple(record.charges), record.last.head))
             write_ledger(self._site.ledger, ledger, self._identity, durable=self._site.durable)
             self.ledger = ledger
 

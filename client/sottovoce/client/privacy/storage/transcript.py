@@ -28,6 +28,7 @@ class Opening(Record, frozen=True):
 
     `merges_copies` says that all copies of a text were summed as one document, and
     `any_cohort` that only the policy, and not the federation file, limited dropouts.
+    `earlier_runs` counts those in the ledger when this one began, if that is known.
     """
 
     run: str
@@ -37,6 +38,7 @@ class Opening(Record, frozen=True):
     documents: bytes
     merges_copies: bool = True
     any_cohort: bool = False
+    earlier_runs: int | None = None
 
 
 _VERSION_1 = {"merges_copies": False, "any_cohort": True}
