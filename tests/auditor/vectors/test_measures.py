@@ -92,7 +92,7 @@ def test_the_interval_is_that_of_the_documents_tried():
 
 
 def test_the_likelihood_linker_equals_a_dense_computation(monkeypatch):
-    monkeypatch.setattr(matrices, "BLOCK_PAIRS", 300)
+    monkeypatch.setattr(matrices, "MOST_PAIRS", 300)
     rng, mechanism, rows = np.random.default_rng(0), Randomiser(5.0, 40, 2, 4, 5, 2), np.arange(60)
     kept = np.array([np.isin(range(40), rng.choice(40, rng.integers(1, 5))) for _ in rows]) * 1
     originals = Labelled(csr_array(kept), rows % 2)

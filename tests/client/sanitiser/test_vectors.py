@@ -73,7 +73,7 @@ SPECS = st.builds(
 @contextmanager
 def as_a_large_corpus():
     """Send a few documents down the path that millions take, in many blocks."""
-    sizes = {"_FEW_BYTES": 1, "_SPLIT_BYTES": 90, "_CUT_BYTES": 40, "_BLOCK_CHUNKS": 7}
+    sizes = {"_FEW_BYTES": 1, "_SPLIT_BYTES": 90, "_CUT_BYTES": 40, "_SPAN_CHUNKS": 7}
     with patch.multiple(tokeniser, **sizes), patch.object(numbering, "_FEW", 2):
         yield
 

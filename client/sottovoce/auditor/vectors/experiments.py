@@ -61,7 +61,9 @@ def _link_risk(
         measured=measured,
         least=least_rate(measured.value, measured.trials, _TAIL),
         # Swapping two documents' vectors changes the release's likelihood by exp(2ε) at most.
-        ceiling=float(special.expit(special.logit(inputs.chance) + 2 * inputs.epsilon)),
+        ceiling=float(
+            special.expit(special.logit(inputs.chance) + 2 * (inputs.header.epsilon or np.inf))
+        ),
         chance=inputs.chance,
         control=control,
         unprotected=unprotected,
@@ -74,11 +76,7 @@ def keyed_risks(inputs: Inputs) -> tuple[Risk, Risk, Matches]:
     first, second = inputs.halves
     held = inputs.order[: inputs.candidates]
 
-    def match(expected: Labelled, released: Labelled, groups: Integers, rows: Integers) -> Matches:
-        if randomiser is None:
-            return match_exactly(expected, released, groups, rows)
-        return match_by_likelihood(expected, released, groups, rows, randomiser)
-
+    match = partial(match_by_likelihood, randomiser=randomiser) if randomiser else match_exactly
     found = match(inputs.expected, inputs.released, inputs.groups, held)
     unrelated = inputs.expected.take(first), inputs.released.take(second), inputs.groups[first]
     control = match(*unrelated, np.arange(first.size)[: inputs.candidates])
@@ -98,7 +96,9 @@ def keyed_risks(inputs: Inputs) -> tuple[Risk, Risk, Matches]:
         measure="area under the ROC curve",
         measured=_area(found, tried),
         least=_area(found, tried, _TAIL).low,
-        ceiling=float(np.average(special.expit(copies * inputs.epsilon), weights=pairs)),
+        ceiling=float(
+            np.average(special.expit(copies * (inputs.header.epsilon or np.inf)), weights=pairs)
+        ),
         chance=0.5,
         control=_area(control, inputs.groups[first]),
         unprotected=_area(unprotected, inputs.groups[held]),

@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 
 from sottovoce.auditor.intervals import Estimate, mean_rate
-from sottovoce.client.release.matrices import Integers, blocks, frequencies, lengths, presence
+from sottovoce.client.release.matrices import Integers, frequencies, lengths, presence, row_slices
 from sottovoce.client.sanitiser.tokens.hashing import Positions
 from sottovoce.common.protocol.linear import Floats
 
@@ -35,16 +35,11 @@ class Recovery:
 
 
 def recover_words(
-    reference: csr_array,
-    originals: csr_array,
-    vectors: csr_array,
-    positions: Positions,
-    *,
-    seed: int = 0,
+    reference: csr_array, originals: csr_array, vectors: csr_array, positions: Positions
 ) -> Recovery:
     """Name the positions from `reference`, then read each vector and compare with its original.
 
-    `reference` and `originals` count the same words, whose true places are in `positions`.
+    `reference` and `originals` count the same words, whose true positions are in `positions`.
     """
     each = positions.shape[1]
     words, guesses = guess_positions(reference, vectors, each, MOST_GUESSES)
@@ -67,7 +62,7 @@ def recover_words(
     return Recovery(
         shares=read(words, guesses),
         chance=min(float(all_right) * each**2 / max(words.size, 1), float(all_right)),
-        control=mean_rate(read(words, np.random.default_rng(seed).permutation(guesses))),
+        control=mean_rate(read(words, np.random.default_rng(0).permutation(guesses))),
         words=placed[np.sort(np.unique(placed, return_index=True)[1])],
     )
 
@@ -116,8 +111,8 @@ def _correlations(matrix: csr_array, columns: Integers) -> Floats:
     """The correlation between each two of these columns."""
     chosen, count = presence(matrix[:, columns]), matrix.shape[0]
     together = np.zeros((columns.size, columns.size))
-    for block in blocks(count, columns.size):
-        dense: NDArray[np.float32] = chosen[block].toarray()
+    for rows in row_slices(count, columns.size):
+        dense: NDArray[np.float32] = chosen[rows].toarray()
         together += dense.T @ dense
     shares = together.diagonal() / count
     spread = np.sqrt(shares * (1 - shares)) + 1e-9

@@ -56,10 +56,6 @@ class Inputs:
         """How often a vector picked blindly is a document's own, or a copy's."""
         return float(np.sum(np.bincount(self.groups) ** 2.0) / self.order.size**2)
 
-    @property
-    def epsilon(self) -> float:
-        return self.header.randomiser.epsilon if self.header.randomiser else np.inf
-
 
 def load_inputs(
     release: Release, corpus: Corpus, key: SharedKey, candidates: int, seed: int
@@ -99,14 +95,14 @@ def _originals_of(filed: Labelled, plain: Labelled, source: str) -> Integers:
     wanted, present = identities(filed, plain)
     wanted, order = np.sort(wanted), np.argsort(present, kind="stable")
     earlier_copies = np.arange(wanted.size) - np.searchsorted(wanted, wanted)
-    places = np.searchsorted(present[order], wanted) + earlier_copies
-    if missing := np.count_nonzero(places >= np.searchsorted(present[order], wanted, "right")):
+    indices = np.searchsorted(present[order], wanted) + earlier_copies
+    if missing := np.count_nonzero(indices >= np.searchsorted(present[order], wanted, "right")):
         raise SottovoceError(
             f"{missing:,} of the {wanted.size:,} vectors have no original in {source}; {_ADVICE}"
         )
     if extra := present.size - wanted.size:
         log.info("Leaving out %s documents that have no vector in the file", f"{extra:,}")
-    return np.sort(order[places])
+    return np.sort(order[indices])
 
 
 def _twin(

@@ -106,8 +106,8 @@ class _Likelihoods:
         self.rivals = min(max(int(np.searchsorted(work, _PRODUCTS)), 300), _MOST_RIVALS, work.size)
 
     def gains(self, count: int) -> Iterator[tuple[Integers, csr_array]]:
-        for block in matrices.blocks(count, self._released.size):
-            rows = np.arange(count)[block]
+        for span in matrices.row_slices(count, self._released.size):
+            rows = np.arange(count)[span]
             shared = self._left[rows] @ self._right
             own = self._own[rows].repeat(lengths(shared))
             gain = self._table[own, shared.data.astype(np.intp)] - self._table[own, 0]

@@ -28,7 +28,7 @@ _SURE = 0.85
 _LEAST_PROGRESS = 0.005
 _SHORTLIST = 24
 _BINS = 32
-_BLOCK_ROWS = 128
+_MOST_ROWS = 128
 _IMPOSSIBLE = -1e4
 _PROFILE_WEIGHT = 1.5
 _OPENING_GUESSES = 128
@@ -113,19 +113,19 @@ def _shortlists(
     shortlist = np.zeros((first.size, _SHORTLIST), np.int64)
     scores = np.full(shortlist.shape, _IMPOSSIBLE)
     order = np.argsort(first, kind="stable")
-    step = max(min(_BLOCK_ROWS, matrices.BLOCK_PAIRS // int((last - first).max())), 1)
+    step = max(min(_MOST_ROWS, matrices.MOST_PAIRS // int((last - first).max())), 1)
     for rows in np.split(order, range(step, order.size, step)):
         span = np.arange(first[rows].min(), last[rows].max())
         odds = evidence[rows]
         telling = np.unique(odds.indices)
-        block = _likeness(profiles[0][rows], profiles[1][span])
-        block += (vectors[span][:, telling] @ odds[:, telling].T.toarray()).T
+        pairs = _likeness(profiles[0][rows], profiles[1][span])
+        pairs += (vectors[span][:, telling] @ odds[:, telling].T.toarray()).T
         # Added, not assigned: partitioning is slow among many equal values.
-        block[(span < first[rows, None]) | (span >= last[rows, None])] += 2 * _IMPOSSIBLE
+        pairs[(span < first[rows, None]) | (span >= last[rows, None])] += 2 * _IMPOSSIBLE
         keep = min(_SHORTLIST, span.size)
-        best = np.argpartition(block, -keep, axis=1)[:, -keep:]
+        best = np.argpartition(pairs, -keep, axis=1)[:, -keep:]
         shortlist[rows, :keep] = span[best]
-        scores[rows, :keep] = np.take_along_axis(block, best, axis=1)
+        scores[rows, :keep] = np.take_along_axis(pairs, best, axis=1)
     return shortlist, scores
 
 
@@ -134,11 +134,8 @@ def _sizes(
 ) -> tuple[Floats, Floats, Floats]:
     """Each vector's size, and the least and greatest that each original's vector could have."""
     if spec is None:
-        return (
-            np.zeros(vectors.shape[0]),
-            np.zeros(originals.shape[0]),
-            np.zeros(originals.shape[0]),
-        )
+        nothing = np.zeros(originals.shape[0])
+        return np.zeros(vectors.shape[0]), nothing, nothing
     if spec.weighting != "presence":
         totals = originals.sum(axis=1, dtype=np.float64) * spec.positions_per_term
         return vectors.sum(axis=1, dtype=np.float64), totals, totals

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, hstack
 
 from sottovoce.auditor.intervals import Estimate, mean_rate
 from sottovoce.auditor.utility import first_to_a_position
-from sottovoce.client.release.matrices import blocks, lengths, over_keys, presence
+from sottovoce.client.release.matrices import lengths, over_keys, presence, row_slices
 
 
 def paper_disclosure_risk(originals: csr_array, vectors: csr_array) -> Estimate:
@@ -26,8 +26,8 @@ def paper_disclosure_risk(originals: csr_array, vectors: csr_array) -> Estimate:
     open_rows = np.flatnonzero(own <= sizes.min())
     shortest, columns = np.count_nonzero(sizes == sizes.min()), right.T.tocsr()
     credit = np.zeros(count)
-    for block in blocks(open_rows.size, count):
-        rows = open_rows[block]
+    for span in row_slices(open_rows.size, count):
+        rows = open_rows[span]
         shared = (left[rows] @ columns).tocoo()
         gaps = sizes[shared.col] - shared.data - own[rows][shared.row]
         beaten = np.bincount(shared.row[gaps < 0], minlength=rows.size) > 0

@@ -61,7 +61,7 @@ class VectorsAudit:
 
     @property
     def epsilon(self) -> float | None:
-        return self.header.randomiser.epsilon if self.header.randomiser else None
+        return self.header.epsilon
 
     @property
     def worst(self) -> Risk:

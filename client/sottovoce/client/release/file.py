@@ -32,6 +32,10 @@ class Header(Record, frozen=True):
     randomiser: Randomiser | None
     merged_copies: bool = False
 
+    @property
+    def epsilon(self) -> float | None:
+        return self.randomiser.epsilon if self.randomiser else None
+
 
 _VECTORS = Format("vectors", Header, earlier={1: as_stored})
 
@@ -55,7 +59,7 @@ class Release:
 
     @property
     def epsilon(self) -> float | None:
-        return self.header.randomiser.epsilon if self.header.randomiser else None
+        return self.header.epsilon
 
 
 def write_vectors(path: Path, release: Release) -> None:

@@ -11,11 +11,11 @@ from sottovoce.client.sanitiser.tokens.hashing import Positions
 Integers = NDArray[np.int64]
 
 # The most pairs of documents that are scored at once. Nothing of size n × n is ever held.
-BLOCK_PAIRS = 2**21
+MOST_PAIRS = 2**21
 
 
-def blocks(rows: int, width: int) -> Iterator[slice]:
-    step = max(BLOCK_PAIRS // max(width, 1), 1)
+def row_slices(rows: int, width: int) -> Iterator[slice]:
+    step = max(MOST_PAIRS // max(width, 1), 1)
     return (slice(start, start + step) for start in range(0, rows, step))
 
 

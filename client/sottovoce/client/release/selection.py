@@ -20,11 +20,11 @@ def kept_positions(words: Vocabulary, positions: int, count: int) -> csr_array:
     A budget spent on "the" teaches nothing. The lexicon is public and ties are broken by a hash of
     the document, so no document affects another's row. The guarantee depends on that.
     """
-    place = matrices.placement(words.positions, positions)
-    vectors = words.matrix @ place
-    telling = np.flatnonzero(words.terms.is_in(list(lexicon())).to_numpy())
+    placement = matrices.placement(words.positions, positions)
+    vectors = words.matrix @ placement
+    in_lexicon = np.flatnonzero(words.terms.is_in(list(lexicon())).to_numpy())
     salts = matrices.row_digests(vectors).repeat(matrices.lengths(vectors))
     draws = matrices.scramble(salts + vectors.indices.astype(np.uint64))
     ranks = matrices.with_values(vectors, 1 + draws / 2.0**65)
-    ranks += matrices.presence(words.matrix[:, telling] @ place[telling])
+    ranks += matrices.presence(words.matrix[:, in_lexicon] @ placement[in_lexicon])
     return matrices.presence(matrices.largest_per_row(ranks, count))

@@ -37,13 +37,13 @@ def read_word_list(source: Source, options: ReadOptions | None = None) -> WordLi
     """
     if isinstance(source, Mapping):
         source = list(source.items())
-    part = read_numbered(source, options or ReadOptions(), labelled=True)
-    if len(part.rows) == 1 and all(_score(cell or "") is not None for cell in part.cells.row(0)):
-        part = numbered(part.cells.unpivot())  # one JSON object, from words to scores
-    table = part.cells
-    place = source if isinstance(source, str | PathLike) else "the word list"
+    read = read_numbered(source, options or ReadOptions(), labelled=True)
+    if len(read.rows) == 1 and all(_score(cell or "") is not None for cell in read.cells.row(0)):
+        read = numbered(read.cells.unpivot())  # one JSON object, from words to scores
+    table = read.cells
+    where = source if isinstance(source, str | PathLike) else "the word list"
     if len(table) > MAX_LISTED_WORDS:
-        raise SottovoceError(f"{place} has more than the limit of {MAX_LISTED_WORDS:,} entries")
+        raise SottovoceError(f"{where} has more than the limit of {MAX_LISTED_WORDS:,} entries")
     named = {name.strip().casefold(): name for name in table.columns}
     word_column = next((named[n] for n in _WORD_COLUMNS if n in named), table.columns[0])
     rest = [name for name in table.columns if name != word_column]
@@ -55,13 +55,13 @@ def read_word_list(source: Source, options: ReadOptions | None = None) -> WordLi
         scores = pl.Series(map(_score, table[column].fill_null("")), dtype=pl.Float64)
         if len(bad := (scores.is_null() & kept).arg_true()):
             raise SottovoceError(
-                f"{place}, row {part.rows[bad[0]]}: the score is missing or unusable; give "
+                f"{where}, row {read.rows[bad[0]]}: the score is missing or unusable; give "
                 "each word a number, or positive or negative"
             )
 
     listed = pl.DataFrame({"entry": _spelt(words), "score": scores}).filter(kept)
     if lost := (listed["entry"] == "").sum():
-        log.warning("%s: left out %d entries that documents' tokens cannot spell", place, lost)
+        log.warning("%s: left out %d entries that documents' tokens cannot spell", where, lost)
     merged = (
         listed.filter(pl.col("entry") != "")
         .sort("entry", "score")
@@ -69,7 +69,7 @@ def read_word_list(source: Source, options: ReadOptions | None = None) -> WordLi
         .agg(pl.col("score").mean().round(9))
     )
     if merged.is_empty():
-        raise SottovoceError(f"{place} has no words; give one a row, with its score beside it")
+        raise SottovoceError(f"{where} has no words; give one a row, with its score beside it")
     return WordList(tuple(merged["entry"]), tuple(score + 0.0 for score in merged["score"]))
 
 

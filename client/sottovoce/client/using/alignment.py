@@ -59,17 +59,15 @@ def shared_keys(
                 f"{name}: column {keywords.quoted(wanted)} holds neither the texts of "
                 f"{corpus.source}, nor an id that is there under the same name and never repeats"
             )
-    elif match_by == ORDER:
-        # The columns are still no predictions.
-        return Keys({}, {}, [*filter(None, [text]), *(column for _, column in ids)])
-    else:
+    elif match_by is None:
         ids = [pair for pair in ids if _ID_NAMES & set(keywords.name_words(pair[1]) or ["index"])]
         # A data frame's index, which has no name, is often renumbered; a named id is not.
         ids.sort(key=lambda pair: "id" not in keywords.name_words(pair[1]))
 
-    if text is not None:
+    # Even when rows are matched by order, these columns hold no predictions.
+    if text is not None and match_by != ORDER:
         ours["text"], theirs["text"] = texts, found[text]
-    if ids:
+    if ids and match_by != ORDER:
         ours["id"], theirs["id"] = _plain(own[ids[0][0]]), found[ids[0][1]]
     return Keys(ours, theirs, [*filter(None, [text]), *(column for _, column in ids)])
 

@@ -1,6 +1,7 @@
 """Scoring a model on a labelled file, at one owner and without noise, alone or beside others."""
 
 import numpy as np
+import polars as pl
 
 from sottovoce.client.reading import Corpus, ReadOptions, Source, keywords, read_corpus
 from sottovoce.client.sanitiser.blocks.dictionary import forms_in, public_list, starting_scores
@@ -84,24 +85,26 @@ def compare(
     if word_list is not None:
         others.append(("the word list", Matched(_by_listed_scores(corpus, labels, word_list))))
 
-    predicted, texts = classifier.decide(classifier.scores(corpus.texts)), _identities(corpus)
+    predicted = classifier.decide(classifier.scores(corpus.texts))
     comparisons = []
     for name, other in others:
         kept = other.classes != LEFT_OUT
         true, ours, theirs = truth[kept], predicted[kept], other.classes[kept]
-        copies = copies_in(texts[kept])
+        texts = corpus.texts.filter(kept)
         comparisons.append(
             Comparison(
                 name=name,
-                model=_quality(true, ours, labels, copies),
-                other=_quality(true, theirs, labels, copies),
-                difference=paired_differences(true, ours, theirs, len(labels), copies=copies),
+                model=_quality(true, ours, labels, texts),
+                other=_quality(true, theirs, labels, texts),
+                difference=paired_differences(
+                    true, ours, theirs, len(labels), copies=_copies(texts)
+                ),
                 left_out=int((~kept).sum()),
                 matched_by=other.matched_by,
                 renamed=other.renamed,
             )
         )
-    return Evaluation(_quality(truth, predicted, labels, copies_in(texts)), comparisons)
+    return Evaluation(_quality(truth, predicted, labels, corpus.texts), comparisons)
 
 
 def evaluate_lexicon(
@@ -111,9 +114,7 @@ def evaluate_lexicon(
     corpus = read_corpus(source, options or ReadOptions())
     labels = tuple(corpus.classes)
     predicted = _by_listed_scores(corpus, labels, word_list)
-    return _quality(
-        class_indices(corpus, labels), predicted, labels, copies_in(_identities(corpus))
-    )
+    return _quality(class_indices(corpus, labels), predicted, labels, corpus.texts)
 
 
 def _by_listed_scores(corpus: Corpus, labels: tuple[str, ...], source: Source | None) -> Classes:
@@ -132,10 +133,9 @@ def _by_listed_scores(corpus: Corpus, labels: tuple[str, ...], source: Source | 
     return chosen
 
 
-def _identities(corpus: Corpus) -> Classes:
-    """A number for each document, which its copies share."""
-    return corpus.texts.hash().reinterpret(signed=True).to_numpy()
+def _copies(texts: pl.Series) -> float:
+    return copies_in(texts.hash().to_numpy())
 
 
-def _quality(truth: Classes, predicted: Classes, labels: tuple[str, ...], copies: float) -> Quality:
-    return quality_of(confusion_matrix(truth, predicted, len(labels)), labels, copies=copies)
+def _quality(truth: Classes, found: Classes, labels: tuple[str, ...], texts: pl.Series) -> Quality:
+    return quality_of(confusion_matrix(truth, found, len(labels)), labels, copies=_copies(texts))

@@ -35,8 +35,8 @@ def launch() -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
-    words = sys.argv[1:] if argv is None else list(argv)
-    arguments = _parser(words[0] if words else "").parse_args(words)
+    argv = sys.argv[1:] if argv is None else argv
+    arguments = _parser(argv[0] if argv else "").parse_args(argv)
     with _unwinding_on_signals(), show_progress(verbose=arguments.verbose):
         return _run(arguments)
 
@@ -99,8 +99,8 @@ def _run(arguments: argparse.Namespace) -> int:
     except BrokenPipeError:
         return 141  # the reader has left, as `head` does
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        return _fail(arguments, f"{place}{error.strerror or error}")
+        where = f"{error.filename}: " if error.filename else ""
+        return _fail(arguments, f"{where}{error.strerror or error}")
     except KeyboardInterrupt:
         _fail(arguments, "interrupted")
         return 130

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 # Control characters but tabs and line ends, and the marks that reorder a line.
-_OBEYED = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
+_CONTROLS = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
 
 
 def text_table(rows: Sequence[Sequence[str]]) -> str:
@@ -18,7 +18,7 @@ def text_table(rows: Sequence[Sequence[str]]) -> str:
 
 def terminal_safe(text: str) -> str:
     """Lines with nothing that a terminal would obey. All that a command shows passes here."""
-    return _OBEYED.sub("�", text)
+    return _CONTROLS.sub("�", text)
 
 
 def printable(text: str) -> str:

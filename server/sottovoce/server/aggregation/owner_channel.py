@@ -9,6 +9,7 @@ from flwr.app import Message
 from flwr.serverapp import Grid
 
 from sottovoce.common.errors import REASONS, Code, SottovoceError
+from sottovoce.common.output.display import listed
 from sottovoce.common.output.progress import log
 from sottovoce.common.protocol import flower, wire
 from sottovoce.common.records import pack, unpack
@@ -21,7 +22,7 @@ Fields = Mapping[str, bytes]
 _RETRY_SECONDS = 1.0
 _REMINDER_SECONDS = 10.0
 _CLOCK_SLACK = 5.0  # how far a stock node's clock may run ahead
-_DECISIONS = set(Code) - {Code.STORAGE, Code.INTERNAL, Code.BAD_REPLY}
+_REFUSALS = set(Code) - {Code.STORAGE, Code.INTERNAL, Code.BAD_REPLY}
 
 
 class OwnerChannel:
@@ -48,7 +49,7 @@ class OwnerChannel:
         wanted = range(len(self._federation.roster)) if cohort is None else cohort
         wait = _Wait(self._deadlines.join)
         while (absent := [index for index in wanted if index not in self._nodes]) and not wait.over:
-            if not self._welcome():
+            if not self._invite():
                 wait.pause(f"{self.names(absent)} to join")
         if absent and (
             cohort is None or len(cohort) - len(absent) < self._federation.smallest_cohort
@@ -63,7 +64,7 @@ class OwnerChannel:
                 f"the shared key at {self.names(others)} differs from that at {self.names([first])}"
             )
         if keyless := [index for index in wanted if self._keys.get(index) == ""]:
-            self._deal(keyless)
+            self._distribute_key(keyless)
         return key
 
     def exchange(
@@ -98,7 +99,7 @@ class OwnerChannel:
             if len(sent) == before:
                 if due or wait.elapsed > _RETRY_SECONDS:
                     # A stock node that restarts comes back as a new one.
-                    returned = set(self._welcome()) & {*sent.values()}
+                    returned = set(self._invite()) & {*sent.values()}
                     due.update(dict.fromkeys(returned, 0.0))
                     sent = {name: index for name, index in sent.items() if index not in returned}
                 wait.pause(self.names([*due, *sent.values()]))
@@ -107,10 +108,9 @@ class OwnerChannel:
         return sorted(self._nodes)
 
     def names(self, indices: Iterable[int]) -> str:
-        names = [self._federation.roster[index].name for index in indices]
-        return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if names[10:] else "")
+        return listed(self._federation.roster[index].name for index in indices)
 
-    def _deal(self, keyless: list[int]) -> None:
+    def _distribute_key(self, keyless: list[int]) -> None:
         """Carry the dealer's envelopes. Opening one includes sanitising, which may take long."""
         dealer = self._federation.dealer_index()
         log.info("Passing on the shared key, sealed by %s", self.names([dealer]))
@@ -127,12 +127,12 @@ class OwnerChannel:
     def _may_recover(self, index: int, code: int, *, optional: bool) -> bool:
         # Only the code is read: the text of an error is whatever its sender chose.
         name = self.names([index])
-        if code in _DECISIONS and not optional:
+        if code in _REFUSALS and not optional:
             raise SottovoceError(f"{name} refused: {REASONS[Code(code)]}")
         self._warn(f"{name}: {REASONS[Code(code)] if code in REASONS else 'no reply came'}")
-        return code not in _DECISIONS and code != Code.BAD_REPLY and not self._deadlines.endless
+        return code not in _REFUSALS and code != Code.BAD_REPLY and not self._deadlines.endless
 
-    def _welcome(self) -> list[int]:
+    def _invite(self) -> list[int]:
         """Invite the nodes that are new, and return the owners who have just accepted."""
         now = time.monotonic()
         nodes = [n for n in self._grid.get_node_ids() if self._next_invitation.get(n, 0) <= now]

@@ -60,7 +60,7 @@ class SecureSum:
             packed = b"" if view is None else pack(view)
             self._view = (view, packed, packed and digest(packed))
         length = query.length(len(self._federation.labels), view)
-        attempt = self._settle(query, length, share)
+        attempt = self._complete_round(query, length, share)
         assert attempt.total is not None
 
         step = query.clip / attempt.scale
@@ -74,7 +74,7 @@ class SecureSum:
             self._most_documents = max(1, total.values.sum() + slack)
         return total
 
-    def _settle(self, query: Query, length: int, share: float) -> Attempt:
+    def _complete_round(self, query: Query, length: int, share: float) -> Attempt:
         """Make attempts until one has its whole cohort, picking up from those on record."""
         recorded = self._journal.attempts(self.rounds)
         passed = bool(recorded and self._journal.attempts(self.rounds + 1))
@@ -122,9 +122,9 @@ class SecureSum:
             # Rounded up, so that equal shares get equal noise and owners can reuse their tables.
             multiplier = math.ceil(2**30 / math.sqrt(2 * left * share)) / 2**30
         honest = len(self.cohort) - self._plan.colluders
-        reach = self._most_documents if query.split == "train" else math.inf
-        reach += _MARGIN * 1.1 * multiplier * math.sqrt(len(self.cohort) / honest)
-        scale, width = _grid(reach, length, query, exact=self._plan.exact)
+        largest = self._most_documents if query.split == "train" else math.inf
+        largest += _MARGIN * 1.1 * multiplier * math.sqrt(len(self.cohort) / honest)
+        scale, width = _scale_and_width(largest, length, query, exact=self._plan.exact)
         sigma = multiplier * sensitivity(scale, length)
         return Request(
             run=self._journal.run,
@@ -183,13 +183,15 @@ class SecureSum:
         self.cohort = tuple(sorted(answered))
 
 
-def _grid(reach: float, length: int, query: Query, *, exact: bool) -> tuple[int, Width]:
-    """The scale and width for values of up to `reach` clips: four bytes, if that is fine enough."""
+def _scale_and_width(
+    largest: float, length: int, query: Query, *, exact: bool
+) -> tuple[int, Width]:
+    """For values of up to `largest` clips: four bytes, if that is fine enough."""
     # Rounding adds the root of the length to the sensitivity, and a fiftieth is tolerable. Past
     # a thousandth nothing is gained, and wide noise is slower to draw.
     least = 50 * math.sqrt(length)
     if exact:
         least = query.clip * (2**11 if query.kind == "gradient" else 2**8)
     ample = MAX_SCALE if exact else min(MAX_SCALE, int(1000 * math.sqrt(length)))
-    narrow = int((2**31 - 2**13) / reach)  # less what each owner's rounding can add
+    narrow = int((2**31 - 2**13) / largest)  # less what each owner's rounding can add
     return (min(narrow, ample), 4) if narrow >= least else (ample, 8)

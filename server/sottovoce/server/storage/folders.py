@@ -41,12 +41,13 @@ class StoredRun:
             return None
         return MODEL.read(self.folder / "model"), RESULT.read(path)
 
-    def note_holder(self, index: int) -> None:
+    def note_delivery(self, index: int) -> None:
         (self.folder / f"delivered-{index}").touch()
 
-    def is_holder(self, index: int) -> bool:
-        """Whether the owner at this index in the roster has said that it has the model."""
-        return (self.folder / f"delivered-{index}").exists()
+    def undelivered(self) -> dict[int, str]:
+        """The names of the owners who have not said that they have the model, by roster index."""
+        names = enumerate(member.name for member in self.federation().roster)
+        return {i: name for i, name in names if not (self.folder / f"delivered-{i}").exists()}
 
     def close(self) -> None:
         write_file(self.folder / "closed", b"")

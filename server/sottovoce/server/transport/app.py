@@ -18,30 +18,33 @@ from sottovoce.common.settings.deadlines import Deadlines
 from sottovoce.common.settings.federation import Federation
 from sottovoce.server.aggregation.owner_channel import OwnerChannel
 from sottovoce.server.aggregation.secure_sum import SecureSum
+from sottovoce.server.storage.folders import StoredRun
 from sottovoce.server.storage.journal import Journal
 from sottovoce.server.training import train
 from sottovoce.server.training.held_out.calibration import calibrate
 from sottovoce.server.training.held_out.evaluation import evaluate
 
-_LAST_WORD_SECONDS = 3.0  # for a message to owners who may be gone
+_BRIEF_SECONDS = 3.0  # for a message to owners who may be gone
 
 
 @dataclass(frozen=True)
 class Job:
     """One run to coordinate. `keep` is handed the outcome before the owners are.
 
-    A run that already has its `outcome` only delivers it, to the owners who are not among the
-    `holders`. Those who dropped out are offered it briefly, unless `await_dropped` is set.
+    A `stored` run that already has its outcome only delivers it, to the owners who lack it.
+    Those who dropped out are offered it briefly, unless `await_dropped` is set.
     """
 
     federation: Federation
     journal: Journal
     keep: Callable[[Model, Result], None]
     deadlines: Deadlines
-    outcome: tuple[Model, Result] | None = None
-    holders: frozenset[int] = frozenset()
-    note_holder: Callable[[int], None] | None = None
+    stored: StoredRun | None = None
     await_dropped: bool = False
+
+    @classmethod
+    def of(cls, run: StoredRun, deadlines: Deadlines, *, await_dropped: bool = False) -> "Job":
+        return cls(run.federation(), run.journal, run.keep, deadlines, run, await_dropped)
 
 
 def server_app(job_for: Callable[[Context], Job]) -> ServerApp:
@@ -60,12 +63,12 @@ def coordinate(grid: Grid, job: Job) -> None:
     try:
         # BLAS threads would spin between rounds, and make a replay depend on the number of cores.
         with threadpool_limits(1, "blas"), step("Training", delay=0):
-            model, result = job.outcome or _train(channel, job)
+            model, result = (job.stored and job.stored.outcome()) or _train(channel, job)
     except SottovoceError as error:
-        _dismiss(channel, str(error))
+        _send_stop(channel, str(error))
         raise
     _deliver(channel, job, model, result)
-    _dismiss(channel, "")
+    _send_stop(channel, "")
 
 
 def _train(channel: OwnerChannel, job: Job) -> tuple[Model, Result]:
@@ -111,16 +114,16 @@ def _train(channel: OwnerChannel, job: Job) -> tuple[Model, Result]:
 def _deliver(channel: OwnerChannel, job: Job, model: Model, result: Result) -> None:
     fields = {"model": pack(model), "result": pack(result)}
     roster = job.federation.roster
-    lacking = set(range(len(roster))) - job.holders
-    gone = {p for p in lacking if roster[p].name in result.dropped and not job.await_dropped}
-    for indices, patience in ((lacking - gone, job.deadlines.round), (gone, _LAST_WORD_SECONDS)):
+    lacking = set(job.stored.undelivered() if job.stored else range(len(roster)))
+    gone = {i for i in lacking if roster[i].name in result.dropped and not job.await_dropped}
+    for indices, patience in ((lacking - gone, job.deadlines.round), (gone, _BRIEF_SECONDS)):
         messages = dict.fromkeys(sorted(indices), fields)
         for index, _ in channel.exchange(wire.FINISH, messages, patience=patience, optional=True):
-            if job.note_holder is not None:
-                job.note_holder(index)
+            if job.stored:
+                job.stored.note_delivery(index)
 
 
-def _dismiss(channel: OwnerChannel, reason: str) -> None:
+def _send_stop(channel: OwnerChannel, reason: str) -> None:
     """Tell the owners that the run is over, and why if it failed, so that none waits in vain."""
     messages = {index: {"reason": reason.encode()} for index in channel.present()}
-    list(channel.exchange(wire.STOP, messages, patience=_LAST_WORD_SECONDS, optional=True))
+    list(channel.exchange(wire.STOP, messages, patience=_BRIEF_SECONDS, optional=True))

@@ -18,7 +18,7 @@ import threading
 from base64 import b64decode
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
@@ -81,16 +81,12 @@ def fleet(
     grid.set_run(state.start_run())
 
     flower_log = logging.getLogger("flwr")
-    level = flower_log.level
-    flower_log.setLevel(logging.CRITICAL)  # it logs every call, and what strangers send
-    try:
-        with listening(gate, address, certificate):
-            try:
-                yield grid
-            finally:
-                gate.close()
-    finally:
-        flower_log.setLevel(level)
+    with ExitStack() as stack:
+        stack.callback(flower_log.setLevel, flower_log.level)
+        flower_log.setLevel(logging.CRITICAL)  # it logs every call, and what strangers send
+        stack.enter_context(listening(gate, address, certificate))
+        stack.callback(gate.close)
+        yield grid
 
 
 class _State(InMemoryLinkState):
@@ -179,7 +175,7 @@ class _Gate:
 
     def __init__(self, states: LinkStateFactory, state: _State, reply_bytes: int) -> None:
         self._state, self._reply_bytes = state, reply_bytes
-        self._bells: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
+        self._wakeups: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closing = threading.Event()
         self._app = FastAPI(openapi_url=None)
@@ -204,7 +200,7 @@ class _Gate:
 
     def wake(self, node_id: int) -> None:
         if self._loop is not None:
-            self._loop.call_soon_threadsafe(lambda: self._bells[node_id].set())
+            self._loop.call_soon_threadsafe(lambda: self._wakeups[node_id].set())
 
     def close(self) -> None:
         """Let go of the polls that are being held."""
@@ -249,11 +245,11 @@ class _Gate:
             raise HTTPException(400)
 
     async def _hold(self, node_id: int) -> None:
-        bell = self._bells[node_id]
-        bell.clear()
+        wakeup = self._wakeups[node_id]
+        wakeup.clear()
         if not (self._closing.is_set() or self._state.get_message_ins(node_id, 1)):
             with suppress(TimeoutError):
-                await asyncio.wait_for(bell.wait(), POLL_HOLD)
+                await asyncio.wait_for(wakeup.wait(), POLL_HOLD)
 
 
 def _is_reply(call: PushMessagesRequest, node_id: int) -> bool:

@@ -28,7 +28,9 @@ def listening(app: ASGIApp, address: Address, certificate: Path) -> Iterator[Non
     """
 
     async def watched(scope: Scope, receive: Receive, send: Send) -> None:
-        await app({**scope, "keep_open": partial(port.keep_open, scope["client"])}, receive, send)
+        await app(
+            {**scope, "keep_open": partial(listener.keep_open, scope["client"])}, receive, send
+        )
 
     config = uvicorn.Config(
         watched,
@@ -54,8 +56,8 @@ def listening(app: ASGIApp, address: Address, certificate: Path) -> Iterator[Non
     assert config.ssl is not None
     config.ssl.minimum_version = ssl.TLSVersion.TLSv1_3
     server = uvicorn.Server(config)
-    with Listener(_bind(address)) as port:
-        thread = threading.Thread(target=server.run, args=([port],), daemon=True)
+    with Listener(_bind(address)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
             yield
@@ -110,12 +112,12 @@ def _pieces(message: Message) -> Iterator[Message]:
 def _bind(address: Address) -> socket.socket:
     try:
         found = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)
-        family, *_, place = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-        port = socket.create_server(place, family=family, backlog=1024)
+        family, *_, endpoint = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+        bound = socket.create_server(endpoint, family=family, backlog=1024)
     except OSError as error:
         raise SottovoceError(
             f"cannot listen on {address}: {error.strerror}; free the port, or give this "
             "machine's own address with --listen"
         ) from None
-    port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return port
+    bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return bound

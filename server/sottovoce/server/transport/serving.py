@@ -46,9 +46,8 @@ def serve(
     `listen` is HOST:PORT, by default the federation's address. `new_run` abandons an interrupted
     run. `deliver` trains nothing, and hands the last model to the owners who missed it.
     """
-    from sottovoce.server.transport.fleet import (
-        fleet,  # slow to import, and stock Flower brings its own
-    )
+    # Slow to import, and a stock SuperLink brings its own.
+    from sottovoce.server.transport.fleet import fleet
 
     folder, deadlines = Path(folder), deadlines or Deadlines()
     check_wait(deadlines.join)
@@ -56,7 +55,7 @@ def serve(
     with open_folder(folder) as federation:
         address = parse_address(listen or federation.address)
         run = choose_run(folder, federation, new_run=new_run, deliver=deliver)
-        job = job_of(run, deadlines, late=deliver)
+        job = Job.of(run, deadlines, await_dropped=deliver)
         keys = [node_key_pem(member) for member in job.federation.roster]
         limit = largest_message(job.federation)
         with fleet(address, folder / CERTIFICATE_FILE, keys, reply_bytes=limit) as grid:
@@ -83,24 +82,8 @@ def choose_run(
     return begin_run(folder, federation)
 
 
-def job_of(run: StoredRun, deadlines: Deadlines, *, late: bool = False) -> Job:
-    federation = run.federation()
-    return Job(
-        federation,
-        run.journal,
-        run.keep,
-        deadlines,
-        outcome=run.outcome(),
-        holders=frozenset(filter(run.is_holder, range(len(federation.roster)))),
-        note_holder=run.note_holder,
-        await_dropped=late,
-    )
-
-
 def conclude(run: StoredRun) -> Served:
     outcome = run.outcome()
     assert outcome is not None
-    roster = run.federation().roster
-    missed = tuple(member.name for index, member in enumerate(roster) if not run.is_holder(index))
     run.close()
-    return Served(outcome[1], run.folder, missed)
+    return Served(outcome[1], run.folder, tuple(run.undelivered().values()))

@@ -9,8 +9,8 @@ from sottovoce.common.output.progress import show_progress
 from sottovoce.common.results.result import describe_result
 from sottovoce.common.settings.deadlines import JOIN_SECONDS, ROUND_SECONDS, Deadlines
 from sottovoce.server.storage.folders import open_folder
-from sottovoce.server.transport.app import coordinate
-from sottovoce.server.transport.serving import choose_run, conclude, job_of
+from sottovoce.server.transport.app import Job, coordinate
+from sottovoce.server.transport.serving import choose_run, conclude
 
 server = ServerApp()
 
@@ -25,5 +25,5 @@ def _main(grid: Grid, context: Context) -> None:
     )
     with show_progress(), open_folder(folder) as federation:
         run = choose_run(folder, federation, new_run=bool(config.get("new-run")))
-        coordinate(grid, job_of(run, deadlines))
+        coordinate(grid, Job.of(run, deadlines))
         print(describe_result(conclude(run).result))

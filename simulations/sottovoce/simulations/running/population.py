@@ -76,7 +76,7 @@ def population_of(
             owner_of = even_partition(len(classes), owners, random)
         else:
             owner_of = skewed_partition(classes, owners, skew, random)
-        shares = group(owner_of[units], owners)
+        holdings = group(owner_of[units], owners)
     elif columns:
         column = pl.concat(columns)
         names = column.unique().sort().to_list()
@@ -84,10 +84,10 @@ def population_of(
             raise SottovoceError(
                 f"the owner column names {len(names):,} owners, and the limit is {MAX_OWNERS:,}"
             )
-        shares = group(np.asarray(column.rank("dense") - 1, np.int64), len(names))
+        holdings = group(np.asarray(column.rank("dense") - 1, np.int64), len(names))
     else:
-        shares = np.split(np.arange(len(documents)), np.cumsum([len(c) for c in corpora])[:-1])
-    return Population(documents, dict(zip(distinct_names(names), shares, strict=True)))
+        holdings = np.split(np.arange(len(documents)), np.cumsum([len(c) for c in corpora])[:-1])
+    return Population(documents, dict(zip(distinct_names(names), holdings, strict=True)))
 
 
 def source_name(source: object) -> str:

@@ -8,7 +8,7 @@ from sottovoce.client.sanitiser.rules.lexicons import emoji_lexicon
 
 
 class Idiom(NamedTuple):
-    """One of `negators` negates nothing if one of `words` follows it within `reach` places."""
+    """One of `negators` negates nothing if one of `words` follows it within `reach` tokens."""
 
     negators: str
     words: str

@@ -14,7 +14,7 @@ from sottovoce.client.sanitiser.tokens.ragged import Integers, Ragged
 Flags = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 
-COMMON, FELT, NEGATOR, CONTRAST, UNREAL, PAUSE, FULL_STOP, SCORED = (1 << bit for bit in range(8))
+COMMON, POLAR, NEGATOR, CONTRAST, UNREAL, PAUSE, FULL_STOP, SCORED = (1 << bit for bit in range(8))
 
 _AUXILIARIES = "ai are ca could did do does had has have is must need should was were wo would"
 _CONTRACTIONS = " ".join(f"{verb}n't {verb}nt" for verb in _AUXILIARIES.split())
@@ -46,24 +46,24 @@ class Cues:
         self._verbs, self._opens, self._closes = _exceptions(version, lexicons)
 
     def in_context(self, words: Ragged) -> Flags:
-        """The flags at each place, less those that the words around a negator take away."""
+        """The flags of each token, less those that the words around a negator take away."""
         flags = self.flags.take(words.values)
-        if not len(places := flagged(flags, NEGATOR)):
+        if not len(negators := flagged(flags, NEGATOR)):
             return flags
-        ends = words.bounds.take(words.bounds.searchsorted(places, "right"))
+        ends = words.bounds.take(words.bounds.searchsorted(negators, "right"))
 
         def known(at: Integers) -> Integers:
             return self._found.take(words.values.take(at, mode="clip"))
 
-        verbs = places[self._verbs.take(known(places + 1)) & (places + 1 < ends)] + 1
-        idioms = self._opens.take(known(places))
+        verbs = negators[self._verbs.take(known(negators + 1)) & (negators + 1 < ends)] + 1
+        idioms = self._opens.take(known(negators))
         for gap, closes in enumerate(self._closes, 1):
             if not len(going := idioms.nonzero()[0]):
                 break
-            places, ends, idioms = places.take(going), ends.take(going), idioms.take(going)
-            ahead = places + gap
+            negators, ends, idioms = negators.take(going), ends.take(going), idioms.take(going)
+            ahead = negators + gap
             idioms *= (ahead < ends) & (flags.take(ahead, mode="clip") & _BREAK == 0)
-            flags[places[idioms & closes.take(known(ahead)) != 0]] &= ~np.uint8(NEGATOR)
+            flags[negators[idioms & closes.take(known(ahead)) != 0]] &= ~np.uint8(NEGATOR)
         flags[verbs] &= ~np.uint8(PAUSE)
         return flags
 
@@ -84,7 +84,7 @@ def _known(version: int, lexicons: bool) -> tuple[dict[str, int], Flags, NDArray
         np.array([*map(source.get, numbers, repeat(0.0)), 0.0]) for source in (rated, adjectives)
     )
     first[flags & NEGATOR != 0] = 0  # "no" counts through the words that it negates
-    flags[(first != 0) | (abs(second) >= _STRONG_ADJECTIVE)] |= FELT
+    flags[(first != 0) | (abs(second) >= _STRONG_ADJECTIVE)] |= POLAR
     polarities = (first + second) * 0.6
     flags[polarities != 0] |= SCORED
     return numbers, flags, polarities
@@ -144,7 +144,7 @@ def overruled(words: Ragged, flags: Flags) -> Mask:
 
 
 def _covered(starts: Integers, ends: Integers, size: int) -> Mask:
-    """The places within any span. Starts and ends both ascend."""
+    """The indices within any span. Starts and ends both ascend."""
     edges = np.zeros(2 * len(starts) + 2, np.intp)
     edges[1:-1:2], edges[-1] = starts, size
     edges[2:-1:2] = np.minimum(ends, edges[3::2])

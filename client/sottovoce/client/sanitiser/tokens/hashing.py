@@ -41,26 +41,17 @@ def extended(digests: Digests, following: Digests) -> Digests:
     return longer
 
 
-class Placer:
-    """Gives each digest its positions under one key and spec."""
-
-    def __init__(self, key: SharedKey, spec: Spec) -> None:
-        self._spec = spec
-        blocks = -(-spec.hashes // _VALUES_PER_BLOCK)
-        self._keys = [key.derive(f"positions {block}") for block in range(blocks)]
-
-    def __call__(self, digests: Digests) -> Positions:
-        """One row for each digest, with `spec.positions_per_term` columns."""
-        spec = self._spec
-        blocks = [_encrypt(key, digests).view("<u4") for key in self._keys]
-        values = [column for block in blocks for column in block.T][: spec.hashes]
-        if spec.scheme == "classic":
-            return _remainder(np.stack(values, axis=1), spec.positions)
-        # A 32-bit sum wraps, which changes nothing modulo a power of two.
-        total = values[0].astype(np.uint32 if spec.positions.bit_count() == 1 else np.uint64)
-        for value in values[1:]:
-            total += value
-        return _remainder(total, spec.positions)[:, None]
+def positions_of(digests: Digests, key: SharedKey, spec: Spec) -> Positions:
+    """One row for each digest, with `spec.positions_per_term` columns."""
+    keys = (key.derive(f"positions {n}") for n in range(-(-spec.hashes // _VALUES_PER_BLOCK)))
+    values = [column for one in keys for column in _encrypt(one, digests).view("<u4").T]
+    if spec.scheme == "classic":
+        return _remainder(np.stack(values[: spec.hashes], axis=1), spec.positions)
+    # A 32-bit sum wraps, which changes nothing modulo a power of two.
+    total = values[0].astype(np.uint32 if spec.positions.bit_count() == 1 else np.uint64)
+    for value in values[1 : spec.hashes]:
+        total += value
+    return _remainder(total, spec.positions)[:, None]
 
 
 def text_digests(tokens: Tokens, key: SharedKey) -> NDArray[np.uint64]:
@@ -70,8 +61,8 @@ def text_digests(tokens: Tokens, key: SharedKey) -> NDArray[np.uint64]:
 
 
 def _text_digests(documents: Ragged, digests: Digests, key: SharedKey) -> NDArray[np.uint64]:
-    places = np.arange(len(documents.values)) - documents.bounds[:-1].repeat(documents.sizes)
-    terms = digests[:, 0].take(documents.values) * (2 * places + 1).view(np.uint64)
+    offsets = np.arange(len(documents.values)) - documents.bounds[:-1].repeat(documents.sizes)
+    terms = digests[:, 0].take(documents.values) * (2 * offsets + 1).view(np.uint64)
     terms ^= terms >> np.uint64(32)
     running = np.zeros(len(terms) + 1, np.uint64)
     terms.cumsum(out=running[1:])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sottovoce.client.sanitiser.tokens.ragged import Ragged, bounds_of
 from sottovoce.common.threads import in_threads
 
-# Distinct strings, and lists that hold each string's place among them.
+# Distinct strings, and lists that hold each string's index among them.
 Numbered = tuple[pl.Series, Ragged]
 
 _FEW = 2000
@@ -35,17 +35,17 @@ def merged(parts: Sequence[Numbered]) -> tuple[pl.Series, list[Ragged]]:
 
 
 def _distinct(strings: pl.Series) -> tuple[pl.Series, NDArray[np.uint32]]:
-    places = np.arange(len(strings), dtype=np.uint32)
-    examples = _examples(strings, places, 0)
-    chosen = (examples == places).nonzero()[0]
-    places[chosen] = np.arange(len(chosen), dtype=np.uint32)
-    return strings.gather(chosen), places.take(examples)
+    indices = np.arange(len(strings), dtype=np.uint32)
+    examples = _examples(strings, indices, 0)
+    chosen = (examples == indices).nonzero()[0]
+    indices[chosen] = np.arange(len(chosen), dtype=np.uint32)
+    return strings.gather(chosen), indices.take(examples)
 
 
-def _examples(strings: pl.Series, places: NDArray[np.uint32], seed: int) -> NDArray[np.uint32]:
-    """For each string, the place of one that equals it: the same place for all that are equal.
+def _examples(strings: pl.Series, indices: NDArray[np.uint32], seed: int) -> NDArray[np.uint32]:
+    """For each string, the index of one that equals it: the same index for all that are equal.
 
-    Strings write their places in a hash table, and each reads back the one that stayed. Those that
+    Strings write their indices in a hash table, and each reads back the one that stayed. Those that
     find another string there try again. The hash affects only the time that this takes.
     """
     if len(strings) < _FEW:
@@ -54,9 +54,9 @@ def _examples(strings: pl.Series, places: NDArray[np.uint32], seed: int) -> NDAr
     size = 2 << len(strings).bit_length()
     slots = strings.hash(seed).to_numpy().view(np.intp) & (size - 1)
     table = np.empty(size, np.uint32)
-    table[slots] = places
+    table[slots] = indices
     examples = table.take(slots)
     lost = (strings.gather(examples) != strings).to_numpy().nonzero()[0]
     if len(lost):
-        examples[lost] = lost.take(_examples(strings.gather(lost), places[: len(lost)], seed + 1))
+        examples[lost] = lost.take(_examples(strings.gather(lost), indices[: len(lost)], seed + 1))
     return examples

@@ -37,7 +37,7 @@ _FEW_BYTES = 2**16
 # Each step takes enough to hide the cost of its calls, and little enough to stay in cache.
 _SPLIT_BYTES = 2**20
 _CUT_BYTES = 2**18
-_BLOCK_CHUNKS = 2**17
+_SPAN_CHUNKS = 2**17
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def tokenise(
             _spans(sizes + 1, _SPLIT_BYTES),
         )
         distinct, lists = merged(parts)
-        spans = [part.slice(*span) for part in lists for span in _spans(part.sizes, _BLOCK_CHUNKS)]
+        spans = [part.slice(*span) for part in lists for span in _spans(part.sizes, _SPAN_CHUNKS)]
         words, chunks = _cut(distinct, without, faces)
     return Tokens(series, without, words, chunks, spans)
 
@@ -123,9 +123,9 @@ def _cut(
     sizes = chunks.str.len_bytes().to_numpy().astype(np.intp)
     parts, orders = zip(*in_threads(cut, _spans(sizes + 1, _CUT_BYTES)), strict=True)
     words, tables = merged(list(chain.from_iterable(parts)))
-    places = np.empty(len(chunks), np.intp)
-    places[np.concatenate(orders)] = np.arange(len(chunks))
-    table = _singles(places).expand(joined(tables))
+    indices = np.empty(len(chunks), np.intp)
+    indices[np.concatenate(orders)] = np.arange(len(chunks))
+    table = _singles(indices).expand(joined(tables))
     return words.to_list(), Ragged(table.values.astype(np.intp), table.bounds)
 
 

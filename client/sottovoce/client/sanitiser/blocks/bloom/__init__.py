@@ -4,7 +4,7 @@ import numpy as np
 
 from sottovoce.client.sanitiser.blocks import Batch, Features
 from sottovoce.client.sanitiser.blocks.bloom.matrix import RowMaker, stacked
-from sottovoce.client.sanitiser.blocks.bloom.spelling import vocabulary
+from sottovoce.client.sanitiser.blocks.bloom.readable_terms import vocabulary
 from sottovoce.client.sanitiser.blocks.bloom.terms import Terms, dropped
 
 __all__ = ["features", "vocabulary"]

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sottovoce.client.sanitiser.tokens.cues import COMMON, CONTRAST, FELT, NEGATOR, Flags
+from sottovoce.client.sanitiser.tokens.cues import COMMON, CONTRAST, NEGATOR, POLAR, Flags
 
 GRADE_BITS = 5
 GRADE_WEIGHT = 1 / 16
 PREFIX_LENGTH = 5
 
 # A token's state has these cues of its word, and three bits more.
-WORD_CUES = COMMON | FELT | NEGATOR | CONTRAST
+WORD_CUES = COMMON | POLAR | NEGATOR | CONTRAST
 LONG, NEGATED, HAN = 16, 32, 64
 # A run's state has the cues of any of its words, HAN if all have it, and this if all are common.
 ALL_COMMON = 128
@@ -77,16 +77,16 @@ def grades_for(weighting: str) -> Grades | None:
 def _word(profile: _Profile, state: int) -> int:
     if state & (NEGATOR | CONTRAST):
         return profile.turn
-    if state & COMMON and not state & FELT:
+    if state & COMMON and not state & POLAR:
         return profile.common
-    return (profile.negated if state & NEGATED else profile.word)[bool(state & FELT)]
+    return (profile.negated if state & NEGATED else profile.word)[bool(state & POLAR)]
 
 
 def _variant(profile: _Profile, state: int) -> int:
     """A negated word has a marked copy, and any other long word has its prefix."""
     if state & NEGATED:
-        return 0 if state & COMMON else profile.marked[bool(state & FELT)]
-    return profile.prefix[bool(state & FELT)] if state & LONG else 0
+        return 0 if state & COMMON else profile.marked[bool(state & POLAR)]
+    return profile.prefix[bool(state & POLAR)] if state & LONG else 0
 
 
 def _pair(profile: _Profile, state: int) -> int:
@@ -96,8 +96,8 @@ def _pair(profile: _Profile, state: int) -> int:
         return profile.han_pair
     if state & ALL_COMMON:
         return profile.common_pair
-    return (profile.half_common_pair if state & COMMON else profile.pair)[bool(state & FELT)]
+    return (profile.half_common_pair if state & COMMON else profile.pair)[bool(state & POLAR)]
 
 
 def _longer(profile: _Profile, state: int) -> int:
-    return profile.longer[bool(state & (FELT | NEGATOR))]
+    return profile.longer[bool(state & (POLAR | NEGATOR))]

@@ -11,7 +11,7 @@ from scipy import sparse
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser.blocks.bloom.emphasis import GRADE_BITS, GRADE_WEIGHT, grades_for
 from sottovoce.client.sanitiser.blocks.bloom.terms import Runs, Terms
-from sottovoce.client.sanitiser.tokens.hashing import Placer
+from sottovoce.client.sanitiser.tokens.hashing import positions_of
 from sottovoce.client.sanitiser.tokens.ragged import Integers, Ragged, bounds_of, side_by_side
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.threads import in_threads
@@ -29,11 +29,10 @@ class RowMaker:
     """A cell is 32 bits: the low bits of a row's number, then a position, then a grade."""
 
     def __init__(self, terms: Terms, key: SharedKey, spec: Spec) -> None:
-        self._terms, self._spec = terms, spec
-        self._place = Placer(key, spec)
+        self._terms, self._key, self._spec = terms, key, spec
         self._graded = grades_for(spec.weighting) is not None
         self._grade_bits = GRADE_BITS if self._graded else 1
-        self._singles = self._place(terms.digests) << self._grade_bits
+        self._singles = positions_of(terms.digests, key, spec) << self._grade_bits
         self._position_bits = (spec.positions - 1).bit_length()
 
     def __call__(self, words: Ragged) -> PackedRows:
@@ -72,7 +71,7 @@ class RowMaker:
             if runs.digests is None:
                 placed = self._singles.take(runs.stream.values, axis=0)
             else:
-                placed = self._place(runs.digests) << self._grade_bits
+                placed = positions_of(runs.digests, self._key, self._spec) << self._grade_bits
             np.bitwise_or(placed, runs.grades[:, None], out=grid[:, column])
         cells = Ragged(grid.ravel(), stream.bounds * (len(group) * each))
         return cells.where(cells.values & (2**self._grade_bits - 1) != 0)

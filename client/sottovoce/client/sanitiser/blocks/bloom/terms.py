@@ -32,7 +32,7 @@ _MARK, _EDGE = "(not)", "(edge)"
 
 
 class Runs(NamedTuple):
-    """The runs of `length` symbols, one starting at each place in a stream.
+    """The runs of `length` symbols, one starting at each symbol of a stream.
 
     A run's grade stands for its weight. Grade 0 marks one that is not a term, such as a run that
     reaches into the next document.
@@ -94,7 +94,7 @@ class Terms:
         return self._forms + self._prefixes() + marked + self._piece_names
 
     def runs(self, words: Ragged) -> list[list[Runs]]:
-        """The runs of a block, in groups whose streams have the same bounds."""
+        """The runs of a span of documents, in groups whose streams have the same bounds."""
         if self._kept is not None:
             words = words.where(self._kept.take(words.values))
         ngrams = self._emphasised(words, self._grades) if self._grades else self._ngrams(words)
@@ -114,7 +114,7 @@ class Terms:
             yield Runs(words, 1, None, inside)
         if longest == 1:
             return
-        # Spare words at the end give every place a run, though not one inside a document.
+        # Spare words at the end give every word a run, though not one inside a document.
         padded = np.concatenate([words.values, words.values[:1].repeat(longest)])
         singles = self.digests.take(padded, axis=0)
         digests = singles[: len(inside)]

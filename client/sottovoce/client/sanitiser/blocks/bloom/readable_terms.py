@@ -7,7 +7,7 @@ from scipy import sparse
 from sottovoce.client.sanitiser.blocks import Batch, Vocabulary
 from sottovoce.client.sanitiser.blocks.bloom.emphasis import GRADE_BITS, GRADE_WEIGHT, grades_for
 from sottovoce.client.sanitiser.blocks.bloom.terms import Runs, Terms, dropped
-from sottovoce.client.sanitiser.tokens.hashing import Placer
+from sottovoce.client.sanitiser.tokens.hashing import positions_of
 from sottovoce.client.sanitiser.tokens.ragged import joined
 
 
@@ -30,7 +30,7 @@ def vocabulary(batch: Batch) -> Vocabulary:
     order = spelt.arg_sort().to_numpy()
     matrix = sparse.hstack(counts, format="csr")[:, order]
     matrix.sort_indices()
-    positions = Placer(key, spec)(np.concatenate(digests)[order])
+    positions = positions_of(np.concatenate(digests)[order], key, spec)
     return Vocabulary(
         spelt.gather(order), positions.view(np.int32), matrix, np.empty((len(order), 0))
     )
