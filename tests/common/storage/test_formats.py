@@ -32,7 +32,7 @@ def test_any_cut_or_edit_gets_a_plain_message(place, change):
 
 def test_a_newer_file_asks_for_an_upgrade():
     with pytest.raises(SottovoceError, match=r"format 9.*upgrade"):
-        MODEL.decode(STORED.replace(b"model/1", b"model/9"), "file")
+        MODEL.decode(STORED.replace(MODEL.tag.encode(), b"sottovoce-model/9"), "file")
 
 
 def test_a_federation_keeps_its_fingerprint_when_saved_on_windows():
