@@ -1,7 +1,5 @@
 """Labelled documents in memory."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -49,7 +47,7 @@ class Corpus:
         """Each label with its number of documents, in the order of the labels."""
         return dict(sorted(self.labels.alias("label").value_counts().iter_rows()))
 
-    def take(self, indices: ArrayLike) -> Corpus:
+    def take(self, indices: ArrayLike) -> "Corpus":
         """The documents at these indices, or where this mask is true."""
         chosen = np.asarray(indices)
         at = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.int64)

@@ -85,7 +85,8 @@ def name_words(name: str) -> list[str]:
 def count_words(cell: str) -> float:
     """Roughly, with two characters to a word in Chinese, Japanese and Thai."""
     start = cell[:200]
-    return max(len(start.split()), len(re.findall("[\u0e00-\u0eff\u3040-\u9fff]", start)) / 2)
+    unspaced = [] if start.isascii() else re.findall("[\u0e00-\u0eff\u3040-\u9fff]", start)
+    return max(len(start.split()), len(unspaced) / 2)
 
 
 def quoted(value: str) -> str:

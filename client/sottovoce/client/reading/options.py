@@ -38,9 +38,7 @@ class ReadOptions:
             try:
                 "".encode(self.encoding)
             except (LookupError, ValueError):
-                raise SottovoceError(
-                    f"--encoding {self.encoding!r} is unknown; use a name such as cp1251 or gbk"
-                ) from None
+                raise SottovoceError("--encoding takes a name such as cp1251 or gbk") from None
         if self.separator is not None:
             separator = {"tab": "\t", "\\t": "\t", "none": ""}.get(self.separator, self.separator)
             if len(separator) > 1 or not separator.isascii() or separator in ('"', "\n", "\r"):

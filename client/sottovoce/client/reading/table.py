@@ -64,9 +64,7 @@ def require_size(name: str, size: float, packed: float = inf) -> None:
             "remove long texts that are repeated, or save it as plain CSV"
         )
     if size > limits.MAX_FILE_BYTES:
-        raise SottovoceError(
-            f"{name} holds more than the limit of {limits.MAX_FILE_BYTES:,} bytes; split it"
-        )
+        raise SottovoceError(f"{name}: over the limit of {limits.MAX_FILE_BYTES:,} bytes; split it")
 
 
 def require_shape(name: str, columns: int, rows: int = 1) -> None:

@@ -3,7 +3,10 @@
 import codecs
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, pairwise
+
+import polars as pl
 
 from sottovoce.common import limits
 from sottovoce.common.errors import SottovoceError
@@ -40,9 +43,12 @@ def as_utf8(chunks: Iterator[bytes], encoding: str, name: str) -> Iterator[bytes
     decoder, line = codecs.getincrementaldecoder(encoding)(), 1
     try:
         for chunk in chunks:
-            text = decoder.decode(chunk)
-            yield (data := chunk if encoding == "utf-8" else text.encode())
-            line += data.count(b"\n")
+            if encoding != "utf-8":
+                chunk = decoder.decode(chunk).encode()
+            elif decoder.getstate()[0] or not _is_whole_utf8(chunk):
+                decoder.decode(chunk)  # to find the fault, or to carry a character that is cut
+            yield chunk
+            line += chunk.count(b"\n")
         decoder.decode(b"", final=True)
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
@@ -79,3 +85,9 @@ def require_short_row(row: bytes, name: str, line: int) -> None:
             f"{name}, line {line}: the row is longer than the limit of {limits.MAX_ROW_BYTES:,} "
             "bytes; look for missing line breaks or a quotation mark that never closes"
         )
+
+
+def _is_whole_utf8(data: bytes) -> bool:
+    with suppress(pl.exceptions.ComputeError):  # several times faster than bytes.decode
+        return pl.Series([data]).cast(pl.String).len() == 1
+    return False

@@ -110,11 +110,11 @@ def _sample_rows(head: bytes, separator: str) -> header.Rows:
 
 def _find_separator(head: bytes, options: ReadOptions, *, table: bool, csv: bool) -> str | None:
     """The mark that best divides the first rows, or None for a single column."""
-    merits = {
-        mark: _merit(_sample_rows(head, mark), mark, options, table or (csv and _tight(head, mark)))
-        for mark in _SEPARATORS
-        if ord(mark) in head
-    }
+    merits, title = dict.fromkeys(_SEPARATORS, 0.0), head[: head.find(b"\n")]
+    for mark in sorted(merits, key=lambda mark: ord(mark) not in title):
+        if ord(mark) in head and max(merits.values()) < 2:  # nothing beats a perfect table
+            expected = table or (csv and _tight(head, mark))
+            merits[mark] = _merit(_sample_rows(head, mark), mark, options, expected)
     return max(merits, key=merits.__getitem__) if any(merits.values()) else None
 
 

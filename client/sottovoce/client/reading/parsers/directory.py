@@ -102,8 +102,6 @@ def _document_size(path: Path) -> int:
             f"{path} is not a plain text file; a class's folder must hold a text file for each "
             "document. To read a table, name its file or the folder of its shards"
         )
-    if (size := path.stat().st_size) > limits.MAX_DOCUMENT_BYTES:
-        raise SottovoceError(
-            f"{path} is longer than the limit of {limits.MAX_DOCUMENT_BYTES:,} bytes; shorten it"
-        )
+    if (size := path.stat().st_size) > (most := limits.MAX_DOCUMENT_BYTES):
+        raise SottovoceError(f"{path} is longer than the limit of {most:,} bytes; shorten it")
     return size

@@ -9,15 +9,13 @@ from sottovoce.client.reading.parsers.values import read_values
 from sottovoce.client.reading.table import Part, numbered, require_size
 from sottovoce.common.errors import SottovoceError
 
-_PART_ROWS = 20_000
-
 
 def parquet_parts(source: Path | bytes, name: str) -> Iterator[Part]:
     packed = len(source) if isinstance(source, bytes) else source.stat().st_size
     row = size = 0
     try:
         scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
-        for cells in scan.collect_batches(chunk_size=_PART_ROWS):
+        for cells in scan.collect_batches(chunk_size=20_000):
             size += sum(map(_unpacked_size, cells))
             require_size(name, size, packed)
             yield numbered(read_values(cells, name), row + 1)
@@ -32,10 +30,8 @@ def _unpacked_size(cells: pl.Series) -> int:
         return sum(map(_unpacked_size, cells.struct.unnest()))
     if cells.dtype.is_nested():
         return _unpacked_size(cells.explode())
-    if cells.dtype in (pl.Categorical, pl.Enum):
-        sizes = cells.cat.len_bytes()
-    elif cells.dtype in (pl.String, pl.Binary):
-        sizes = cells.cast(pl.Binary).bin.size()
-    else:
+    if cells.dtype not in (pl.String, pl.Binary, pl.Categorical, pl.Enum):
         return 8 * len(cells)
+    coded = cells.dtype in (pl.Categorical, pl.Enum)
+    sizes = cells.cat.len_bytes() if coded else cells.cast(pl.Binary).bin.size()
     return 16 * len(cells) + int(sizes.cast(pl.Int64).sum())

@@ -2,7 +2,6 @@
 
 import io
 import re
-from string import ascii_uppercase
 from zipfile import ZipFile
 
 import polars as pl
@@ -26,10 +25,8 @@ def read_workbook(data: bytes, name: str, options: ReadOptions) -> Table:
     tops = {title: header.named_header(_sample(sheets[title]), options) for title in tables}
     title, *others = [title for title in tables if tops[title] is not None] or tables or sheets
     if others:
-        raise SottovoceError(
-            f"{name} has documents on several sheets ({listed(map(repr, [title, *others]))}); "
-            "choose one with --sheet"
-        )
+        titles = listed(map(repr, [title, *others]))
+        raise SottovoceError(f"{name} has tables on several sheets ({titles}); give --sheet")
     cells = sheets[title]
     layout = header.find_layout if cells.width > 1 else header.lone_layout
     names, start = layout(_sample(cells), name, options)
@@ -90,7 +87,7 @@ def _narrowed(sheet: bytes, name: str) -> bytes:
 
 
 def _letters(column: int) -> str:
-    return (_letters(column // 26 - 1) if column >= 26 else "") + ascii_uppercase[column % 26]
+    return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
 
 
 def _sample(cells: pl.DataFrame) -> header.Rows:

@@ -4,6 +4,7 @@ No one row can move the choice from one column to another; at worst it makes the
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Set
 from statistics import median
 
@@ -36,7 +37,8 @@ class Column:
         self.describes = not keywords.OTHER_NAMES.isdisjoint(self.words[-1:])
         spread = as_text(cells.alias("").gather_every(max(1, len(cells) // _SAMPLE_CELLS)))
         self.sample = [(cell or "").strip()[:200] for cell in spread.to_list()]
-        self.values = [v for v in map(normalise_label, self.sample) if v not in keywords.MISSING]
+        spelt = {cell: normalise_label(cell) for cell in set(self.sample) if len(cell) < 40}
+        self.values = [v for c in self.sample if (v := spelt.get(c, c)) not in keywords.MISSING]
         self.filled = len(self.values) >= min(len(self.sample), max(2, len(self.sample) / 10))
         self.figures = self._mostly(keywords.is_figure)
         self.sentiments = self._mostly(lambda value: value.strip("[\"']") in keywords.SENTIMENTS)
@@ -50,7 +52,7 @@ class Column:
         return shown if shown == repr(self.name) and self.name not in ("", place) else place
 
     def _mostly(self, test: Callable[[str], bool]) -> bool:
-        return 2 * sum(map(test, self.values)) > len(self.values)
+        return 2 * sum(n for one, n in Counter(self.values).items() if test(one)) > len(self.values)
 
     def is_named(self, names: Set[str]) -> bool:
         return bool(self.own_words) and set(self.own_words) <= names
@@ -67,11 +69,11 @@ def find_column(cells: pl.DataFrame, wanted: str, name: str, option: str) -> str
             return matches[0]
     if wanted.isdecimal() and len(wanted) < 9 and 1 <= int(wanted) <= cells.width:
         return cells.columns[int(wanted) - 1]
-    every = listed(free_columns(cells, name, ReadOptions()), 20)
+    every = listed(_free_columns(cells, name, ReadOptions()), 20)
     raise SottovoceError(f"{name} has no column {wanted!r}; give {option} one of {every}")
 
 
-def free_columns(cells: pl.DataFrame, name: str, options: ReadOptions) -> list[Column]:
+def _free_columns(cells: pl.DataFrame, name: str, options: ReadOptions) -> list[Column]:
     """Those that no option has given a part."""
     taken = {find_column(cells, one, name, option) for one, option in options.columns.items()}
     return [Column(one, at) for at, one in enumerate(cells, 1) if one.name not in taken]
@@ -80,7 +82,7 @@ def free_columns(cells: pl.DataFrame, name: str, options: ReadOptions) -> list[C
 def choose_text(cells: pl.DataFrame, name: str, options: ReadOptions) -> str:
     if options.text_column or cells.width == 1:
         return find_column(cells, options.text_column or "1", name, "--text-column")
-    free = free_columns(cells, name, options)
+    free = _free_columns(cells, name, options)
     own = [column for column in free if not column.name.startswith(("annotations.", *_GUESSES))]
     texts = [c for c in own if c.own_words == ["text"] and not c.mentions(_REPLIES)]
     if found := _outermost(texts):
@@ -104,7 +106,7 @@ def choose_labels(cells: pl.DataFrame, name: str, options: ReadOptions, text: st
     """The label column, or a positivity and a negativity column."""
     if given := options.score_columns or [*filter(None, [options.label_column])]:
         return [find_column(cells, one, name, options.columns[one]) for one in given]
-    every = [column for column in free_columns(cells, name, options) if column.name != text]
+    every = [column for column in _free_columns(cells, name, options) if column.name != text]
     free = [column for column in every if not column.empty and not column.name.startswith(_GUESSES)]
     added = keywords.added_among(cells.columns)  # against these, a model would always be right
     free = [column for column in free if column.name not in added]

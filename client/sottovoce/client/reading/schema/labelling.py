@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from sottovoce.client.reading import keywords
-from sottovoce.client.reading.keywords import MISSING, POLARITIES, quoted
+from sottovoce.client.reading.keywords import MISSING, POLARITIES, WEAK_LABEL_NAMES, quoted
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.table import Part
 from sottovoce.common.errors import SottovoceError
@@ -70,7 +69,7 @@ def _single(part: Part, column: str, renames: dict[str, str], name: str) -> pl.S
 def _joined(cells: pl.Series, compound: list[str]) -> list[str]:
     """The cells that list labels, as "joy;fear" and "2,3" do and "4,5" among stars does not."""
     pairs = [cell.split(",") for cell in compound if re.fullmatch(r"[-+−]?\d*,\d+", cell)]
-    stars = not keywords.WEAK_LABEL_NAMES.isdisjoint(keywords.name_words(cells.name))
+    stars = any(word in cells.name.casefold() for word in WEAK_LABEL_NAMES - {"class", "target"})
     halves = all(fraction.rstrip("0") in ("", "5" if stars else "") for _, fraction in pairs)
     rising = all(whole.isdecimal() and 0 < int(whole) < int(rest) for whole, rest in pairs)
     scores = 2 * cells.str.contains(",").sum() > cells.count() and not rising
@@ -107,8 +106,8 @@ def _require_labelled(labels: pl.Series, owners: pl.Series | None, name: str) ->
 
 def _answered(labels: pl.Series, answers: pl.Series) -> tuple[pl.Series, str | None]:
     """Apply Prodigy's `answer`. A rejected label is none, unless it has a plain opposite."""
-    given = set(answers.drop_nulls().unique())
-    if labels.name == "answer" or not given or not given <= {"accept", "reject", "ignore"}:
+    known = answers.drop_nulls().is_in(["accept", "reject", "ignore"])
+    if labels.name == "answer" or known.is_empty() or not known.all():
         return labels, None
     # The column `accept` holds the options that were chosen, and not a label that was proposed.
     asked = [] if labels.name == "accept" else sorted(labels.drop_nulls().unique())
