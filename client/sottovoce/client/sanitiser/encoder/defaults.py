@@ -14,6 +14,9 @@ class Recipe:
     layers: tuple[int, ...]  # counted from 1: each is pooled, and the directions are averaged
     pooling: str = "mean"
     pool_prompt: bool = True
+    # The input of each layer's last matrix has outliers, and in 8 bits all-mpnet-base-v2 keeps a
+    # cosine of only 0.88 to its true vectors. So it is in 8 bits only for models that were checked.
+    quantise_all: bool = False
     # Words of praise and of blame, by which a long text's sentences are chosen.
     poles: tuple[str, str] | None = None
 
@@ -45,13 +48,14 @@ DEFAULTS = {
         recipe=Recipe(
             prompt="query: ",  # as its model card asks for classification
             layers=_LAYERS,
+            quantise_all=True,
             poles=(
                 "good great excellent wonderful best love enjoyed recommend perfect amazing",
                 "bad awful terrible worst poor boring waste disappointing hate useless",
             ),
         ),
         files_digest="2dac7b1df337fe9737c27eed937775413c1ee986355d80191c2e9042beeffcf9",
-        digest="55f53013f9afdf78cd07ec66ac90d3232167e24013d64166ef253b2b96a03ccf",
+        digest="ce459491cb8158173b4bbb77a2cafeede8c21d930f968d8f566e2ec0e377a179",
     ),
     "multilingual": Default(
         repository="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
@@ -59,8 +63,8 @@ DEFAULTS = {
         licence="Apache-2.0",
         megabytes=480,
         width=384,
-        recipe=Recipe(layers=_LAYERS),
+        recipe=Recipe(layers=_LAYERS, quantise_all=True),
         files_digest="3a88f01a76b68184c99c52df21f26f5442fead58a3435732903a27880820de19",
-        digest="ec4f046dcdd3e3676eda07c13bb065c024644e3ff280fcbd4eef9ed3862e4f0c",
+        digest="42c48dc0c778efa2730160b13f4ab49bcd0cdbfecc13485c286b3ae4c8b7e4d1",
     ),
 }

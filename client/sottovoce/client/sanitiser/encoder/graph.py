@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from sottovoce.client.sanitiser.encoder.architectures import Architecture, Floats, Weights
+from sottovoce.client.sanitiser.encoder.defaults import Recipe
 
 EMBEDDINGS, BIAS = "embeddings", "bias"
 
@@ -18,13 +19,13 @@ _TINY = 1e-3
 
 
 def build_graph(
-    weights: Weights, architecture: Architecture, *, layers: tuple[int, ...], biased: bool
+    weights: Weights, architecture: Architecture, recipe: Recipe, *, biased: bool
 ) -> bytes:
-    """From summed embeddings, and BIAS if `biased`, to the hidden states after each of `layers`."""
+    """From summed embeddings, and BIAS if `biased`, to the hidden states of the recipe's layers."""
     graph, names = _Graph(weights, architecture.epsilon), architecture.names
     norm = "embeddings.LayerNorm"
     states = [graph.normalise(EMBEDDINGS, norm)]
-    for number in range(max(layers)):
+    for number in range(max(recipe.layers)):
         layer, hidden = f"{names.layer}.{number}.", states[-1]
         joined = graph.dense(hidden, *(layer + name for name in names.attention), after=norm)
         attended = graph.add(
@@ -39,11 +40,12 @@ def build_graph(
         hidden = graph.normalise(graph.add("Add", projected, hidden), norm)
         expanded = graph.dense(hidden, layer + names.expansion, after=norm)
         activated = graph.add("FastGelu", expanded, domain=_FUSED)
-        contracted = graph.dense(activated, layer + names.contraction)
+        contract = graph.dense if recipe.quantise_all else graph.float_dense
+        contracted = contract(activated, layer + names.contraction)
         norm = layer + names.output_norm
         states.append(graph.normalise(graph.add("Add", contracted, hidden), norm))
     inputs = [EMBEDDINGS, BIAS] if biased else [EMBEDDINGS]
-    return graph.serialise(inputs, [states[layer] for layer in layers])
+    return graph.serialise(inputs, [states[layer] for layer in recipe.layers])
 
 
 class _Graph:
@@ -66,6 +68,10 @@ class _Graph:
     def normalise(self, source: str, name: str) -> str:
         gain, shift = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
         return self.add("LayerNormalization", source, gain, shift, epsilon=self._epsilon)
+
+    def float_dense(self, source: str, name: str) -> str:
+        product = self.add("MatMul", source, self._weights[f"{name}.weight"].T)
+        return self.add("Add", product, self._weights[f"{name}.bias"])
 
     def dense(self, source: str, *names: str, after: str | None = None) -> str:
         """Linear layers side by side. `after` names the normalisation that made `source`."""

@@ -35,7 +35,7 @@ def download(name: str | Path) -> Path:
 
 
 def load(name: str | Path, *, digest: str | None = None) -> "Encoder":
-    """An encoder from files on this machine. With `digest`, any other is refused unparsed."""
+    """An encoder from files on this machine. With `digest`, any other is refused."""
     found = _find(name)
     if found is None:
         raise SottovoceError(

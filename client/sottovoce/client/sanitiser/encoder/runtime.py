@@ -45,7 +45,7 @@ class Encoder:
         skips_prompt = recipe.prompt and not recipe.pool_prompt
         self._first_pooled = len(self._excerpter.opening) if skips_prompt else 0
         self._session = _session(
-            build_graph(weights, architecture, layers=recipe.layers, biased=self._bias is not None)
+            build_graph(weights, architecture, recipe, biased=self._bias is not None)
         )
         self._vector("")  # weights of the wrong shape fail here, and not in the middle of a run
 

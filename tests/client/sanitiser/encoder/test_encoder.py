@@ -1,0 +1,206 @@
+"""The encoder, on real models.
+
+reference.json has the first 16 columns that sentence-transformers 6.3 and PyTorch give in
+float32. For the two defaults, they are pooled from the hidden states of layers 10 and 11.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sottovoce.client.sanitiser.encoder import DEFAULTS, download, files, load
+from sottovoce.common.errors import SottovoceError
+
+REFERENCE = json.loads(Path(__file__).with_name("reference.json").read_bytes())
+TEXTS = REFERENCE["texts"]
+SMALL = "sentence-transformers/all-MiniLM-L6-v2"
+POOLING, PROMPTS = "1_Pooling/config.json", "config_sentence_transformers.json"
+PROMPT = {"prompts": {"review": "Review: "}, "default_prompt_name": "review"}
+FILLER = "The story takes place in a town by the river, some years after the war. "
+
+
+@pytest.fixture(scope="module")
+def english():
+    return load(download("english"))
+
+
+def copy_of(name, folder, changes):
+    """A model's folder with some settings updated, or files replaced by bytes or removed."""
+    source = download(name)
+    (folder / "1_Pooling").mkdir()
+    for file in files.FILES:
+        change = changes.get(file, ...)
+        if isinstance(change, dict):
+            change = files.read_settings(source, file) | change
+        if isinstance(change, dict | list):
+            change = json.dumps(change).encode()
+        if isinstance(change, bytes):
+            (folder / file).write_bytes(change)
+        elif change is ... and (source / file).exists():
+            (folder / file).symlink_to(source / file)
+    return folder
+
+
+def error_against(case, encoder):
+    """The squared error, as a share of how much the reference's texts differ from each other."""
+    expected = np.array(REFERENCE["vectors"][case])
+    errors = encoder.encode(TEXTS)[:, :16] - expected
+    return np.square(errors).mean() / expected.var(axis=0).mean()
+
+
+def words_read(encoder, text):
+    excerpter = encoder._excerpter
+    return excerpter._tokenizer.decode(excerpter.excerpt(text).tolist())
+
+
+@pytest.mark.parametrize("name", DEFAULTS)
+def test_a_default_matches_pytorch_and_its_constants(name):
+    download(name)
+    encoder = load(name)
+    assert (encoder.digest, encoder.width) == (DEFAULTS[name].digest, DEFAULTS[name].width)
+    assert error_against(name, encoder) < 0.04
+
+
+@pytest.mark.skipif(not os.environ.get("SOTTOVOCE_LARGE_MODELS"), reason="downloads 2.3 GB")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "distilbert/distilbert-base-uncased",
+        "FacebookAI/roberta-base",
+        "FacebookAI/xlm-roberta-base",
+        "sentence-transformers/all-mpnet-base-v2",
+    ],
+)
+def test_other_architectures_match_pytorch(name):
+    assert error_against(name, load(download(name))) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("case", "changes"),
+    [
+        (SMALL, {}),
+        ("cls", {POOLING: {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}}),
+        ("max", {POOLING: {"pooling_mode": "max"}}),
+        ("prompt", {PROMPTS: PROMPT}),
+        ("prompt not pooled", {PROMPTS: PROMPT, POOLING: {"include_prompt": False}}),
+    ],
+)
+def test_a_models_own_settings_are_honoured(case, changes, tmp_path):
+    encoder = load(copy_of(SMALL, tmp_path, changes))
+    errors = {
+        other: error_against(other, encoder)
+        for other in (SMALL, "cls", "max", "prompt", "prompt not pooled")
+    }
+    assert min(errors, key=errors.get) == case
+    assert errors[case] < 0.1
+
+
+@settings(max_examples=10)
+@given(st.lists(st.text(st.characters(), max_size=30), max_size=10), st.integers(1, 4))
+def test_a_vector_depends_on_its_document_alone(english, texts, threads):
+    together = english.encode(texts, threads=threads)
+    assert together.shape == (len(texts), 384)
+    assert together.dtype == np.float32
+    assert np.linalg.norm(together, axis=1) == pytest.approx(1, abs=1e-6)
+    for text, row in zip(texts[::-1], together[::-1], strict=True):
+        assert english.encode([text], threads=1).tobytes() == row.tobytes()
+
+
+def test_threads_at_work_together_change_nothing_and_report_progress(english):
+    texts, done = TEXTS[:3] * 11, []
+    together = english.encode(texts, threads=4, progress=done.append)
+    assert np.array_equal(together, np.tile(english.encode(TEXTS[:3]), (11, 1)))
+    assert len(done) > 1
+    assert sum(done) == len(texts)
+
+
+def test_clutter_is_dropped_and_special_tokens_are_text(english):
+    text = "@ann Fish &amp; chips<br /><br />[SEP] https://example.com/a \ud800"
+    assert words_read(english, text) == "query : fish & chips [ sep ]"
+
+
+def test_a_long_text_keeps_its_opinions(english):
+    text = FILLER * 20 + "The acting was terrible. " + FILLER * 20 + "I left early."
+    assert len(english._excerpter.excerpt(text)) == 128
+    assert "the acting was terrible." in words_read(english, text)
+    assert words_read(english, text).endswith("i left early.")
+
+
+@pytest.mark.parametrize("name", ["english", SMALL])
+def test_a_huge_text_without_stops_keeps_both_ends(name):
+    read = words_read(load(download(name)), "first " + "then " * 1_000_000 + "last")
+    assert read.removeprefix("query : ").startswith("first then")
+    assert read.endswith("then last")
+
+
+def test_a_copy_of_a_default_is_that_default(english, tmp_path):
+    copy = load(copy_of("english", tmp_path, {}), digest=DEFAULTS["english"].digest)
+    assert np.array_equal(copy.encode(TEXTS), english.encode(TEXTS))
+
+
+@pytest.mark.parametrize("file", files.FILES)
+def test_the_digest_covers_every_file(file, tmp_path):
+    (tmp_path / "1_Pooling").mkdir()
+    digests = {files.digest_of_files(tmp_path)}
+    for content in (b"1", b"2"):
+        (tmp_path / file).write_bytes(content)
+        digests.add(files.digest_of_files(tmp_path))
+    assert len(digests) == 3
+
+
+def test_another_model_than_the_pinned_one_is_refused():
+    with pytest.raises(SottovoceError, match="is expected"):
+        load(download(SMALL), digest=DEFAULTS["english"].digest)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"config.json": {"model_type": "gpt2"}}, "'gpt2' model"),
+        ({"config.json": {"auto_map": {"AutoModel": "own.Model"}}}, "changes auto_map"),
+        ({"config.json": {"hidden_act": "relu"}}, "changes hidden_act"),
+        ({"config.json": {"num_hidden_layers": 7}}, "malformed"),
+        ({"config.json": {"num_attention_heads": 7}}, "malformed"),
+        ({"config.json": b"{"}, "malformed"),
+        ({"tokenizer.json": b"{}"}, "malformed"),
+        ({"model.safetensors": b"cut short"}, "malformed"),
+        ({"model.safetensors": None}, "has no model.safetensors"),
+        ({"modules.json": [{"type": "models.Dense", "path": "2_Dense"}]}, "'Dense' module"),
+        ({POOLING: {"pooling_mode_max_tokens": True}}, "pools by"),
+    ],
+)
+def test_what_cannot_be_run_is_refused(changes, message, tmp_path):
+    with pytest.raises(SottovoceError, match=message):
+        load(copy_of(SMALL, tmp_path, changes))
+
+
+def test_loading_never_uses_the_network(english, monkeypatch):
+    attempts = []
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **_: attempts.append(address))
+    monkeypatch.setattr(socket.socket, "connect", lambda _, address: attempts.append(address))
+    assert load("english").digest == english.digest
+    with pytest.raises(SottovoceError, match="not on this machine"):
+        load("nobody/nothing")
+    with pytest.raises(SottovoceError, match="there is no encoder"):
+        load("./no/such/folder")
+    assert not attempts
+
+
+def test_telemetry_is_off_before_any_of_the_extra_is_imported():
+    script = (
+        "import os, sys, sottovoce.client.sanitiser.encoder\n"
+        "assert not {'onnxruntime', 'huggingface_hub', 'tokenizers'} & set(sys.modules)\n"
+        "assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'\n"
+        "from huggingface_hub.constants import HF_HUB_DISABLE_TELEMETRY as off\n"
+        "assert off"
+    )
+    others = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
+    subprocess.run([sys.executable, "-c", script], env=others, check=True)
