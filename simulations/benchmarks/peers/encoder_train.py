@@ -31,6 +31,8 @@ pipeline = make_pipeline(
     StandardScaler(),
     LogisticRegressionCV(
         Cs=[1e-4, 1e-3, 1e-2, 1e-1],
+        l1_ratios=[0],
+        use_legacy_attributes=False,
         cv=3,
         class_weight="balanced" if arguments.balanced else None,
         scoring="balanced_accuracy" if arguments.balanced else "accuracy",

@@ -1,5 +1,6 @@
 """From a name to an encoder. Only `download` uses the network."""
 
+import re
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from sottovoce.client.sanitiser.encoder.runtime import Encoder
 
 _EXTRA = ("huggingface_hub", "onnx", "onnxruntime", "safetensors", "tokenizers")
+# With its publisher, so that a mistyped folder or default is not sent to the hub.
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _CHOICES = "give english, multilingual, a folder, or a hub name such as intfloat/e5-small-v2"
 
 
@@ -70,6 +73,8 @@ def _find(name: str | Path) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     repository, revision = _source(name)
+    if not _HUB_NAME.fullmatch(repository):
+        raise SottovoceError(f"there is no encoder {name}; {_CHOICES}")
     config = try_to_load_from_cache(repository, files.CONFIG, revision=revision)
     return Path(config).parent if isinstance(config, str) else None
 
@@ -79,15 +84,8 @@ def _is_folder(name: str | Path) -> bool:
 
 
 def _source(name: str | Path) -> tuple[str, str | None]:
-    from huggingface_hub.utils import validate_repo_id
-
-    if default := DEFAULTS.get(str(name)):
-        return default.repository, default.revision
-    try:
-        validate_repo_id(str(name))
-    except ValueError:
-        raise SottovoceError(f"there is no encoder {name}; {_CHOICES}") from None
-    return str(name), None
+    default = DEFAULTS.get(str(name))
+    return (default.repository, default.revision) if default else (str(name), None)
 
 
 def _missing(folder: Path) -> list[str]:
