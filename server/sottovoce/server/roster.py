@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.encoders.locating import pin_of
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.settings.address import parse_address
@@ -27,10 +28,12 @@ def init(
     plan: Plan | None = None,
     spec: Spec | None = None,
     word_list: str | None = None,
+    encoder: StrPath | None = None,
 ) -> Federation:
     """Make a coordinator's folder, with certificates for `address` and an empty roster.
 
     `word_list` is the name of the owners' own list for a dictionary, which they keep to themselves.
+    `encoder` is a default, a model on this machine, or what `sottovoce encoder` printed.
     """
     place, plan = parse_address(address), plan or Plan()
     if place.ip is not None and place.ip.is_unspecified:
@@ -45,7 +48,7 @@ def init(
     federation = Federation(
         id=secrets.token_hex(16),
         labels=classes,
-        spec=spec_for(plan, spec, word_list),
+        spec=spec_for(plan, spec, word_list, None if encoder is None else pin_of(encoder)),
         plan=plan,
         address=str(place),
         certificate=certificates.authority,

@@ -30,9 +30,12 @@ class Vectors:
         return Vectors(self.matrix[rows], self.columns[rows], self.digests[rows])
 
 
-def vectorise(texts: Texts, key: SharedKey, spec: Spec) -> Vectors:
-    """Sanitise texts. What a document gets depends on no other, which the privacy bound needs."""
-    batch = Batch(tokenise(texts, version=spec.version), key, spec)
+def vectorise(texts: Texts, key: SharedKey, spec: Spec, embeddings: NDArray[np.float32] | None = None) -> Vectors:
+    """Sanitise texts. What a document gets depends on no other, which the privacy bound needs.
+
+    `embeddings` saves running the spec's encoder again.
+    """
+    batch = Batch(tokenise(texts, version=spec.version), key, spec, embeddings)
     parts = [module_of(block).features(batch) for block in spec.blocks]
     columns = np.hstack([part.columns for part in parts])
     return Vectors(parts[0].matrix, columns, text_digests(batch.tokens, key))

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from sottovoce.common.cli.command import given
 from sottovoce.common.features.spec import Scheme, Spec, Weighting
 
+ENCODER_CHOICES = "english, multilingual, a hub name or a folder"
+
 
 def add_spec_arguments(parser: ArgumentParser) -> None:
     """Each option defaults to None, so that `spec_from` can tell what was given."""
@@ -27,6 +29,15 @@ def add_spec_arguments(parser: ArgumentParser) -> None:
     ]:
         add(name, action="store_true", default=None, help=purpose)
     add("--lexicon", action=BooleanOptionalAction, help="use public English sentiment lexicons")
+
+
+def add_encoder_argument(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--encoder",
+        dest="encoder_name",  # a spec's field holds the pin
+        metavar="NAME",
+        help=f"add a pretrained sentence encoder's columns: {ENCODER_CHOICES}",
+    )
 
 
 def spec_from(arguments: Namespace, base: Spec) -> Spec:

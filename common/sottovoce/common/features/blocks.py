@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.encoders.pin import EncoderPin
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ PUBLIC = "vader"  # the word list that needs no file
 
 _PUBLIC_POSITIONS = 2**14
 _NAME = re.compile(r"([1-9][0-9]{0,6})-[0-9a-f]{32}")
+
+
+def encoder_block(pin: EncoderPin) -> Block:
+    """A unit vector, which the rotation spreads evenly over the columns."""
+    return Block("encoder", variances=(1 / pin.width,) * pin.width, digest=pin.digest)
 
 
 def word_list_name(entries: int, digest: str) -> str:

@@ -4,7 +4,8 @@ from itertools import accumulate
 from typing import Literal, get_args
 
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.features.blocks import LEXICON, PUBLIC, Block, dictionary_block
+from sottovoce.common.features.blocks import LEXICON, PUBLIC, Block, dictionary_block, encoder_block
+from sottovoce.common.features.encoders.pin import EncoderPin
 from sottovoce.common.features.languages import LANGUAGES, LEMMAS, STEMS, STOP_WORDS
 from sottovoce.common.limits import MAX_HASHES, MAX_NGRAM, MAX_POSITIONS
 from sottovoce.common.records import Record
@@ -34,6 +35,7 @@ class Spec(Record, frozen=True):
     lemmatise: bool = False
     word_list: str | None = None  # a dictionary's; see docs/models.md
     version: int = SPEC_VERSION
+    encoder: EncoderPin | None = None  # see docs/encoder.md
 
     def __post_init__(self) -> None:
         if type(self.version) is int and self.version > SPEC_VERSION:
@@ -53,6 +55,8 @@ class Spec(Record, frozen=True):
         for field in ("lexicon", "punctuation", "stop_words", "stem", "lemmatise"):
             if not isinstance(getattr(self, field), bool):
                 raise SottovoceError(f"{field} must be true or false")
+        if not isinstance(self.encoder, EncoderPin | None):
+            raise SottovoceError("give an encoder's name to `simulate` or `init`, not to the spec")
         if self.stem and self.lemmatise:
             raise SottovoceError("choose stemming or lemmatising, not both")
         if self.stop_words:
@@ -67,7 +71,8 @@ class Spec(Record, frozen=True):
         """What a row is made of, in the order of its columns."""
         if self.word_list is not None:
             return (dictionary_block(self.word_list),)
-        return (Block("bloom", self.positions), *[LEXICON] * self.lexicon)
+        encoder = [] if self.encoder is None else [encoder_block(self.encoder)]
+        return (Block("bloom", self.positions), *[LEXICON] * self.lexicon, *encoder)
 
     @property
     def columns(self) -> int:

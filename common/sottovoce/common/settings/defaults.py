@@ -1,7 +1,10 @@
 """The spec that suits a plan, for users who choose none."""
 
+from msgspec.structs import replace
+
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.blocks import PUBLIC, dictionary_block
+from sottovoce.common.features.encoders.pin import EncoderPin
 from sottovoce.common.features.spec import SPEC_VERSION, Spec
 from sottovoce.common.limits import MAX_REPLY_VALUES
 from sottovoce.common.output.progress import log
@@ -18,13 +21,16 @@ def default_spec(plan: Plan) -> Spec:
     return Spec(positions=2**21, ngrams=(1, 3), weighting="mild") if plan.exact else Spec()
 
 
-def spec_for(plan: Plan, spec: Spec | None, word_list: str | None = None) -> Spec:
-    """The spec of a federation, given the one chosen, if any, and the name of a word list."""
+def spec_for(plan: Plan, spec: Spec | None, word_list: str | None = None, encoder: EncoderPin | None = None) -> Spec:
+    """The spec of a federation, given the one chosen, if any, a word list's name and an encoder."""
+    spec = spec or default_spec(plan)
+    if encoder is not None:
+        spec = replace(spec, encoder=encoder)
+    check_encoder(plan, spec.encoder)
     if plan.model != "dictionary":
         if word_list is not None:
             raise SottovoceError("a word list is for a dictionary; add --model dictionary")
-        return spec or default_spec(plan)
-    spec = spec or default_spec(plan)
+        return spec
     fitting = _dictionary_spec(word_list or spec.word_list or PUBLIC, spec.version)
     if spec not in (fitting, _dictionary_spec(PUBLIC, spec.version)):
         log.warning("A dictionary counts listed words as they stand, so vector options are ignored")
@@ -33,6 +39,7 @@ def spec_for(plan: Plan, spec: Spec | None, word_list: str | None = None) -> Spe
 
 def check_fit(plan: Plan, spec: Spec, classes: int) -> None:
     """Refuse a spec from which the plan's model cannot be trained."""
+    check_encoder(plan, spec.encoder)
     if (spec.positions + spec.columns + 1) * classes > MAX_REPLY_VALUES:
         raise SottovoceError(
             f"{spec.positions:,} positions for {classes} classes is past the limit of "
@@ -48,6 +55,13 @@ def check_fit(plan: Plan, spec: Spec, classes: int) -> None:
         )
     if plan.model == "bayes" and spec.weighting == "tfidf":
         raise SottovoceError("naive Bayes has no round for tf-idf; choose another --weighting")
+
+
+def check_encoder(plan: Plan, encoder: object) -> None:
+    if encoder is not None and plan.model in ("bayes", "dictionary"):
+        raise SottovoceError(
+            f"--model {plan.model} counts words, and cannot use an encoder; leave out either"
+        )
 
 
 def _dictionary_spec(word_list: str, version: int = SPEC_VERSION) -> Spec:

@@ -1,11 +1,12 @@
 """A federation file in words: what an owner agrees to when it confirms the fingerprint."""
 
+from sottovoce.common.features.encoders.pin import describe_encoder
 from sottovoce.common.output.display import counted, printable
 from sottovoce.common.settings.federation import Federation
 
 
 def describe_federation(federation: Federation) -> str:
-    plan, spec = federation.plan, federation.spec
+    plan, spec, pin = federation.plan, federation.spec, federation.spec.encoder
     privacy = f"ε = {plan.epsilon:g} a run, at δ = {plan.delta:g}, for each {plan.unit}"
     if plan.exact:
         privacy = "NONE: an exact run adds no noise, so the model can reveal its documents"
@@ -26,6 +27,7 @@ def describe_federation(federation: Federation) -> str:
         f"Owners ({len(owners)})": owners or ["none yet"],
         "Labels": [", ".join(federation.labels)],
         "Model": [model + ", favouring rare classes" * plan.balanced],
+        "Encoder": [describe_encoder(pin), f"digest {pin.digest}"] if pin else [],
         "Privacy": [privacy],
         "Colluders": [f"up to {plan.colluders} may side with the coordinator"],
         "Dropouts": dropouts,

@@ -6,7 +6,7 @@ from typing import get_args
 
 from sottovoce.common.cli.command import Command, Outcome
 from sottovoce.common.cli.plan_options import add_plan_arguments, plan_from
-from sottovoce.common.cli.spec_options import add_spec_arguments, spec_from
+from sottovoce.common.cli.spec_options import add_encoder_argument, add_spec_arguments, spec_from
 from sottovoce.common.settings.defaults import default_spec
 from sottovoce.common.settings.plan import Plan, Unit
 
@@ -30,6 +30,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
         "owner's noisy sums (default 0: a run waits for everyone)",
     )
     add("--word-list", dest="words", metavar="NAME", help="as `sottovoce dictionary LIST` prints")
+    add_encoder_argument(parser)
     add_plan_arguments(parser)
     add_spec_arguments(parser)
 
@@ -45,6 +46,7 @@ def _run(arguments: Namespace) -> Outcome:
         address=arguments.address,
         plan=plan,
         word_list=arguments.words,
+        encoder=arguments.encoder_name,
         spec=spec_from(arguments, default_spec(plan)),
     )
     path = Path(arguments.folder) / FEDERATION_FILE

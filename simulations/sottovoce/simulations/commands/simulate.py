@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
 from sottovoce.common.cli.command import Command, Outcome
 from sottovoce.common.cli.plan_options import add_plan_arguments, plan_from
-from sottovoce.common.cli.spec_options import add_spec_arguments, spec_from
+from sottovoce.common.cli.spec_options import add_encoder_argument, add_spec_arguments, spec_from
 from sottovoce.common.settings.defaults import default_spec
 from sottovoce.common.settings.plan import Plan
 
@@ -23,6 +23,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add("--key", metavar="KEY", help="use this shared key rather than a new one")
     add("--seed", type=int, metavar="S", help="fix the partition, keys and noise; not private")
     add("--word-list", dest="words", metavar="FILE", help="words and scores for a dictionary")
+    add_encoder_argument(parser)
     add_plan_arguments(parser)
     add_spec_arguments(parser)
     add_reading_arguments(parser)
@@ -44,6 +45,7 @@ def _run(arguments: Namespace) -> Outcome:
         plan=plan,
         spec=spec_from(arguments, default_spec(plan)),
         word_list=arguments.words,
+        encoder=arguments.encoder_name,
         options=reading_options(arguments),
         key=arguments.key,
         seed=arguments.seed,

@@ -22,9 +22,12 @@ from sottovoce.common.protocol.linear import Floats
 
 
 class Batch(NamedTuple):
+    """`embeddings` are the encoder's for these documents, if they are known already."""
+
     tokens: Tokens
     key: SharedKey
     spec: Spec
+    embeddings: NDArray[np.float32] | None = None
 
 
 class Features(NamedTuple):

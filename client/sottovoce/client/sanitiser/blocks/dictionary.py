@@ -84,7 +84,7 @@ class Layout:
 
 
 def features(batch: Batch) -> Features:
-    tokens, key, spec = batch
+    tokens, key, spec, _ = batch
     layout = Layout.of(key, spec)
     found = forms_in(tokens, layout.words, spec.version)
     places = layout.positions.take(found.indices).astype(found.indices.dtype)
@@ -97,7 +97,7 @@ def features(batch: Batch) -> Features:
 
 
 def vocabulary(batch: Batch) -> Vocabulary:
-    tokens, key, spec = batch
+    tokens, key, spec, _ = batch
     layout = Layout.of(key, spec)
     found, terms = forms_in(tokens, layout.words, spec.version), layout.terms.rename("term")
     order = terms.arg_sort().to_numpy()

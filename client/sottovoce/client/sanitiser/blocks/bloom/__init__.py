@@ -11,7 +11,7 @@ __all__ = ["features", "vocabulary"]
 
 
 def features(batch: Batch) -> Features:
-    tokens, key, spec = batch
+    tokens, key, spec, _ = batch
     terms = Terms(tokens.words, key, spec, dropped(spec) - tokens.without)
     matrix = stacked(tokens.map(RowMaker(terms, key, spec)), spec)
     return Features(np.empty((matrix.shape[0], 0), np.float32), matrix)

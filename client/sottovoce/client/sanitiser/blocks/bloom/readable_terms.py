@@ -13,7 +13,7 @@ from sottovoce.client.sanitiser.tokens.ragged import joined
 
 def vocabulary(batch: Batch) -> Vocabulary:
     """The terms in alphabetical order, so that their order does not depend on the key."""
-    tokens, key, spec = batch
+    tokens, key, spec, _ = batch
     terms = Terms(tokens.words, key, spec, dropped(spec))
     symbols = pl.Series(terms.symbols(), dtype=pl.String).str.replace_all("ı", "i", literal=True)
     documents = joined(tokens.map(lambda words: words))

@@ -1,13 +1,29 @@
-"""Texts to the unit vectors of a frozen sentence encoder. It needs the extra `encoder`."""
+"""A frozen sentence encoder's columns, rotated by the key. Encoding needs the extra `encoder`."""
 
-import os
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
-from sottovoce.client.sanitiser.encoder.defaults import DEFAULTS
-from sottovoce.client.sanitiser.encoder.loading import download, load
+from sottovoce.client.sanitiser.blocks import Batch, Features
+from sottovoce.client.sanitiser.blocks.encoder.loading import load, obtain_encoder
+from sottovoce.client.sanitiser.blocks.encoder.rotation import rotate
+from sottovoce.common.features.encoders.pin import EncoderPin
+from sottovoce.common.output.progress import advance, step
 
-# ONNX Runtime reports to Microsoft, and the hub's client describes its machine, unless these are
-# set before they are imported. Nothing above imports either.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+__all__ = ["embed", "features", "load", "obtain_encoder", "rotate"]
 
-__all__ = ["DEFAULTS", "download", "load"]
+
+def features(batch: Batch) -> Features:
+    embeddings = batch.embeddings
+    if embeddings is None:
+        assert batch.spec.encoder is not None
+        embeddings = embed(batch.tokens.texts, batch.spec.encoder)
+    return Features(rotate(embeddings, batch.key))
+
+
+def embed(texts: pl.Series, pin: EncoderPin) -> NDArray[np.float32]:
+    """The model's own unit vectors, which tell much of the text to anyone. Copies cost nothing."""
+    places: dict[str, int] = {}
+    rows = np.fromiter((places.setdefault(text, len(places)) for text in texts), np.intp)
+    with step(f"Encoding {len(places):,} texts", total=len(places), delay=1):
+        return load(pin).encode(places, progress=advance)[rows]

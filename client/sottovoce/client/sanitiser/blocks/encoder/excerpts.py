@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from sottovoce.client.sanitiser.encoder.architectures import Floats
-from sottovoce.client.sanitiser.encoder.defaults import Recipe
+from sottovoce.client.sanitiser.blocks.encoder.weights import Floats
+from sottovoce.common.features.encoders.defaults import Recipe
 
 Tokens = NDArray[np.int64]
 

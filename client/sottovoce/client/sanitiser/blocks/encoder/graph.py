@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from sottovoce.client.sanitiser.encoder.architectures import Architecture, Floats, Weights
-from sottovoce.client.sanitiser.encoder.defaults import Recipe
+from sottovoce.client.sanitiser.blocks.encoder.weights import Floats, Weights
+from sottovoce.common.features.encoders.architectures import Architecture
+from sottovoce.common.features.encoders.defaults import Recipe
 
 EMBEDDINGS, BIAS = "embeddings", "bias"
 

@@ -1,101 +1,98 @@
-"""From a name to an encoder. Only `download` uses the network."""
+"""Getting an encoder onto this machine, and loading the one that a spec pins."""
 
-import re
-from importlib.util import find_spec
+import os
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sottovoce.client.sanitiser.encoder import files
-from sottovoce.client.sanitiser.encoder.defaults import DEFAULTS
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.encoders import files, locating
+from sottovoce.common.features.encoders.pin import (
+    UNPUBLISHED,
+    EncoderPin,
+    describe_encoder,
+    stated_pin,
+)
+from sottovoce.common.output.progress import step
+from sottovoce.common.storage.files import StrPath, write_file
 
 if TYPE_CHECKING:
-    from sottovoce.client.sanitiser.encoder.runtime import Encoder
-
-_EXTRA = ("huggingface_hub", "onnx", "onnxruntime", "safetensors", "tokenizers")
-# With its publisher, so that a mistyped folder or default is not sent to the hub.
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-_CHOICES = "give english, multilingual, a folder, or a hub name such as intfloat/e5-small-v2"
+    from sottovoce.client.sanitiser.blocks.encoder.runtime import Encoder
 
 
-def download(name: str | Path) -> Path:
-    """The folder of a model's files, fetched into the hub client's cache unless they are here."""
-    if (folder := _find(name)) and not _missing(folder):
+def obtain_encoder(name: StrPath) -> EncoderPin:
+    """Make a default, a hub model or a folder ready for use on this machine, and pin it.
+
+    It may download, so `name` must be the owner's own word, and never a federation file's.
+    """
+    locating.require_extra()
+    pin = stated_pin(name)
+    if pin is None and (folder := locating.folder_named(name)):
+        pin = locating.read_folder(folder).pin
+        _note(pin).parent.mkdir(parents=True, exist_ok=True)
+        write_file(_note(pin), os.fsencode(folder.resolve()))
+    elif pin is None:
+        pin = locating.read_folder(download(str(name)), str(name)).pin
+    elif pin.name != UNPUBLISHED and _find(pin) is None:
+        download(pin.name)
+    load(pin)
+    return pin
+
+
+def download(name: str) -> Path:
+    """The folder of a default or a hub model. This is the only call that uses the network."""
+    if folder := locating.cached(name):
         return folder
-    if _is_folder(name):
-        return _complete(name, Path(name))
     from huggingface_hub import snapshot_download
 
-    repository, revision = _source(name)
+    repository, revision = locating.source_of(name)
     try:
-        fetched = snapshot_download(repository, revision=revision, allow_patterns=list(files.FILES))
+        with step(f"Downloading {repository}"):
+            return Path(
+                snapshot_download(repository, revision=revision, allow_patterns=list(files.FILES))
+            )
     except Exception as error:  # the client passes on its HTTP library's errors too
         raise SottovoceError(
             f"could not download the encoder {repository} ({type(error).__name__}); check the "
             "name and the network, or copy the model's folder here and give its path"
         ) from error
-    return _complete(name, Path(fetched))
 
 
-def load(name: str | Path, *, digest: str | None = None) -> "Encoder":
-    """An encoder from files on this machine. With `digest`, any other is refused."""
-    found = _find(name)
-    if found is None:
+@lru_cache(maxsize=1)
+def load(pin: EncoderPin) -> "Encoder":
+    """The pinned encoder, from files on this machine. Any other is refused."""
+    locating.require_extra()
+    folder = _find(pin)
+    remedy = "give a folder that holds a copy to `sottovoce encoder FOLDER`"
+    if folder is None:
+        if pin.name != UNPUBLISHED:
+            remedy = f"download it with `sottovoce encoder {pin.name}`, or {remedy}"
         raise SottovoceError(
-            f"the encoder {name} is not on this machine; download it, or give a folder with a copy"
+            f"the encoder is {describe_encoder(pin)}, with digest {pin.digest}, and it is not on "
+            f"this machine; {remedy}"
         )
-    folder = _complete(name, found)
-    from sottovoce.client.sanitiser.encoder.architectures import read_architecture
-    from sottovoce.client.sanitiser.encoder.runtime import Encoder
-
-    try:
-        held = files.digest_of_files(folder)
-        architecture = read_architecture(files.read_settings(folder, files.CONFIG))
-        known = {default.files_digest: default.recipe for default in DEFAULTS.values()}
-        recipe = known.get(held) or files.own_recipe(folder, depth=architecture.depth)
-        actual = files.digest_of_encoder(held, recipe)
-        expected = digest or (DEFAULTS[name].digest if name in DEFAULTS else actual)
-        if actual != expected:
-            raise SottovoceError(f"its digest is {actual}, where {expected} is expected")
-        return Encoder(folder, architecture, recipe, digest=actual)
-    except Exception as error:  # four libraries parse these files, each with its own errors
-        why = error if isinstance(error, SottovoceError) else f"it is malformed ({error!r:.200})"
+    model = locating.read_folder(folder)
+    if (model.pin.digest, model.pin.width) != (pin.digest, pin.width):
         raise SottovoceError(
-            f"cannot use the encoder in {folder}: {why}; get a fresh copy, or choose another"
-        ) from error
-
-
-def _find(name: str | Path) -> Path | None:
-    if not all(map(find_spec, _EXTRA)):
-        raise SottovoceError("an encoder needs the extra: install sottovoce[encoder]")
-    if _is_folder(name):
-        return Path(name)
-    from huggingface_hub import try_to_load_from_cache
-
-    repository, revision = _source(name)
-    if not _HUB_NAME.fullmatch(repository):
-        raise SottovoceError(f"there is no encoder {name}; {_CHOICES}")
-    config = try_to_load_from_cache(repository, files.CONFIG, revision=revision)
-    return Path(config).parent if isinstance(config, str) else None
-
-
-def _is_folder(name: str | Path) -> bool:
-    return isinstance(name, Path) or (name not in DEFAULTS and Path(name).is_dir())
-
-
-def _source(name: str | Path) -> tuple[str, str | None]:
-    default = DEFAULTS.get(str(name))
-    return (default.repository, default.revision) if default else (str(name), None)
-
-
-def _missing(folder: Path) -> list[str]:
-    return [name for name in files.REQUIRED if not (folder / name).is_file()]
-
-
-def _complete(name: str | Path, folder: Path) -> Path:
-    if missing := _missing(folder):
-        raise SottovoceError(
-            f"the encoder {name} has no {' or '.join(missing)} in {folder}; choose a model that "
-            "has them. Weights in other formats are not read, since they can hold code"
+            f"the encoder in {folder} has digest {model.pin.digest} and width {model.pin.width}, "
+            f"where {pin.digest} and {pin.width} are pinned; {remedy}"
         )
-    return folder
+    from sottovoce.client.sanitiser.blocks.encoder.runtime import Encoder
+
+    with locating.reading(folder):
+        return Encoder(model)
+
+
+def _find(pin: EncoderPin) -> Path | None:
+    """A folder that the owner gave, or the hub client's. A pin's name is never taken as a path."""
+    if (note := _note(pin)).exists():
+        folder = Path(os.fsdecode(note.read_bytes()))
+        if not files.missing(folder):
+            return folder
+    return None if pin.name == UNPUBLISHED else locating.cached(pin.name)
+
+
+def _note(pin: EncoderPin) -> Path:
+    """The file that holds the path of the folder with this digest."""
+    data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share"
+    return Path(data, "sottovoce", "encoders", pin.digest)

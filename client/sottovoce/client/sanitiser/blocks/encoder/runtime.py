@@ -7,17 +7,16 @@ of the 8-bit inputs. One document could then move many vectors, and the sensitiv
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from pathlib import Path
 
 import joblib
 import numpy as np
 import onnxruntime
 
-from sottovoce.client.sanitiser.encoder import architectures, files
-from sottovoce.client.sanitiser.encoder.architectures import Architecture, Floats
-from sottovoce.client.sanitiser.encoder.defaults import Recipe
-from sottovoce.client.sanitiser.encoder.excerpts import Excerpter
-from sottovoce.client.sanitiser.encoder.graph import BIAS, EMBEDDINGS, build_graph
+from sottovoce.client.sanitiser.blocks.encoder.excerpts import Excerpter
+from sottovoce.client.sanitiser.blocks.encoder.graph import BIAS, EMBEDDINGS, build_graph
+from sottovoce.client.sanitiser.blocks.encoder.weights import Floats, attention_bias, position_embeddings, read_weights
+from sottovoce.common.features.encoders import files
+from sottovoce.common.features.encoders.locating import ModelFolder
 
 _TASK = 8  # documents that a thread takes at a time
 
@@ -31,16 +30,17 @@ _POOLS: dict[str, Callable[[Floats], Floats]] = {
 class Encoder:
     """A frozen model, made by `load`. Threads may share it."""
 
-    def __init__(
-        self, folder: Path, architecture: Architecture, recipe: Recipe, *, digest: str
-    ) -> None:
-        self.digest, self.recipe = digest, recipe
-        weights = architectures.read_weights(folder / files.WEIGHTS)
+    def __init__(self, model: ModelFolder) -> None:
+        folder, architecture, recipe, _ = model
+        self.recipe = recipe
+        weights = read_weights(folder / files.WEIGHTS)
         self._words = weights["embeddings.word_embeddings.weight"]
         self.width: int = self._words.shape[1]
-        self._positions = architectures.position_embeddings(weights, architecture)
+        if self.width != architecture.width:
+            raise ValueError("the weights are not as wide as the settings say")
+        self._positions = position_embeddings(weights, architecture)
         tokens = min(recipe.tokens, len(self._positions))
-        self._bias = architectures.attention_bias(weights, tokens)
+        self._bias = attention_bias(weights, tokens)
         self._excerpter = Excerpter(folder / files.TOKENIZER, recipe, self._words, tokens=tokens)
         skips_prompt = recipe.prompt and not recipe.pool_prompt
         self._first_pooled = len(self._excerpter.opening) if skips_prompt else 0

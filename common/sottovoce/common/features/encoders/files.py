@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from sottovoce.client.sanitiser.encoder.defaults import Recipe
+from sottovoce.common.features.encoders.defaults import Recipe
 from sottovoce.common.errors import SottovoceError
 
 # Nothing else is downloaded or opened. None of these can hold code, as a pickle could.
@@ -20,6 +20,10 @@ _POOLING_FLAGS = {
     "pooling_mode_max_tokens": "max",
     "pooling_mode_mean_tokens": "mean",
 }
+
+
+def missing(folder: Path) -> list[str]:
+    return [name for name in REQUIRED if not (folder / name).is_file()]
 
 
 def digest_of_files(folder: Path) -> str:
@@ -40,7 +44,7 @@ def read_settings(folder: Path, name: str) -> Any:
     return json.loads(path.read_bytes()) if path.is_file() else {}
 
 
-def own_recipe(folder: Path, *, depth: int) -> Recipe:
+def own_recipe(folder: Path, depth: int) -> Recipe:
     """What sentence-transformers would do with this folder, on no more tokens than the defaults."""
     for module in read_settings(folder, _MODULES):
         kind, path = module["type"].rpartition(".")[2], module["path"]

@@ -1,17 +1,9 @@
 """The BERT-family models that can be run. They differ in little but their weights' names."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-from safetensors.numpy import load_file
-
 from sottovoce.common.errors import SottovoceError
-
-Floats = NDArray[np.float32]
-Weights = dict[str, Floats]
 
 
 @dataclass(frozen=True)
@@ -51,6 +43,7 @@ _NAMES = {
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
     names: LayerNames
+    width: int
     depth: int
     heads: int
     epsilon: float
@@ -72,40 +65,9 @@ def read_architecture(config: dict[str, Any]) -> Architecture:
             raise SottovoceError(f"its config.json changes {key}, which makes it another model")
     return Architecture(
         names=_NAMES[family],
+        width=config.get("dim") or config["hidden_size"],
         depth=config.get("n_layers") or config["num_hidden_layers"],
         heads=config.get("n_heads") or config["num_attention_heads"],
         epsilon=config.get("layer_norm_eps", 1e-12),
         first_position=0 if family in ("bert", "distilbert") else config.get("pad_token_id", 1) + 1,
     )
-
-
-def read_weights(path: Path) -> Weights:
-    """The weights by a bare encoder's names, though saved under a task's head or long ago."""
-    stored = load_file(path)
-    words = "embeddings.word_embeddings.weight"
-    prefix = next((name.removesuffix(words) for name in stored if name.endswith(words)), "")
-    return {
-        name.removeprefix(prefix).replace(".gamma", ".weight").replace(".beta", ".bias"): (
-            values.astype(np.float32, copy=False)
-        )
-        for name, values in stored.items()
-    }
-
-
-def position_embeddings(weights: Weights, architecture: Architecture) -> Floats:
-    """What is added to the word at each position. A document is all of the first token type."""
-    positions = weights["embeddings.position_embeddings.weight"][architecture.first_position :]
-    types = weights.get("embeddings.token_type_embeddings.weight")
-    return positions if types is None else positions + types[0]
-
-
-def attention_bias(weights: Weights, tokens: int) -> Floats | None:
-    """MPNet's bias for each head and pair of positions, by T5's 32 buckets of distance."""
-    table = weights.get("encoder.relative_attention_bias.weight")
-    if table is None:
-        return None
-    ahead = np.arange(tokens) - np.arange(tokens)[:, None]
-    starts = [1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 23, 32, 46, 64, 91]
-    buckets = np.digitize(np.abs(ahead), starts) + 16 * (ahead > 0)
-    bias: Floats = table[buckets].transpose(2, 0, 1)[None]
-    return bias

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Recipe:
     """All that defines a document's vector, besides the model's files."""
 
-    version: int = 1  # of this package's arithmetic: any change to its output needs a new one
+    version: int = 1  # of the owner's arithmetic: any change to its output needs a new one
     prompt: str = ""
     lower_case: bool = False
     tokens: int = 128  # the most that the model reads, with the prompt and special tokens

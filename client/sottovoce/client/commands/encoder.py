@@ -1,0 +1,30 @@
+"""`sottovoce encoder`."""
+
+from argparse import ArgumentParser, Namespace
+
+from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.spec_options import ENCODER_CHOICES
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help=ENCODER_CHOICES)
+
+
+def _run(arguments: Namespace) -> Outcome:
+    from msgspec import to_builtins
+
+    from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder
+    from sottovoce.common.features.encoders.defaults import DEFAULTS
+    from sottovoce.common.features.encoders.pin import describe_encoder
+
+    pin = obtain_encoder(arguments.name)
+    option = pin.name if pin.name in DEFAULTS else str(pin)
+    return Outcome(
+        {**to_builtins(pin), "init": option},
+        f"Ready on this machine: {describe_encoder(pin)}, with {pin.width:,} columns.\n"
+        f"Its digest is {pin.digest}\n"
+        f"A coordinator pins it with `sottovoce init --encoder {option}`",
+    )
+
+
+command = Command("Download a sentence encoder, or take one from a folder", _add_arguments, _run)

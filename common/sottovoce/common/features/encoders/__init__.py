@@ -1,0 +1,1 @@
+"""Which sentence encoder a federation means. Only an owner runs one."""
