@@ -22,6 +22,12 @@ settings.load_profile("seeded")
 SOTTOVOCE = str(Path(sys.executable).with_name("sottovoce"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_data_home(tmp_path_factory):
+    """Folders given as encoders are noted there."""
+    os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("data-home"))
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public corpora."""

@@ -4,6 +4,7 @@ from .reading import ReadOptions as ReadOptions
 from .reading import read_corpus as read_corpus
 from .release.file import load_vectors as load_vectors
 from .release.sanitising import sanitise as sanitise
+from .sanitiser.blocks.encoder import obtain_encoder as obtain_encoder
 from .site.enrolment import enrol as enrol
 from .site.spending import budget as budget
 from .tables.inspection import inspect as inspect

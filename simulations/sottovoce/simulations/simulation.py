@@ -16,6 +16,7 @@ from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.storage.folders import RunFolder
 from sottovoce.client.reading import ReadOptions, Source, read_corpus
 from sottovoce.client.sanitiser import vectorise
+from sottovoce.client.sanitiser.blocks import encoder as encoder_block
 from sottovoce.client.tables.classes import agree_labels, class_indices
 from sottovoce.client.tables.word_lists import read_word_list
 from sottovoce.client.using.classifier import Classifier
@@ -27,7 +28,7 @@ from sottovoce.common.records import pack
 from sottovoce.common.results.metrics import confusion_matrix, copies_in, quality_of
 from sottovoce.common.results.model import MODEL
 from sottovoce.common.results.result import RESULT, Result
-from sottovoce.common.settings.defaults import check_fit, spec_for
+from sottovoce.common.settings.defaults import check_encoder, check_fit, spec_for
 from sottovoce.common.settings.plan import Plan
 from sottovoce.common.storage.files import StrPath, new_folder, require_vacant
 from sottovoce.common.threads import in_threads
@@ -57,6 +58,7 @@ def simulate(
     plan: Plan | None = None,
     spec: Spec | None = None,
     word_list: Source | None = None,
+    encoder: StrPath | None = None,
     options: ReadOptions | None = None,
     key: SharedKey | StrPath | None = None,
     seed: int | None = None,
@@ -69,9 +71,12 @@ def simulate(
     source, the bundled sample is used. `test` is a public corpus, scored without noise in place
     of the owners' test split. `out` keeps the model, the key and every party's records.
     A dictionary starts from `word_list`, if it is given, in place of the public lexicon.
+    `encoder` adds the columns of "english", "multilingual", a hub model or a folder's model, and
+    downloads it if need be.
     """
     options, plan, randomness = options or ReadOptions(), plan or Plan(), Randomness(seed)
     check_partition(owners, skew, options)
+    check_encoder(plan, encoder)
     if out is not None:
         require_vacant(Path(out))
     words = None if word_list is None else read_word_list(word_list)
@@ -90,13 +95,14 @@ def simulate(
         agree_labels(corpora) if labels is None else tuple(sorted(map(normalise_label, labels)))
     )
     truth = None if public is None else class_indices(public, classes)
-    spec = spec_for(plan, spec, None if words is None else words.name)
+    pin = None if encoder is None else encoder_block.obtain_encoder(encoder)
+    spec = spec_for(plan, spec, None if words is None else words.name, pin)
     check_fit(plan, spec, len(classes))
 
     texts = pl.concat([corpus.texts for corpus in corpora])
     # A vector depends on its own document alone, so one pass serves every owner.
     with step(f"Sanitising {len(texts):,} documents"):
-        vectors = vectorise(texts, key, spec)
+        vectors = vectorise(texts, key, replace(spec, encoder=None))
     population = population_of(
         corpora,
         [source_name(source) for source in sources],
@@ -107,10 +113,16 @@ def simulate(
         random=randomness.generator("partition"),
     )
     plan = _fitted(plan, len(population.owners), options, tested=public is not None)
+    public_texts = pl.Series(dtype=pl.String) if public is None else public.texts
+    public_embeddings = None
+    if spec.encoder is not None:  # this is slow, so it waits until nothing can be refused
+        population = Population(population.documents.embedded(spec), population.owners)
+        vectors = population.documents.vectorise(key, spec)
+        public_embeddings = encoder_block.embed(public_texts, spec.encoder)
 
     with _workspace(out) as folder, ThreadPoolExecutor(1) as background:
         # The rounds leave a core idle much of the time.
-        unseen = background.submit(vectorise, [] if public is None else public.texts, key, spec)
+        unseen = background.submit(vectorise, public_texts, key, spec, public_embeddings)
         members = set_up(folder, population, vectors, classes, spec, plan, key, randomness)
         digests = vectors.digests
         del vectors

@@ -19,7 +19,7 @@ from sottovoce.auditor.run.report import run_page
 from sottovoce.auditor.run.results import RunResults
 from sottovoce.auditor.run.summary import run_text
 from sottovoce.client.privacy.storage.documents import Documents
-from sottovoce.client.sanitiser import Vocabulary, vectorise
+from sottovoce.client.sanitiser import Vocabulary
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.progress import advance, step
@@ -46,13 +46,13 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
     key, federation = owner_files[0].key, owner_files[0].opening.federation
     model, name = _model(owner_files), owner_files[0].opening.run
     tables = [one.documents.table.with_columns(owner=one.owner_index) for one in owner_files]
-    pool = pl.concat(tables).drop("row").with_row_index()
+    pool = pl.concat(tables).drop("row", "embedding", strict=False).with_row_index()
     # One document stands for all its exact copies at an owner.
     firsts = pool.select(pl.col("index").min().over(pool.columns[1:])).to_series().to_numpy()
     distinct, copy_of = np.unique(firsts, return_inverse=True)
     documents, rounds = Documents(pl.concat(tables)[distinct]), dict[bytes, Round]()
     with step(f"Sanitising {len(documents):,} distinct documents"):
-        vectors = vectorise(documents.texts, key, federation.spec)
+        vectors = documents.vectorise(key, federation.spec)
     # The work on readable words needs nothing from the messages, so it takes a second core. That
     # is a better use for it than BLAS's threads, which spin between our many short products.
     with threadpool_limits(1), ThreadPoolExecutor(1) as background:

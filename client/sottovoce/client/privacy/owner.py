@@ -122,7 +122,8 @@ class Owner:
 
     def _admit(self, documents: Documents) -> Admission:
         accounts = Accounts(self.site, self.recorder.ledger)
-        return Admission(accounts, documents, self.federation.plan, self.policy)
+        spec, plan = self.federation.spec, self.federation.plan
+        return Admission(accounts, documents.embedded(spec), plan, self.policy)
 
     def _record(self, run: str) -> RunRecord | None:
         # The splits share a budget only while the key, the spec and the shares stay the same.

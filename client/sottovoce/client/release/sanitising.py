@@ -42,7 +42,7 @@ def sanitise(
     by a factor of at most e^`epsilon`.
     `labels` lists the possible labels, if they are not just those in the source.
     """
-    spec = replace(spec or release_spec(epsilon), lexicon=False)
+    spec = replace(spec or release_spec(epsilon), lexicon=False, encoder=None)
     _check_settings(spec, epsilon)
     if out is not None:
         _check_destination(Path(out))

@@ -30,7 +30,9 @@ class Vectors:
         return Vectors(self.matrix[rows], self.columns[rows], self.digests[rows])
 
 
-def vectorise(texts: Texts, key: SharedKey, spec: Spec, embeddings: NDArray[np.float32] | None = None) -> Vectors:
+def vectorise(
+    texts: Texts, key: SharedKey, spec: Spec, embeddings: NDArray[np.float32] | None = None
+) -> Vectors:
     """Sanitise texts. What a document gets depends on no other, which the privacy bound needs.
 
     `embeddings` saves running the spec's encoder again.

@@ -1,5 +1,7 @@
 """What an owner brings to a session: its documents, the shared key and any word list."""
 
+from contextlib import suppress
+
 import polars as pl
 
 from sottovoce.client.keys.identity import IDENTITY
@@ -8,9 +10,11 @@ from sottovoce.client.privacy.accounts import Accounts, Admission
 from sottovoce.client.privacy.budget.policy import POLICY
 from sottovoce.client.privacy.owner import Owner
 from sottovoce.client.privacy.session import Session
-from sottovoce.client.privacy.storage.documents import Documents
+from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.storage.transcript import read_transcript
 from sottovoce.client.reading import Corpus, Source
+from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder
 from sottovoce.client.sanitiser.rules.word_list import WORD_LIST
 from sottovoce.client.tables.classes import class_indices
 from sottovoce.client.tables.word_lists import read_word_list
@@ -19,6 +23,7 @@ from sottovoce.common.features.spec import Spec
 from sottovoce.common.output.progress import step
 from sottovoce.common.records import pack
 from sottovoce.common.settings.federation import Federation
+from sottovoce.common.storage.files import StrPath
 
 
 def documents_of(corpus: Corpus, labels: tuple[str, ...], *, by_author: bool) -> Documents:
@@ -53,6 +58,27 @@ def open_session(
     if session.deals:
         session.key = site.keep_key(key or SharedKey.generate(), federation)
     return session
+
+
+def with_embeddings(site: Site, spec: Spec, documents: Documents) -> Documents:
+    """Encode only the texts that the site's last run lacks, so that a restart is quick."""
+    earlier = None
+    for last in site.runs()[-1:]:
+        with suppress(OSError, SottovoceError):  # its files may have been deleted
+            if read_transcript(last.transcript)[0].federation.spec.encoder == spec.encoder:
+                earlier = Documents.load(DOCUMENTS.read(last.documents))
+    return documents.embedded(spec, earlier)
+
+
+def take_encoder(spec: Spec, name: StrPath) -> None:
+    """Make ready the encoder that the owner names, which must be the one that the spec pins."""
+    if spec.encoder is None:
+        raise SottovoceError("this federation uses no encoder; leave out --encoder")
+    if (found := obtain_encoder(name)).digest != spec.encoder.digest:
+        raise SottovoceError(
+            f"your encoder's digest is {found.digest}, and the federation's is "
+            f"{spec.encoder.digest}; get the same model as the other owners"
+        )
 
 
 def keep_word_list(site: Site, spec: Spec, source: Source | None) -> None:

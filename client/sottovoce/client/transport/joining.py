@@ -12,7 +12,14 @@ from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.privacy.storage.transcript import read_transcript
 from sottovoce.client.reading import ReadOptions, Source, read_corpus
 from sottovoce.client.site.consent import obtain_consent
-from sottovoce.client.site.loading import admission_of, documents_of, keep_word_list, open_session
+from sottovoce.client.site.loading import (
+    admission_of,
+    documents_of,
+    keep_word_list,
+    open_session,
+    take_encoder,
+    with_embeddings,
+)
 from sottovoce.client.site.rollback_guard import exclusive_use
 from sottovoce.client.transport.app import client_app
 from sottovoce.client.transport.node import connect
@@ -38,6 +45,7 @@ def join(
     options: ReadOptions | None = None,
     key: StrPath | None = None,
     word_list: Source | None = None,
+    encoder: StrPath | None = None,
     wait: float = JOIN_SECONDS,
     moved: bool = False,
 ) -> Result:
@@ -48,13 +56,13 @@ def join(
     other owner accepts no other. `wait` is how many seconds to keep trying a silent coordinator.
     `moved` vouches that a site which looks like a copy is the original. `word_list` is the
     owners' own list, if the federation trains a dictionary from one; the site keeps a copy.
+    `encoder` is the federation's, as a folder or a name to download, if it is not here already.
     """
     check_wait(wait)
     site = Site(Path(folder))
-    with _in_session(site, source, federation, fingerprint, options, key, word_list, moved) as (
-        session,
-        _,
-    ):
+    with _in_session(
+        site, source, federation, fingerprint, options, key, word_list, encoder, moved
+    ) as (session, _):
         terms = session.federation
         if session.key is not None:
             session.owner()  # sanitise now, rather than on a round's time
@@ -83,12 +91,13 @@ def prepare(
     options: ReadOptions | None = None,
     key: StrPath | None = None,
     word_list: Source | None = None,
+    encoder: StrPath | None = None,
     moved: bool = False,
 ) -> None:
     """Make `join`'s checks, and store the documents in the site for a stock SuperNode to use."""
     site = Site(Path(folder))
     with _in_session(
-        site, source, federation, fingerprint, options, key, word_list, moved
+        site, source, federation, fingerprint, options, key, word_list, encoder, moved
     ) as opened:
         session, documents = opened
         if session.key is not None:
@@ -105,6 +114,7 @@ def _in_session(
     options: ReadOptions | None,
     key: StrPath | None,
     word_list: Source | None,
+    encoder: StrPath | None,
     moved: bool,
 ) -> Iterator[tuple[Session, Documents]]:
     """Every check that needs no connection. From then on, an owner answers whatever its data."""
@@ -113,6 +123,8 @@ def _in_session(
         resuming = _check_membership(site, federation, Path(path))
         given = None if key is None else _given_key(site, federation, Path(key))
         keep_word_list(site, federation.spec, word_list)
+        if encoder is not None:
+            take_encoder(federation.spec, encoder)
         documents = _read(source, federation, options or ReadOptions())
         admission = admission_of(site, federation, documents)
         if not (admission.able.any() or resuming):
@@ -124,6 +136,9 @@ def _in_session(
         obtain_consent(site, federation, fingerprint)
         if resuming:
             log.info("If the unfinished run goes on, it uses the documents that it began with")
+        if federation.spec.encoder is not None:
+            documents = with_embeddings(site, federation.spec, documents)
+            admission = admission_of(site, federation, documents)
         yield open_session(site, federation, admission, given), documents
 
 

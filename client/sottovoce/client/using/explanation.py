@@ -58,6 +58,7 @@ class Breakdown(Record, frozen=True):
     intercept: float
     favour: float
     lexicon: float = 0.0
+    encoder: float = 0.0
 
 
 @overload

@@ -10,6 +10,8 @@ from sottovoce.common.limits import MAX_REPLY_VALUES
 from sottovoce.common.output.progress import log
 from sottovoce.common.settings.plan import Plan
 
+COUNTING_MODELS = ("bayes", "dictionary")
+
 
 def default_spec(plan: Plan) -> Spec:
     """Without noise, rare features are worth having, so they get more terms and positions."""
@@ -21,7 +23,9 @@ def default_spec(plan: Plan) -> Spec:
     return Spec(positions=2**21, ngrams=(1, 3), weighting="mild") if plan.exact else Spec()
 
 
-def spec_for(plan: Plan, spec: Spec | None, word_list: str | None = None, encoder: EncoderPin | None = None) -> Spec:
+def spec_for(
+    plan: Plan, spec: Spec | None, word_list: str | None = None, encoder: EncoderPin | None = None
+) -> Spec:
     """The spec of a federation, given the one chosen, if any, a word list's name and an encoder."""
     spec = spec or default_spec(plan)
     if encoder is not None:
@@ -58,7 +62,7 @@ def check_fit(plan: Plan, spec: Spec, classes: int) -> None:
 
 
 def check_encoder(plan: Plan, encoder: object) -> None:
-    if encoder is not None and plan.model in ("bayes", "dictionary"):
+    if encoder is not None and plan.model in COUNTING_MODELS:
         raise SottovoceError(
             f"--model {plan.model} counts words, and cannot use an encoder; leave out either"
         )

@@ -6,8 +6,13 @@ from sottovoce.client.commands.reading_options import add_reading_arguments, rea
 from sottovoce.common.cli.command import Command, Outcome
 from sottovoce.common.cli.plan_options import add_plan_arguments, plan_from
 from sottovoce.common.cli.spec_options import add_encoder_argument, add_spec_arguments, spec_from
-from sottovoce.common.settings.defaults import default_spec
+from sottovoce.common.settings.defaults import COUNTING_MODELS, default_spec
 from sottovoce.common.settings.plan import Plan
+
+_HINT = (
+    "--encoder english (or multilingual) adds a pretrained model: usually more accurate, "
+    "slower, same ε."
+)
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -54,6 +59,8 @@ def _run(arguments: Namespace) -> Outcome:
     kept = "Nothing was kept; add --out RUN to predict or audit afterwards."
     if arguments.out:
         kept = f"The model and every party's records are in {arguments.out}"
+    if arguments.encoder_name is None and plan.model not in COUNTING_MODELS:
+        kept += f"\n{_HINT}"
     return Outcome(
         {**to_builtins(result), "out": arguments.out}, f"{describe_result(result)}\n\n{kept}"
     )

@@ -16,8 +16,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sottovoce.client.sanitiser.encoder import DEFAULTS, download, files, load
+from sottovoce.client.sanitiser.blocks.encoder import load, obtain_encoder
+from sottovoce.client.sanitiser.blocks.encoder.loading import download
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.encoders import files
+from sottovoce.common.features.encoders.defaults import DEFAULTS
+from sottovoce.common.features.encoders.locating import pin_of, read_folder
+from sottovoce.common.features.encoders.pin import EncoderPin
 
 REFERENCE = json.loads(Path(__file__).with_name("reference.json").read_bytes())
 TEXTS = REFERENCE["texts"]
@@ -27,9 +32,13 @@ PROMPT = {"prompts": {"review": "Review: "}, "default_prompt_name": "review"}
 FILLER = "The story takes place in a town by the river, some years after the war. "
 
 
+def loaded(name):
+    return load(obtain_encoder(name))
+
+
 @pytest.fixture(scope="module")
 def english():
-    return load(download("english"))
+    return loaded("english")
 
 
 def copy_of(name, folder, changes):
@@ -63,10 +72,8 @@ def words_read(encoder, text):
 
 @pytest.mark.parametrize("name", DEFAULTS)
 def test_a_default_matches_pytorch_and_its_constants(name):
-    download(name)
-    encoder = load(name)
-    assert (encoder.digest, encoder.width) == (DEFAULTS[name].digest, DEFAULTS[name].width)
-    assert error_against(name, encoder) < 0.04
+    assert read_folder(download(name)).pin == pin_of(name)
+    assert error_against(name, loaded(name)) < 0.04
 
 
 @pytest.mark.skipif(not os.environ.get("SOTTOVOCE_LARGE_MODELS"), reason="downloads 2.3 GB")
@@ -80,7 +87,7 @@ def test_a_default_matches_pytorch_and_its_constants(name):
     ],
 )
 def test_other_architectures_match_pytorch(name):
-    assert error_against(name, load(download(name))) < 0.1
+    assert error_against(name, loaded(name)) < 0.1
 
 
 @pytest.mark.parametrize(
@@ -94,7 +101,7 @@ def test_other_architectures_match_pytorch(name):
     ],
 )
 def test_a_models_own_settings_are_honoured(case, changes, tmp_path):
-    encoder = load(copy_of(SMALL, tmp_path, changes))
+    encoder = loaded(copy_of(SMALL, tmp_path, changes))
     errors = {
         other: error_against(other, encoder)
         for other in (SMALL, "cls", "max", "prompt", "prompt not pooled")
@@ -136,14 +143,13 @@ def test_a_long_text_keeps_its_opinions(english):
 
 @pytest.mark.parametrize("name", ["english", SMALL])
 def test_a_huge_text_without_stops_keeps_both_ends(name):
-    read = words_read(load(download(name)), "first " + "then " * 1_000_000 + "last")
+    read = words_read(loaded(name), "first " + "then " * 1_000_000 + "last")
     assert read.removeprefix("query : ").startswith("first then")
     assert read.endswith("then last")
 
 
-def test_a_copy_of_a_default_is_that_default(english, tmp_path):
-    copy = load(copy_of("english", tmp_path, {}), digest=DEFAULTS["english"].digest)
-    assert np.array_equal(copy.encode(TEXTS), english.encode(TEXTS))
+def test_a_copy_of_a_default_is_that_default(tmp_path):
+    assert pin_of(copy_of("english", tmp_path, {})) == pin_of("english")
 
 
 @pytest.mark.parametrize("file", files.FILES)
@@ -157,8 +163,10 @@ def test_the_digest_covers_every_file(file, tmp_path):
 
 
 def test_another_model_than_the_pinned_one_is_refused():
-    with pytest.raises(SottovoceError, match="is expected"):
-        load(download(SMALL), digest=DEFAULTS["english"].digest)
+    pin = obtain_encoder(SMALL)
+    for other in (EncoderPin(SMALL, "0" * 64, pin.width), EncoderPin(SMALL, pin.digest, 8)):
+        with pytest.raises(SottovoceError, match="are pinned"):
+            load(other)
 
 
 @pytest.mark.parametrize(
@@ -179,24 +187,27 @@ def test_another_model_than_the_pinned_one_is_refused():
 )
 def test_what_cannot_be_run_is_refused(changes, message, tmp_path):
     with pytest.raises(SottovoceError, match=message):
-        load(copy_of(SMALL, tmp_path, changes))
+        loaded(copy_of(SMALL, tmp_path, changes))
 
 
 def test_loading_never_uses_the_network(english, monkeypatch):
     attempts = []
     monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **_: attempts.append(address))
     monkeypatch.setattr(socket.socket, "connect", lambda _, address: attempts.append(address))
-    assert load("english").digest == english.digest
+    load.cache_clear()
+    assert load(pin_of("english")).width == 384
     with pytest.raises(SottovoceError, match="not on this machine"):
-        load("nobody/nothing")
+        load(EncoderPin("nobody/nothing", "0" * 64, 384))
+    with pytest.raises(SottovoceError, match="not on this machine"):
+        pin_of("nobody/nothing")
     with pytest.raises(SottovoceError, match="there is no encoder"):
-        load("./no/such/folder")
+        obtain_encoder("./no/such/folder")
     assert not attempts
 
 
 def test_telemetry_is_off_before_any_of_the_extra_is_imported():
     script = (
-        "import os, sys, sottovoce.client.sanitiser.encoder\n"
+        "import os, sys, sottovoce.client.sanitiser.blocks.encoder\n"
         "assert not {'onnxruntime', 'huggingface_hub', 'tokenizers'} & set(sys.modules)\n"
         "assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'\n"
         "from huggingface_hub.constants import HF_HUB_DISABLE_TELEMETRY as off\n"

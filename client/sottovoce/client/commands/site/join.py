@@ -17,6 +17,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add("--fingerprint", metavar="F", help="as agreed with the other owners; asked for if left out")
     add("--author-column", metavar="C", help="who wrote each document, if the unit is the author")
     add("--word-list", metavar="FILE", help="the owners' own list, if a dictionary starts from one")
+    add("--encoder", metavar="NAME", help="the federation's encoder: a folder, or one to download")
     add("--key", metavar="KEY", help="deal this shared key, or accept no other")
     add(
         "--wait",
@@ -59,6 +60,7 @@ def _run(arguments: Namespace) -> Outcome:
         options=reading_options(arguments),
         key=arguments.key,
         word_list=arguments.word_list,
+        encoder=arguments.encoder,
         moved=arguments.moved,
     )
     if result is None:

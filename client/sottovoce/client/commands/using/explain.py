@@ -61,6 +61,8 @@ def _describe_breakdown(breakdown: Breakdown, top: int) -> str:
         parts.append((f"({len(rest):,} more)", sum(word.weight for word in rest)))
     if breakdown.lexicon:
         parts.append(("(lexicon)", breakdown.lexicon))
+    if breakdown.encoder:
+        parts.append(("(encoder, on the whole text)", breakdown.encoder))
     parts += [("(intercept)", breakdown.intercept), ("= score", breakdown.score)]
     if breakdown.favour:
         parts.append(("(favour, from --balanced)", breakdown.favour))

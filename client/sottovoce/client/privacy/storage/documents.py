@@ -7,7 +7,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.sanitiser import Vectors, vectorise
+from sottovoce.client.sanitiser.blocks import encoder
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.spec import Spec
 from sottovoce.common.limits import MAX_OWNER_DOCUMENTS
 from sottovoce.common.protocol.linear import Classes
 from sottovoce.common.records import Record
@@ -26,7 +30,11 @@ DOCUMENTS = Format("documents", StoredDocuments, private=True)
 
 @dataclass(frozen=True)
 class Documents:
-    """Columns: `text`, `class` (an index into the labels), `row`, and perhaps `author`."""
+    """Columns: `text`, `class` (an index into the labels), `row`, and perhaps `author`.
+
+    With an encoder there is also `embedding`, from before the key's rotation. It is stored and
+    deleted with its text, so that no restart or audit has to encode again.
+    """
 
     table: pl.DataFrame
 
@@ -54,6 +62,26 @@ class Documents:
     @property
     def authors(self) -> pl.Series | None:
         return self.table["author"] if "author" in self.table.columns else None
+
+    @property
+    def embeddings(self) -> NDArray[np.float32] | None:
+        return self.table["embedding"].to_numpy() if "embedding" in self.table.columns else None
+
+    def embedded(self, spec: Spec, earlier: "Documents | None" = None) -> "Documents":
+        """With embeddings, if the spec has an encoder. `earlier` has some of the same encoder's."""
+        if spec.encoder is None or "embedding" in self.table.columns:
+            return self
+        if earlier is None:
+            rows = encoder.embed(self.texts, spec.encoder)
+            return Documents(self.table.with_columns(embedding=pl.Series(rows)))
+        new = Documents(self.table.filter(~self.texts.is_in(earlier.texts.implode())))
+        known = pl.concat(
+            one.table.select("text", "embedding") for one in (earlier, new.embedded(spec))
+        )
+        return Documents(self.table.join(known.unique("text"), "text", maintain_order="left"))
+
+    def vectorise(self, key: SharedKey, spec: Spec) -> Vectors:
+        return vectorise(self.texts, key, spec, self.embeddings)
 
     def take(self, indices: NDArray[np.int64]) -> "Documents":
         return Documents(self.table[indices])

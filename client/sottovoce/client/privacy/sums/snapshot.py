@@ -9,7 +9,7 @@ from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.storage.documents import Documents
 from sottovoce.client.privacy.sums.clipping import Contributions, clip_parts, contributions_to
 from sottovoce.client.privacy.sums.rows import Rows, rows_of
-from sottovoce.client.sanitiser import Vectors, keyed_digests, vectorise
+from sottovoce.client.sanitiser import Vectors, keyed_digests
 from sottovoce.common.protocol.fixed_point import to_grid
 from sottovoce.common.protocol.linear import Classes, Floats
 from sottovoce.common.protocol.request import Query, Request
@@ -74,7 +74,7 @@ class Snapshot:
         """
         documents.check(federation)
         if vectors is None:
-            vectors = vectorise(documents.texts, key, federation.spec)
+            vectors = documents.vectorise(key, federation.spec)
         names = documents.authors
         digests = vectors.digests if names is None else keyed_digests(names, key)
         numbers = split_numbers(digests, federation.plan)

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from sottovoce.common.features.encoders.defaults import Recipe
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.encoders.defaults import Recipe
 
 # Nothing else is downloaded or opened. None of these can hold code, as a pickle could.
 CONFIG, TOKENIZER, WEIGHTS = REQUIRED = "config.json", "tokenizer.json", "model.safetensors"

@@ -8,6 +8,7 @@ from sottovoce.client.sanitiser.blocks import Batch, Features
 from sottovoce.client.sanitiser.blocks.encoder.loading import load, obtain_encoder
 from sottovoce.client.sanitiser.blocks.encoder.rotation import rotate
 from sottovoce.common.features.encoders.pin import EncoderPin
+from sottovoce.common.output.display import counted
 from sottovoce.common.output.progress import advance, step
 
 __all__ = ["embed", "features", "load", "obtain_encoder", "rotate"]
@@ -23,7 +24,8 @@ def features(batch: Batch) -> Features:
 
 def embed(texts: pl.Series, pin: EncoderPin) -> NDArray[np.float32]:
     """The model's own unit vectors, which tell much of the text to anyone. Copies cost nothing."""
+    model = load(pin)
     places: dict[str, int] = {}
     rows = np.fromiter((places.setdefault(text, len(places)) for text in texts), np.intp)
-    with step(f"Encoding {len(places):,} texts", total=len(places), delay=1):
-        return load(pin).encode(places, progress=advance)[rows]
+    with step(f"Encoding {counted(len(places), 'text')}", total=len(places), delay=1):
+        return model.encode(places, progress=advance)[rows]

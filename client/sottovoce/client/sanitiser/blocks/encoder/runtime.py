@@ -14,7 +14,12 @@ import onnxruntime
 
 from sottovoce.client.sanitiser.blocks.encoder.excerpts import Excerpter
 from sottovoce.client.sanitiser.blocks.encoder.graph import BIAS, EMBEDDINGS, build_graph
-from sottovoce.client.sanitiser.blocks.encoder.weights import Floats, attention_bias, position_embeddings, read_weights
+from sottovoce.client.sanitiser.blocks.encoder.weights import (
+    Floats,
+    attention_bias,
+    position_embeddings,
+    read_weights,
+)
 from sottovoce.common.features.encoders import files
 from sottovoce.common.features.encoders.locating import ModelFolder
 
