@@ -1,4 +1,5 @@
 import math
+from functools import reduce
 
 import dp_accounting
 import numpy as np
@@ -40,5 +41,23 @@ def test_wide_noise_costs_what_a_gaussian_does():
     assert gaussian_rho(sensitivity=30, sigma=100, parts=9, length=10**6) == pytest.approx(0.045)
 
 
-def test_narrow_shares_of_noise_cost_more():
-    assert gaussian_rho(sensitivity=1, sigma=3, parts=9, length=10**4) > 3 / 18
+@pytest.mark.parametrize("parts", [1, 2, 3, 9, 50])
+@pytest.mark.parametrize("share", [0.5, 0.8, 1.0])
+def test_narrow_shares_cost_at_least_what_the_paper_charges(parts, share):
+    """Kairouz, Liu and Steinke's Proposition 14. With two parts, τ is the one term we bound by."""
+    sigma = share * math.sqrt(parts)
+    tau = 10 * sum(math.exp(-2 * (math.pi * share) ** 2 * k / (k + 1)) for k in range(1, parts))
+    paper = (2 / sigma + tau * math.sqrt(400)) ** 2 / 2
+    ours = gaussian_rho(sensitivity=2, sigma=sigma, parts=parts, length=400)
+    assert ours == pytest.approx(paper, rel=1e-12) if parts <= 2 else ours > paper
+
+
+@pytest.mark.parametrize("parts", [2, 3])
+def test_the_charge_covers_the_true_divergence_where_a_gaussians_would_not(parts):
+    share, order = 0.5, 1.5
+    one = np.exp(-((np.arange(-12, 13) / share) ** 2) / 2)
+    total = reduce(np.convolve, [one / one.sum()] * parts)[parts * 6 : -parts * 6]
+    divergence = np.log(total[1:] @ (total[1:] / total[:-1]) ** (order - 1)) / (order - 1)
+    sigma = share * math.sqrt(parts)
+    charge = gaussian_rho(sensitivity=1, sigma=sigma, parts=parts, length=1)
+    assert 1 / (2 * sigma**2) < divergence / order <= charge

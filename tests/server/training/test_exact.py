@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
@@ -12,9 +13,6 @@ from sottovoce.client.reading import read_corpus
 from sottovoce.client.sanitiser import vectorise
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.settings.plan import Plan
-from sottovoce.server.training.fit import loss_of
-from sottovoce.server.training.gradient.exact import problem_for
-from sottovoce.server.training.gradient.survey import Survey
 from sottovoce.simulations import simulate
 from sottovoce.simulations.sample import sample_files
 from tests.federations import KEY
@@ -27,27 +25,39 @@ def pairs_in(*paths):
     return [pair for corpus in corpora for pair in zip(corpus.texts, corpus.labels, strict=True)]
 
 
+def documented_problem(train, labels):
+    """The rows and C that docs/models.md describes, worked out from the pooled vectors."""
+    counts = MultinomialNB().fit(train.matrix, labels).feature_count_
+    kept = np.flatnonzero(counts.sum(axis=0) > 1.03)
+    counts, documents = counts[:, kept], len(labels)
+    evened = counts / counts.sum(axis=1, keepdims=True) * counts.sum() / len(counts)
+    contrast = 2 * np.log1p(evened).std(axis=0)
+    scale = sparse.diags((contrast + 0.25) * np.log(2 + documents / counts.sum(axis=0)))
+    terms = counts.sum() / documents
+    dense = max(0.3, 24 / np.sqrt(documents)) / np.sqrt(max(terms, 10))
+
+    def rows(vectors):
+        columns = np.column_stack([vectors.columns, np.ones(len(vectors))]) * dense
+        return sparse.hstack([normalize(vectors.matrix[:, kept] @ scale), columns], format="csr")
+
+    return rows, 0.06 * max(terms, 50)
+
+
 def agreement(sources, unseen, model, spec=SPEC, **partition):
     plan = Plan(model=model, exact=True, validation=0, test=0)
     ours = simulate(*sources, plan=plan, spec=spec, key=KEY, seed=0, **partition).classifier
 
     texts, labels = zip(*(pair for source in sources for pair in source), strict=True)
     train, test = (vectorise(list(part), KEY, spec) for part in (texts, unseen))
-    members = (np.array(labels)[:, None] == ours.model.labels).astype(float)
-    found = Survey(members.sum(axis=0), train.matrix.T @ members, 0)
-    problem = problem_for(found, spec, loss_of(plan))
-
-    def rows(vectors):
-        view = problem.view
-        hashed = normalize(
-            vectors.matrix[:, view.positions] @ sparse.diags(view.scale.astype(float))
-        )
-        dense = np.column_stack([vectors.columns, np.ones(len(vectors))]) * view.dense
-        return sparse.hstack([hashed, dense], format="csr")
-
-    settings = {"fit_intercept": False, "tol": 1e-8, "max_iter": 5000}
+    rows, c = documented_problem(train, labels)
+    settings = {
+        "C": c / 16 if model == "svm" else c,
+        "fit_intercept": False,
+        "tol": 1e-8,
+        "max_iter": 5000,
+    }
     pooled = LinearSVC(**settings) if model == "svm" else LogisticRegression(**settings)
-    pooled.fit(rows(train), labels, sample_weight=np.full(len(labels), problem.c))
+    pooled.fit(rows(train), labels)
     return np.mean(pooled.predict(rows(test)) == ours.predict(unseen).astype(str))
 
 

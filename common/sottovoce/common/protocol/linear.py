@@ -32,8 +32,8 @@ def predictions(scores: Floats) -> Classes:
 
 def probabilities(scores: Floats) -> Floats:
     if scores.shape[1] == 1:
-        lean = np.tanh(scores / 2) / 2  # the logistic function, in a form that cannot overflow
-        return np.hstack([0.5 - lean, 0.5 + lean])
+        excess = np.tanh(scores / 2) / 2  # the logistic function, in a form that cannot overflow
+        return np.hstack([0.5 - excess, 0.5 + excess])
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     chances: Floats = odds / odds.sum(axis=1, keepdims=True)
     return chances
@@ -45,7 +45,7 @@ def slopes(scores: Floats, classes: Classes, loss: Loss) -> Floats:
     truth = classes[:, None] == (1 if outputs == 1 else np.arange(outputs))
     if loss == "squared_hinge":
         signs = np.where(truth, 1.0, -1.0)
-        pulls: Floats = -2 * signs * np.maximum(0, 1 - signs * scores)
-        return pulls
+        derivatives: Floats = -2 * signs * np.maximum(0, 1 - signs * scores)
+        return derivatives
     errors: Floats = probabilities(scores)[:, -outputs:] - truth
     return errors

@@ -15,7 +15,7 @@ from sottovoce.server.training.counting.class_sums import (
     midpoint_intercepts,
 )
 from sottovoce.server.training.fit import Fit
-from sottovoce.server.training.gradient.survey import class_counts
+from sottovoce.server.training.gradient.statistics import class_counts
 from sottovoce.server.training.totals import Ask
 
 # Factors on the sum of listed scores, the number of listed words and the constant, where each
@@ -23,7 +23,7 @@ from sottovoce.server.training.totals import Ask
 _DENSE = np.array([0.3, 0.1, 0.5], np.float32)
 _CLIP = 0.5
 # The positions' weights already hold part of what the listed scores say.
-_TRUST = 0.5
+_LISTED_WEIGHT = 0.5
 
 
 def train_dictionary(ask: Ask, federation: Federation) -> Fit:
@@ -38,8 +38,8 @@ def train_dictionary(ask: Ask, federation: Federation) -> Fit:
     # shows in the mean listed score of each class's words.
     scores, words = sums.columns
     words = np.maximum(words, max(sums.noise / float(_DENSE[1]), _CLIP))
-    lean = scores / words - scores.sum() / words.sum()
-    weights = np.vstack([_TRUST * lean, np.zeros_like(lean)])
+    differences = scores / words - scores.sum() / words.sum()
+    weights = np.vstack([_LISTED_WEIGHT * differences, np.zeros_like(differences)])
     intercepts += midpoint_intercepts(weights, sums)
     shares = sums.shares if counts is None else counts / counts.sum()
     return fit_of(ratios, weights, intercepts, shares, normalise=False)

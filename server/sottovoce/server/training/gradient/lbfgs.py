@@ -22,7 +22,7 @@ def minimise(
     *,
     tolerance: float,
 ) -> Vector:
-    """Start from zero, and stop when a step promises under `tolerance` of the descent so far.
+    """Start from zero, and stop at a step expected to add under `tolerance` of the decrease.
 
     `precondition` stands for the inverse Hessian. The line search costs no round: it takes the
     gradient to change linearly along the step, and later rounds correct what that gets wrong.
@@ -30,19 +30,19 @@ def minimise(
     point = np.zeros(size, np.float32)
     gradient = gradient_at(point)
     pairs: deque[_Pair] = deque(maxlen=_MEMORY)
-    descent = 0.0
+    decrease = 0.0
     for _ in range(_MOST_EVALUATIONS - 1):
         step = -_newton(gradient, pairs, precondition)
-        promise = -float(step @ gradient)
-        if promise <= tolerance * descent:
+        expected = -float(step @ gradient)
+        if expected <= tolerance * decrease:
             return point + step
         change = gradient_at(point + step) - gradient
-        reach = 1.0
+        length = 1.0
         if (curvature := float(step @ change)) > 0:
             pairs.append((step, change, curvature))
-            reach = min(promise / curvature, 2.0)
-        point, gradient = point + reach * step, gradient + reach * change
-        descent += reach * promise
+            length = min(expected / curvature, 2.0)
+        point, gradient = point + length * step, gradient + length * change
+        decrease += length * expected
     return point
 
 

@@ -80,13 +80,13 @@ def _offsets(ask: Ask, fit: Fit, share: float) -> Floats:
     others = fit.shares * (1 - np.eye(len(curvature)))
     links = curvature[:, None] * others / others.sum(axis=1, keepdims=True)
     links = (links + links.T) / 2
-    bends, axes = np.linalg.eigh(np.diag(links.sum(axis=1)) - links)
-    bends, axes = bends[1:], axes[:, 1:]  # moving every class alike changes nothing
+    eigenvalues, axes = np.linalg.eigh(np.diag(links.sum(axis=1)) - links)
+    eigenvalues, axes = eigenvalues[1:], axes[:, 1:]  # moving every class alike changes nothing
 
     gaps = (curvature * np.log(denied / given)) @ axes
-    variances = (_SPREADS * bends) ** 2 + bends + 2 * total.noise**2
+    variances = (_SPREADS * eigenvalues) ** 2 + eigenvalues + 2 * total.noise**2
     evidence = -(gaps**2 / variances + np.log(variances)).sum(axis=1) / 2
     evidence -= np.log(_SPREADS[:, 0]) / 2
-    steps = _SPREADS**2 * bends * gaps / variances
+    steps = _SPREADS**2 * eigenvalues * gaps / variances
     offsets: Floats = axes @ np.average(steps, axis=0, weights=np.exp(evidence - evidence.max()))
     return offsets

@@ -1,0 +1,50 @@
+"""The tuned constants of logistic regression and the SVM.
+
+simulations/benchmarks/tuning.py chose them, on the training files of the corpora that it lists.
+Signal is documents for each deviation of noise in a class's sum: 7,000 for 25,000 at ε = 3.
+"""
+
+# Shares of the budget left, for the two rounds that come before the steps.
+COUNTS_SHARE = 0.01
+SUMS_SHARE = 0.3
+
+# Under noise: the rows.
+FEWEST_KEPT = 4000
+FEWEST_KEPT_WITH_L1 = 24_000  # more would gain a little on small corpora, and cost time
+MOST_KEPT = 35_000
+KEPT_PER_SIGNAL = 2.2
+IDF_KNEE = 0.2  # a position's total, over the documents, above which it counts as common
+CONTRAST_POWER = 0.33
+COLUMNS_SIGNAL = 16.0  # the dense columns' length is the cube root of this over the signal
+LEAST_COLUMNS = 0.2
+MOST_COLUMNS = 0.6
+
+# Under noise: the steps.
+START_SIGNAL = 6000.0  # at which naive Bayes is trusted in full as the start
+STEPS = 20
+MOMENTUM = 0.9
+LEARNING_RATE = 4.0
+HALF_RATE_SIGNAL = 200.0
+CLIP_SIGNAL = 200_000.0  # the clip is the cube root of the signal over this
+LEAST_CLIP = 0.2
+MOST_CLIP = 0.45
+L1_PENALTY = 1.5  # in deviations of a step's noise
+# At a third of the scores and a quarter of the slope, the hinge takes logistic's settings.
+HINGE_SCORES = 1 / 3
+HINGE_SLOPES = 1 / 4
+
+# Without noise: the model.
+ONE_DOCUMENT = 1.03  # a position's total; off the round figures that sums often equal
+CONTRAST_FLOOR = 0.25
+C_PER_TERM = 0.06
+FEWEST_TERMS = 50.0  # a shorter mean document gets the C of this length
+HINGE_C = 1 / 16
+LEAST_EXACT_COLUMNS = 0.3  # in the size of a row's usual value
+COLUMNS_DOCUMENTS = 576.0  # with fewer documents, a dense column outweighs such a value
+
+# Without noise: the rounds and bytes that it takes.
+TOLERANCE = 3e-5  # about 998 predictions in 1,000 are then the optimum's
+CURVATURE = 0.3  # of the loss near the optimum, over that at the start
+COLUMN_VARIANCE = 0.3
+RIDGE = 6.0  # added to the Hessian's diagonal, in documents
+KEPT_PER_DOCUMENT = 5.0

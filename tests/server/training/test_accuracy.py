@@ -1,0 +1,25 @@
+"""Floors under the published accuracy, a little below what other seeds give."""
+
+import polars as pl
+import pytest
+
+from sottovoce.common.settings.plan import Plan
+from sottovoce.simulations import simulate
+
+
+@pytest.mark.parametrize(
+    ("corpus", "plan", "floor"),
+    [
+        ("imdb", Plan(), 0.884),
+        ("domains", Plan(model="svm"), 0.852),
+        ("domains", Plan(exact=True), 0.887),
+        ("emotions", Plan(), 0.64),
+        ("emotions", Plan(exact=True), 0.75),
+    ],
+)
+def test_accuracy_stays_above_its_floor(data, corpus, plan, floor):
+    train, test = (
+        pl.read_csv(data / corpus / f"{part}.csv.gz", columns=["text", "label"])
+        for part in ("train", "test")
+    )
+    assert simulate(train, test=test, owners=10, plan=plan, seed=0).result.test.accuracy >= floor
