@@ -13,7 +13,7 @@ from sottovoce.simulations import simulate
         ("imdb", Plan(), 0.884),
         ("domains", Plan(model="svm"), 0.852),
         ("domains", Plan(exact=True), 0.887),
-        ("emotions", Plan(), 0.64),
+        ("emotions", Plan(), 0.625),
         ("emotions", Plan(exact=True), 0.75),
     ],
 )

@@ -13,7 +13,7 @@ from sottovoce.server.training.totals import Ask
 # For each pass, the shares of the budget left that go to the sharpness and to the offsets.
 _PASSES = ((0.35, 0.3), (0.15, 0.25), (0.15, 0.25))
 _SETTLED = 0.1  # the spread of the offsets, in log-odds, below which no other pass follows
-_LEAST_SHARE = 0.02  # of an even one: it keeps a class with no documents from being favoured
+_LEAST_SHARE = 0.05  # of an even one: it keeps a class with no documents from being favoured
 # Priors, which matter only with few validation documents. Chosen on 500 to 2,600 training
 # documents of arabic, french, emotions, goemotions, imdb and semeval2017.
 _USUAL_SHARPNESS = 0.5
@@ -50,7 +50,7 @@ def calibrate(ask: Ask, fit: Fit, plan: Plan) -> Calibrated:
         fit = fit.adjusted(offsets=as_outputs(offsets) / sharpness)
         if offsets.std() < _SETTLED:
             break
-    favour = as_outputs(-np.log(fit.shares + _LEAST_SHARE / len(fit.shares)))
+    favour = as_outputs(-np.log(np.maximum(fit.shares, _LEAST_SHARE / len(fit.shares))))
     return Calibrated(fit, sharpness, tuple(favour.tolist()) if plan.balanced else ())
 
 
