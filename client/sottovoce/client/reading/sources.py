@@ -128,13 +128,14 @@ def _unzipped(data: bytes, name: str) -> tuple[str, Iterator[bytes]]:
         require_size(name, sum(member.file_size for member in archive.infolist()), len(data))
         if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
             return name, iter([compacted(archive, name, len(data))])
-        paths = [path for path in archive.namelist() if not path.endswith("/")]
-        paths = [path for path in paths if not any(map(CLUTTER.fullmatch, path.split("/")))]
+        paths = [p for p in archive.namelist() if not any(map(CLUTTER.fullmatch, p.split("/")))]
         if len(paths) != 1 or paths[0].lower().endswith((".zip", ".gz")):
             raise SottovoceError(f"{name} holds other than one table; unpack it, and name a file")
         start, chunks = _peeked(_chunks(archive.open(paths[0]), name, len(data)))
         if start.startswith(b"PK\x03\x04"):
             return _unzipped(b"".join(chunks), name)
         return paths[0], chunks
-    except _DAMAGE:
+    except SottovoceError:
+        raise
+    except (*_DAMAGE, ValueError):  # type: ignore[misc]
         raise SottovoceError(f"{name} is a damaged or locked workbook or zip file") from None

@@ -64,6 +64,7 @@ def test_a_zip_of_one_table(tmp_path):
     def zipped(**members):
         with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr("__MACOSX/._a.csv", "x")
+            archive.mkdir("export")
             for suffix, content in members.items():
                 archive.writestr(f"export/a.{suffix}", content)
         return read_corpus(tmp_path / "a.zip")
@@ -72,3 +73,7 @@ def test_a_zip_of_one_table(tmp_path):
     assert len(zipped(xlsx=(FIXTURES / "inputs" / "offset-table.xlsx").read_bytes())) == 6
     with pytest.raises(SottovoceError, match="other than one table"):
         zipped(csv=ROWS, tsv=ROWS)
+    whole = (FIXTURES / "exports" / "one-table.zip").read_bytes()
+    (tmp_path / "a.zip").write_bytes(whole[:60] + whole[65:])
+    with pytest.raises(SottovoceError, match="damaged"):
+        read_corpus(tmp_path / "a.zip")

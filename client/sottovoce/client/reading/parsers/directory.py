@@ -20,7 +20,7 @@ from sottovoce.common.output.progress import log
 Opener = Callable[[Path, ReadOptions, bool], Table]
 
 CLUTTER = re.compile(
-    r"(?i)(\.|~\$).*|.*~|__macosx|_success|thumbs\.db|desktop\.ini|icon\r|readme(\.\w+)?"
+    r"(?i)(\.|~\$).*|(.*~)?|__macosx|_success|thumbs\.db|desktop\.ini|icon\r|readme(\.\w+)?"
 )
 _TABLE = re.compile(r"\.([ct]sv|(nd)?jsonl?|parquet|xlsx?|gz|zip)$", re.I)
 _SPLITS = {"train", "training", "test", "dev", "val", "valid", "validation"}

@@ -65,7 +65,7 @@ def compacted(book: ZipFile, name: str, packed: int) -> bytes:
             uses = re.findall(rb't="s"[^>]*>\s*<[\w:]+>(\d{1,9})', xml)
             size += sum(lengths.get(int(use), 0) for use in uses)
             require_size(name, size, packed)
-            out.writestr(path, _narrowed(xml, name) if "worksheets/" in path else xml)
+            out.writestr(path, _narrowed(xml, name) if b"sheetData>" in xml else xml)
     return copy.getvalue()
 
 
