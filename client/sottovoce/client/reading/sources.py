@@ -137,5 +137,5 @@ def _unzipped(data: bytes, name: str) -> tuple[str, Iterator[bytes]]:
         return paths[0], chunks
     except SottovoceError:
         raise
-    except (*_DAMAGE, ValueError):  # type: ignore[misc]
+    except (*_DAMAGE, ValueError):
         raise SottovoceError(f"{name} is a damaged or locked workbook or zip file") from None
