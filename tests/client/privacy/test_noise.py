@@ -16,8 +16,8 @@ def test_the_keystream_is_aes_in_counter_mode():
 
 def test_the_keystream_does_not_depend_on_how_it_is_read():
     whole, parts = Keystream(bytes(32)), Keystream(bytes(32))
-    pieces = [parts.words(count, np.uint32) for count in (3, 0, 200_001, 5)]
-    assert (whole.words(200_009, np.uint32) == np.concatenate(pieces)).all()
+    pieces = [parts.integers(count, np.uint32) for count in (3, 0, 200_001, 5)]
+    assert (whole.integers(200_009, np.uint32) == np.concatenate(pieces)).all()
 
 
 def test_unkeyed_noise_ignores_numpys_seed():

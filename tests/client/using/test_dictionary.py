@@ -16,6 +16,7 @@ from sottovoce.client.sanitiser.blocks.dictionary import Layout, forms_in
 from sottovoce.client.sanitiser.rules.word_list import WordList
 from sottovoce.client.sanitiser.tokens.tokeniser import tokenise
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.records import pack
 from sottovoce.common.settings.defaults import spec_for
 from sottovoce.common.settings.plan import Plan
 from sottovoce.common.storage.simulation_layout import simulated_sites
@@ -74,7 +75,7 @@ def test_listed_scores_never_show_by_position():
     flipped = [(word, -3.0 * score) for word, score in LISTED]
     matrices = []
     for words in map(read_word_list, (LISTED, flipped)):
-        key, spec = SharedKey(KEY.secret, words), spec_for(PLAN, None, words.name)
+        key, spec = SharedKey(KEY.secret, pack(words)), spec_for(PLAN, None, words.name)
         matrices.append(vectorise([text for text, _ in reviews(50)], key, spec).matrix.toarray())
     assert matrices[0].any() and (matrices[0] == matrices[1]).all()
 
