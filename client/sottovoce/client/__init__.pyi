@@ -9,6 +9,7 @@ from .site.enrolment import enrol as enrol
 from .site.spending import budget as budget
 from .tables.inspection import inspect as inspect
 from .tables.word_lists import read_word_list as read_word_list
+from .transport.declining import decline as decline
 from .transport.joining import join as join
 from .transport.joining import prepare as prepare
 from .using.classifier import Classifier as Classifier

@@ -21,6 +21,7 @@ class Code(IntEnum):
     STORAGE = 109
     INTERNAL = 110
     BAD_REPLY = 111  # set by the coordinator's server, in place of a reply that it will not read
+    DECLINED = 112  # one code for every reason, since a reason could tell of the documents
 
 
 REASONS = {
@@ -35,6 +36,7 @@ REASONS = {
     Code.STORAGE: "it could not record its reply",
     Code.INTERNAL: "it failed; the cause is shown on its own machine",
     Code.BAD_REPLY: "its reply was malformed or too large",
+    Code.DECLINED: "it declines this run",
 }
 
 

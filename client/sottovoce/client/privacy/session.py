@@ -26,7 +26,7 @@ FAREWELL_SECONDS = 20.0
 
 @dataclass
 class Session:
-    """`make_owner` is called once the key is known.
+    """`make_owner` is called once the key is known. An owner without one declines the run.
 
     `trouble` says why the owner gave up, and is never sent. `dismissal` is the coordinator's
     reason for ending the run.
@@ -35,12 +35,13 @@ class Session:
     site: Site
     federation: Federation
     identity: Identity
-    make_owner: Callable[[SharedKey], Owner]
+    make_owner: Callable[[SharedKey], Owner] | None
     key: SharedKey | None = None
     run: str | None = None
     kept: RunFolder | None = None
     trouble: str | None = None
     dismissal: str | None = None
+    declined: bool = False
     _owner: Owner | None = None
     _leave_at: float = float("inf")
 
@@ -60,7 +61,7 @@ class Session:
     def owner(self) -> Owner:
         """The first call sanitises the documents."""
         if self._owner is None:
-            if self.key is None:
+            if self.key is None or self.make_owner is None:
                 raise Refusal(Code.KEY)
             self._owner = self.make_owner(self.key)
         return self._owner
@@ -68,6 +69,8 @@ class Session:
     def respond(self, action: str, fields: Fields, node: int) -> Fields:
         """The reply to a message that was sent to `node`. Any failure ends the session."""
         try:
+            if action not in (wire.HELLO, wire.STOP):
+                self._check_willing()
             return ACTIONS[action](self, _Received(fields, node))
         except Exception as error:
             self.leave(str(refusal_for(error)))
@@ -87,6 +90,7 @@ class Session:
             invitation = unpack(message["invitation"], wire.Invitation)
         objection = None
         try:
+            self._check_willing()
             if invitation.federation != self.federation.fingerprint():
                 raise Refusal(
                     Code.FEDERATION,
@@ -139,11 +143,21 @@ class Session:
         self._leave_at = min(self._leave_at, time.monotonic() + FAREWELL_SECONDS)
         return {}
 
+    def _show_waiting(self, message: "_Received") -> Fields:
+        with well_formed():
+            log.info("%s", unpack(message["waiting"], wire.Waiting).describe(self.federation))
+        return {}
+
     def _stop(self, message: "_Received") -> Fields:
         reason = printable(message["reason"][:1000].decode(errors="replace"))
         reason = reason or "it finished without this owner"
         self.dismissal, self._leave_at = f"the coordinator ended the run: {reason}", 0.0
         return {}
+
+    def _check_willing(self) -> None:
+        if self.make_owner is None:
+            self.declined = True
+            raise Refusal(Code.DECLINED)
 
     def _stay_in(self, run: str) -> None:
         """Joining is consent to one run's ε, not to as many runs as the policy could pay for."""
@@ -170,6 +184,7 @@ ACTIONS: dict[str, Callable[[Session, _Received], Fields]] = {
     wire.KEY: Session._receive_key,
     wire.SUM: Session._answer,
     wire.FINISH: Session._finish,
+    wire.WAIT: Session._show_waiting,
     wire.STOP: Session._stop,
 }
 

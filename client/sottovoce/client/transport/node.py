@@ -8,7 +8,7 @@ import ssl
 import time
 from base64 import b64encode
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
@@ -25,9 +25,12 @@ from flwr.supercore.constant import FLEET_HTTP_PUBLIC_KEY_HEADER, FLEET_HTTP_SIG
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes, sign_message
 from flwr.supernode.fleet_http_client import FleetHttpClient
 
+from sottovoce.client.privacy.session import Session
+from sottovoce.client.transport.app import client_app
 from sottovoce.common.errors import Code, SottovoceError
 from sottovoce.common.output.progress import log, step
-from sottovoce.common.settings.address import Address
+from sottovoce.common.protocol.wire import largest_message
+from sottovoce.common.settings.address import Address, parse_address
 
 CALL_TIMEOUT = 15.0  # seconds of silence; the coordinator holds a poll for a third of this
 LONGEST_PAUSE = 0.5  # seconds between attempts to reconnect
@@ -41,6 +44,22 @@ SLOWEST_LINK = 32_000  # bytes a second
 # Flower takes a signed time up to 5 s ahead or 305 s behind. Signing the middle of that range
 # lets the two clocks differ by this many seconds either way.
 CLOCK_TOLERANCE = 150.0
+
+
+def take_part(session: Session, patience: float) -> None:
+    """Carry a session's messages until it is over. The session says how it ended."""
+    terms = session.federation
+    with connect(
+        parse_address(terms.address),
+        terms.certificate,
+        session.identity.node_key(),
+        patience=patience,
+        message_bytes=largest_message(terms),
+    ) as node:
+        try:
+            node.run(client_app(lambda _: nullcontext(session)), lambda: session.over)
+        except SottovoceError as error:
+            session.leave(str(error))
 
 
 class Node:

@@ -2,6 +2,7 @@
 
 from sottovoce.common.errors import Code
 from sottovoce.common.limits import MAX_REPLY_VALUES
+from sottovoce.common.output.display import listed
 from sottovoce.common.records import Record
 from sottovoce.common.settings.federation import Federation
 
@@ -12,7 +13,16 @@ DEAL = "deal"  # nothing -> envelopes
 KEY = "key"  # envelope -> nothing
 SUM = "sum"  # request, view -> reply
 FINISH = "finish"  # model, result -> nothing
+WAIT = "wait"  # waiting -> nothing
 STOP = "stop"  # reason -> nothing
+
+_AWAITED = {
+    HELLO: "to join",
+    DEAL: "to deal the shared key",
+    KEY: "to take the shared key",
+    SUM: "to answer round {round}",
+    FINISH: "to take the model",
+}
 
 
 class Invitation(Record, frozen=True):
@@ -40,6 +50,22 @@ class Envelopes(Record, frozen=True):
     """The shared key, sealed to each owner in roster order."""
 
     sealed: tuple[bytes, ...]
+
+
+class Waiting(Record, frozen=True):
+    """The roster indices of the owners who have yet to answer an `action`."""
+
+    action: str
+    round: int
+    missing: tuple[int, ...]
+
+    def describe(self, federation: Federation) -> str:
+        """In the reader's own words and names, so that no text of the coordinator's is shown."""
+        roster = federation.roster
+        names = [roster[index].name for index in sorted({*self.missing} & {*range(len(roster))})]
+        if not names or self.action not in _AWAITED:
+            raise ValueError("not something to wait for")
+        return f"Waiting for {listed(names)} {_AWAITED[self.action].format(round=self.round)}"
 
 
 def largest_message(federation: Federation) -> int:

@@ -9,18 +9,19 @@ from flwr.app import Message
 from flwr.serverapp import Grid
 
 from sottovoce.common.errors import REASONS, Code, SottovoceError
-from sottovoce.common.output.display import listed
+from sottovoce.common.output.display import counted, listed
 from sottovoce.common.output.progress import log
 from sottovoce.common.protocol import flower, wire
 from sottovoce.common.records import pack, unpack
 from sottovoce.common.settings.deadlines import Deadlines
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.signatures import is_signed
+from sottovoce.server.aggregation.waiting import Wait
 
 Fields = Mapping[str, bytes]
 
 _RETRY_SECONDS = 1.0
-_REMINDER_SECONDS = 10.0
+_QUIET_JOINING, _QUIET_ROUND = 2.0, 10.0  # seconds before a wait is worth a word
 _CLOCK_SLACK = 5.0  # how far a stock node's clock may run ahead
 _REFUSALS = set(Code) - {Code.STORAGE, Code.INTERNAL, Code.BAD_REPLY}
 
@@ -34,30 +35,35 @@ class OwnerChannel:
         self._indices = {
             member.signing_key: index for index, member in enumerate(federation.roster)
         }
+        self._wanted = set(range(len(federation.roster)))
         self._nodes: dict[int, int] = {}  # by index
         self._keys: dict[int, str] = {}  # fingerprints, by index
         self._invited: dict[str, int] = {}  # nodes, by message
         self._next_invitation: dict[int, float] = {}  # times, by node
+        self._notices: dict[str, int] = {}  # indices, by message
         self._warned: set[str] = set()
+        self.declined: set[int] = set()
 
     def greet(self, cohort: Collection[int] | None = None) -> str:
         """Wait for the roster, have the shared key dealt, and return the key's fingerprint.
 
         A resumed run gives its `cohort`. Any of it who stay away count as dropping out, if
-        the federation allows for that.
+        the federation allows for that, and so does an owner who declines.
         """
-        wanted = range(len(self._federation.roster)) if cohort is None else cohort
-        wait = _Wait(self._deadlines.join)
-        while (absent := [index for index in wanted if index not in self._nodes]) and not wait.over:
+        self._wanted = set(self._wanted if cohort is None else cohort)
+        wait = Wait(self._deadlines.join, quiet=_QUIET_JOINING)
+        while (absent := sorted(self._wanted - self._nodes.keys())) and not wait.over:
             if not self._invite():
-                wait.pause(f"{self.names(absent)} to join")
+                self._pause(wait, wire.Waiting(wire.HELLO, 0, tuple(absent)))
+        wanted = sorted(self._wanted)
         if absent and (
-            cohort is None or len(cohort) - len(absent) < self._federation.smallest_cohort
+            cohort is None or len(wanted) - len(absent) < self._federation.smallest_cohort
         ):
             raise SottovoceError(f"{self.names(absent)} did not join in time")
 
         holders = [index for index in wanted if self._keys.get(index)]
-        first = holders[0] if cohort and holders else self._federation.dealer_index()
+        dealer = self._federation.dealer_index()
+        first = holders[0] if holders and dealer not in holders else dealer
         key = self._keys.get(first, "")
         if others := [index for index in holders if self._keys[index] != key]:
             raise SottovoceError(
@@ -72,6 +78,7 @@ class OwnerChannel:
         action: str,
         fields: Mapping[int, Fields],
         *,
+        round: int = 0,
         patience: float | None = None,
         optional: bool = False,
     ) -> Iterator[tuple[int, Message]]:
@@ -80,8 +87,8 @@ class OwnerChannel:
         An owner that fails is asked again, since it may recover. One that refuses ends the run,
         unless its reply is `optional`.
         """
-        wait = _Wait(patience or self._deadlines.round)
-        due = dict.fromkeys(fields, 0.0)  # when to send to each
+        wait = Wait(patience or self._deadlines.round, quiet=_QUIET_ROUND)
+        due = {index: 0.0 for index in fields if index not in self.declined}  # when to send
         sent: dict[str, int] = {}
         while (due or sent) and not wait.over:
             now = time.monotonic()
@@ -99,16 +106,44 @@ class OwnerChannel:
             if len(sent) == before:
                 if due or wait.elapsed > _RETRY_SECONDS:
                     # A stock node that restarts comes back as a new one.
-                    returned = set(self._invite()) & {*sent.values()}
+                    returned = set(self._invite(optional=optional)) & {*sent.values()}
                     due.update(dict.fromkeys(returned, 0.0))
                     sent = {name: index for name, index in sent.items() if index not in returned}
-                wait.pause(self.names([*due, *sent.values()]))
+                    due = {index: due[index] for index in due.keys() - self.declined}
+                missing = tuple(sorted({*due, *sent.values()}))
+                self._pause(wait, wire.Waiting(action, round, missing), tell=not optional)
 
     def present(self) -> list[int]:
         return sorted(self._nodes)
 
     def names(self, indices: Iterable[int]) -> str:
         return listed(self._federation.roster[index].name for index in indices)
+
+    def _pause(self, wait: Wait, waiting: wire.Waiting, *, tell: bool = True) -> None:
+        """Now and then, say who is missing, and `tell` the owners who have nothing to do."""
+        for index, reply in self._pull(self._notices):
+            if reply.has_error() and reply.error.code == Code.DECLINED:  # it has changed its mind
+                self._note_decline(index)
+        if waiting.missing and wait.worth_reporting(waiting):
+            log.info("%s (%.0f s left)", waiting.describe(self._federation), wait.left)
+            idle = [index for index in self._nodes if tell and index not in waiting.missing]
+            notices = {self._nodes[index]: {"waiting": pack(waiting)} for index in idle}
+            sent = self._push(wire.WAIT, notices, _QUIET_ROUND) if idle else ()
+            self._notices = dict(zip(sent, idle, strict=True))
+        wait.pause()
+
+    def _note_decline(self, index: int) -> None:
+        self.declined.add(index)
+        self._wanted.discard(index)
+        self._nodes.pop(index, None)
+        if len(self._wanted) < self._federation.smallest_cohort:
+            allowed = counted(self._federation.plan.dropouts, "dropout")
+            raise SottovoceError(
+                f"{self.names(sorted(self.declined))} declined this run, and this federation "
+                f"allows for {allowed}. Repeat `serve` once enough owners will join, or change "
+                "the roster with `sottovoce admit --remove`"
+            )
+        self._warn(f"{self.names([index])} declined this run; going on with the others")
 
     def _distribute_key(self, keyless: list[int]) -> None:
         """Carry the dealer's envelopes. Opening one includes sanitising, which may take long."""
@@ -127,12 +162,15 @@ class OwnerChannel:
     def _may_recover(self, index: int, code: int, *, optional: bool) -> bool:
         # Only the code is read: the text of an error is whatever its sender chose.
         name = self.names([index])
+        if code == Code.DECLINED and not optional:
+            self._note_decline(index)
+            return False
         if code in _REFUSALS and not optional:
             raise SottovoceError(f"{name} refused: {REASONS[Code(code)]}")
         self._warn(f"{name}: {REASONS[Code(code)] if code in REASONS else 'no reply came'}")
         return code not in _REFUSALS and code != Code.BAD_REPLY and not self._deadlines.endless
 
-    def _invite(self) -> list[int]:
+    def _invite(self, *, optional: bool = False) -> list[int]:
         """Invite the nodes that are new, and return the owners who have just accepted."""
         now = time.monotonic()
         nodes = [n for n in self._grid.get_node_ids() if self._next_invitation.get(n, 0) <= now]
@@ -146,6 +184,9 @@ class OwnerChannel:
             greeting = self._greeting(reply, node)
             if greeting is None:
                 problem = f"node {node} has not proved that it is an owner on the roster"
+            elif greeting.refusal == Code.DECLINED and not optional:
+                self._note_decline(self._indices[greeting.owner])
+                continue
             elif greeting.refusal is not None:
                 name = self.names([self._indices[greeting.owner]])
                 problem = f"{name} refused to join: {REASONS[greeting.refusal]}"
@@ -195,29 +236,3 @@ class OwnerChannel:
         if text not in self._warned:
             self._warned.add(text)
             log.warning("%s", text)
-
-
-class _Wait:
-    """A deadline, polled briskly at first and then at leisure."""
-
-    def __init__(self, seconds: float) -> None:
-        self._start, self._seconds = time.monotonic(), seconds
-        self._reminder = _REMINDER_SECONDS
-
-    @property
-    def elapsed(self) -> float:
-        return time.monotonic() - self._start
-
-    @property
-    def left(self) -> float:
-        return max(0.0, self._seconds - self.elapsed)
-
-    @property
-    def over(self) -> bool:
-        return self.left == 0
-
-    def pause(self, awaited: str) -> None:
-        if self.elapsed > self._reminder:
-            log.info("Waiting for %s (%.0f s left)", awaited, self.left)
-            self._reminder = self.elapsed + min(2 * self.elapsed, 300)
-        time.sleep(min(0.002 + self.elapsed / 50, 0.1))

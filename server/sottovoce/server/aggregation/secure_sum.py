@@ -83,6 +83,8 @@ class SecureSum:
             number += 1
             if number <= len(recorded):
                 self.cohort = recorded[number - 1].cohort
+            else:
+                self.cohort = tuple(i for i in self.cohort if i not in self._channel.declined)
             request = self._request(query, length, share, number)
             packed = pack(request)
             rho = request.rho(length, self._plan.colluders)
@@ -149,7 +151,7 @@ class SecureSum:
         }
         total = np.zeros(length + 1, residue_type(request.width))
         answered = set()
-        for index, message in self._channel.exchange(wire.SUM, fields):
+        for index, message in self._channel.exchange(wire.SUM, fields, round=self.rounds):
             try:
                 reply = flower.field_of(message, "reply")
             except ValueError:

@@ -57,15 +57,20 @@ class StoredRun:
         return (self.folder / "closed").exists()
 
 
-@contextmanager
-def open_folder(folder: Path) -> Iterator[Federation]:
-    """Lock the coordinator's folder, and yield its federation."""
+def read_federation(folder: Path) -> Federation:
     if not (folder / FEDERATION_FILE).is_file():
         raise SottovoceError(
             f"{folder} is not a federation's folder; make one with `sottovoce init`"
         )
+    return FEDERATION.read(folder / FEDERATION_FILE)
+
+
+@contextmanager
+def open_folder(folder: Path) -> Iterator[Federation]:
+    """Lock the coordinator's folder, and yield its federation."""
+    read_federation(folder)  # leave no lock file in a folder that is something else
     with locked(folder, "`serve` or `admit`"):
-        yield FEDERATION.read(folder / FEDERATION_FILE)
+        yield read_federation(folder)
 
 
 def stored_runs(folder: Path) -> list[StoredRun]:

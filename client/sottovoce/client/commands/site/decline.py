@@ -1,0 +1,32 @@
+"""`sottovoce decline`."""
+
+from argparse import ArgumentParser, Namespace
+
+from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.settings.deadlines import JOIN_SECONDS
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("site", metavar="SITE", help="the owner's folder, from `enrol`")
+    add("--federation", required=True, metavar="TOML", help="the coordinator's federation.toml")
+    add(
+        "--wait",
+        type=float,
+        default=JOIN_SECONDS,
+        metavar="SECONDS",
+        help=f"how long to keep trying a silent coordinator (default {JOIN_SECONDS:g})",
+    )
+
+
+def _run(arguments: Namespace) -> Outcome:
+    from sottovoce.client.transport.declining import decline
+
+    decline(arguments.site, federation=arguments.federation, wait=arguments.wait)
+    return Outcome(
+        {"site": arguments.site, "declined": True},
+        "Told the coordinator that you decline this run. No reason was sent.",
+    )
+
+
+command = Command("Tell the coordinator that you stay out of a run", _add_arguments, _run)

@@ -1,0 +1,91 @@
+"""Who is missing, and who declined. Parties are threads, over real TLS."""
+
+import logging
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from sottovoce.client import budget, decline, enrol
+from sottovoce.client.keys.identity import IDENTITY
+from sottovoce.client.privacy.session import Session
+from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.common.errors import Refusal, SottovoceError
+from sottovoce.common.protocol import wire
+from sottovoce.common.records import pack
+from sottovoce.common.settings.plan import Plan
+from sottovoce.server import serve
+from sottovoce.server.aggregation import owner_channel
+from tests.end_to_end.test_joining import DEADLINES, Pair
+
+
+@pytest.fixture
+def said(caplog, monkeypatch):
+    """A function that waits until a line has been logged."""
+    caplog.set_level(logging.INFO, "sottovoce")
+    monkeypatch.setattr(owner_channel, "_QUIET_JOINING", 0.05)
+    monkeypatch.setattr(owner_channel, "_QUIET_ROUND", 0.05)
+
+    def await_line(line):
+        deadline = time.monotonic() + 60
+        while line not in caplog.messages:
+            assert time.monotonic() < deadline, caplog.text
+            time.sleep(0.02)
+
+    return await_line
+
+
+def declines(pair, name):
+    decline(pair.folder / name, federation=pair.home / "federation.toml", wait=30)
+
+
+def test_everyone_sees_who_is_missing_until_it_declines(tmp_path, said, caplog):
+    pair = Pair(tmp_path)
+    with ThreadPoolExecutor() as threads:
+        coordinator = threads.submit(serve, pair.home, deadlines=DEADLINES)
+        owner = threads.submit(pair.join, "a", wait=30)
+        said("Waiting for b to join")  # the coordinator's own line goes on to the time left
+        assert "Waiting for b to join (" in caplog.text
+        declines(pair, "b")
+    assert "b declined this run" in str(coordinator.exception())
+    assert "b declined this run" in str(owner.exception())
+    assert budget(tmp_path / "a").runs == budget(tmp_path / "b").runs == ()
+
+
+def test_a_waiting_owner_is_told_the_round(tmp_path, said, monkeypatch):
+    pair, respond = Pair(tmp_path, Plan("bayes", validation=0, test=0)), Session.respond
+
+    def slow_at_b(session, action, fields, node):
+        if (session.identity.name, action) == ("b", wire.SUM):
+            said("Waiting for b to answer round 1")
+        return respond(session, action, fields, node)
+
+    monkeypatch.setattr(Session, "respond", slow_at_b)
+    assert pair.run().undelivered == ()
+
+
+def test_a_run_that_allows_for_a_dropout_goes_on_without_one_who_declines(tmp_path):
+    pair = Pair(tmp_path, Plan("bayes", validation=0, test=0, dropouts=1))
+    pair.admit(enrol(tmp_path / "c", name="c"))
+    with ThreadPoolExecutor() as threads:
+        declined = threads.submit(declines, pair, "c")
+        served = pair.run()
+    declined.result()
+    assert served.result.dropped == ("c",)
+    assert not list(served.folder.glob("round-*-2"))  # no round was paid for twice
+
+
+@pytest.mark.parametrize(
+    "waiting", [wire.Waiting("\x1b[2J{0}", 1, (0,)), wire.Waiting(wire.SUM, 1, (-1, 2))]
+)
+def test_a_notice_can_only_point_into_the_roster(tmp_path, waiting):
+    pair, site = Pair(tmp_path), Site(tmp_path / "a")
+    session = Session(site, pair.federation, IDENTITY.read(site.identity), lambda _: None)
+    with pytest.raises(Refusal, match="malformed"):
+        session.respond(wire.WAIT, {"waiting": pack(waiting)}, 2)
+
+
+def test_declining_fails_if_nobody_was_told(tmp_path):
+    pair = Pair(tmp_path)
+    with pytest.raises(SottovoceError, match="no answer from the coordinator"):
+        decline(tmp_path / "a", federation=pair.home / "federation.toml", wait=0.1)
