@@ -1,13 +1,13 @@
 """A stock SuperLink and SuperNodes on loopback, with TLS and node keys, and `flwr run` on them."""
 
 import os
-import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 from cryptography.hazmat.primitives import serialization as forms
 from cryptography.hazmat.primitives.asymmetric import ec
 
@@ -73,14 +73,13 @@ def stock_flower(folder: Path, node_configs: Sequence[str]) -> Iterator[Callable
 def _service(
     words: list[str], environment: dict[str, str], log: Path, ready: str
 ) -> Iterator[None]:
-    """Flower's services orphan their children, so each gets a process group to be ended with."""
+    """Flower's services orphan their children, some in sessions of their own, so all are ended."""
     with log.open("wb") as file:
         process = subprocess.Popen(
             [*words, "--host=127.0.0.1"],
             env=environment,
             stdout=file,
             stderr=file,
-            start_new_session=True,
         )
     try:
         deadline = time.monotonic() + PATIENCE
@@ -89,8 +88,11 @@ def _service(
             time.sleep(0.1)
         yield
     finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        if process.poll() is None:
+            service = psutil.Process(process.pid)
+            for member in (service, *service.children(recursive=True)):
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
         process.wait()
 
 

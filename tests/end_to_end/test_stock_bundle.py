@@ -1,4 +1,4 @@
-"""The bundle for stock Flower. simulations/benchmarks/deployment.py runs it with `flwr run`."""
+"""The bundle for stock Flower."""
 
 import io
 import shutil
@@ -8,8 +8,11 @@ from pathlib import Path
 from flwr.app import Context, RecordDict
 from flwr.cli.build import build_fab_from_disk
 
-from sottovoce.client import budget, prepare
+from benchmarks.ledger_checks import check_ledgers
+from benchmarks.stock_flower import stock_flower
+from sottovoce.client import Classifier, budget, prepare
 from sottovoce.client.transport.supernode import client
+from sottovoce.common.settings.plan import Plan
 from sottovoce.server.transport.superlink import server
 from sottovoce.simulations.running.grid import local_grid
 from tests.end_to_end.test_joining import NAMES, Pair
@@ -39,3 +42,19 @@ def test_the_apps_need_nothing_in_memory_between_messages(tmp_path, capsys):
         server(grid, Context(1, 1, {}, RecordDict(), {"folder": str(pair.home)}))
     assert "ε = 3.00 spent" in capsys.readouterr().out
     assert all(budget(tmp_path / name).runs[0].finished for name in NAMES)
+
+
+def test_the_bundle_runs_on_a_real_superlink_and_supernodes(tmp_path):
+    pair = Pair(tmp_path, Plan("bayes", validation=0, test=0))  # the run with the fewest rounds
+    sites = [tmp_path / name for name in NAMES]
+    for name in NAMES:
+        pair.join(name, prepare)
+    with stock_flower(tmp_path / "flower", [f"site='{site}'" for site in sites]) as run:
+        log = run(BUNDLE, f"folder='{pair.home}' join-deadline=200 round-deadline=200")
+    assert "ε = 3.00 spent" in log, log
+    assert check_ledgers(pair.home, sites) > 0
+    for site in sites:
+        assert list(Classifier.load(site).predict(["awful visit", "great visit"])) == [
+            "bad",
+            "good",
+        ]
