@@ -51,7 +51,9 @@ def sottovoce(folder: Path, files: list[Path], labels: str, test: Path) -> dict[
             "median_round_seconds": statistics.median(round_seconds(coordinator)),
             "longest_round_seconds": max(round_seconds(coordinator)),
             **{name: result[name] for name in ("rounds", "epsilon", "bytes_sent")},
-            "accuracy": rig.start("evaluate", rig.sites["owner1"], test).result()["accuracy"],
+            "accuracy": rig.start("evaluate", rig.sites["owner1"], test, "--shared").result()[
+                "accuracy"
+            ],
         }
 
 
@@ -64,7 +66,7 @@ def stock(folder: Path, files: list[Path], labels: str, test: Path) -> dict[str,
             log = run(BUNDLE, f"folder='{rig.home}'")
             seconds = time.monotonic() - start
         assert list(rig.home.glob("runs/*/closed")), log  # `flwr run` exits with 0 regardless
-        accuracy = rig.start("evaluate", rig.sites["owner1"], test).result()["accuracy"]
+        accuracy = rig.start("evaluate", rig.sites["owner1"], test, "--shared").result()["accuracy"]
         return {"seconds": seconds, "accuracy": accuracy}
 
 

@@ -98,7 +98,7 @@ def test_a_public_test_file_scores_as_evaluate_does(tmp_path, sottovoce_json):
         (["good.csv", "--labels", "negative,neutral"], "positive"),
         (["good.csv", "--test", "odd.csv"], "great"),
         (["good.csv", "--key", "odd.csv"], "odd.csv"),
-        (["good.csv", "--exact"], "at least 3 owners"),
+        (["good.csv", "--exact", "--owners", "2"], "at least 3 owners"),
         (["good.csv", "--epsilon", "nan"], "ε must be"),
         (["good.csv", "--owners", "0"], "--owners"),
         (["good.csv", "--skew", "0.5"], "--skew needs --owners"),

@@ -36,6 +36,7 @@ from sottovoce.simulations.running.federate import federate, set_up
 from sottovoce.simulations.running.population import (
     Population,
     check_partition,
+    distinct_names,
     population_of,
     source_name,
 )
@@ -112,6 +113,9 @@ def simulate(
         skew=skew,
         random=randomness.generator("partition"),
     )
+    named = len(population.owners)
+    if named == 1 and plan.exact:
+        population, plan = _with_an_empty_partner(population), replace(plan, colluders=0)
     plan = _fitted(plan, len(population.owners), options, tested=public is not None)
     public_texts = pl.Series(dtype=pl.String) if public is None else public.texts
     public_embeddings = None
@@ -128,6 +132,7 @@ def simulate(
         del vectors
         model, result = federate(folder, members, randomness)
         del members
+        result = replace(result, owners=min(result.owners, named))
         classifier = Classifier(model, key)
         _warn_of_overlap(population, digests, unseen.result().digests, plan)
         if truth is not None:
@@ -141,6 +146,14 @@ def simulate(
             MODEL.write(top.model, model)
             RESULT.write(top.result, result)
     return Simulation(result, classifier)
+
+
+def _with_an_empty_partner(population: Population) -> Population:
+    """No owner answers an exact request alone, and the model does not depend on who holds what."""
+    log.info("There is one owner, so it trains alone, beside a partner that holds no documents")
+    ((name, share),) = population.owners.items()
+    names = distinct_names([name, "empty"])
+    return Population(population.documents, dict(zip(names, (share, share[:0]), strict=True)))
 
 
 def _fitted(plan: Plan, owners: int, options: ReadOptions, *, tested: bool) -> Plan:

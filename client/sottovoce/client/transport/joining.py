@@ -23,6 +23,7 @@ from sottovoce.client.site.loading import (
 from sottovoce.client.site.rollback_guard import exclusive_use
 from sottovoce.client.transport.app import client_app
 from sottovoce.client.transport.node import connect
+from sottovoce.client.using.personal.fitting import keep_personal
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.progress import log
 from sottovoce.common.protocol.wire import largest_message
@@ -49,7 +50,7 @@ def join(
     wait: float = JOIN_SECONDS,
     moved: bool = False,
 ) -> Result:
-    """Answer the coordinator's requests for one run, and keep the model in the site.
+    """Answer the coordinator's requests for one run, and keep its model and a personal one.
 
     `fingerprint` confirms the `federation` file, and may be a function that asks for it; a file
     that the site has already pinned needs none. With `key`, the dealer deals that key, and any
@@ -62,7 +63,7 @@ def join(
     site = Site(Path(folder))
     with _in_session(
         site, source, federation, fingerprint, options, key, word_list, encoder, moved
-    ) as (session, _):
+    ) as (session, documents):
         terms = session.federation
         if session.key is not None:
             session.owner()  # sanitise now, rather than on a round's time
@@ -79,6 +80,7 @@ def join(
                 session.leave(str(error))
         if session.kept is None:
             raise SottovoceError(session.trouble or session.dismissal)
+        keep_personal(session.kept, documents)
         return RESULT.read(session.kept.result)
 
 

@@ -2,19 +2,23 @@
 
 import copy
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.storage.folders import RunFolder, Site
+from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.sums.rows import scores_of
 from sottovoce.client.sanitiser import Texts, Vectors, vectorise
+from sottovoce.client.using.locating import chosen_personal, documents_under, finished_run
+from sottovoce.client.using.personal.model import Personal
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.protocol.linear import Classes, Floats, predictions, probabilities
@@ -26,21 +30,46 @@ from sottovoce.common.threads import in_threads
 _BLOCK_VALUES = 2**18  # scored at a time, to stay in the cache
 
 
-class Classifier:
-    """A federation's model with the shared key, used as a fitted scikit-learn classifier is."""
+_NOT_TRAINED = (
+    "only a federation trains a Classifier, so every fold gets the same weights, {}. To "
+    "cross-validate, use sottovoce.simulations.FederatedClassifier"
+)
 
-    def __init__(self, model: Model, key: SharedKey) -> None:
+
+class Classifier:
+    """A federation's model with the shared key, used as a fitted scikit-learn classifier is.
+
+    `model` is always the shared one. With a `personal` model, the scores are that one's, and lie
+    outside ε. They are the sum over `parts`, each a view and its weights.
+    """
+
+    def __init__(self, model: Model, key: SharedKey, personal: Personal | None = None) -> None:
         if model.key != key.fingerprint:
             raise SottovoceError("this is not the shared key with which the model was trained")
-        self.model, self.key = model, key
+        if personal is not None and (personal.own.run, personal.own.key) != (model.run, model.key):
+            raise SottovoceError("the personal model was fitted for another run; delete it")
+        self.model, self.key, self.personal = model, key, personal
         self._spell(_typed(model.labels))
-        self.view, self.weights = _over_all_positions(model)
+        terms = (
+            [(model, 1.0)] if personal is None else [(personal.own, 1.0), (model, personal.trust)]
+        )
+        self.parts = [_over_all_positions(one, factor) for one, factor in terms if factor]
+        self.favour = np.array(terms[0][0].favour or 0.0)
+        self._source: Path | None = None
+        self._cloned = False
 
     @classmethod
-    def load(cls, run: StrPath) -> Self:
-        """From a simulation's folder, an owner's site (its latest model) or one of its runs."""
+    def load(cls, run: StrPath, *, shared: bool = False, owner: str | None = None) -> Self:
+        """From a simulation's folder, an owner's site (its latest model) or one of its runs.
+
+        A site gives its personal model, unless `shared` is set. A simulation gives the shared
+        model, or the personal one of the `owner` named.
+        """
         folder = finished_run(Path(run))
-        return cls(MODEL.read(folder.model), SharedKey.read(folder.key))
+        personal = chosen_personal(Path(run), shared=shared, owner=owner)
+        loaded = cls(MODEL.read(folder.model), SharedKey.read(folder.key), personal)
+        loaded._source = Path(run).absolute()
+        return loaded
 
     @classmethod
     def of(cls, run: "Classifier | StrPath") -> "Classifier":
@@ -76,6 +105,8 @@ class Classifier:
 
         The weights stay, as in scikit-learn's FrozenEstimator: only a federation trains.
         """
+        if self._cloned:
+            self._refuse_own_texts(X)
         spelt: dict[str, object] = {}
         for label, _ in Counter(() if y is None else y).most_common():
             spelt.setdefault(normalise_label(str(label)), label)
@@ -86,7 +117,7 @@ class Classifier:
 
     def decide(self, scores: Floats) -> Classes:
         """The predictions for these scores, as places in `model.labels`."""
-        return predictions(scores + np.array(self.model.favour or 0.0))
+        return predictions(scores + self.favour)
 
     def scores(self, texts: Texts) -> Floats:
         """Calibrated scores, in the order of `model.labels`."""
@@ -96,13 +127,27 @@ class Classifier:
         """`scores`, for documents that are already sanitised."""
         step = max(1, _BLOCK_VALUES * len(vectors) // max(vectors.matrix.nnz, 1))
 
+        def whole(block: Vectors) -> Floats:
+            scores: Floats = np.sum([scores_of(block, *part) for part in self.parts], axis=0)
+            return scores
+
         def score(start: int) -> Floats:
-            block = vectors.take(np.arange(start, min(start + step, len(vectors))))
-            return scores_of(block, self.view, self.weights)
+            return whole(vectors.take(np.arange(start, min(start + step, len(vectors)))))
 
         if len(vectors) <= step:
-            return scores_of(vectors, self.view, self.weights)
+            return whole(vectors)
         return np.concatenate(in_threads(score, range(0, len(vectors), step)))
+
+    def _refuse_own_texts(self, X: Texts) -> None:
+        """Whoever fits a clone, as `cross_val_score` does, expects it to start from nothing."""
+        texts = pl.Series(list(X), dtype=pl.String, strict=False)
+        files = [] if self._source is None else documents_under(self._source)
+        own = (Documents.load(DOCUMENTS.read(file)).texts.implode() for file in files)
+        if (seen := sum(int(texts.is_in(one).sum()) for one in own)) > 0.05 * len(texts):
+            raise SottovoceError(
+                _NOT_TRAINED.format(f"from a run that had {seen:,} of these texts")
+            )
+        warnings.warn(_NOT_TRAINED.format("which flatter any text that they learnt"), stacklevel=3)
 
     def _spell(self, spellings: NDArray[Any]) -> None:
         """scikit-learn takes `classes_` to be sorted, and the model's order has "10" before "2"."""
@@ -110,10 +155,13 @@ class Classifier:
         self.classes_ = spellings[self._order]
 
     def __repr__(self) -> str:
-        return f"Classifier({self.model.kind}, labels={list(self.model.labels)})"
+        kind = self.model.kind if self.personal is None else "personal, outside ε"
+        return f"Classifier({kind}, labels={list(self.model.labels)})"
 
     def __sklearn_clone__(self) -> Self:
-        return copy.copy(self)
+        clone = copy.copy(self)
+        clone._cloned = True
+        return clone
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
@@ -130,28 +178,16 @@ class Classifier:
         )
 
 
-def finished_run(path: Path) -> RunFolder:
-    """The folder with the model and key that `path` stands for."""
-    site = Site(path)
-    for folder in reversed(site.runs()) if site.ledger.exists() else [RunFolder(path)]:
-        if folder.model.exists():
-            return folder
-    raise SottovoceError(
-        f"{path} holds no model; give the folder that `simulate --out` wrote, "
-        "or a site that has finished a run"
-    )
-
-
 def _typed(labels: tuple[str, ...]) -> NDArray[np.str_ | np.int64]:
     """Whole numbers as integers, which is how a data frame would hold them."""
     whole = all(re.fullmatch("0|-?[1-9][0-9]{0,17}", label) for label in labels)
     return np.array([*map(int, labels)] if whole else labels)
 
 
-def _over_all_positions(model: Model) -> tuple[View, Floats]:
+def _over_all_positions(model: Model, factor: float) -> tuple[View, Floats]:
     """The same model with zeros at the dropped positions, which saves picking columns out."""
     view, positions = model.view, model.spec.positions
-    weights = model.weights.reshape(view.width, -1).astype(np.float64) * model.sharpness
+    weights = model.weights.reshape(view.width, -1).astype(np.float64) * (factor * model.sharpness)
     if view.positions is None:
         return view, weights
     scale = np.zeros(positions, np.float32)

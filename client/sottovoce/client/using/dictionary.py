@@ -14,13 +14,13 @@ from sottovoce.common.storage.files import StrPath
 
 
 def export_dictionary(run: StrPath | Classifier) -> pl.DataFrame:
-    """A trained dictionary as a table: the intercept, then its words, the weightiest first.
+    """The shared dictionary as a table: the intercept, then its words, the weightiest first.
 
     With two classes there is one `score`, whose sign follows the list that it started from;
     `label` says which class a word points to. With more, each class has its own columns.
     """
-    classifier = Classifier.of(run)
-    model = classifier.model
+    given = run if isinstance(run, Classifier) else Classifier.load(run, shared=True)
+    model, classifier = given.model, Classifier(given.model, given.key)
     if model.spec.word_list is None:
         raise SottovoceError(
             f"this is a {model.kind} model, and only a dictionary has a word list; "
@@ -33,7 +33,7 @@ def export_dictionary(run: StrPath | Classifier) -> pl.DataFrame:
     negated[0] = np.nan
     if len(model.labels) == 2:
         leaning = (plain[:, 0] > 0).astype(int)
-        sign = -1 if classifier.weights[model.spec.positions, 0] < 0 else 1
+        sign = -1 if classifier.parts[0][1][model.spec.positions, 0] < 0 else 1
         columns = {"score": sign * plain[:, 0], "negated": sign * negated[:, 0]}
     else:
         leaning = plain.argmax(axis=1)

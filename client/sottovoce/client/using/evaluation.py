@@ -10,7 +10,7 @@ from sottovoce.client.tables.classes import class_indices
 from sottovoce.client.tables.spellings import by_polarity
 from sottovoce.client.tables.word_lists import read_word_list
 from sottovoce.client.using.classifier import Classifier
-from sottovoce.client.using.outside_predictions import (
+from sottovoce.client.using.outside.predictions import (
     LEFT_OUT,
     Matched,
     Predictions,

@@ -6,18 +6,17 @@ from typing import overload
 import numpy as np
 import polars as pl
 
-from sottovoce.client.keys.identity import IDENTITY
 from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.folders import RunFolder, Site
+from sottovoce.client.privacy.storage.folders import RunFolder
 from sottovoce.client.privacy.sums.rows import rows_of
 from sottovoce.client.sanitiser import Vocabulary, vectorise, vocabulary
-from sottovoce.client.using.classifier import Classifier, finished_run
+from sottovoce.client.using.classifier import Classifier
+from sottovoce.client.using.locating import owners_runs
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.display import listed
 from sottovoce.common.protocol.linear import Floats, probabilities
+from sottovoce.common.protocol.view import View
 from sottovoce.common.records import Record
 from sottovoce.common.storage.files import StrPath
-from sottovoce.common.storage.simulation_layout import simulated_sites
 
 # A word that weighs much is common enough to show in this much text.
 _SAMPLE_BYTES = 2**23
@@ -62,25 +61,42 @@ class Breakdown(Record, frozen=True):
 
 
 @overload
-def explain(run: StrPath, *, owner: str | None = None, top: int = 15) -> Overview: ...
-@overload
-def explain(run: StrPath | Classifier, text: str) -> Breakdown: ...
 def explain(
-    run: StrPath | Classifier, text: str | None = None, *, owner: str | None = None, top: int = 15
+    run: StrPath, *, owner: str | None = None, shared: bool = False, top: int = 15
+) -> Overview: ...
+@overload
+def explain(
+    run: StrPath | Classifier, text: str, *, owner: str | None = None, shared: bool = False
+) -> Breakdown: ...
+def explain(
+    run: StrPath | Classifier,
+    text: str | None = None,
+    *,
+    owner: str | None = None,
+    shared: bool = False,
+    top: int = 15,
 ) -> Overview | Breakdown:
     """Every word's part in the score of `text`, or else each label's `top` words.
 
-    Those come from the documents that the run stored. A simulation has every owner's, and
-    `owner` picks one by name.
+    Those come from the documents that the run stored: in a simulation every owner's, unless
+    `owner` names one. `owner` and `shared` choose the model as they do in `Classifier.load`.
     """
-    classifier = Classifier.of(run)
+    if isinstance(run, Classifier):
+        if text is None:
+            raise SottovoceError("a classifier holds no words; give a text, or the run's folder")
+        return _breakdown(run, text)
+    classifier = Classifier.load(run, shared=shared, owner=owner)
     if text is not None:
         return _breakdown(classifier, text)
-    if isinstance(run, Classifier):
-        raise SottovoceError("a classifier holds no words; give a text, or the run's folder")
+    return overview(classifier, Path(run), owner, top)
+
+
+def overview(classifier: Classifier, run: Path, owner: str | None, top: int) -> Overview:
     if top < 1:
         raise SottovoceError("--top must be at least 1")
-    folders = _stored_runs(Path(run), classifier.model.run, owner)
+    folders = owners_runs(run, owner).values()
+    if not all(folder.documents.exists() for folder in folders):
+        raise SottovoceError(f"{run} no longer holds the run's documents; give a text to explain")
     samples, stored = zip(*(_sample(folder, len(folders)) for folder in folders), strict=True)
     texts = pl.concat(samples)
     return Overview(_weightiest(classifier, texts, top), len(texts), sum(stored))
@@ -91,8 +107,10 @@ def _breakdown(classifier: Classifier, text: str) -> Breakdown:
     vectors = vectorise([text], classifier.key, spec)
     scores = classifier.scores_of(vectors)
     best = int(classifier.decide(scores)[0])
-    row = rows_of(vectors, classifier.view).matrix.toarray()[0]
-    parts = row * _by_label(classifier.weights)[:, best]
+    parts = sum(
+        rows_of(vectors, view).matrix.toarray()[0] * _by_label(weights)[:, best]
+        for view, weights in classifier.parts
+    )
     found = vocabulary([text], classifier.key, spec)
 
     # Words of this text that share a position share its part, as they share its value.
@@ -102,10 +120,11 @@ def _breakdown(classifier: Classifier, text: str) -> Breakdown:
     )
     claimed = np.bincount(found.positions.ravel(), claims.ravel(), spec.positions)
     weights = (parts[found.positions] * claims / claimed[found.positions]).sum(axis=1)
-    weights += counts * _by_label(_through_columns(found, classifier))[:, best]
+    for part in classifier.parts:
+        weights += counts * _by_label(_through_columns(found, *part))[:, best]
     dense = parts[spec.positions :]
     blocks = {b.name: float(dense[span].sum()) for b, span in spec.spans.items() if not b.positions}
-    favours = _by_label(np.zeros_like(scores) + np.array(classifier.model.favour or 0.0))[0]
+    favours = _by_label(np.zeros_like(scores) + classifier.favour)[0]
     order = np.argsort(-np.abs(weights), kind="stable")
     return Breakdown(
         prediction=classifier.model.labels[best],
@@ -144,33 +163,31 @@ def _weightiest(classifier: Classifier, texts: pl.Series, top: int) -> dict[str,
 
 
 def _weights_of(found: Vocabulary, classifier: Classifier) -> Floats:
-    """What each term adds to each label's score, before its document's length is allowed for."""
-    spec, scale = classifier.model.spec, classifier.view.scale
-    weights = classifier.weights[: spec.positions] * (1 if scale is None else scale[:, None])
-    return _by_label(weights[found.positions].sum(axis=1) + _through_columns(found, classifier))
+    """What each term adds to each label's score.
+
+    The parts of a personal model measure a document's length differently, so there it is allowed
+    for, at its mean.
+    """
+    terms = []
+    for view, weights in classifier.parts:
+        scale = np.ones(view.kept) if view.scale is None else view.scale.astype(np.float64)
+        if classifier.personal is not None and view.normalise:
+            squares = found.matrix.sign() @ (scale[found.positions] ** 2).sum(axis=1)
+            scale /= max(np.sqrt(squares).mean(), 1e-9)
+        hashed = (weights[: view.kept] * scale[:, None])[found.positions].sum(axis=1)
+        terms.append(hashed + _through_columns(found, view, weights))
+    return _by_label(np.sum(terms, axis=0))
 
 
-def _through_columns(found: Vocabulary, classifier: Classifier) -> Floats:
+def _through_columns(found: Vocabulary, view: View, weights: Floats) -> Floats:
     """What each term adds to the scores through its block's dense columns."""
-    view, count = classifier.view, found.columns.shape[1]
-    scores: Floats = found.columns * view.dense[:count] @ classifier.weights[view.kept :][:count]
+    count = found.columns.shape[1]
+    scores: Floats = found.columns * view.dense[:count] @ weights[view.kept :][:count]
     return scores
 
 
 def _by_label(values: Floats) -> Floats:
     return np.hstack([-values, values]) if values.shape[1] == 1 else values
-
-
-def _stored_runs(path: Path, run: str, owner: str | None) -> list[RunFolder]:
-    folders = [Site(site).run(run) for site in simulated_sites(path)] or [finished_run(path)]
-    if not all(folder.documents.exists() for folder in folders):
-        raise SottovoceError(f"{path} no longer holds the run's documents; give a text to explain")
-    if owner is None:
-        return folders
-    named = {IDENTITY.read(folder.identity).name: folder for folder in folders}
-    if owner not in named:
-        raise SottovoceError(f"{path} has no owner {owner!r}, only {listed(map(repr, named))}")
-    return [named[owner]]
 
 
 def _sample(folder: RunFolder, owners: int) -> tuple[pl.Series, int]:

@@ -19,8 +19,9 @@ from sottovoce.common.output.streams import OUTPUT, prepare_streams
 
 # The order of --help, since packaging sorts entry points by name. Any other command comes last.
 _ORDER = (
-    "simulate", "audit", "predict", "evaluate", "explain", "inspect", "dictionary", "canary",
-    "keygen", "sanitise", "fetch", "study", "init", "enrol", "admit", "serve", "join", "budget",
+    "simulate", "audit", "predict", "gain", "evaluate", "explain", "inspect", "dictionary",
+    "canary", "keygen", "sanitise", "fetch", "study", "init", "enrol", "admit", "serve",
+    "join", "budget",
 )  # fmt: skip
 
 

@@ -14,6 +14,7 @@ Loss = Literal["logistic", "squared_hinge"]
 
 # Factors on the scores, among which calibration looks for honest probabilities.
 SHARPNESSES: Floats = 2.0 ** np.arange(-5.0, 7.0)
+_LEAST_SHARE = 0.02  # of an even one: it keeps a class with no documents from being favoured
 
 
 def output_count(classes: int) -> int:
@@ -23,6 +24,12 @@ def output_count(classes: int) -> int:
 def as_outputs(by_class: Floats) -> Floats:
     """From a score for each class, along the last axis. Two classes need only their difference."""
     return np.diff(by_class) if by_class.shape[-1] == 2 else by_class
+
+
+def favour_for(counts: Floats) -> tuple[float, ...]:
+    """What to add to log-odds to predict the class that is likeliest for its share."""
+    shares = counts / counts.sum() + _LEAST_SHARE / len(counts)
+    return tuple(as_outputs(-np.log(shares)).tolist())
 
 
 def predictions(scores: Floats) -> Classes:
@@ -37,6 +44,12 @@ def probabilities(scores: Floats) -> Floats:
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     chances: Floats = odds / odds.sum(axis=1, keepdims=True)
     return chances
+
+
+def log_losses(scores: Floats, classes: Classes) -> Floats:
+    """How far each document's class surprises the model, in nats."""
+    losses: Floats = -np.log(probabilities(scores)[np.arange(len(classes)), classes] + 1e-12)
+    return losses
 
 
 def slopes(scores: Floats, classes: Classes, loss: Loss) -> Floats:

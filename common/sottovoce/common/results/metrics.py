@@ -70,6 +70,10 @@ class Difference(Record, frozen=True):
     interval: tuple[float, float]
 
 
+def in_points(gap: Difference) -> str:
+    return "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * x for x in (gap.value, *gap.interval)))
+
+
 def paired_differences(
     truth: Classes, first: Classes, second: Classes, classes: int, *, copies: float = 1.0
 ) -> dict[str, Difference]:

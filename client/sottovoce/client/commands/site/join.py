@@ -50,6 +50,7 @@ def _run(arguments: Namespace) -> Outcome:
 
     from sottovoce.client.site.spending import budget, describe_budget
     from sottovoce.client.transport.joining import join, prepare
+    from sottovoce.client.using.gains import describe_gains, gain
     from sottovoce.common.results.result import describe_result
 
     result = (prepare if arguments.prepare else partial(join, wait=arguments.wait))(
@@ -65,10 +66,15 @@ def _run(arguments: Namespace) -> Outcome:
     )
     if result is None:
         return Outcome({"site": arguments.site}, f"{arguments.site} is ready for a SuperNode.")
-    left = budget(arguments.site)
+    left, gains = budget(arguments.site), gain(arguments.site)
     return Outcome(
-        {**to_builtins(result), "site": arguments.site, "budget": to_builtins(left)},
-        f"{describe_result(result)}\n\n{describe_budget(left)}\n\n"
+        {
+            **to_builtins(result),
+            "site": arguments.site,
+            "budget": to_builtins(left),
+            "gain": to_builtins(gains),
+        },
+        f"{describe_result(result)}\n\n{describe_budget(left)}\n\n{describe_gains(gains)}\n\n"
         f"`predict`, `evaluate`, `explain` and `audit` now work on {arguments.site}",
     )
 

@@ -10,6 +10,11 @@ from sottovoce.client.commands.reading_options import (
     label_map,
     reading_options,
 )
+from sottovoce.client.commands.using.model_options import (
+    add_model_arguments,
+    chosen_model,
+    model_facts,
+)
 from sottovoce.common.cli.command import Command, Outcome
 from sottovoce.common.errors import SottovoceError
 
@@ -20,8 +25,8 @@ _SCORES = {"accuracy": "accuracy", "macro_f1": "macro F1", "macro_recall": "macr
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
+    add_model_arguments(parser)
     add = parser.add_argument
-    add("run", metavar="RUN", help="a simulation's folder, or an owner's site")
     file = add("file", metavar="FILE", help="labelled documents")
     # nargs="?" would stop options from standing between the two.
     file.required = False
@@ -43,7 +48,7 @@ def _run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
     from sottovoce.client.using.evaluation import compare, evaluate_lexicon
-    from sottovoce.client.using.outside_predictions import Predictions
+    from sottovoce.client.using.outside.predictions import Predictions
     from sottovoce.common.results.result import describe_quality
 
     options, word_list = reading_options(arguments), arguments.word_list
@@ -65,22 +70,26 @@ def _run(arguments: Namespace) -> Outcome:
         )
         for source in arguments.predictions
     ]
+    classifier = chosen_model(arguments)
     found = compare(
-        arguments.run,
+        classifier,
         arguments.file,
         *others,
         lexicon=arguments.lexicon,
         word_list=word_list,
         options=options,
     )
+    title = "Model" if classifier.personal is None else "Personal model, outside ε"
+    comparisons = {"comparisons": to_builtins(found.comparisons)}
     return Outcome(
-        {**to_builtins(found.quality), "comparisons": to_builtins(found.comparisons)},
-        "\n\n".join([describe_quality(found.quality, "Model"), *map(_describe, found.comparisons)]),
+        {**to_builtins(found.quality), **comparisons, **model_facts(classifier)},
+        "\n\n".join([describe_quality(found.quality, title), *map(_describe, found.comparisons)]),
     )
 
 
 def _describe(comparison: Comparison) -> str:
     from sottovoce.common.output.display import printable, text_table
+    from sottovoce.common.results.metrics import in_points
     from sottovoce.common.results.result import describe_quality
 
     name = printable(comparison.name)
@@ -90,9 +99,7 @@ def _describe(comparison: Comparison) -> str:
             "{:.1%} ({:.1%} to {:.1%})".format(getattr(side, score), *side.intervals[score] or ())
             for side in (comparison.model, comparison.other)
         ]
-        gap = comparison.difference[score]
-        points = (100 * value for value in (gap.value, *gap.interval))
-        rows.append([title, *cells, "{:+.1f} ({:+.1f} to {:+.1f})".format(*points)])
+        rows.append([title, *cells, in_points(comparison.difference[score])])
     low, high = comparison.difference["accuracy"].interval
     verdict = "These documents do not show that either is more accurate."
     if low > 0 or high < 0:

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import os
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sottovoce.client.commands.using.model_options import (
+    add_model_arguments,
+    chosen_model,
+    model_facts,
+)
 from sottovoce.common.cli.command import Command, Outcome
-from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.progress import log
 
 if TYPE_CHECKING:
@@ -15,27 +20,28 @@ if TYPE_CHECKING:
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
+    add_model_arguments(parser)
     add = parser.add_argument
-    add("run", metavar="RUN", help="a simulation's folder, or an owner's site")
     add("text", nargs="?", metavar="TEXT", help="explain this text's score, not the whole model")
     add("--top", type=int, default=15, metavar="N", help="words to show (default %(default)s)")
-    add("--owner", metavar="NAME", help="in a simulation, use only this owner's words")
 
 
 def _run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
-    from sottovoce.client.using.explanation import explain
+    from sottovoce.client.using.explanation import explain, overview
 
+    classifier = chosen_model(arguments)
+    facts = model_facts(classifier)
     if arguments.text is None:
-        overview = explain(arguments.run, owner=arguments.owner, top=arguments.top)
-        return Outcome(to_builtins(overview), _describe_overview(overview))
-    if arguments.owner is not None:
-        raise SottovoceError("a text's score is the same at every owner; leave out --owner")
+        found = overview(classifier, Path(arguments.run), arguments.owner, arguments.top)
+        return Outcome(to_builtins(found) | facts, _describe_overview(found))
     if os.path.isfile(arguments.text):  # noqa: PTH113  (Path fails on a long text)
         log.warning("TEXT is explained as it stands; to label the file of that name, use `predict`")
-    breakdown = explain(arguments.run, arguments.text)
-    return Outcome(to_builtins(breakdown), _describe_breakdown(breakdown, max(arguments.top, 0)))
+    breakdown = explain(classifier, arguments.text)
+    return Outcome(
+        to_builtins(breakdown) | facts, _describe_breakdown(breakdown, max(arguments.top, 0))
+    )
 
 
 def _describe_overview(overview: Overview) -> str:

@@ -7,6 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
+from sottovoce.client.commands.using.model_options import (
+    add_model_arguments,
+    chosen_model,
+    model_facts,
+)
 from sottovoce.common.cli.command import Command, Outcome
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_ROW_BYTES
@@ -21,7 +26,7 @@ _OTHER_FORMATS = (".gz", ".json", ".jsonl", ".parquet", ".tsv", ".xls", ".xlsx")
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a simulation's folder, or an owner's site")
+    add_model_arguments(parser)
     parser.add_argument("file", metavar="FILE", help="the documents; - reads standard input")
     parser.add_argument("--out", type=Path, metavar="CSV", help="write here, not to the terminal")
     add_reading_arguments(parser, labelled=False)
@@ -46,13 +51,12 @@ def _check_out(out: Path, source: Path) -> None:
 
 def _run(arguments: Namespace) -> Outcome:
     from sottovoce.client.tables.writing import write_csv
-    from sottovoce.client.using.classifier import Classifier
     from sottovoce.client.using.prediction import predict_batches
 
     out: Path | None = arguments.out
     if out is not None:
         _check_out(out, Path(arguments.file))
-    classifier = Classifier.load(arguments.run)
+    classifier = chosen_model(arguments)
     labels = classifier.model.labels
     counts = Counter(dict.fromkeys(labels, 0))
     listed: list[dict[str, object]] = []
@@ -81,7 +85,7 @@ def _run(arguments: Namespace) -> Outcome:
                     }
                     for label, top, *rest in table[:, -len(labels) - 2 :].rows()
                 )
-    data = {"documents": counts.total(), "classes": counts}
+    data = {"documents": counts.total(), "classes": counts, **model_facts(classifier)}
     if out is None:
         return Outcome({**data, "predictions": listed}, "")
     return Outcome({**data, "out": str(out)}, f"Labelled {counts.total():,} documents in {out}")

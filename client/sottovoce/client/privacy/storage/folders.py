@@ -49,6 +49,11 @@ class RunFolder:
         return self.path / "model"
 
     @property
+    def personal(self) -> Path:
+        """The owner's personal model, which lies outside ε."""
+        return self.path / "personal"
+
+    @property
     def result(self) -> Path:
         return self.path / "result.json"
 

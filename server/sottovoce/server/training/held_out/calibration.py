@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sottovoce.common.protocol.linear import SHARPNESSES, Floats, as_outputs
+from sottovoce.common.protocol.linear import SHARPNESSES, Floats, as_outputs, favour_for
 from sottovoce.common.protocol.request import Query
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server.training.fit import Fit
@@ -13,7 +13,6 @@ from sottovoce.server.training.totals import Ask
 # For each pass, the shares of the budget left that go to the sharpness and to the offsets.
 _PASSES = ((0.35, 0.3), (0.15, 0.25), (0.15, 0.25))
 _SETTLED = 0.1  # the spread of the offsets, in log-odds, below which no other pass follows
-_LEAST_SHARE = 0.05  # of an even one: it keeps a class with no documents from being favoured
 # Priors, which matter only with few validation documents. Chosen on 500 to 2,600 training
 # documents of arabic, french, emotions, goemotions, imdb and semeval2017.
 _USUAL_SHARPNESS = 0.5
@@ -50,8 +49,7 @@ def calibrate(ask: Ask, fit: Fit, plan: Plan) -> Calibrated:
         fit = fit.adjusted(offsets=as_outputs(offsets) / sharpness)
         if offsets.std() < _SETTLED:
             break
-    favour = as_outputs(-np.log(np.maximum(fit.shares, _LEAST_SHARE / len(fit.shares))))
-    return Calibrated(fit, sharpness, tuple(favour.tolist()) if plan.balanced else ())
+    return Calibrated(fit, sharpness, favour_for(fit.shares) if plan.balanced else ())
 
 
 def _sharpness(ask: Ask, fit: Fit, share: float) -> float:

@@ -13,7 +13,7 @@ from sottovoce.client.reading.schema.columns import find_column
 from sottovoce.client.reading.sources import is_file
 from sottovoce.client.tables.classes import class_indices
 from sottovoce.client.tables.spellings import by_polarity, polarities
-from sottovoce.client.using.alignment import ORDER, rows_by_key, rows_by_order, shared_keys
+from sottovoce.client.using.outside.alignment import ORDER, rows_by_key, rows_by_order, shared_keys
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES

@@ -1,0 +1,193 @@
+"""What each owner gains by joining, on the documents that the run held out."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from msgspec.structs import astuple
+
+from sottovoce.client.using.locating import owners_runs, personal_of
+from sottovoce.client.using.personal.fitting import FEWEST_TEXTS
+from sottovoce.client.using.personal.model import Personal, Trial
+from sottovoce.common.output.display import counted, printable, text_table
+from sottovoce.common.output.progress import advance, step
+from sottovoce.common.protocol.linear import Classes
+from sottovoce.common.records import Record
+from sottovoce.common.results.metrics import (
+    Difference,
+    confusion_matrix,
+    copies_in,
+    in_points,
+    margins_of,
+    paired_differences,
+    summary,
+)
+from sottovoce.common.storage.files import StrPath
+
+Measure = Literal["accuracy", "macro_recall"]
+Verdict = Literal["gains", "unproven", "alone", "loses", "unmeasured", "too_few"]
+
+_FEWEST_HELD_OUT = 10
+
+
+class Scores(Record, frozen=True):
+    """Each model's score on the `held_out` documents, and two paired differences from alone."""
+
+    held_out: int
+    alone: float
+    shared: float
+    personal: float
+    shared_gain: Difference
+    gain: Difference
+
+
+class OwnerGain(Record, frozen=True):
+    """`scores` is None if too few documents were held out. `swapped` is as in `Personal`."""
+
+    owner: str
+    documents: int
+    scores: Scores | None
+    verdict: Verdict
+    advice: str
+    swapped: tuple[str, str] | None
+
+
+class Gains(Record, frozen=True):
+    """`overall` takes several owners' documents together. A balanced run is scored by recall."""
+
+    measure: Measure
+    owners: list[OwnerGain]
+    overall: Scores | None
+    outside_epsilon: bool = True
+
+
+def gain(run: StrPath, *, owner: str | None = None) -> Gains:
+    """Each owner's quality alone, with the shared model and with its personal one.
+
+    A site has one owner, and a simulation has them all unless `owner` names one. A personal model
+    that is not yet there is fitted and stored.
+    """
+    folders, models = owners_runs(Path(run), owner), {}
+    with step("Measuring each owner's gain", len(folders), delay=1):
+        for name, folder in folders.items():
+            models[name] = personal_of(folder)
+            advance()
+    models = {name: one for name, one in models.items() if one.documents} or models
+    owners = [_owner_gain(name, personal) for name, personal in models.items()]
+    overall = _scores(*models.values()) if len(owners) > 1 else None
+    return Gains(_measure(next(iter(models.values()))), owners, overall)
+
+
+def difference_between(first: Personal, second: Personal) -> Difference | None:
+    """The first model's score less the second's, on the documents that both runs held out.
+
+    Both must have been fitted on the same documents. None if too few are left to tell by.
+    """
+    one, other = first.trial, second.trial
+    _, here, there = np.intersect1d(one.places, other.places, return_indices=True)
+    if len(here) < _FEWEST_HELD_OUT:
+        return None
+    pair = one.personal[here], other.personal[there]
+    return _difference(one.truth[here], *pair, copies_in(one.digests[here]), first)
+
+
+def _measure(personal: Personal) -> Measure:
+    return "macro_recall" if personal.own.favour else "accuracy"
+
+
+def _difference(
+    truth: Classes, first: Classes, second: Classes, copies: float, like: Personal
+) -> Difference:
+    found = paired_differences(truth, first, second, len(like.own.labels), copies=copies)
+    return found[_measure(like)]
+
+
+def _scores(*models: Personal) -> Scores | None:
+    like, trials = models[0], (astuple(one.trial) for one in models)
+    trial = Trial(*map(np.concatenate, zip(*trials, strict=True)))
+    if len(trial.truth) < _FEWEST_HELD_OUT:
+        return None
+
+    def score(predicted: Classes) -> float:
+        confusion = confusion_matrix(trial.truth, predicted, len(like.own.labels)).astype(float)
+        return float(summary(margins_of(confusion), confusion.any(axis=1))[_measure(like)])
+
+    shared, personal = (
+        _difference(trial.truth, predicted, trial.alone, copies_in(trial.digests), like)
+        for predicted in (trial.shared, trial.personal)
+    )
+    if not any(one.trust for one in models):  # then they are one model, on any documents
+        personal = Difference(0.0, (0.0, 0.0))
+    scores = score(trial.alone), score(trial.shared), score(trial.personal)
+    return Scores(len(trial.truth), *scores, shared, personal)
+
+
+def _owner_gain(name: str, personal: Personal) -> OwnerGain:
+    scores = _scores(personal)
+    verdict, advice = _verdict(personal, scores)
+    if personal.swapped is not None:
+        advice = (
+            "Check the labels: the shared model takes this owner's {!r} for {!r}, and the other "
+            "way round, so either its labels or most of the others' are reversed. {}"
+        ).format(*personal.swapped, advice)
+    return OwnerGain(name, personal.documents, scores, verdict, advice, personal.swapped)
+
+
+def _verdict(personal: Personal, scores: Scores | None) -> tuple[Verdict, str]:
+    if not personal.fitted:
+        return "too_few", (
+            f"Training alone takes {FEWEST_TEXTS} different documents, of two classes or more, so "
+            "the shared model is the only one. Stay in, and label more."
+        )
+    if not personal.trust:
+        return "alone", (
+            "The shared model adds nothing here, so the personal model is the one trained alone. "
+            "Joining cost no accuracy, and would take more members or a larger ε to pay."
+        )
+    if scores is None:
+        return "unmeasured", (
+            "The personal model draws on the shared one, but too few documents were held out to "
+            "measure the gain. Stay in, and label more."
+        )
+    low, high = scores.gain.interval
+    if low > 0:
+        return "gains", f"Joining pays: {100 * scores.gain.value:.1f} points over alone. Stay in."
+    if high < 0:
+        return "loses", (
+            "The personal model did worse than alone on the held-out documents, though better on "
+            "the rest. Check it on new ones with `evaluate` before relying on it."
+        )
+    return "unproven", (
+        f"The shared model seems to help, but {counted(scores.held_out, 'held-out document')} "
+        "cannot prove it. Use the personal model, and look again after a run with more documents."
+    )
+
+
+def describe_gains(gains: Gains) -> str:
+    rows = [["", "held out", "alone", "shared", "personal", "gain, in points"]]
+    rows += [_row(printable(one.owner), one.scores) for one in gains.owners]
+    if gains.overall is not None:
+        rows.append(_row("All owners", gains.overall))
+    alike: dict[str, list[str]] = {}
+    for one in gains.owners:
+        alike.setdefault(one.advice, []).append(one.owner)
+    return "\n".join(
+        [
+            f"{gains.measure.replace('_', ' ').capitalize()} on each owner's own held-out "
+            "documents, with 95% intervals:",
+            text_table(rows),
+            "",
+            *(printable(f"{', '.join(names)}: {advice}") for advice, names in alike.items()),
+            "",
+            "Personal models and these figures have no noise and lie outside ε: keep them at the "
+            "owner.",
+        ]
+    )
+
+
+def _row(name: str, scores: Scores | None) -> Sequence[str]:
+    if scores is None:
+        return [name, "too few", *"----"]
+    shares = (f"{score:.1%}" for score in (scores.alone, scores.shared, scores.personal))
+    return [name, f"{scores.held_out:,}", *shares, in_points(scores.gain)]

@@ -1,0 +1,61 @@
+"""Which run, and which of its models, a path stands for."""
+
+from pathlib import Path
+
+from sottovoce.client.keys.identity import IDENTITY
+from sottovoce.client.privacy.storage.folders import RunFolder, Site
+from sottovoce.client.using.personal.fitting import keep_personal
+from sottovoce.client.using.personal.model import PERSONAL, Personal
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.output.display import listed
+from sottovoce.common.output.progress import log
+from sottovoce.common.storage.simulation_layout import simulated_sites
+
+
+def finished_run(path: Path) -> RunFolder:
+    """The folder with the shared model and key that `path` stands for."""
+    site = Site(path)
+    for folder in reversed(site.runs()) if site.ledger.exists() else [RunFolder(path)]:
+        if folder.model.exists():
+            return folder
+    raise SottovoceError(
+        f"{path} holds no model; give the folder that `simulate --out` wrote, "
+        "or a site that has finished a run"
+    )
+
+
+def owners_runs(path: Path, owner: str | None = None) -> dict[str, RunFolder]:
+    """That run at each owner whose files are under `path`, or at the one named."""
+    folders = [finished_run(site) for site in simulated_sites(path) or [path]]
+    named = {IDENTITY.read(one.identity).name: one for one in folders if one.identity.exists()}
+    if not named:
+        raise SottovoceError(f"{path} no longer holds any owner's files, only the shared model")
+    if owner is None:
+        return named
+    if owner not in named:
+        raise SottovoceError(f"{path} has no owner {owner!r}, only {listed(map(repr, named))}")
+    return {owner: named[owner]}
+
+
+def documents_under(path: Path) -> list[Path]:
+    """The files in which any run under `path` keeps its documents."""
+    return sorted(path.glob(f"**/{RunFolder(path).documents.name}"))
+
+
+def personal_of(folder: RunFolder) -> Personal:
+    """A run's personal model, which is fitted now if it has not been."""
+    return PERSONAL.read(folder.personal) if folder.personal.exists() else keep_personal(folder)
+
+
+def chosen_personal(path: Path, *, shared: bool, owner: str | None) -> Personal | None:
+    """The personal model to use, if any: a site's own, or in a simulation the named owner's."""
+    if owner is not None:
+        (folder,) = owners_runs(path, owner).values()
+        return None if shared else personal_of(folder)
+    folder = finished_run(path)
+    if shared or not folder.identity.exists():
+        return None
+    if not folder.personal.exists():
+        log.info("Using the shared model; `sottovoce gain %s` would fit a personal one", path)
+        return None
+    return personal_of(folder)

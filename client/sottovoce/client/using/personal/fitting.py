@@ -1,0 +1,129 @@
+"""Fitting an owner's personal model, at the owner.
+
+Two regressions learn from all of its documents: one alone, and a refit that learns only what the
+shared model gets wrong. The personal model lies between them, where the owner's folds put it.
+"""
+
+import numpy as np
+from msgspec.structs import replace
+
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.storage.folders import RunFolder
+from sottovoce.client.privacy.storage.transcript import read_transcript
+from sottovoce.client.privacy.sums.rows import scores_of
+from sottovoce.client.privacy.sums.snapshot import copy_shares, split_numbers
+from sottovoce.client.sanitiser import Vectors, keyed_digests
+from sottovoce.client.using.personal.calibration import calibrate
+from sottovoce.client.using.personal.learner import Examples, Learner
+from sottovoce.client.using.personal.model import PERSONAL, Personal, Trial
+from sottovoce.client.using.personal.weighing import as_if_unseen, mixture, swapped_pair
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.output.progress import step
+from sottovoce.common.protocol.linear import (
+    Classes,
+    Floats,
+    favour_for,
+    output_count,
+    predictions,
+)
+from sottovoce.common.protocol.view import View
+from sottovoce.common.results.model import MODEL, Model
+from sottovoce.common.settings.plan import Plan
+
+FEWEST_TEXTS = 20
+
+
+def keep_personal(folder: RunFolder, documents: Documents | None = None) -> Personal:
+    """Fit a run's personal model on these documents, or else on its stored ones, and store it."""
+    needed = [folder.transcript, *[folder.documents] * (documents is None)]
+    if not all(path.exists() for path in needed):
+        raise SottovoceError(
+            f"{folder.path} no longer holds the run's documents, so no personal model can be fitted"
+        )
+    if documents is None:
+        documents = Documents.load(DOCUMENTS.read(folder.documents))
+    plan = read_transcript(folder.transcript)[0].federation.plan
+    with step("Fitting the personal model", delay=1):
+        personal = personalise(
+            MODEL.read(folder.model), SharedKey.read(folder.key), plan, documents
+        )
+    PERSONAL.write(folder.personal, personal)
+    return personal
+
+
+def personalise(shared: Model, key: SharedKey, plan: Plan, documents: Documents) -> Personal:
+    """`shared` may have trained on any of the documents that `plan` does not hold out."""
+    examples = examples_of(shared, key, documents)
+    classes, shares = examples.classes, examples.shares
+    held_out = split_numbers(examples.groups, plan) > 0
+    scores = model_scores(shared, examples.vectors)
+    if shares.sum() < FEWEST_TEXTS or len(np.unique(classes)) < 2:
+        return _shared_as_it_is(shared, examples)
+
+    learner = Learner(examples)
+    checked = learner.checked
+    alone = learner.tune(np.zeros_like(scores), shares[checked])
+    unseen, reliance = as_if_unseen(scores, classes, held_out, plan)
+    votes = shares * reliance
+    # Calibrated afresh, since the coordinator's word for it may be wrong, here or altogether.
+    sharpness = calibrate(unseen, classes, votes).sharpness
+    refit = learner.tune(sharpness * unseen, votes[checked])
+    part = mixture(alone.scores, refit.scores, classes[checked], votes[checked])
+    weights = sum(
+        share * learner.weights(tuned)
+        for share, tuned in ((1 - part, alone), (part, refit))
+        if share
+    )
+
+    counts = np.bincount(classes, shares, examples.class_count)
+    # A class of which the owner has nothing is one that its own weights know nothing of.
+    favour = favour_for(np.where(counts > 0, counts, counts.max())) if plan.balanced else ()
+    own = _own_model(shared, learner.view, np.asarray(weights), favour)
+    tried = held_out[checked]
+    places = checked[tried]
+    mixed = (1 - part) * alone.scores + part * refit.scores
+    trial = Trial(
+        places,
+        examples.vectors.digests[places],
+        classes[places],
+        alone=_decided(own, alone.scores[tried]),
+        shared=_decided(shared, scores[places]),
+        personal=_decided(own, mixed[tried]),
+    )
+    judges = np.unique(examples.vectors.digests, return_index=True)[1]
+    judges = judges[reliance[judges] > 0.5]
+    pair = swapped_pair(scores[judges], classes[judges])
+    swapped = None if pair is None else (shared.labels[pair[0]], shared.labels[pair[1]])
+    trust = part * sharpness * refit.calibration.sharpness
+    return Personal(own, float(trust), len(documents), True, swapped, trial)
+
+
+def examples_of(shared: Model, key: SharedKey, documents: Documents) -> Examples:
+    vectors, authors = documents.vectorise(key, shared.spec), documents.authors
+    groups = vectors.digests if authors is None else keyed_digests(authors, key)
+    shares = copy_shares(vectors.digests)
+    return Examples(vectors, documents.classes, shares, groups, shared.spec, len(shared.labels))
+
+
+def model_scores(model: Model, vectors: Vectors) -> Floats:
+    weights = model.weights.reshape(model.view.width, -1).astype(np.float64)
+    return scores_of(vectors, model.view, weights * model.sharpness)
+
+
+def _decided(model: Model, scores: Floats) -> Classes:
+    return predictions(scores + np.array(model.favour or 0.0))
+
+
+def _own_model(shared: Model, view: View, weights: Floats, favour: tuple[float, ...]) -> Model:
+    flat = weights.astype(np.float32).ravel()
+    return replace(shared, view=view, weights=flat, sharpness=1.0, epsilon=None, favour=favour)
+
+
+def _shared_as_it_is(shared: Model, examples: Examples) -> Personal:
+    view = View(0, np.zeros(shared.spec.columns + 1, np.float32), np.zeros(0, np.int32))
+    weights = np.zeros((view.width, output_count(examples.class_count)))
+    none = np.zeros(0, np.int64)
+    trial = Trial(none, np.zeros(0, np.uint64), none, none, none, none)
+    own = _own_model(shared, view, weights, shared.favour)
+    return Personal(own, 1.0, len(examples.classes), False, None, trial)

@@ -1,0 +1,72 @@
+"""What the shared model is worth to one owner, judged on documents that it may have memorised.
+
+The constants were chosen with the learner's, on the same training documents.
+"""
+
+import math
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sottovoce.common.protocol.linear import Classes, Floats, as_outputs, log_losses
+from sottovoce.common.settings.plan import Plan
+
+# How much a private model favours the documents that it trained on, as shares of the most that
+# the guarantee allows: the prior's mean and deviation.
+_USUAL_LEAK, _LEAK_SPREAD = 0.25, 0.15
+_MIXTURES = np.linspace(0, 1, 11)
+_LEANING = 2.0  # nats, in favour of the whole refit
+_EVIDENCE = 1.0  # nats that the shared model must save, or it is left out
+_SWAPPED_AUC = 0.42
+_SWAPPED_SURPRISE = 1e-3  # the most often that a useless model may pass for a reversed one
+
+
+def as_if_unseen(
+    scores: Floats, classes: Classes, held_out: NDArray[np.bool], plan: Plan
+) -> tuple[Floats, Floats]:
+    """The shared scores less what training on a document added, and how far to rely on each.
+
+    Even under noise, a document's own label shows in its score, by up to √(2ρ) deviations. The gap
+    between training and held-out documents measures that. Without noise it has no bound, and only
+    the held-out documents count.
+    """
+    most = 1e3 if plan.exact else (2 * plan.rho) ** 0.5
+    reliance = np.where(held_out, 1.0, 0.0 if plan.exact else min(1.0, most**-2))
+    count = max(scores.shape[1], 2)
+    towards = as_outputs(np.eye(count)[classes] - 1 / count)
+    towards /= np.linalg.norm(towards, axis=1, keepdims=True)
+    margins = (scores * towards).sum(axis=1)
+    leak = _USUAL_LEAK * min(most, 2) * margins.std()
+    if held_out.any() and not held_out.all():
+        gap = margins[~held_out].mean() - margins[held_out].mean()
+        doubt = 1 / held_out.sum() + 1 / (~held_out).sum()
+        leak += (gap - leak) / (1 + doubt / (_LEAK_SPREAD * most) ** 2)
+    return scores - max(leak, 0) * towards * ~held_out[:, None], reliance
+
+
+def mixture(alone: Floats, refit: Floats, classes: Classes, votes: Floats) -> float:
+    """How far to go from the first scores to the second: the posterior mean, or else not at all."""
+    losses = [votes @ log_losses(alone + part * (refit - alone), classes) for part in _MIXTURES]
+    saved = losses[0] - np.array(losses)
+    if saved.max() < _EVIDENCE:
+        return 0.0
+    return float(np.average(_MIXTURES, weights=np.exp(saved - saved.max() + _LEANING * _MIXTURES)))
+
+
+def swapped_pair(scores: Floats, classes: Classes) -> tuple[int, int] | None:
+    """Two classes that the scores rank the wrong way round, by Mann and Whitney's test."""
+    by_class = np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores
+    members = {int(one): by_class[classes == one] for one in np.unique(classes)}
+    pairs, found = list(combinations(members, 2)), {}
+    for first, second in pairs:
+        lower, upper = (
+            np.sort(members[one][:, second] - members[one][:, first]) for one in (first, second)
+        )
+        below = lower.searchsorted(upper, "left") + lower.searchsorted(upper, "right")
+        auc = below.mean() / 2 / len(lower)
+        variance = (len(lower) + len(upper) + 1) / (12 * len(lower) * len(upper))
+        chance = math.erfc((0.5 - auc) / (2 * variance) ** 0.5) / 2
+        if auc < _SWAPPED_AUC and chance * len(pairs) < _SWAPPED_SURPRISE:
+            found[first, second] = chance
+    return min(found, key=found.__getitem__, default=None)
