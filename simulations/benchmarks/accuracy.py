@@ -4,11 +4,13 @@ With --validation the held-out documents come from the training files, for choos
 """
 
 import argparse
+import itertools
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from embeddings import add_cache_argument, encoder_for
 from harness import data_folder, peer, row, timed
 from msgspec.structs import replace
 
@@ -28,6 +30,8 @@ CORPORA = (
     "emotions",
     "goemotions",
     "spanish",
+    "french",
+    "arabic",
 )
 PLANS = {
     "private": Plan(),
@@ -75,7 +79,7 @@ def calibration_error(classifier, test, bins=15):
     return np.abs(np.bincount(place, confidence - right)).sum() / len(test)
 
 
-def federated(train, test, plan, seed):
+def federated(train, test, plan, seed, encoder):
     by_column = "owner" in train.columns
     done = simulate(
         train,
@@ -84,6 +88,7 @@ def federated(train, test, plan, seed):
         owners=None if by_column else 10,
         options=ReadOptions(owner_column="owner" if by_column else None),
         plan=plan,
+        encoder=encoder,
         seed=seed,
     )
     quality = done.result.test
@@ -122,14 +127,16 @@ if __name__ == "__main__":
     parser.add_argument("--lexicon", action="store_true", help="also score the lexicon alone")
     parser.add_argument("--balanced", action="store_true", help="favour rare classes")
     parser.add_argument("--validation", action="store_true")
+    add_cache_argument(parser)
     arguments = parser.parse_args()
     row("corpus", "method", "accuracy", "macro recall", "least recall", "calibration error")
     for name in arguments.corpora:
         pairs = splits(name, arguments.validation)
+        encoder = encoder_for(name) if arguments.encoder else None
         for method in arguments.plans:
             plan = replace(PLANS[method], balanced=arguments.balanced)
-            seeds = range(arguments.seeds)
-            show(name, method, [federated(*pair, plan, seed) for pair in pairs for seed in seeds])
+            runs = itertools.product(pairs, range(arguments.seeds))
+            show(name, method, [federated(*pair, plan, seed, encoder) for pair, seed in runs])
         for other in arguments.peers:
             show(name, other, [pooled(other, *pair) for pair in pairs])
         if arguments.lexicon:

@@ -9,17 +9,18 @@ import dataclasses
 from unittest import mock
 
 import numpy as np
-import polars as pl
 from accuracy import splits
+from embeddings import add_cache_argument, encoder_for
 from harness import row
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.storage.documents import Documents
 from sottovoce.client.privacy.sums.rows import scores_of
 from sottovoce.client.privacy.sums.snapshot import Snapshot
-from sottovoce.client.sanitiser import vectorise
+from sottovoce.client.reading import read_corpus
+from sottovoce.client.site.loading import documents_of
+from sottovoce.common.features.encoders.pin import stated_pin
 from sottovoce.common.protocol.linear import predictions
-from sottovoce.common.settings.defaults import default_spec
+from sottovoce.common.settings.defaults import spec_for
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import SPLITS, Plan
 from sottovoce.server.training import train
@@ -62,13 +63,13 @@ class PooledSum:
         return Total(values + noise * normals, noise)
 
 
-def sanitised(name, plan):
+def sanitised(name, plan, encoder):
     """A corpus's training file as one owner's documents, their federation, and their vectors."""
-    table = splits(name, validation=False)[0][0]
-    labels, classes = np.unique(table["label"].cast(pl.String), return_inverse=True)
-    federation = Federation("tuning", tuple(labels), default_spec(plan), plan)
-    documents = Documents(pl.DataFrame({"text": table["text"], "class": classes}))
-    return documents, federation, vectorise(documents.texts, KEY, federation.spec)
+    corpus = read_corpus(splits(name, validation=False)[0][0])
+    spec = spec_for(plan, None, encoder=stated_pin(encoder_for(name)) if encoder else None)
+    documents = documents_of(corpus, corpus.classes, by_author=False)
+    federation = Federation("tuning", corpus.classes, spec, plan)
+    return documents, federation, documents.vectorise(KEY, spec)
 
 
 def draws(documents, federation, vectors, held_out):
@@ -99,9 +100,9 @@ def changed(change):
     return mock.patch.multiple(constants, **values)
 
 
-def compare(name, plan, changes, held_out):
+def compare(name, plan, changes, held_out, encoder):
     """The mean figures as things stand, and then how far each change moves them."""
-    documents, federation, vectors = sanitised(name, plan)
+    documents, federation, vectors = sanitised(name, plan, encoder)
     figures = []
     for snapshot, normals in draws(documents, federation, vectors, held_out):
         figures.append([measure(snapshot, federation, normals)])
@@ -121,13 +122,18 @@ if __name__ == "__main__":
     parser.add_argument("--epsilon", type=float, default=3.0)
     parser.add_argument("--exact", action="store_true")
     parser.add_argument("--held-out", type=int, default=HELD_OUT)
+    add_cache_argument(parser)
     arguments = parser.parse_args()
     plan = Plan(arguments.model, arguments.exact, arguments.epsilon, test=0.2)
     changes = arguments.changes or [
         f"{name}={value / 2}" for name, value in vars(constants).items() if name.isupper()
     ]
     table = np.stack(
-        [compare(name, plan, changes, arguments.held_out) for name in arguments.corpora], axis=1
+        [
+            compare(name, plan, changes, arguments.held_out, arguments.encoder)
+            for name in arguments.corpora
+        ],
+        axis=1,
     )
     row("change", *arguments.corpora, "mean", "rounds")
     for change, figures in zip(["none", *changes], table, strict=True):

@@ -11,10 +11,12 @@ from sklearn.svm import LinearSVC
 
 from sottovoce.client.reading import read_corpus
 from sottovoce.client.sanitiser import vectorise
+from sottovoce.client.sanitiser.blocks import encoder
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import simulate
 from sottovoce.simulations.sample import sample_files
+from tests.embeddings import PIN, made_up_embeddings, side_of
 from tests.federations import KEY
 
 SPEC = Spec(positions=2**16)
@@ -36,11 +38,16 @@ def documented_problem(train, labels):
     terms = counts.sum() / documents
     dense = max(0.3, 24 / np.sqrt(documents)) / np.sqrt(max(terms, 10))
 
+    c, mean = 0.06 * max(terms, 50), train.columns[:, 5:].mean(axis=0)
+    spread = np.sqrt(train.columns[:, 5:].var(axis=0).sum())
+
     def rows(vectors):
-        columns = np.column_stack([vectors.columns, np.ones(len(vectors))]) * dense
+        lexicon, embedding = np.hsplit(vectors.columns, [5])
+        centred = (embedding - mean) / spread * np.sqrt(2 / c)
+        columns = np.column_stack([lexicon * dense, centred, np.full(len(vectors), dense)])
         return sparse.hstack([normalize(vectors.matrix[:, kept] @ scale), columns], format="csr")
 
-    return rows, 0.06 * max(terms, 50)
+    return rows, c
 
 
 def agreement(sources, unseen, model, spec=SPEC, **partition):
@@ -81,6 +88,18 @@ def test_an_owner_with_one_class_is_no_special_case(data, model):
 def test_four_unequal_classes_give_the_pooled_model(data, model):
     train, test = (pairs_in(data / f"emotions/{part}.csv.gz") for part in ("train", "test"))
     assert agreement([train], [text for text, _ in test], model, owners=10, skew=0.5) >= 0.995
+
+
+@pytest.mark.parametrize("model", ["logistic", "svm"])
+def test_an_encoders_columns_give_the_pooled_model(monkeypatch, model):
+    monkeypatch.setattr(encoder, "embed", made_up_embeddings)
+    pairs = [
+        (text, label)
+        for text, label in pairs_in(*sample_files())
+        if side_of(text) == (label == "positive") or len(text) % 2
+    ]
+    unseen, spec = [text for text, _ in pairs[1::2]], Spec(positions=2**16, encoder=PIN)
+    assert agreement([pairs[::2]], unseen, model, spec, owners=3) >= 0.995
 
 
 def test_tf_idf_has_the_pooled_document_frequencies():

@@ -16,7 +16,8 @@ class Block:
 
     `variances` has an entry for each of those: what naive Bayes should assume of it. `norm` is
     the usual length of a document's part of them. `digest` names what defines the block, beyond
-    the spec's other fields.
+    the spec's other fields. With `unit_length`, the columns are one vector of that length, and
+    only its direction means anything.
     """
 
     name: str
@@ -24,6 +25,7 @@ class Block:
     variances: tuple[float, ...] = ()
     norm: float = 1.0
     digest: str = ""
+    unit_length: bool = False
 
     @property
     def columns(self) -> int:
@@ -42,7 +44,8 @@ _NAME = re.compile(r"([1-9][0-9]{0,6})-[0-9a-f]{32}")
 
 def encoder_block(pin: EncoderPin) -> Block:
     """A unit vector, which the rotation spreads evenly over the columns."""
-    return Block("encoder", variances=(1 / pin.width,) * pin.width, digest=pin.digest)
+    variances = (1 / pin.width,) * pin.width
+    return Block("encoder", variances=variances, digest=pin.digest, unit_length=True)
 
 
 def word_list_name(entries: int, digest: str) -> str:

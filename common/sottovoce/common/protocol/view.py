@@ -13,7 +13,7 @@ class View(Record, frozen=True):
     `positions` is ascending; None keeps all `kept` of them, and a `scale` of None is all ones.
     With `binary`, every value is first set to 1. With `normalise`, the positions' part is brought
     to unit length. `dense` has a factor for each dense column and, last, the constant that
-    carries the intercept.
+    carries the intercept. `offset` is subtracted from the dense columns first.
     """
 
     kept: int
@@ -22,6 +22,7 @@ class View(Record, frozen=True):
     scale: NDArray[np.float32] | None = None
     normalise: bool = True
     binary: bool = False
+    offset: NDArray[np.float32] | None = None
 
     @property
     def width(self) -> int:
@@ -36,12 +37,17 @@ class View(Record, frozen=True):
             edges = np.concatenate([[-1], positions, [spec.positions]])
             if (np.diff(edges) <= 0).any():
                 raise ValueError("positions out of order or range")
-        for factors, size in ((self.scale, self.kept), (self.dense, spec.columns + 1)):
+        sizes = (self.scale, self.kept), (self.dense, spec.columns + 1), (self.offset, spec.columns)
+        for factors, size in sizes:
             if factors is not None and (len(factors) != size or not np.isfinite(factors).all()):
                 raise ValueError("factors of the wrong size, or not finite")
 
 
-def dense_factors(spec: Spec, length: float, constant: float) -> NDArray[np.float32]:
-    """A view's `dense`, which brings each block's columns to about this `length`."""
-    factors = [length / block.norm for block in spec.blocks for _ in range(block.columns)]
-    return np.array([*factors, constant], np.float32)
+def dense_factors(
+    spec: Spec, length: float, constant: float, unit: float = 0.0
+) -> NDArray[np.float32]:
+    """A view's `dense`, which brings a block to about `length` or, from unit length, to `unit`."""
+    factors = np.full(spec.columns + 1, constant, np.float32)
+    for block, span in spec.spans.items():
+        factors[span] = unit if block.unit_length else length / block.norm
+    return factors

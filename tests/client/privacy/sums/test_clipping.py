@@ -18,6 +18,7 @@ from sottovoce.common.protocol.request import Kind, Query
 from sottovoce.common.protocol.view import View
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import SPLITS, Plan
+from tests.embeddings import PIN, made_up_embeddings
 from tests.federations import KEY, request_for
 
 WORDS = ["good", "not", "awful", "love", "but", "the", "!", "😀", "好", "x"]
@@ -26,11 +27,16 @@ texts = st.builds(
     st.lists(st.sampled_from(WORDS), max_size=8),
     st.sampled_from([1, 1, 1, 400]),
 )
+SPECS = [
+    Spec(positions=16, weighting="presence"),
+    Spec(positions=16, weighting="counts"),
+    Spec(positions=16, encoder=PIN),
+]
 magnitudes = st.sampled_from([0, 1e-44, 1e-3, 1, 1, 50, 1e12, 3e38])
 
 
 @st.composite
-def hostile_requests(draw, spec, classes):
+def hostile_requests(draw, spec, classes, columns):
     random = np.random.default_rng(draw(st.integers(0, 2**32)))
 
     def numbers(size):
@@ -44,6 +50,8 @@ def hostile_requests(draw, spec, classes):
         scale=numbers(len(positions)),
         normalise=draw(st.booleans()),
         binary=draw(st.booleans()),
+        # An offset that all but cancels a document's columns lets huge factors pass the clip.
+        offset=draw(st.sampled_from([None, numbers(spec.columns), columns * np.float32(1 + 1e-7)])),
     )
     query = Query(
         kind=draw(st.sampled_from(get_args(Kind))),
@@ -58,6 +66,8 @@ def hostile_requests(draw, spec, classes):
 def snapshot_of(rows, spec, classes, plan):
     schema = {"text": pl.String, "class": pl.Int64, "author": pl.String}
     table = pl.DataFrame(rows, schema, orient="row")
+    if spec.encoder is not None:
+        table = table.with_columns(embedding=pl.Series(made_up_embeddings(table["text"], PIN)))
     federation = Federation("test", tuple("abc"[:classes]), spec, plan)
     return Snapshot.of(
         Documents(table if plan.unit == "author" else table.drop("author")), KEY, federation
@@ -66,15 +76,16 @@ def snapshot_of(rows, spec, classes, plan):
 
 @pytest.mark.parametrize("unit", ["document", "author"])
 @settings(max_examples=300)
-@given(st.data(), st.sampled_from([2, 3]), st.sampled_from(["presence", "counts"]))
-def test_one_more_unit_moves_no_sum_beyond_its_sensitivity(unit, data, classes, weighting):
-    spec, plan = Spec(positions=16, weighting=weighting), Plan(unit=unit, validation=0, test=0)
+@given(st.data(), st.sampled_from([2, 3]), st.sampled_from(SPECS))
+def test_one_more_unit_moves_no_sum_beyond_its_sensitivity(unit, data, classes, spec):
+    plan = Plan(unit=unit, validation=0, test=0)
     labels = st.integers(0, classes - 1)
     before = data.draw(st.lists(st.tuples(texts, labels, st.sampled_from("pq")), max_size=6))
     newcomer = st.tuples(texts, labels, st.just("new"))
     extra = data.draw(st.lists(newcomer, min_size=1, max_size=1 if unit == "document" else 5))
     place = data.draw(st.integers(0, len(before)))
-    request, view = data.draw(hostile_requests(spec, classes))
+    own = snapshot_of(extra, spec, classes, plan).parts["train"].vectors.columns[0]
+    request, view = data.draw(hostile_requests(spec, classes, own))
 
     old, new = (
         snapshot_of(rows, spec, classes, plan).sum(request, view)

@@ -35,9 +35,7 @@ class Contributions:
         return Contributions(self.rows, self.factors * shrink[:, None], self.tail * shrink[:, None])
 
     def sum(self) -> Floats:
-        total: Floats = (
-            self.tail.sum(axis=0) if self.rows is None else self.rows.matrix.T @ self.factors
-        )
+        total: Floats = self.tail.sum(axis=0) if self.rows is None else self.rows.sum(self.factors)
         return total.ravel()
 
 

@@ -1,6 +1,8 @@
 """Bloom vectors under a view: the rows that are summed and scored."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,23 +12,33 @@ from sottovoce.client.sanitiser import Vectors
 from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.protocol.view import View
 
+_BATCH_VALUES = 2**18  # of the dense columns, at a time
+
 
 @dataclass(frozen=True)
 class Rows:
-    """One row a document, and its length.
+    """One row a document: its kept positions, its dense columns with the constant, its length."""
 
-    Even the dense columns are held sparse. A dense product may round a row differently when it
-    has other rows around it, and under hostile weights one document could then move them all.
-    """
-
-    matrix: sparse.csr_array
+    positions: sparse.csr_array
+    dense: Floats
     lengths: Floats
 
     def scores(self, weights: NDArray[np.float32]) -> Floats:
-        scores: Floats = self.matrix @ np.asarray(weights, np.float64).reshape(
-            self.matrix.shape[1], -1
-        )
+        kept = self.positions.shape[1]
+        table = np.asarray(weights, np.float64).reshape(kept + self.dense.shape[1], -1)
+        scores: Floats = self.positions @ table[:kept]
+        for batch in _batches(*self.dense.shape):
+            scores[batch] += _row_by_row(self.dense[batch], table[kept:])
         return scores
+
+    def sum(self, factors: Floats) -> Floats:
+        """The sum of each row's outer product with its factors."""
+        return np.vstack([self.positions.T @ factors, self.dense.T @ factors])
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        """Whole rows, for those who inspect them."""
+        return sparse.hstack([self.positions, sparse.csr_array(self.dense)], format="csr")
 
 
 def rows_of(vectors: Vectors, view: View) -> Rows:
@@ -34,13 +46,10 @@ def rows_of(vectors: Vectors, view: View) -> Rows:
     if view.normalise:
         hashed.data *= np.repeat(_to_unit_length(squares), np.diff(hashed.indptr))
         squares = (squares > 0).astype(np.float64)
-    dense = _dense(vectors, view)
-    if view.dense.any():
-        matrix = sparse.hstack([hashed, sparse.csr_array(dense)], format="csr")
-    else:
-        matrix = hashed
-        matrix.resize(len(vectors), view.width)
-    return Rows(matrix, np.sqrt(squares + (dense**2).sum(axis=1)))
+    dense = _dense(vectors.columns, view)
+    for batch in _batches(*dense.shape):
+        squares[batch] += (dense[batch] ** 2).sum(axis=1)
+    return Rows(hashed, dense, np.sqrt(squares))
 
 
 def scores_of(vectors: Vectors, view: View, weights: Floats) -> Floats:
@@ -49,9 +58,27 @@ def scores_of(vectors: Vectors, view: View, weights: Floats) -> Floats:
     scores: Floats = hashed @ weights[: view.kept]
     if view.normalise:
         scores *= _to_unit_length(squares)[:, None]
-    for column, weight in zip(_dense(vectors, view).T, weights[view.kept :], strict=True):
-        scores += column[:, None] * weight
+    for batch in _batches(len(vectors), len(view.dense)):
+        scores[batch] += _row_by_row(_dense(vectors.columns[batch], view), weights[view.kept :])
     return scores
+
+
+def _row_by_row(dense: Floats, weights: Floats) -> Floats:
+    """The matrix product, taken as a sparse one.
+
+    A dense product may round a row differently when it has other rows around it, and under
+    hostile weights one document could then move them all.
+    """
+    count, width = dense.shape
+    indices = np.tile(np.arange(width, dtype=np.int32), count)
+    starts = np.arange(count + 1, dtype=np.int32) * width
+    product: Floats = sparse.csr_array((dense.ravel(), indices, starts), dense.shape) @ weights
+    return product
+
+
+def _batches(count: int, width: int) -> Iterator[slice]:
+    size = max(1, _BATCH_VALUES // width)
+    return (slice(start, start + size) for start in range(0, count, size))
 
 
 def _scaled(vectors: Vectors, view: View) -> tuple[sparse.csr_array, Floats]:
@@ -71,6 +98,10 @@ def _to_unit_length(squares: Floats) -> Floats:
     return factors
 
 
-def _dense(vectors: Vectors, view: View) -> Floats:
-    dense: Floats = np.column_stack([vectors.columns, np.ones(len(vectors))]) * view.dense
+def _dense(columns: NDArray[np.float32], view: View) -> Floats:
+    dense = np.ones((len(columns), len(view.dense)))
+    dense[:, :-1] = columns
+    if view.offset is not None:
+        dense[:, :-1] -= view.offset
+    dense *= view.dense
     return dense

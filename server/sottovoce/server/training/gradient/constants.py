@@ -7,6 +7,7 @@ Signal is documents for each deviation of noise in a class's sum: 7,000 for 25,0
 # Shares of the budget left, for the two rounds that come before the steps.
 COUNTS_SHARE = 0.01
 SUMS_SHARE = 0.3
+MEAN_LENGTH = 0.35  # of a block of unit length in the sums, which need give only its mean
 
 # Under noise: the rows.
 FEWEST_KEPT = 4000
@@ -18,6 +19,7 @@ CONTRAST_POWER = 0.33
 COLUMNS_SIGNAL = 16.0  # the dense columns' length is the cube root of this over the signal
 LEAST_COLUMNS = 0.2
 MOST_COLUMNS = 0.6
+UNIT_LENGTH = 1.5  # of a block of unit length, once centred, where the positions have 1
 
 # Under noise: the steps.
 START_SIGNAL = 6000.0  # at which naive Bayes is trusted in full as the start
@@ -38,6 +40,7 @@ ONE_DOCUMENT = 1.03  # a position's total; off the round figures that sums often
 CONTRAST_FLOOR = 0.25
 C_PER_TERM = 0.06
 FEWEST_TERMS = 50.0  # a shorter mean document gets the C of this length
+UNIT_C = 2.0  # the C that a block of unit length gets, once centred
 HINGE_C = 1 / 16
 LEAST_EXACT_COLUMNS = 0.3  # in the size of a row's usual value
 COLUMNS_DOCUMENTS = 576.0  # with fewer documents, a dense column outweighs such a value

@@ -20,6 +20,7 @@ from sottovoce.server.training.gradient.statistics import (
     class_statistics,
     contrast,
     log_ratios,
+    row_length,
     top_indices,
     view_of,
 )
@@ -32,11 +33,16 @@ _ALWAYS_KEPT = 2**17
 
 @dataclass(frozen=True)
 class _Problem:
-    """The rows, scikit-learn's C, each kept position's sum, and how nearly to solve it."""
+    """The rows, scikit-learn's C, and how nearly to solve it.
+
+    `totals` has each kept position's sum, and `variances` a guess for each dense column.
+    """
 
     view: View
     c: float
+    clip: float
     totals: Floats
+    variances: Floats
     tolerance: float
 
 
@@ -45,7 +51,7 @@ def train_exact(ask: Ask, federation: Federation) -> Fit:
     problem = _problem(statistics, federation.spec, loss)
 
     def gradient_at(weights: Vector) -> Vector:
-        query = Query("gradient", "train", _CLIPS[loss], weights, loss)
+        query = Query("gradient", "train", problem.clip, weights, loss)
         total = ask(query, problem.view).values.astype(np.float32)
         return total + weights / problem.c
 
@@ -69,6 +75,7 @@ def _problem(statistics: Statistics, spec: Spec, loss: Loss) -> _Problem:
     # Rows have unit length, so the features of long documents are small and need larger weights.
     terms = float(totals.sum()) / documents
     c = tuned.C_PER_TERM * max(terms, tuned.FEWEST_TERMS)
+    unit = (tuned.UNIT_C / c) ** 0.5
     c *= tuned.HINGE_C if loss == "squared_hinge" else 1
     # The fewer the documents, the more the dense columns are worth beside their words.
     dense = max(tuned.LEAST_EXACT_COLUMNS, (tuned.COLUMNS_DOCUMENTS / documents) ** 0.5)
@@ -79,8 +86,14 @@ def _problem(statistics: Statistics, spec: Spec, loss: Loss) -> _Problem:
     # The weakest positions add nothing to accuracy, and would be most of every reply.
     count = max(_ALWAYS_KEPT, int(tuned.KEPT_PER_DOCUMENT * documents))
     best = top_indices(totals * scale**2, count)
-    view = view_of(kept[best], scale[best], dense_factors(spec, dense, dense))
-    return _Problem(view, c, totals[best], tolerance)
+    factors = dense_factors(spec, dense, dense, unit)
+    view = view_of(statistics, spec, kept[best], scale[best], factors)
+    variances = np.zeros(spec.columns)
+    for block, span in spec.spans.items():
+        centred = unit**2 * np.array(block.variances)
+        variances[span] = centred if block.unit_length else tuned.COLUMN_VARIANCE * dense**2
+    clip = _CLIPS[loss] * row_length(spec, unit)
+    return _Problem(view, c, clip, totals[best], variances, tolerance)
 
 
 def _preconditioner(problem: _Problem, statistics: Statistics, loss: Loss) -> Preconditioner:
@@ -92,7 +105,7 @@ def _preconditioner(problem: _Problem, statistics: Statistics, loss: Loss) -> Pr
     constant, columns = float(view.dense[-1]), np.zeros(len(view.dense) - 1)
     squares = problem.totals * view.scale**2
     whole = max(squares.sum(), 1e-9)
-    variances = np.r_[squares / whole, columns + tuned.COLUMN_VARIANCE * constant**2, 0]
+    variances = np.r_[squares / whole, problem.variances, 0]
     mean = np.r_[problem.totals * view.scale / (documents * whole) ** 0.5, columns, constant]
 
     inverse = 1 / (1 / problem.c + curvature * (variances + tuned.RIDGE / documents))

@@ -17,6 +17,7 @@ from sottovoce.server.training.gradient.statistics import (
     class_statistics,
     contrast,
     log_ratios,
+    row_length,
     top_indices,
     view_of,
 )
@@ -36,6 +37,7 @@ def train_private(ask: Ask, federation: Federation) -> Fit:
     clip *= min(outputs, 2) ** 0.5  # with an output for each class, an error shows in two
     clip = min(clip, tuned.MOST_CLIP) / to_slopes
     learning_rate = tuned.LEARNING_RATE * signal / (signal + tuned.HALF_RATE_SIGNAL)
+    learning_rate /= row_length(federation.spec, tuned.UNIT_LENGTH) ** 2
 
     velocity = np.zeros_like(weights)
     for left in range(tuned.STEPS, 0, -1):
@@ -71,7 +73,8 @@ def _start(statistics: Statistics, spec: Spec) -> tuple[View, Floats]:
         scale = idf * (contrast(ratios) + _TINY) ** tuned.CONTRAST_POWER
     # With little signal, a few dense columns are all that can be learnt well.
     dense = np.clip(np.cbrt(tuned.COLUMNS_SIGNAL / signal), tuned.LEAST_COLUMNS, tuned.MOST_COLUMNS)
-    view = view_of(kept, scale, dense_factors(spec, dense, dense / 2))
+    factors = dense_factors(spec, dense, dense / 2, tuned.UNIT_LENGTH)
+    view = view_of(statistics, spec, kept, scale, factors)
 
     weights = np.zeros((view.width, output_count(classes)))
     usual = np.sqrt(np.average(scale**2, weights=totals))

@@ -1,5 +1,6 @@
 """What logistic regression and the SVM learn before their first step, in two rounds."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,19 +9,24 @@ from numpy.typing import NDArray
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.protocol.request import Query
-from sottovoce.common.protocol.view import View
+from sottovoce.common.protocol.view import View, dense_factors
 from sottovoce.server.training.gradient import constants as tuned
 from sottovoce.server.training.totals import Ask
 
 _EXACT_CLIP = 128.0  # longer than the row of any but a freak document
+_LEAST_VARIANCE = 0.05  # of unit vectors about their mean, whatever noise makes it seem
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """Documents in each class, and each class's sum at each position, with that sum's noise."""
+    """Documents in each class, and each class's sum at each position, with that sum's noise.
+
+    `columns` has the same sums for the dense columns, of blocks of unit length times MEAN_LENGTH.
+    """
 
     counts: Floats
     sums: Floats
+    columns: Floats
     noise: float
 
     @property
@@ -44,14 +50,17 @@ def class_counts(ask: Ask) -> Floats:
 def class_statistics(ask: Ask, spec: Spec, *, exact: bool) -> Statistics:
     """Under noise, rows have unit length, which uses all the room that the bound leaves."""
     counts = class_counts(ask)
-    view = View(
-        spec.positions,
-        np.zeros(spec.columns + 1, np.float32),
-        normalise=not exact,
-        binary=spec.weighting == "tfidf",
-    )
-    total = ask(Query("sums", clip=_EXACT_CLIP if exact else 1.0), view, share=tuned.SUMS_SHARE)
-    return Statistics(counts, total.values.reshape(view.width, -1)[: view.kept], total.noise)
+    dense = dense_factors(spec, 0, 0, tuned.MEAN_LENGTH)
+    view = View(spec.positions, dense, normalise=not exact, binary=spec.weighting == "tfidf")
+    clip = _EXACT_CLIP if exact else row_length(spec, tuned.MEAN_LENGTH)
+    total = ask(Query("sums", clip=clip), view, share=tuned.SUMS_SHARE)
+    sums = total.values.reshape(view.width, -1)
+    return Statistics(counts, sums[: view.kept], sums[view.kept : -1], total.noise)
+
+
+def row_length(spec: Spec, unit: float) -> float:
+    """Of the positions at unit length, and beside them each block of unit length times `unit`."""
+    return math.sqrt(1 + unit**2 * sum(block.unit_length for block in spec.blocks))
 
 
 def log_ratios(rates: Floats) -> Floats:
@@ -74,5 +83,27 @@ def top_indices(values: Floats, count: int) -> NDArray[np.intp]:
     return np.sort(np.argpartition(values, -count)[-count:])
 
 
-def view_of(kept: NDArray[np.intp], scale: Floats, dense: NDArray[np.float32]) -> View:
-    return View(len(kept), dense, kept.astype(np.int32), scale.astype(np.float32))
+def view_of(
+    statistics: Statistics,
+    spec: Spec,
+    kept: NDArray[np.intp],
+    scale: Floats,
+    dense: NDArray[np.float32],
+) -> View:
+    """Centre each block of unit length, and bring what is left back to that length on average.
+
+    An encoder's vectors all point much the same way, which would take up the clip and say nothing.
+    A noisy mean is shrunk as James and Stein's is.
+    """
+    dense, offset = dense.copy(), np.zeros(spec.columns, np.float32)
+    divisor = statistics.documents * tuned.MEAN_LENGTH
+    for block, span in spec.spans.items():
+        if block.unit_length:
+            mean = statistics.columns[span].sum(axis=1) / divisor
+            error = statistics.columns[span].size * (statistics.noise / divisor) ** 2
+            square = np.clip(mean @ mean - error, _LEAST_VARIANCE, 1 - _LEAST_VARIANCE)
+            shrinkage = square / (square + error)
+            offset[span] = shrinkage * mean
+            dense[span] /= np.sqrt(1 - shrinkage * square)
+    positions, factors = kept.astype(np.int32), scale.astype(np.float32)
+    return View(len(kept), dense, positions, factors, offset=offset if offset.any() else None)
