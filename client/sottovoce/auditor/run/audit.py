@@ -117,7 +117,7 @@ def _accuracy_lost(
     for owner in np.unique(owners[held_out]):
         trained = np.flatnonzero(candidates.member & (owners == owner))
         tested = held_out[owners[held_out] == owner]
-        # An owner has the public lexicon without joining, so its help is no gain.
+        # An owner has the public lexicon and encoder without joining, so their help is no gain.
         lexicon = candidates.vectors.columns[trained], candidates.vectors.columns[tested]
         alone[tested] = utility.learn_and_predict(
             counts[trained], classes[trained], counts[tested], lexicon

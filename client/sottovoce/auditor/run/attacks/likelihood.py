@@ -15,11 +15,13 @@ from sottovoce.auditor.intervals import auc
 from sottovoce.auditor.run.attacks.attack_metrics import Scores
 from sottovoce.auditor.run.attacks.attack_scores import AttackScores, accumulate, columns_of
 from sottovoce.auditor.run.attacks.candidates import Candidates, Cases
+from sottovoce.auditor.run.attacks.columns import principal_axes
 from sottovoce.auditor.run.checks.message_checks import squared
 from sottovoce.auditor.run.checks.totals import Total
 from sottovoce.client.privacy.sums.rows import Rows
 from sottovoce.client.privacy.sums.snapshot import Snapshot
 from sottovoce.common.protocol.linear import Classes, Floats
+from sottovoce.common.protocol.view import View
 
 _SHORTFALL = 4.0  # deviations by which a total must fall short of a candidate's own part
 _SETTLED = 0.997  # the low end of an AUC
@@ -43,12 +45,31 @@ class LikelihoodScores:
 
 @dataclass(frozen=True)
 class _Basis:
-    """The candidates' rows under one view, their squares, and each rare word's columns."""
+    """The candidates' rows under one view, their squares, and each rare word's columns.
+
+    With `axes`, the dense columns are turned onto those, and a total must be turned likewise.
+    """
 
     rows: Rows | None
     matrix: sparse.csr_array
     squares: sparse.csr_array
     columns: Classes | None = None
+    axes: Floats | None = None
+
+    @classmethod
+    def of(cls, rows: Rows, view: View, candidates: Candidates) -> "_Basis":
+        matrix, axes = rows.matrix, None
+        if candidates.documents.embeddings is not None:
+            dense = matrix[:, view.kept :].toarray()
+            axes = principal_axes(dense)
+            matrix = sparse.hstack([matrix[:, : view.kept], sparse.csr_array(dense @ axes)], "csr")
+        return cls(rows, matrix, squared(matrix), columns_of(candidates.positions, view), axes)
+
+    def turned(self, total: Floats) -> Floats:
+        values = total.reshape(self.matrix.shape[1], -1)
+        if self.axes is None:
+            return values
+        return np.vstack([values[: -len(self.axes)], self.axes.T @ values[-len(self.axes) :]])
 
 
 def likelihood_attacks(
@@ -86,12 +107,11 @@ def _score_rounds(
             ones = sparse.csr_array(np.ones((len(candidates.member), 1)))
             pieces.append((_Basis(None, ones, ones), parts.tail, total.values[body:]))
         if parts.rows is not None and view is not None:
-            matrix, columns = parts.rows.matrix, columns_of(candidates.positions, view)
-            basis = basis or _Basis(parts.rows, matrix, squared(matrix), columns)
+            basis = basis or _Basis.of(parts.rows, view, candidates)
             pieces.append((basis, parts.factors, total.values[:body]))
         for rows, factors, flat in pieces:
             block = _Block(rows, factors, candidates, len(totals))
-            values = flat.reshape(block.clean.shape)
+            values = rows.turned(flat)
             noise = _noise_found(values - block.clean, total)
             block.score(values, noise, found.real)
             if not (powerful and request.query.weights is not None):
@@ -156,7 +176,7 @@ class _Block:
         matrix, candidates = self._basis.matrix, self._candidates
         classes, weights = self._factors.argmax(axis=1), self._factors.max(axis=1)
         room = values + _SHORTFALL * noise
-        room[matrix.indices[matrix.data < 0]] = np.inf  # a lexicon column can subtract
+        room[matrix.indices[matrix.data < 0]] = np.inf  # a dense column can subtract
         misses = np.zeros(len(classes))
         for start in range(0, len(classes), _BLOCK):
             rows = slice(start, start + _BLOCK)

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from sottovoce.auditor.run.attacks.attack_scores import AttackScores, Peers
 from sottovoce.auditor.run.attacks.candidates import Candidates
+from sottovoce.auditor.run.attacks.columns import stationarity_scores
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.protocol.linear import Floats
 
@@ -29,6 +30,8 @@ def model_attacks(
     real = AttackScores()
     if classifier is not None:
         real = _attacks(_over_all_positions(classifier, candidates), candidates, peers)
+        if classifier.model.spec.encoder is not None:
+            real.documents["columns"] = candidates.units @ stationarity_scores(classifier, candidates)
     return real, _attacks(_unprotected(candidates, classes), candidates, peers)
 
 
