@@ -1,6 +1,11 @@
+from dataclasses import replace
+
 import pytest
+from msgspec import structs
 
 from sottovoce.auditor import audit_run
+from sottovoce.client.privacy.sums import snapshot
+from sottovoce.client.privacy.sums.rows import rows_of
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import canary
@@ -25,6 +30,21 @@ def test_a_gross_fault_is_proved_whatever_the_noise(monkeypatch, fault):
     fault(monkeypatch)
     measured = canary(canaries=4000, seed=1)
     assert measured.refuted and measured.lower_bound > measured.claimed + 1
+
+
+def test_an_encoders_columns_stay_within_the_claim():
+    measured = canary(encoder="english", canaries=4096, seed=1)
+    assert measured.estimate == pytest.approx(Plan().epsilon, rel=0.2)
+    assert not measured.refuted
+
+
+def test_an_encoders_columns_outside_the_bound_are_proved(monkeypatch):
+    def positions_alone(vectors, view):
+        lengths = rows_of(vectors, structs.replace(view, dense=0 * view.dense)).lengths
+        return replace(rows_of(vectors, view), lengths=lengths)
+
+    monkeypatch.setattr(snapshot, "rows_of", positions_alone)
+    assert canary(encoder="english", canaries=4096, seed=1).refuted
 
 
 def test_a_stored_result_shows_in_the_audit_and_can_fail_it(tmp_path, monkeypatch, sottovoce_json):

@@ -6,6 +6,7 @@ import logging
 import pytest
 
 from sottovoce.client.keys.identity import IDENTITY
+from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.sums.snapshot import Snapshot
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
@@ -39,21 +40,22 @@ def assert_absent(secrets, places):
             assert not any(form in place for place in places)
 
 
-@pytest.mark.parametrize("exact", [False, True])
-def test_nothing_secret_reaches_the_coordinator(tmp_path, messages, caplog, exact):
-    out = tmp_path / "run"
-    done = simulate(
-        PAIRS, owners=3, plan=Plan(exact=exact), spec=Spec(positions=4096), key=KEY, out=out
-    )
+@pytest.mark.parametrize(("exact", "encoder"), [(False, None), (True, None), (False, "english")])
+def test_nothing_secret_reaches_the_coordinator(tmp_path, messages, caplog, exact, encoder):
+    out, plan, spec = tmp_path / "run", Plan(exact=exact), Spec(positions=4096)
+    done = simulate(PAIRS, owners=3, plan=plan, spec=spec, encoder=encoder, key=KEY, out=out)
     files = [path.read_bytes() for path in (out / "coordinator").iterdir()]
     identities = [IDENTITY.read(path).secret for path in out.glob("owners/*/identity.key")]
     assert len(messages) >= 6 * done.result.rounds and len(files) > done.result.rounds
     assert any(
         MARKER.encode() in path.read_bytes() for path in out.glob("owners/*/runs/*/documents")
     )
-    assert_absent(
-        [MARKER.encode(), KEY.secret, *identities], [*messages, *files, caplog.text.encode()]
-    )
+    secrets = [MARKER.encode(), KEY.secret, *identities]
+    if encoder:
+        stored = Documents.load(DOCUMENTS.read(next(out.glob("owners/*/runs/*/documents"))))
+        columns = stored.vectorise(KEY, done.classifier.model.spec).columns
+        secrets += [stored.embeddings[0, :4].tobytes(), columns[0, -4:].tobytes()]
+    assert_absent(secrets, [*messages, *files, caplog.text.encode()])
 
 
 def test_an_owners_failure_crosses_as_a_code_and_leaves_nothing(

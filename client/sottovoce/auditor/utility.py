@@ -10,6 +10,8 @@ from scipy.sparse import csr_array, hstack
 from sottovoce.auditor.intervals import Estimate, mean_rate, paired_difference
 from sottovoce.client.release.matrices import Integers, frequencies, placement, presence
 from sottovoce.client.sanitiser.tokens.hashing import Positions
+from sottovoce.common.features.blocks import encoder_block
+from sottovoce.common.features.spec import Spec
 
 _MOST_WEIGHTS = 2**20
 _SMOOTHING = 10
@@ -63,15 +65,30 @@ def accuracy_lost(truth: Integers, unsanitised: Integers, sanitised: Integers) -
     return AccuracyLost(mean_rate(before), mean_rate(after), lost, chance)
 
 
+def dense_features(
+    columns: NDArray[np.float32], spec: Spec, training: Integers, test: Integers
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """These rows of the dense columns, on the scale of tf-idf.
+
+    An encoder's vectors have most of their length in common, so theirs are centred first.
+    """
+    centre, scale = np.zeros(spec.columns, np.float32), np.full(spec.columns, _LEXICON_SCALE, "f4")
+    if spec.encoder is not None and len(training):
+        span = spec.spans[encoder_block(spec.encoder)]
+        seen = columns[training, span]
+        centre[span], scale[span] = seen.mean(axis=0), 1 / (np.sqrt(seen.var(axis=0).sum()) or 1)
+    return (columns[training] - centre) * scale, (columns[test] - centre) * scale
+
+
 def learn_and_predict(
     training: csr_array,
     classes: Integers,
     test: csr_array,
-    lexicon: tuple[NDArray[np.float32], NDArray[np.float32]] | None = None,
+    dense: tuple[NDArray[np.float32], NDArray[np.float32]] | None = None,
 ) -> Integers:
     """The baseline model: logistic regression on tf-idf, over words or over positions.
 
-    `lexicon` adds columns to the training and the test rows.
+    `dense` adds columns to the training and the test rows.
     """
     from sklearn.feature_extraction.text import TfidfTransformer
     from threadpoolctl import threadpool_limits
@@ -83,10 +100,10 @@ def learn_and_predict(
         return np.full(test.shape[0], np.bincount(classes, minlength=1).argmax())
     tfidf = TfidfTransformer(sublinear_tf=True)
     rows = [tfidf.fit_transform(training[:, columns]), tfidf.transform(test[:, columns])]
-    if lexicon is not None:
+    if dense is not None:
         rows = [
-            hstack([words, csr_array(_LEXICON_SCALE * scores)], format="csr")
-            for words, scores in zip(rows, lexicon, strict=True)
+            hstack([words, csr_array(scores)], format="csr")
+            for words, scores in zip(rows, dense, strict=True)
         ]
     with threadpool_limits(1):  # its vectors are too short to gain from threads
         model = fit_logistic(rows[0], classes, c=4, max_iter=1000)

@@ -3,6 +3,9 @@
 Training drops rare words after the first rounds, so it would show canaries only part of the
 budget. This coordinator spends all of it on them, in requests that lean hard on the owners' bound.
 Each canary is one word at a position of its own, so its trial is independent of the others.
+
+With an encoder, each also has the columns of a real text. The canaries of one class have different
+texts, and fewer than there are columns, so that each one's part of its class's sum can be told.
 """
 
 import tempfile
@@ -13,7 +16,8 @@ import polars as pl
 from msgspec.structs import replace
 from scipy import sparse
 
-from sottovoce.auditor.run.attacks.attack_metrics import Scores
+from sottovoce.auditor.run.attacks.attack_metrics import Scores, best_scores
+from sottovoce.auditor.run.attacks.attack_scores import accumulate
 from sottovoce.auditor.run.attacks.candidates import Cases, as_if_trained
 from sottovoce.auditor.run.checks.owner_files import open_owner_files
 from sottovoce.auditor.run.measured_epsilon import (
@@ -26,16 +30,18 @@ from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.owner import Owner
 from sottovoce.client.privacy.storage.documents import Documents
 from sottovoce.client.privacy.storage.transcript import read_transcript
-from sottovoce.client.sanitiser import Vectors
+from sottovoce.client.sanitiser import Vectors, lexicon
+from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder, rotate
 from sottovoce.common.accounting import epsilon_of
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.encoders.pin import EncoderPin
 from sottovoce.common.features.spec import Spec
-from sottovoce.common.limits import MAX_CANARIES
-from sottovoce.common.output.progress import step
+from sottovoce.common.limits import MAX_CANARIES, MAX_CLASSES
+from sottovoce.common.output.progress import log, step
 from sottovoce.common.protocol.fixed_point import from_residues, residue_type
-from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.protocol.linear import Floats, output_count
 from sottovoce.common.protocol.request import Query, Request
-from sottovoce.common.protocol.view import View
+from sottovoce.common.protocol.view import View, dense_factors
 from sottovoce.common.records import unpack
 from sottovoce.common.settings.deadlines import NO_DEADLINES
 from sottovoce.common.settings.plan import Plan
@@ -50,6 +56,10 @@ from sottovoce.simulations.running.randomness import Randomness
 
 _FEWEST_CANARIES = 100
 _OVERSIZE = 8.0  # how much longer than the bound the requests make each canary's row
+# Texts have most of their columns' length in common, which says nothing, so the columns get little
+# of the budget. If they escaped the bound or the noise, they would still stand far out.
+_COLUMNS_SHARE = 0.04
+_COLUMNS_OVERSIZE = 256.0
 
 
 def canary(
@@ -57,6 +67,7 @@ def canary(
     *,
     plan: Plan | None = None,
     owners: int | None = None,
+    encoder: StrPath | None = None,
     canaries: int = 40_000,
     seed: int | None = None,
     save: bool = False,
@@ -66,13 +77,13 @@ def canary(
     No document of the run is used, and none of its budget. `save` keeps the result with the run,
     where `audit` will find it.
     """
-    name, kept = "", None
+    name, kept, pin = "", None, None
     if run is not None:
-        if plan is not None or owners is not None:
+        if (plan, owners, encoder) != (None, None, None):
             raise SottovoceError("a run has its own settings; give either RUN or the settings")
         files = open_owner_files(Path(run), owner=None, run=None)[0][0]
         federation, name = files.opening.federation, files.opening.run
-        plan, owners = federation.plan, len(federation.roster)
+        plan, owners, pin = federation.plan, len(federation.roster), federation.spec.encoder
         kept = Path(run) if is_simulation(Path(run)) else files.folder.path
     elif save:
         raise SottovoceError("--save keeps the result with a run; name the run's folder")
@@ -81,9 +92,14 @@ def canary(
     check_owner_count(owners)
     if not _FEWEST_CANARIES <= canaries <= MAX_CANARIES:
         raise SottovoceError(f"--canaries must be from {_FEWEST_CANARIES} to {MAX_CANARIES:,}")
+    if encoder is not None:
+        pin = obtain_encoder(encoder)
+    if pin is not None and canaries > (room := MAX_CLASSES * -(-pin.width // 2)):
+        log.info("This encoder's columns have room for %s canaries", f"{room:,}")
+        canaries = room
 
     with tempfile.TemporaryDirectory(prefix="sottovoce-") as folder, step("Attacking canaries"):
-        scores, rho = _attack(Path(folder), plan, owners, canaries, Randomness(seed))
+        scores, rho = _attack(Path(folder), plan, pin, owners, canaries, Randomness(seed))
     claimed = None if plan.exact else epsilon_of(rho, plan.delta)
     measured = measure_epsilon(scores, claimed=claimed, delta=plan.delta, owners=owners, run=name)
     if save and kept is not None:
@@ -92,54 +108,72 @@ def canary(
 
 
 def _attack(
-    folder: Path, plan: Plan, owners: int, count: int, randomness: Randomness
+    folder: Path,
+    plan: Plan,
+    pin: EncoderPin | None,
+    owners: int,
+    count: int,
+    randomness: Randomness,
 ) -> tuple[Scores, float]:
     """Score the canaries, and return the ρ that their owner's ledger was charged."""
     key = SharedKey(randomness.draw("key"))
-    spec = Spec(positions=count, lexicon=False)
-    documents, vectors = _canaries(count, plan)
+    spec = Spec(positions=count, lexicon=False, encoder=pin)
+    labels = tuple(map(str, range(2 if pin is None else MAX_CLASSES)))
+    documents, vectors = _canaries(spec, plan, key)
     planted = randomness.generator("coins").random(count) < 0.5
     shares = {f"owner-{number}": np.arange(0) for number in range(owners)}
     population = Population(documents, shares | {"owner-0": np.flatnonzero(planted)})
-    members = set_up(folder, population, vectors, ("no", "yes"), spec, plan, key, randomness)
+    members = set_up(folder, population, vectors, labels, spec, plan, key, randomness)
     federation = members[0].federation
 
-    scale, intercept = np.full(spec.positions, _OVERSIZE, np.float32), np.zeros(1, np.float32)
-    view = View(spec.positions, intercept, scale=scale, normalise=False)
-    gradient = Query("gradient", weights=np.zeros(view.width, np.float32))
-    queries = [Query("sums"), gradient, Query("sums"), gradient]
+    scale, no_columns = np.full(count, _OVERSIZE, np.float32), dense_factors(spec, 0, 0)
+    view = View(count, no_columns, scale=scale, normalise=False)
+    weights = np.zeros(view.width * output_count(len(labels)), np.float32)
+    queries = [Query("sums"), Query("gradient", weights=weights)] * 2
+    # Each share is of what is left.
+    rounds = [(query, view, 1 / (len(queries) - done)) for done, query in enumerate(queries)]
+    if pin is not None:
+        columns = View(0, dense_factors(spec, _COLUMNS_OVERSIZE, 0), np.empty(0, np.int32))
+        rounds.insert(0, (Query("sums"), columns, _COLUMNS_SHARE))
     journal = journal_in(folder, randomness)
     with local_grid(app_of(members), owners) as grid:
         link = OwnerChannel(grid, federation, NO_DEADLINES, journal.run)
         link.greet()
         ask = SecureSum(link, federation, journal)
-        totals = [
-            ask(query, view, share=1 / (len(queries) - done)).values
-            for done, query in enumerate(queries)
-        ]
+        totals = [ask(query, view, share=share).values for query, view, share in rounds]
     for colluder in members[owners - plan.colluders :]:
         for total, noise in zip(totals, _own_noise(colluder, journal.run), strict=True):
             total -= noise
 
-    snapshot, scores = as_if_trained(documents, key, federation, vectors), np.zeros(count)
-    for query, total in zip(queries, totals, strict=True):
-        parts = snapshot.contributions(query, view, exact=plan.exact)
-        assert parts.rows is not None
-        scores += (parts.rows.matrix @ total.reshape(view.width, -1) * parts.factors).sum(axis=1)
+    snapshot, attacks = as_if_trained(documents, key, federation, vectors), dict[str, Floats]()
+    for (query, view, _), total in zip(rounds, totals, strict=True):
+        name, sums = "position", total.reshape(view.width, -1)[: view.kept]
+        if not view.kept:
+            texts = vectors.columns[::MAX_CLASSES]
+            by_text = np.linalg.lstsq(texts.T, total.reshape(view.width, -1)[:-1])[0]
+            name, sums = "columns", by_text.repeat(MAX_CLASSES, axis=0)[:count]
+        factors = snapshot.contributions(query, view, exact=plan.exact).factors
+        accumulate(attacks, name, (sums * factors).sum(axis=1))
     cases = Cases(np.arange(count), planted, np.arange(count) % 2 == 0, np.ones(count, np.int64))
-    return Scores(scores, cases), members[0].recorder.ledger.rho()
+    return best_scores(attacks, cases), members[0].recorder.ledger.rho()
 
 
-def _canaries(count: int, plan: Plan) -> tuple[Documents, Vectors]:
-    """The vectors are set down directly, since hashing would make some canaries collide."""
-    numbers = np.arange(count)
-    texts = pl.Series(numbers).cast(pl.String)
-    table = pl.DataFrame({"text": texts, "class": np.ones(count, np.int64), "row": numbers})
-    matrix = sparse.eye_array(count, dtype=np.float32, format="csr")
-    return (
-        Documents(table.with_columns(author=texts) if plan.unit == "author" else table),
-        Vectors(matrix, np.empty((count, 0), np.float32), numbers.astype(np.uint64)),
-    )
+def _canaries(spec: Spec, plan: Plan, key: SharedKey) -> tuple[Documents, Vectors]:
+    """The positions are set down directly, since hashing would make some canaries collide."""
+    numbers = np.arange(spec.positions)
+    names = pl.Series(numbers).cast(pl.String)
+    texts, classes = names, np.ones_like(numbers)
+    if spec.encoder is not None:
+        words = pl.Series(sorted(filter(str.isalpha, lexicon()))).shuffle(seed=0)
+        texts, classes = words.gather(numbers // MAX_CLASSES), numbers % MAX_CLASSES
+    table = pl.DataFrame({"text": texts, "class": classes, "row": numbers})
+    documents = Documents(table.with_columns(author=names) if plan.unit == "author" else table)
+    documents = documents.embedded(spec)
+    columns = np.empty((len(numbers), 0), np.float32)
+    if documents.embeddings is not None:
+        columns = rotate(documents.embeddings, key)
+    matrix = sparse.eye_array(len(numbers), dtype=np.float32, format="csr")
+    return documents, Vectors(matrix, columns, numbers.astype(np.uint64))
 
 
 def _own_noise(colluder: Owner, run: str) -> list[Floats]:

@@ -118,9 +118,11 @@ def _accuracy_lost(
         trained = np.flatnonzero(candidates.member & (owners == owner))
         tested = held_out[owners[held_out] == owner]
         # An owner has the public lexicon and encoder without joining, so their help is no gain.
-        lexicon = candidates.vectors.columns[trained], candidates.vectors.columns[tested]
+        dense = utility.dense_features(
+            candidates.vectors.columns, model.model.spec, trained, tested
+        )
         alone[tested] = utility.learn_and_predict(
-            counts[trained], classes[trained], counts[tested], lexicon
+            counts[trained], classes[trained], counts[tested], dense
         )
     joined = model.decide(model.scores_of(candidates.vectors.take(held_out)))
     return utility.accuracy_lost(classes[held_out], alone[held_out], joined)

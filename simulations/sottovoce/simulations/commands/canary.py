@@ -19,6 +19,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add("--delta", type=float, metavar="D", help=f"default {Plan().delta:g}")
     add("--colluders", type=int, metavar="N", help=f"default {Plan().colluders}")
     add("--owners", type=int, metavar="N", help="default 3")
+    add("--encoder", metavar="NAME", help="also attack this sentence encoder's columns")
 
 
 def _run(arguments: Namespace) -> Outcome:
@@ -32,6 +33,7 @@ def _run(arguments: Namespace) -> Outcome:
         arguments.run,
         plan=Plan(**settings) if settings else None,
         owners=arguments.owners,
+        encoder=arguments.encoder,
         canaries=arguments.canaries,
         seed=arguments.seed,
         save=arguments.save,

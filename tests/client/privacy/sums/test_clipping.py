@@ -11,6 +11,7 @@ from scipy.optimize import approx_fprime
 
 from sottovoce.client.privacy.storage.documents import Documents
 from sottovoce.client.privacy.sums.snapshot import Snapshot
+from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.fixed_point import sensitivity
 from sottovoce.common.protocol.linear import output_count, slopes
@@ -78,6 +79,18 @@ def snapshot_of(rows, spec, classes, plan):
 @settings(max_examples=300)
 @given(st.data(), st.sampled_from([2, 3]), st.sampled_from(SPECS))
 def test_one_more_unit_moves_no_sum_beyond_its_sensitivity(unit, data, classes, spec):
+    assert_one_more_is_bounded(spec, unit, data, classes)
+
+
+@pytest.mark.parametrize("unit", ["document", "author"])
+@settings(max_examples=30)
+@given(st.data(), st.sampled_from([2, 3]))
+def test_nor_does_it_with_an_encoder(unit, data, classes):
+    spec = Spec(positions=16, encoder=obtain_encoder("english"))
+    assert_one_more_is_bounded(spec, unit, data, classes)
+
+
+def assert_one_more_is_bounded(spec, unit, data, classes):
     plan = Plan(unit=unit, validation=0, test=0)
     labels = st.integers(0, classes - 1)
     before = data.draw(st.lists(st.tuples(texts, labels, st.sampled_from("pq")), max_size=6))

@@ -31,7 +31,9 @@ def model_attacks(
     if classifier is not None:
         real = _attacks(_over_all_positions(classifier, candidates), candidates, peers)
         if classifier.model.spec.encoder is not None:
-            real.documents["columns"] = candidates.units @ stationarity_scores(classifier, candidates)
+            real.documents["columns"] = candidates.units @ stationarity_scores(
+                classifier, candidates
+            )
     return real, _attacks(_unprotected(candidates, classes), candidates, peers)
 
 

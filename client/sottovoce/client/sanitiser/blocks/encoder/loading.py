@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.encoders import files, locating
+from sottovoce.common.features.encoders.locating import read_folder
 from sottovoce.common.features.encoders.pin import (
     UNPUBLISHED,
     EncoderPin,
     describe_encoder,
     stated_pin,
 )
-from sottovoce.common.output.progress import step
+from sottovoce.common.output.progress import log
 from sottovoce.common.storage.files import StrPath, write_file
 
 if TYPE_CHECKING:
@@ -27,12 +28,13 @@ def obtain_encoder(name: StrPath) -> EncoderPin:
     """
     locating.require_extra()
     pin = stated_pin(name)
-    if pin is None and (folder := locating.folder_named(name)):
-        pin = locating.read_folder(folder).pin
-        _note(pin).parent.mkdir(parents=True, exist_ok=True)
-        write_file(_note(pin), os.fsencode(folder.resolve()))
-    elif pin is None:
-        pin = locating.read_folder(download(str(name)), str(name)).pin
+    if pin is None:
+        folder = locating.folder_named(name)
+        model = read_folder(folder) if folder else read_folder(download(str(name)), str(name))
+        pin, path = model.pin, model.path.resolve()
+        if _noted(pin) != path:
+            _note(pin).parent.mkdir(parents=True, exist_ok=True)
+            write_file(_note(pin), os.fsencode(path))
     elif pin.name != UNPUBLISHED and _find(pin) is None:
         download(pin.name)
     load(pin)
@@ -41,21 +43,20 @@ def obtain_encoder(name: StrPath) -> EncoderPin:
 
 def download(name: str) -> Path:
     """The folder of a default or a hub model. This is the only call that uses the network."""
-    if folder := locating.cached(name):
-        return folder
+    if here := locating.cached(name):
+        return here
     from huggingface_hub import snapshot_download
 
     repository, revision = locating.source_of(name)
+    log.info("Downloading %s", repository)
     try:
-        with step(f"Downloading {repository}"):
-            return Path(
-                snapshot_download(repository, revision=revision, allow_patterns=list(files.FILES))
-            )
+        folder = snapshot_download(repository, revision=revision, allow_patterns=list(files.FILES))
     except Exception as error:  # the client passes on its HTTP library's errors too
         raise SottovoceError(
             f"could not download the encoder {repository} ({type(error).__name__}); check the "
             "name and the network, or copy the model's folder here and give its path"
         ) from error
+    return Path(folder)
 
 
 @lru_cache(maxsize=1)
@@ -71,7 +72,7 @@ def load(pin: EncoderPin) -> "Encoder":
             f"the encoder is {describe_encoder(pin)}, with digest {pin.digest}, and it is not on "
             f"this machine; {remedy}"
         )
-    model = locating.read_folder(folder)
+    model = read_folder(folder)
     if (model.pin.digest, model.pin.width) != (pin.digest, pin.width):
         raise SottovoceError(
             f"the encoder in {folder} has digest {model.pin.digest} and width {model.pin.width}, "
@@ -85,11 +86,14 @@ def load(pin: EncoderPin) -> "Encoder":
 
 def _find(pin: EncoderPin) -> Path | None:
     """A folder that the owner gave, or the hub client's. A pin's name is never taken as a path."""
-    if (note := _note(pin)).exists():
-        folder = Path(os.fsdecode(note.read_bytes()))
-        if not files.missing(folder):
-            return folder
+    if (folder := _noted(pin)) and not files.missing(folder):
+        return folder
     return None if pin.name == UNPUBLISHED else locating.cached(pin.name)
+
+
+def _noted(pin: EncoderPin) -> Path | None:
+    note = _note(pin)
+    return Path(os.fsdecode(note.read_bytes())) if note.exists() else None
 
 
 def _note(pin: EncoderPin) -> Path:
