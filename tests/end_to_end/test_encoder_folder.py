@@ -4,7 +4,9 @@ import polars as pl
 from simulations.benchmarks.loopback import Loopback
 
 from sottovoce.auditor import audit_run
-from sottovoce.client import Classifier, enrol
+from sottovoce.client import Classifier, enrol, prepare
+from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.server import admit
 from tests.client.sanitiser.encoder.test_encoder import SMALL, copy_of
 from tests.federations import reviews
@@ -38,4 +40,7 @@ def test_owners_use_the_pinned_model_and_download_nothing(tmp_path, monkeypatch)
 
     assert len(Classifier.load(rig.sites["owner1"]).predict(["good", "bad"])) == 2
     assert audit_run(rig.sites["owner2"]).sound
+    site = Site(rig.sites["owner1"])
+    prepare(site.path, files[0], federation=rig.home / "federation.toml")
+    assert Documents.load(DOCUMENTS.read(site.prepared(federation))).embeddings.shape == (40, 384)
     assert not (tmp_path / "hub").exists()

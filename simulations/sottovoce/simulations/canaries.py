@@ -150,7 +150,7 @@ def _attack(
         name, sums = "position", total.reshape(view.width, -1)[: view.kept]
         if not view.kept:
             texts = vectors.columns[::MAX_CLASSES]
-            by_text = np.linalg.lstsq(texts.T, total.reshape(view.width, -1)[:-1])[0]
+            by_text = np.linalg.lstsq(texts.T, total.reshape(view.width, -1)[:-1])[0].astype(float)
             name, sums = "columns", by_text.repeat(MAX_CLASSES, axis=0)[:count]
         factors = snapshot.contributions(query, view, exact=plan.exact).factors
         accumulate(attacks, name, (sums * factors).sum(axis=1))

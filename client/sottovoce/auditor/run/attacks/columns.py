@@ -11,7 +11,7 @@ from sottovoce.auditor.run.attacks.candidates import Candidates
 from sottovoce.client.sanitiser import Vectors
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.features.blocks import encoder_block
-from sottovoce.common.protocol.linear import Floats, slopes
+from sottovoce.common.protocol.linear import Floats, Loss, slopes
 
 _FLOOR = 1e-3  # of the typical variance: what is added to each, so that an empty axis says nothing
 
@@ -34,7 +34,7 @@ def stationarity_scores(classifier: Classifier, candidates: Candidates) -> Float
     axes = principal_axes(columns)
     columns, weights = columns @ axes, axes.T @ _column_weights(classifier)[span]
     scores = classifier.scores_of(vectors) / model.sharpness
-    loss = "squared_hinge" if model.kind == "svm" else "logistic"
+    loss: Loss = "squared_hinge" if model.kind == "svm" else "logistic"
     pulls = -slopes(scores, candidates.documents.classes, loss) * candidates.shares[:, None]
 
     variance = (columns**2).T @ pulls**2
