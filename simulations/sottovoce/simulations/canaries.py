@@ -133,7 +133,7 @@ def _attack(
     # Each share is of what is left.
     rounds = [(query, view, 1 / (len(queries) - done)) for done, query in enumerate(queries)]
     if pin is not None:
-        columns = View(0, dense_factors(spec, _COLUMNS_OVERSIZE, 0), np.empty(0, np.int32))
+        columns = View(0, dense_factors(spec, 0, 0, _COLUMNS_OVERSIZE), np.empty(0, np.int32))
         rounds.insert(0, (Query("sums"), columns, _COLUMNS_SHARE))
     journal = journal_in(folder, randomness)
     with local_grid(app_of(members), owners) as grid:

@@ -8,7 +8,11 @@ from sottovoce.common.cli.main import main
 
 COMMANDS = entry_points(group="sottovoce.commands")
 PACKAGES = ["auditor", "client", "common", "server", "simulations"]
-FUNCTIONS = {"audit": ["audit_run", "audit_vectors"], "dictionary": ["export_dictionary"]}
+FUNCTIONS = {
+    "audit": ["audit_run", "audit_vectors"],
+    "dictionary": ["export_dictionary"],
+    "encoder": ["obtain_encoder"],
+}
 
 
 @pytest.mark.parametrize("entry", COMMANDS, ids=lambda entry: entry.name)

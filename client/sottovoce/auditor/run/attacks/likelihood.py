@@ -5,7 +5,7 @@ Under Gaussian noise, the best test of that is the likelihood ratio, summed over
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -58,11 +58,8 @@ class _Basis:
 
     @classmethod
     def of(cls, rows: Rows, view: View, candidates: Candidates) -> "_Basis":
-        matrix, axes = rows.matrix, None
-        if candidates.documents.embeddings is not None:
-            dense = matrix[:, view.kept :].toarray()
-            axes = principal_axes(dense)
-            matrix = sparse.hstack([matrix[:, : view.kept], sparse.csr_array(dense @ axes)], "csr")
+        axes = None if candidates.documents.embeddings is None else principal_axes(rows.dense)
+        matrix = (rows if axes is None else replace(rows, dense=rows.dense @ axes)).matrix
         return cls(rows, matrix, squared(matrix), columns_of(candidates.positions, view), axes)
 
     def turned(self, total: Floats) -> Floats:
