@@ -67,7 +67,7 @@ def hostile_requests(draw, spec, classes, columns):
 def snapshot_of(rows, spec, classes, plan):
     schema = {"text": pl.String, "class": pl.Int64, "author": pl.String}
     table = pl.DataFrame(rows, schema, orient="row")
-    if spec.encoder is not None:
+    if spec.encoder == PIN:
         table = table.with_columns(embedding=pl.Series(made_up_embeddings(table["text"], PIN)))
     federation = Federation("test", tuple("abc"[:classes]), spec, plan)
     return Snapshot.of(
@@ -85,7 +85,7 @@ def test_one_more_unit_moves_no_sum_beyond_its_sensitivity(unit, data, classes, 
 @pytest.mark.parametrize("unit", ["document", "author"])
 @settings(max_examples=30)
 @given(st.data(), st.sampled_from([2, 3]))
-def test_nor_does_it_with_an_encoder(unit, data, classes):
+def test_nor_does_it_with_a_real_encoder(unit, data, classes):
     spec = Spec(positions=16, encoder=obtain_encoder("english"))
     assert_one_more_is_bounded(spec, unit, data, classes)
 
