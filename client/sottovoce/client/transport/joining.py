@@ -1,7 +1,7 @@
 """Taking part in a run, as an owner on its own machine."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
 from sottovoce.client.keys.identity import IDENTITY
@@ -21,20 +21,19 @@ from sottovoce.client.site.loading import (
     with_embeddings,
 )
 from sottovoce.client.site.rollback_guard import exclusive_use
-from sottovoce.client.transport.app import client_app
-from sottovoce.client.transport.node import connect
+from sottovoce.client.transport.node import take_part
 from sottovoce.client.using.personal.fitting import keep_personal
-from sottovoce.common.errors import SottovoceError
+from sottovoce.common.errors import Refusal, SottovoceError
 from sottovoce.common.output.progress import log
-from sottovoce.common.protocol.wire import largest_message
 from sottovoce.common.results.result import RESULT, Result
-from sottovoce.common.settings.address import parse_address
 from sottovoce.common.settings.card import check_deployable
 from sottovoce.common.settings.deadlines import JOIN_SECONDS, check_wait
 from sottovoce.common.settings.federation import FEDERATION, Federation
 from sottovoce.common.storage.files import StrPath
 
 Confirmation = str | Callable[[], str] | None
+
+_UNTOLD = "Nothing was sent; `sottovoce decline` tells the coordinator not to wait, with no reason"
 
 
 def join(
@@ -64,20 +63,9 @@ def join(
     with _in_session(
         site, source, federation, fingerprint, options, key, word_list, encoder, moved
     ) as (session, documents):
-        terms = session.federation
         if session.key is not None:
             session.owner()  # sanitise now, rather than on a round's time
-        with connect(
-            parse_address(terms.address),
-            terms.certificate,
-            session.identity.node_key(),
-            patience=wait,
-            message_bytes=largest_message(terms),
-        ) as node:
-            try:
-                node.run(client_app(lambda _: nullcontext(session)), lambda: session.over)
-            except SottovoceError as error:
-                session.leave(str(error))
+        take_part(session, wait)
         if session.kept is None:
             raise SottovoceError(session.trouble or session.dismissal)
         keep_personal(session.kept, documents)
@@ -133,7 +121,7 @@ def _in_session(
             raise SottovoceError(
                 f"none of these {len(documents):,} documents has enough budget left for a run at "
                 f"ε = {federation.plan.epsilon:g}; join with new ones. `sottovoce budget "
-                f"{site.path}` shows what is spent. Nothing was sent"
+                f"{site.path}` shows what is spent. {_UNTOLD}"
             )
         obtain_consent(site, federation, fingerprint)
         if resuming:
@@ -153,7 +141,10 @@ def _check_membership(site: Site, federation: Federation, path: Path) -> bool:
             f"{site.path / identity.name}.card to the coordinator, and ask for the new file"
         )
     check_deployable(federation)
-    site.check_terms(federation)
+    try:
+        site.check_terms(federation)
+    except Refusal as refusal:
+        raise Refusal(refusal.code, f"{refusal}. {_UNTOLD}") from None
     return any(
         not run.model.exists()
         and run.transcript.exists()

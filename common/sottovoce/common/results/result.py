@@ -14,6 +14,7 @@ class Result(Record, frozen=True):
 
     `epsilon` is what the run spent, or None if it was exact. `bytes_sent` is the most that one
     owner sent in answer to requests. `dropped` names the owners who left before the end.
+    `builds_on` has the earlier runs whose learning went into the model, oldest first.
     """
 
     run: str
@@ -27,6 +28,7 @@ class Result(Record, frozen=True):
     owners: int
     bytes_sent: int
     dropped: tuple[str, ...] = ()
+    builds_on: tuple[str, ...] = ()
 
 
 RESULT = JsonFormat("result", Result, earlier={1: as_stored})
@@ -42,6 +44,9 @@ def describe_result(result: Result) -> str:
         f"Privacy     {privacy}",
         f"Sent        {result.bytes_sent / 1e6:.2f} MB an owner",
     ]
+    if result.builds_on:
+        cost = "" if result.epsilon is None else ", whose ε adds up for a document in several"
+        lines.append(f"Builds on   {counted(len(result.builds_on), 'earlier run')}{cost}")
     if result.dropped:
         lines.append(f"Dropped     {', '.join(result.dropped)}")
     for title, quality in (("Q1, validation", result.validation), ("Q2, test", result.test)):

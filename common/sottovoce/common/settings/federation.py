@@ -60,6 +60,16 @@ class Federation(Record, frozen=True):
         """A digest of every setting, whatever the file's version, layout and comments."""
         return _fingerprint(self)
 
+    def key_scope(self) -> str:
+        """A digest of the settings that cannot change without a new shared key.
+
+        Whoever leaves knows the key. And what exact sums, or other vectors, tell the coordinator
+        of a key's positions must not carry over to a private run.
+        """
+        scope = self.id, self.roster, self.dealer, self.labels, _settings(self.spec)
+        encoded = msgspec.json.encode((*scope, self.plan.exact), order="sorted")
+        return hashlib.sha256(encoded).hexdigest()
+
     def index_of(self, member: Member) -> int:
         """An owner's index in the roster, which is how requests name it."""
         if member not in self.roster:

@@ -88,8 +88,9 @@ class Site:
         return self.path / "stamp"
 
     def key(self, federation: Federation) -> Path:
-        """Each federation file has its own shared key, so one who leaves knows no later key."""
-        return self.path / "keys" / f"{federation.fingerprint()}.key"
+        """The owner works the key's scope out itself, so one who leaves knows no later key."""
+        of_file = self.path / "keys" / f"{federation.fingerprint()}.key"  # as release 0.1 had it
+        return of_file if of_file.exists() else of_file.with_stem(federation.key_scope())
 
     def prepared(self, federation: Federation) -> Path:
         """The documents from which a stock SuperNode answers."""
@@ -122,7 +123,10 @@ class Site:
     def keep_key(self, key: SharedKey, federation: Federation) -> SharedKey:
         """On the disk before it is used or dealt, so that a restart cannot split the owners."""
         path = self.key(federation)
-        if not path.exists():
+        scoped = path.with_stem(federation.key_scope())
+        if path.exists() and not scoped.exists():
+            path.rename(scoped)
+        elif not path.exists():
             path.parent.mkdir(mode=0o700, exist_ok=True)
             key.write(path, durable=self.durable)
             if self.durable:
