@@ -14,7 +14,7 @@ from sottovoce.common.errors import Refusal, SottovoceError
 from sottovoce.common.protocol import wire
 from sottovoce.common.records import pack
 from sottovoce.common.settings.plan import Plan
-from sottovoce.server import serve
+from sottovoce.server import admit, serve
 from sottovoce.server.aggregation import owner_channel
 from tests.end_to_end.test_joining import DEADLINES, Pair
 
@@ -46,6 +46,9 @@ def test_everyone_sees_who_is_missing_until_it_declines(tmp_path, said, caplog):
         owner = threads.submit(pair.join, "a", wait=30)
         said("Waiting for b to join")  # the coordinator's own line goes on to the time left
         assert "Waiting for b to join (" in caplog.text
+        assert admit(pair.home) == pair.federation
+        with pytest.raises(SottovoceError, match="in use by another"):
+            admit(pair.home, remove=["b"])
         declines(pair, "b")
     assert "b declined this run" in str(coordinator.exception())
     assert "b declined this run" in str(owner.exception())

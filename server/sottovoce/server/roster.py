@@ -17,7 +17,12 @@ from sottovoce.common.settings.federation import FEDERATION, Federation
 from sottovoce.common.settings.plan import Plan
 from sottovoce.common.storage.files import StrPath, new_folder, write_file
 from sottovoce.server.storage.certificates import make_certificates
-from sottovoce.server.storage.folders import CERTIFICATE_FILE, FEDERATION_FILE, open_folder
+from sottovoce.server.storage.folders import (
+    CERTIFICATE_FILE,
+    FEDERATION_FILE,
+    open_folder,
+    read_federation,
+)
 
 
 def init(
@@ -70,8 +75,11 @@ def admit(
 
     The first owner deals the shared key unless `dealer` names another. Any change gives the file
     a new fingerprint, which every owner must confirm, and with it comes a new shared key.
-    `new_key` asks for that with no other change.
+    `new_key` asks for that with no other change. With nothing to change, it only reads the
+    federation, which it can do while `serve` runs.
     """
+    if not (cards or remove or new_key) and dealer is None:
+        return read_federation(Path(folder))
     with open_folder(Path(folder)) as before:
         roster = {member.name: member for member in before.roster}
         for name in dict.fromkeys(remove):
