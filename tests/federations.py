@@ -26,8 +26,8 @@ RUN = "0" * 32
 FULL_VIEW = View(SPEC.positions, np.ones(SPEC.columns + 1, np.float32))
 
 
-def reviews(count, seed=0, labels=LABELS):
-    """Made-up (text, label) pairs in which some words follow the label."""
+def reviews(count, seed=0, labels=LABELS, hints=8):
+    """Made-up (text, label) pairs in which some words, of `hints` for each, follow the label."""
     chance = random.Random(seed)
     pairs = []
     for _ in range(count):
@@ -35,7 +35,7 @@ def reviews(count, seed=0, labels=LABELS):
         words = [f"plain{chance.randrange(200)}" for _ in range(6)]
         for _ in range(3):
             hinted = label if chance.random() < 0.85 else chance.randrange(len(labels))
-            words.append(f"hint{hinted}x{chance.randrange(8)}")
+            words.append(f"hint{hinted}x{chance.randrange(hints)}")
         chance.shuffle(words)
         pairs.append((" ".join(words), labels[label]))
     return pairs

@@ -1,4 +1,5 @@
 from .canaries import canary as canary
+from .estimator import FederatedClassifier as FederatedClassifier
 from .fetching import fetch as fetch
 from .simulation import Simulation as Simulation
 from .simulation import simulate as simulate

@@ -93,6 +93,15 @@ def test_classes_are_sorted_as_scorers_assume(labels):
     )
 
 
+def test_cross_validation_on_its_own_training_text_is_refused(classifier):
+    texts, truth = map(list, zip(*reviews(3000, labels=THREE), strict=True))
+    with pytest.raises(ValueError, match="had 1,500 of these texts"):
+        cross_val_score(classifier, texts, truth, cv=2)
+    with pytest.warns(UserWarning, match="every fold gets the same weights"):
+        cross_val_score(classifier, TEXTS, TRUTH, cv=2)
+
+
+@pytest.mark.filterwarnings("ignore:only a federation trains")
 @pytest.mark.parametrize("container", [list, np.array, pd.Series, pl.Series])
 def test_fitting_adopts_the_callers_spelling(classifier, container):
     spelt = container([{"bad": "bad", "good": "Good", "so-so": "SO-SO"}[one] for one in TRUTH])

@@ -99,7 +99,8 @@ def test_the_sweep_finds_what_the_paper_missed(whole):
 def test_noise_costs_accuracy_and_lowers_risk(whole):
     rows = select(whole[0].rows, experiment="epsilon", owner=None)
     noisy, exact = select(rows, epsilon=0.05), select(rows, training="exact")
-    assert mean_of(noisy, measure="accuracy").high < mean_of(exact, measure="accuracy").low
+    worse, better = (mean_of(one, measure="shared_accuracy") for one in (noisy, exact))
+    assert worse.high < better.low
     assert mean_of(noisy, measure="auc_ceiling").value < 0.51
     assert (
         mean_of(noisy, measure="membership_auc").high < mean_of(exact, measure="membership_auc").low
@@ -111,7 +112,7 @@ def test_the_small_owner_gains_most(whole):
     gains = {owner.owner: owner.exact_gain for owner in result.joining}
     assert sorted(gain.trials for gain in gains.values()) == [60, 300, 300]
     assert max(gains, key=lambda name: gains[name].value) == "small"
-    assert gains["small"].low > 0
+    assert gains["small"].value > 0.03
     for owner in result.joining:
         joined = mean_of(result.rows, owner=owner.owner, training="exact", measure="accuracy")
         assert joined.value - owner.alone.value == pytest.approx(owner.exact_gain.value)
@@ -132,8 +133,29 @@ def test_the_page_is_inert_and_quotes_no_document(whole):
     page.assert_inert()
     assert "<script>alert(1)" in page.text
     assert "filler" not in page.text
-    for title in ("Which settings to choose", "c) Disclosure risk", "Measured risk against ε"):
+    for title in (
+        "Settings for the paper's vectors",
+        "c) Disclosure risk",
+        "Measured risk against ε",
+    ):
         assert title in page.text
+
+
+def test_noise_that_ruins_the_shared_model_costs_the_owners_nothing(whole):
+    rows = select(whole[0].rows, experiment="epsilon", owner=None, epsilon=0.05)
+    assert mean_of(rows, measure="shared_accuracy").high < mean_of(rows, measure="accuracy").low
+    assert mean_of(rows, measure="gain").value > -0.01
+
+
+def test_an_authors_documents_share_a_fold_and_the_sweep_can_be_skipped():
+    """Only an author's signature tells its label, so nothing can be learnt of another's."""
+    table = reviews(400, telling=0).with_columns(author=pl.format("by{}", pl.int_range(400) % 80))
+    table = table.with_columns(text=pl.format("{} {} {}", "author", "text", "author"))
+    options = ReadOptions(author_column="author")
+    result = quick(table, options=options, **SMALL | {"sweep": False, "owner_counts": (2,)})
+    assert result.choices == [] and len(result.joining) == 3
+    assert max(row.value for row in select(result.rows, measure="accuracy", owner=None)) < 0.7
+    assert "for each author" in Page(result.as_page()).text
 
 
 def test_samples_are_reported():

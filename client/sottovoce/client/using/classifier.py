@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
@@ -17,6 +16,7 @@ from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.sums.rows import scores_of
 from sottovoce.client.sanitiser import Texts, Vectors, vectorise
+from sottovoce.client.sanitiser.tokens.tokeniser import checked_texts
 from sottovoce.client.using.locating import chosen_personal, documents_under, finished_run
 from sottovoce.client.using.personal.model import Personal
 from sottovoce.common.errors import SottovoceError
@@ -140,7 +140,7 @@ class Classifier:
 
     def _refuse_own_texts(self, X: Texts) -> None:
         """Whoever fits a clone, as `cross_val_score` does, expects it to start from nothing."""
-        texts = pl.Series(list(X), dtype=pl.String, strict=False)
+        texts, _ = checked_texts(X)
         files = [] if self._source is None else documents_under(self._source)
         own = (Documents.load(DOCUMENTS.read(file)).texts.implode() for file in files)
         if (seen := sum(int(texts.is_in(one).sum()) for one in own)) > 0.05 * len(texts):

@@ -75,7 +75,7 @@ def gain(run: StrPath, *, owner: str | None = None) -> Gains:
             advance()
     models = {name: one for name, one in models.items() if one.documents} or models
     owners = [_owner_gain(name, personal) for name, personal in models.items()]
-    overall = _scores(*models.values()) if len(owners) > 1 else None
+    overall = scores_on_trial(*models.values()) if len(owners) > 1 else None
     return Gains(_measure(next(iter(models.values()))), owners, overall)
 
 
@@ -103,7 +103,7 @@ def _difference(
     return found[_measure(like)]
 
 
-def _scores(*models: Personal) -> Scores | None:
+def scores_on_trial(*models: Personal) -> Scores | None:
     like, trials = models[0], (astuple(one.trial) for one in models)
     trial = Trial(*map(np.concatenate, zip(*trials, strict=True)))
     if len(trial.truth) < _FEWEST_HELD_OUT:
@@ -124,7 +124,7 @@ def _scores(*models: Personal) -> Scores | None:
 
 
 def _owner_gain(name: str, personal: Personal) -> OwnerGain:
-    scores = _scores(personal)
+    scores = scores_on_trial(personal)
     verdict, advice = _verdict(personal, scores)
     if personal.swapped is not None:
         advice = (

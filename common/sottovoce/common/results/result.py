@@ -7,6 +7,11 @@ from sottovoce.common.settings.plan import ModelKind
 from sottovoce.common.storage.formats import JsonFormat, as_stored
 
 _WIDEST = 0.6  # an interval of accuracy beyond which a score says nothing
+_USELESS = (
+    "As far as these figures show, the shared model is no better than guessing. It needs more "
+    "documents, an encoder or a larger ε, or else the owners' labels disagree; `sottovoce gain` "
+    "shows what each owner is left with."
+)
 
 
 class Result(Record, frozen=True):
@@ -52,7 +57,32 @@ def describe_result(result: Result) -> str:
     for title, quality in (("Q1, validation", result.validation), ("Q2, test", result.test)):
         if quality is not None:
             lines += ["", describe_quality(quality, title)]
+    if beats_guessing(result) is False:
+        lines += ["", _USELESS]
     return "\n".join(lines)
+
+
+def beats_guessing(result: Result) -> bool | None:
+    """Whether Q1 or Q2 shows it, beyond its interval. None if neither could be measured.
+
+    A guess names the commonest class for accuracy, and any class for macro recall.
+    """
+    measured = [one for one in (result.validation, result.test) if one and _is_measured(one)]
+    for quality in measured:
+        sizes = [one.documents for one in quality.classes.values()]
+        even = 1 / max(sum(size != 0 for size in sizes), 1)
+        commonest = max(size or 0 for size in sizes) / (quality.documents or 1)
+        for score, guess in (("accuracy", max(commonest, even)), ("macro_recall", even)):
+            if (quality.intervals.get(score) or (0, 1))[0] > guess:
+                return True
+        if even == 1:  # on one class, nothing beats a guess
+            return None
+    return False if measured else None
+
+
+def _is_measured(quality: Quality) -> bool:
+    low, high = quality.intervals["accuracy"] or (0, 1)
+    return bool(quality.documents) and high - low <= _WIDEST
 
 
 def describe_quality(quality: Quality, title: str) -> str:
@@ -60,9 +90,9 @@ def describe_quality(quality: Quality, title: str) -> str:
     if quality.documents is not None:
         size = counted(quality.documents, "document")
         size = f"about {size}, counted with noise" if quality.noise else size
-    low, high = quality.intervals["accuracy"] or (0, 1)
-    if not quality.documents or high - low > _WIDEST:
+    if not _is_measured(quality):
         return f"{title}: too few to measure ({size})"
+    low, high = quality.intervals["accuracy"] or (0, 1)
     headline = (
         f"{title}: accuracy {quality.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}; {size})"
     )

@@ -37,7 +37,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 def _run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
-    from sottovoce.common.results.result import describe_result
+    from sottovoce.common.results.result import beats_guessing, describe_result
     from sottovoce.simulations.simulation import simulate
 
     plan = plan_from(arguments, Plan())
@@ -59,10 +59,12 @@ def _run(arguments: Namespace) -> Outcome:
     kept = "Nothing was kept; add --out RUN to predict or audit afterwards."
     if arguments.out:
         kept = f"The model and every party's records are in {arguments.out}"
+        kept += f"\n`sottovoce gain {arguments.out}` shows what each owner gains by joining."
     if arguments.encoder_name is None and plan.model not in COUNTING_MODELS:
         kept += f"\n{_HINT}"
     return Outcome(
-        {**to_builtins(result), "out": arguments.out}, f"{describe_result(result)}\n\n{kept}"
+        {**to_builtins(result), "beats_guessing": beats_guessing(result), "out": arguments.out},
+        f"{describe_result(result)}\n\n{kept}",
     )
 
 

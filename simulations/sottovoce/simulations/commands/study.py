@@ -8,7 +8,7 @@ from typing import get_args
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
 from sottovoce.common.cli.command import Command, Outcome
-from sottovoce.common.cli.spec_options import add_spec_arguments, spec_from
+from sottovoce.common.cli.spec_options import add_encoder_argument, add_spec_arguments, spec_from
 from sottovoce.common.settings.plan import ModelKind, Plan
 from sottovoce.simulations.studies.settings import PAPER_SPEC, Settings
 
@@ -65,6 +65,9 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add("--owners", type=int, metavar="N", help="deal the documents out (default for one file: 3)")
     add("--skew", type=float, metavar="ALPHA", help="skew each owner's labels; lower is more")
     add("--owner-column", metavar="C", help="the column that names each document's owner")
+    add("--author-column", metavar="C", help="protect all of one author's documents together")
+    add_encoder_argument(parser)
+    add("--no-sweep", dest="sweep", action="store_false", help="only ask whether joining pays")
     add("--no-federation", dest="federation", action="store_false", help="run the sweep alone")
     add_reading_arguments(parser)
 
@@ -97,6 +100,7 @@ def _run(arguments: Namespace) -> Outcome:
         owners=arguments.owners,
         skew=arguments.skew,
         labels=arguments.labels and arguments.labels.split(","),
+        encoder=arguments.encoder_name,
         options=reading_options(arguments),
         processes=arguments.processes,
     )

@@ -49,7 +49,10 @@ class Choice:
 
 @dataclass(frozen=True)
 class Joining:
-    """One owner's answer. With a yes, `epsilon` is where it starts, and `risk` the AUC there."""
+    """One owner's answer, by its personal model.
+
+    With a yes, `epsilon` is where it starts, and `risk` the AUC there.
+    """
 
     owner: str
     verdict: Verdict

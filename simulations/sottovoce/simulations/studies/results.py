@@ -15,7 +15,7 @@ from sottovoce.simulations.studies.answers import (
     points,
     points_with_span,
 )
-from sottovoce.simulations.studies.measurements import Measurement, select, table_of
+from sottovoce.simulations.studies.measurements import Measurement, mean_of, select, table_of
 from sottovoce.simulations.studies.settings import CLASSIFIERS, Settings
 
 TABLE = "study.csv"
@@ -71,21 +71,31 @@ class Results:
         if self.choices:
             heads = ["", "classifier", "m", "accuracy", "change", "paper's DR", "re-linked, no key"]
             table = text_table([heads, *map(_choice_cells, self.choices)])
-            parts.append(f"Settings to choose (the change from plain words is in points)\n{table}")
+            parts.append(
+                f"The paper's vectors (the change from plain words is in points)\n{table}\n"
+                "This m is for those vectors only. In a federation, leave --positions alone."
+            )
         if self.joining:
             epsilon = self.usual_epsilon
             rows = [
                 [
                     one.owner,
                     share(one.alone.value),
+                    share(self.shared_accuracy(one.owner)),
                     points_with_span(one.gains[epsilon]),
                     one.answer,
                 ]
                 for one in self.joining
             ]
-            heads = ["", "alone", f"gain at ε = {epsilon:g}", "answer"]
-            parts.append(f"Is joining worth it? (95% intervals)\n{text_table([heads, *rows])}")
+            heads = ["", "alone", "shared", "personal model's gain", "answer"]
+            title = f"Is joining worth it? (at ε = {epsilon:g}, with 95% intervals)"
+            parts.append(f"{title}\n{text_table([heads, *rows])}")
         return "\n\n".join([*parts, *self.notes])
+
+    def shared_accuracy(self, owner: str) -> float:
+        """The shared model's on one owner's documents, at the usual ε."""
+        rows = select(self.rows, owner=owner, epsilon=self.usual_epsilon)
+        return mean_of(rows, measure="shared_accuracy").value
 
     @property
     def usual_epsilon(self) -> float:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.limits import MAX_OWNERS
-from sottovoce.common.settings.defaults import default_spec
+from sottovoce.common.settings.defaults import default_spec, spec_for
 from sottovoce.common.settings.plan import Plan
 
 CLASSIFIERS = {
@@ -40,6 +40,7 @@ class Settings:
     hashes: tuple[int, ...] = (1, 3, 5)
     classifiers: tuple[str, ...] = tuple(CLASSIFIERS)
     spec: Spec = PAPER_SPEC
+    sweep: bool = True
     federation: bool = True
     epsilons: tuple[float, ...] = (0.3, 1.0, 3.0, 10.0, 30.0)
     owner_counts: tuple[int, ...] = (2, 5, 20)
@@ -65,6 +66,8 @@ class Settings:
             raise SottovoceError(f"a sample needs at least {_FEWEST_DOCUMENTS} documents")
         if not all(2 <= count <= MAX_OWNERS for count in self.owner_counts):
             raise SottovoceError(f"each number of owners must be from 2 to {MAX_OWNERS:,}")
+        if not (self.sweep or self.federation):
+            raise SottovoceError("with --no-sweep and --no-federation there is nothing to study")
         if self.plan.exact:
             raise SottovoceError("give a private plan; a study adds the exact run itself")
         # Specs and plans check their own values, and should do so before any work is done.
@@ -94,6 +97,11 @@ class Settings:
             if (value := getattr(self.spec, name)) != getattr(PAPER_SPEC, name)
         }
 
-    def spec_for(self, plan: Plan) -> Spec:
-        """By default, the vectors that `simulate` would use, after the sweep's preprocessing."""
-        return self.federation_spec or replace(default_spec(plan), **self.preprocessing)
+    @property
+    def shared_spec(self) -> Spec:
+        """By default, the vectors of a private `simulate`, after the sweep's preprocessing.
+
+        Training alone and without noise use them too, so that no gain is merely the vectors'.
+        """
+        chosen = self.federation_spec or replace(default_spec(self.plan), **self.preprocessing)
+        return spec_for(self.plan, chosen)

@@ -3,19 +3,23 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import Corpus, ReadOptions, Source, read_corpus
 from sottovoce.client.sanitiser import vectorise
+from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder
 from sottovoce.client.tables.classes import agree_labels
 from sottovoce.client.tables.writing import write_csv
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.output.progress import log
+from sottovoce.common.settings.defaults import check_encoder
 from sottovoce.common.storage.files import StrPath, new_folder, replacing, write_file
 from sottovoce.simulations.running.population import (
     Population,
@@ -56,6 +60,7 @@ def study(
     owners: int | None = None,
     skew: float | None = None,
     labels: Sequence[str] | None = None,
+    encoder: StrPath | None = None,
     options: ReadOptions | None = None,
     processes: int | None = None,
 ) -> Study:
@@ -63,15 +68,21 @@ def study(
 
     Owners are found as `simulate` finds them, except that a lone one's documents are dealt out
     to three. `out` is a new folder for the table and the page. The same seed gives the same
-    figures, times apart, with any number of `processes`.
+    figures, times apart, with any number of `processes`. `encoder` is as in `simulate`, and the
+    sweep does without it.
     """
     settings, options = settings or Settings(), options or ReadOptions()
     if not sources:
         raise SottovoceError("give at least one corpus; `sottovoce fetch` gets the paper's three")
     if processes is not None and processes < 1:
         raise SottovoceError("--processes must be at least 1")
-    if options.author_column is not None or settings.plan.unit != "document":
-        raise SottovoceError("a study's unit is the document; for authors, use `simulate`")
+    if options.author_column is not None:
+        settings = replace(settings, plan=structs.replace(settings.plan, unit="author"))
+    elif settings.plan.unit == "author":
+        raise SottovoceError("the privacy unit is the author; name it with --author-column")
+    if encoder is not None and not settings.federation:
+        raise SottovoceError("only the federations use an encoder; leave out --no-federation")
+    check_encoder(settings.plan, encoder)
     check_partition(owners, skew, options)
 
     with nullcontext() if out is None else new_folder(Path(out)) as folder:
@@ -80,6 +91,9 @@ def study(
         names = distinct_names([source_name(source) for source in sources])
         corpora = dict(zip(names, found, strict=True))
         population = _population(corpora, classes, owners, skew, settings)
+        if encoder is not None:
+            spec = structs.replace(settings.shared_spec, encoder=obtain_encoder(encoder))
+            settings = replace(settings, federation_spec=spec)
         result = _measure(corpora, population, classes, settings, processes)
         if folder is not None:
             with replacing(folder / TABLE) as file:
@@ -118,7 +132,8 @@ def _measure(
     settings: Settings,
     processes: int | None,
 ) -> Study:
-    sweeps = {name: prepare_sweep(name, corpus, settings) for name, corpus in corpora.items()}
+    swept = corpora if settings.sweep else {}
+    sweeps = {name: prepare_sweep(name, corpus, settings) for name, corpus in swept.items()}
     usable = [sweep for sweep in sweeps.values() if sweep is not None]
     panel = None
     if settings.federation:
@@ -128,13 +143,14 @@ def _measure(
             "there is too little to cross-validate: a corpus needs at least two different "
             "documents, with words in them, in each of two classes"
         )
-    notes = [note for name in corpora for note in _sweep_notes(name, corpora[name], sweeps[name])]
+    notes = [note for name in swept for note in _sweep_notes(name, corpora[name], sweeps[name])]
     if panel is not None:
         notes += _panel_notes(panel, len(population.documents))
     for note in notes:
         log.info("%s", note)
 
-    points = run_jobs("Sweep", [sweep_jobs(sweep) for sweep in usable], processes)
+    jobs = [sweep_jobs(sweep) for sweep in usable]
+    points = run_jobs("Sweep", jobs, processes) if jobs else []
     rows = [row for one in points for row in sweep_rows(one)]
     if panel is not None:
         rows += _federate(panel, processes)
@@ -152,7 +168,7 @@ def _federate(panel: joining.Panel, processes: int | None) -> list[Measurement]:
         jobs = [joining.prediction_jobs(panel, trial, Path(name)) for trial in trials]
         folds = run_jobs("Federation", jobs, processes)
         (audits,) = run_jobs("Audit", [joining.audit_jobs(panel, trials, Path(name))], processes)
-    predictions = dict(zip(trials, map(np.concatenate, folds), strict=True))
+    predictions = dict(zip(trials, map(np.hstack, folds), strict=True))
     return [*joining.accuracy_rows(panel, predictions), *(r for rows in audits for r in rows)]
 
 

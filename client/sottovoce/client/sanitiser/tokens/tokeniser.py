@@ -64,7 +64,7 @@ def tokenise(
     """Tokens in `without` occur in no chunk, though they may stand among the words."""
     without |= MARKUP
     faces = _lone_faces(version, without)
-    series, sizes = _checked(texts)
+    series, sizes = checked_texts(texts)
     if sizes.sum() + len(sizes) < _FEW_BYTES:
         words, chunks = _cut_in_python(series, without, faces)
         spans = [_singles(np.arange(len(series)))]
@@ -129,7 +129,7 @@ def _cut(
     return words.to_list(), Ragged(table.values.astype(np.intp), table.bounds)
 
 
-def _checked(texts: Texts) -> tuple[pl.Series, Integers]:
+def checked_texts(texts: Texts) -> tuple[pl.Series, Integers]:
     """The texts, with a missing one taken as empty, and the size of each in bytes."""
     if isinstance(texts, str | bytes):
         raise SottovoceError("expected a list of documents, not a single string")

@@ -19,6 +19,7 @@ from sottovoce.client.using.personal.learner import Examples, Learner
 from sottovoce.client.using.personal.model import PERSONAL, Personal, Trial
 from sottovoce.client.using.personal.weighing import as_if_unseen, mixture, swapped_pair
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.spec import Spec
 from sottovoce.common.output.progress import step
 from sottovoce.common.protocol.linear import (
     Classes,
@@ -54,10 +55,10 @@ def keep_personal(folder: RunFolder, documents: Documents | None = None) -> Pers
 
 def personalise(shared: Model, key: SharedKey, plan: Plan, documents: Documents) -> Personal:
     """`shared` may have trained on any of the documents that `plan` does not hold out."""
-    examples = examples_of(shared, key, documents)
+    examples = _examples(documents, key, shared.spec, shared.labels)
     classes, shares = examples.classes, examples.shares
     held_out = split_numbers(examples.groups, plan) > 0
-    scores = model_scores(shared, examples.vectors)
+    scores = _scores(shared, examples.vectors)
     if shares.sum() < FEWEST_TEXTS or len(np.unique(classes)) < 2:
         return _shared_as_it_is(shared, examples)
 
@@ -76,10 +77,7 @@ def personalise(shared: Model, key: SharedKey, plan: Plan, documents: Documents)
         if share
     )
 
-    counts = np.bincount(classes, shares, examples.class_count)
-    # A class of which the owner has nothing is one that its own weights know nothing of.
-    favour = favour_for(np.where(counts > 0, counts, counts.max())) if plan.balanced else ()
-    own = _own_model(shared, learner.view, np.asarray(weights), favour)
+    own = _own_model(shared, learner.view, np.asarray(weights), _favour(examples, plan))
     tried = held_out[checked]
     places = checked[tried]
     mixed = (1 - part) * alone.scores + part * refit.scores
@@ -99,16 +97,37 @@ def personalise(shared: Model, key: SharedKey, plan: Plan, documents: Documents)
     return Personal(own, float(trust), len(documents), True, swapped, trial)
 
 
-def examples_of(shared: Model, key: SharedKey, documents: Documents) -> Examples:
-    vectors, authors = documents.vectorise(key, shared.spec), documents.authors
+def train_alone(
+    documents: Documents, key: SharedKey, spec: Spec, labels: tuple[str, ...], plan: Plan
+) -> Model:
+    """The model that `personalise` falls back on, for one document or more."""
+    examples = _examples(documents, key, spec, labels)
+    learner = Learner(examples)
+    offsets = np.zeros((len(documents), output_count(len(labels))))
+    weights = learner.weights(learner.tune(offsets, examples.shares[learner.checked]))
+    flat = weights.astype(np.float32).ravel()
+    favour = _favour(examples, plan)
+    return Model("", "logistic", labels, spec, key.fingerprint, learner.view, flat, 1, None, favour)
+
+
+def _examples(
+    documents: Documents, key: SharedKey, spec: Spec, labels: tuple[str, ...]
+) -> Examples:
+    vectors, authors = documents.vectorise(key, spec), documents.authors
     groups = vectors.digests if authors is None else keyed_digests(authors, key)
     shares = copy_shares(vectors.digests)
-    return Examples(vectors, documents.classes, shares, groups, shared.spec, len(shared.labels))
+    return Examples(vectors, documents.classes, shares, groups, spec, len(labels))
 
 
-def model_scores(model: Model, vectors: Vectors) -> Floats:
+def _scores(model: Model, vectors: Vectors) -> Floats:
     weights = model.weights.reshape(model.view.width, -1).astype(np.float64)
     return scores_of(vectors, model.view, weights * model.sharpness)
+
+
+def _favour(examples: Examples, plan: Plan) -> tuple[float, ...]:
+    counts = np.bincount(examples.classes, examples.shares, examples.class_count)
+    # A class of which the owner has no document is not rare, but unknown.
+    return favour_for(np.where(counts > 0, counts, counts.max())) if plan.balanced else ()
 
 
 def _decided(model: Model, scores: Floats) -> Classes:

@@ -9,6 +9,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
+from sottovoce.client.using.personal.calibration import calibrate
 from sottovoce.common.protocol.linear import Classes, Floats, as_outputs, log_losses
 from sottovoce.common.settings.plan import Plan
 
@@ -49,9 +50,12 @@ def mixture(alone: Floats, refit: Floats, classes: Classes, votes: Floats) -> fl
     """How far to go from the first scores to the second: the posterior mean, or else not at all."""
     losses = [votes @ log_losses(alone + part * (refit - alone), classes) for part in _MIXTURES]
     saved = losses[0] - np.array(losses)
-    if saved.max() < _EVIDENCE:
-        return 0.0
-    return float(np.average(_MIXTURES, weights=np.exp(saved - saved.max() + _LEANING * _MIXTURES)))
+    part = float(np.average(_MIXTURES, weights=np.exp(saved - saved.max() + _LEANING * _MIXTURES)))
+    # Each side is calibrated on these very documents, or the refit would win by that alone.
+    before, after = (
+        calibrate(one, classes, votes) for one in (alone, alone + part * (refit - alone))
+    )
+    return part if before.loss - after.loss > _EVIDENCE else 0.0
 
 
 def swapped_pair(scores: Floats, classes: Classes) -> tuple[int, int] | None:

@@ -7,24 +7,26 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 from msgspec import structs
 from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from sottovoce.auditor.intervals import paired_difference
+from sottovoce.auditor.intervals import mean_rate, paired_difference
 from sottovoce.auditor.run.attacks.observers import KEY_HOLDER
 from sottovoce.auditor.run.audit import audit_run
 from sottovoce.auditor.utility import fit_logistic
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.reading import Corpus
-from sottovoce.client.sanitiser import vectorise, vocabulary
+from sottovoce.client.privacy.storage.documents import Documents
+from sottovoce.client.sanitiser import keyed_digests, vectorise, vocabulary
+from sottovoce.client.using.classifier import Classifier
+from sottovoce.client.using.personal.fitting import personalise, train_alone
 from sottovoce.common.protocol.linear import Classes
+from sottovoce.common.results.model import Model
 from sottovoce.common.settings.plan import Plan
+from sottovoce.simulations.running.federate import federate, set_up
 from sottovoce.simulations.running.partitions import Indices, even_partition, group
 from sottovoce.simulations.running.population import Population
 from sottovoce.simulations.running.randomness import Randomness
-from sottovoce.simulations.simulation import Simulation, simulate
 from sottovoce.simulations.studies.experiments.folds import deal, held_out, quality_rows, sample_of
 from sottovoce.simulations.studies.experiments.jobs import Job
 from sottovoce.simulations.studies.measurements import Measurement
@@ -41,14 +43,17 @@ Mask = NDArray[np.bool]
 class Panel:
     """All the owners' documents in random order. `answered` numbers some of the `owners`."""
 
-    corpus: Corpus
-    classes: Classes
+    documents: Documents
     labels: tuple[str, ...]
     owner_of: Indices
     owners: int
     answered: dict[str, int]
     folds: list[Mask]
     settings: Settings
+
+    @property
+    def classes(self) -> Classes:
+        return self.documents.classes
 
     @property
     def scored(self) -> Indices:
@@ -71,15 +76,22 @@ def prepare_panel(
 
     sizes = np.bincount(owner_of, minlength=len(names))
     largest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_ANSWERED])
-    digests = vectorise(documents.texts, SharedKey(randomness.draw("key")), settings.spec).digests
+    digests = _units(documents, SharedKey(randomness.draw("key")), settings)
     fold_of = deal(digests, owner_of * len(labels) + classes, settings.folds)
     folds = list(held_out(fold_of, classes, _ENOUGH_SCORED_EACH * len(largest)))
     if not folds:
         return None
     scored = np.bincount(owner_of[np.any(folds, axis=0)], minlength=len(names))
     answered = {names[number]: int(number) for number in largest if scored[number]}
-    corpus = Corpus(documents.texts, pl.Series(labels).gather(classes), np.arange(len(classes)))
-    return Panel(corpus, classes, labels, owner_of, len(names), answered, folds, settings)
+    documents = documents.embedded(settings.shared_spec)  # once, for every run
+    return Panel(documents, labels, owner_of, len(names), answered, folds, settings)
+
+
+def _units(documents: Documents, key: SharedKey, settings: Settings) -> NDArray[np.uint64]:
+    """A number that is shared by what must stay together: an author's documents, or copies."""
+    if documents.authors is not None:
+        return keyed_digests(documents.authors, key)
+    return vectorise(documents.texts, key, settings.spec).digests
 
 
 def trials_of(panel: Panel) -> list[Measurement]:
@@ -87,7 +99,7 @@ def trials_of(panel: Panel) -> list[Measurement]:
     settings, own = panel.settings, Measurement("epsilon", owners=panel.owners)
     trials = [replace(own, training="pooled"), replace(own, training="exact")]
     trials += [replace(own, training="private", epsilon=value) for value in settings.epsilons]
-    trials += [replace(own, training="alone", owner=name) for name in panel.answered]
+    trials.append(replace(own, training="alone"))
     for count in settings.owner_counts:
         if settings.plan.fewest_owners <= count <= len(panel.classes) // 2:
             dealt = Measurement("owners", owners=count)
@@ -112,47 +124,57 @@ def accuracy_rows(panel: Panel, predictions: dict[Measurement, Classes]) -> Iter
     truth, owner_of = panel.classes[panel.scored], panel.owner_of[panel.scored]
     own = {name: owner_of == number for name, number in panel.answered.items()}
     answered = np.any(list(own.values()), axis=0)
-    apart = Measurement("epsilon", owners=panel.owners, training="alone")
-    alone = np.zeros_like(truth)
-    for name, mine in own.items():
-        row = replace(apart, owner=name)
-        alone[mine] = predictions[row][mine]
-        yield row.measured("classes", np.unique(truth[mine]).size, int(mine.sum()))
-
-    def compared(
-        row: Measurement, predicted: Classes, baseline: Classes, part: Mask
-    ) -> Iterator[Measurement]:
-        yield from quality_rows(row, truth[part], predicted[part])
-        if row.training != "alone":
-            gain = paired_difference((predicted == truth)[part], (baseline == truth)[part])
-            yield row.estimated("gain", gain)
-
-    together = {trial: found for trial, found in predictions.items() if trial.owner is None}
-    for trial, predicted in (together | {apart: alone}).items():
-        if trial.experiment == "owners":
-            one = predictions[replace(trial, training="alone", epsilon=None)]
-            yield from compared(trial, predicted, one, answered)
-        else:
-            for who, part in [(None, answered), *own.items()]:
-                yield from compared(replace(trial, owner=who), predicted, alone, part)
+    for trial, (predicted, shared) in predictions.items():
+        alone = predictions[replace(trial, training="alone", epsilon=None)][0]
+        for who, part in [(None, answered), *(own.items() if trial.experiment != "owners" else ())]:
+            row = replace(trial, owner=who)
+            yield from quality_rows(row, truth[part], predicted[part])
+            if trial.training != "alone":
+                gain = paired_difference((predicted == truth)[part], (alone == truth)[part])
+                yield row.estimated("gain", gain)
+            elif who is not None:
+                yield row.measured("classes", np.unique(truth[part]).size, int(part.sum()))
+            if trial.training in ("private", "exact"):
+                yield row.estimated("shared_accuracy", mean_rate((shared == truth)[part]))
 
 
 def _predict(panel: Panel, trial: Measurement, fold: int, scratch: Path) -> Classes:
-    held = panel.folds[fold]
+    """Two rows of predictions for a fold: by each document's owner, and by the shared model."""
+    held, spec = panel.folds[fold], panel.settings.shared_spec
     if trial.training == "pooled":
-        return _pooled(panel, held)
-    # The fold stands in for the test split.
+        return np.tile(_pooled(panel, held), (2, 1))
+    # The fold stands in for the test split. All its trials share a key.
     plan = structs.replace(panel.settings.plan_at(trial.epsilon), test=0.0)
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        run = _simulate(panel, trial, ~held, plan, panel.settings.seed + fold, Path(folder))
-    return run.classifier.decide(run.classifier.scores(panel.corpus.texts.filter(held)))
+    randomness = Randomness(panel.settings.seed + fold)
+    key, shares = SharedKey(randomness.draw("key")), _shares(panel, trial, ~held, randomness)
+    unseen = panel.documents.take(np.flatnonzero(held)).vectorise(key, spec)
+    predicted, shared = np.zeros((2, len(unseen)), np.int64), None
+    if trial.training != "alone":
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            shared = Classifier(_federate(panel, shares, plan, randomness, Path(folder)), key)
+        predicted[:] = shared.decide(shared.scores_of(unseen))
+    # Owners that were dealt their documents are all alike, so the first stands for them.
+    dealt = trial.experiment == "owners"
+    for number in [0] if dealt else panel.answered.values():
+        own = panel.documents.take(shares[number])
+        if shared is not None:
+            model = Classifier(shared.model, key, personalise(shared.model, key, plan, own))
+        elif len(own):
+            model = Classifier(train_alone(own, key, spec, panel.labels, plan), key)
+        else:
+            continue
+        mine = np.flatnonzero(dealt | (panel.owner_of[held] == number))
+        predicted[0, mine] = model.decide(model.scores_of(unseen.take(mine)))
+    return predicted
 
 
 def _audit(panel: Panel, trial: Measurement, scratch: Path) -> list[Measurement]:
     """A run of its own over every document, since the audit needs the run's own held-out ones."""
     plan, everything = panel.settings.plan_at(trial.epsilon), np.ones(len(panel.classes), bool)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        _simulate(panel, trial, everything, plan, panel.settings.seed, Path(folder))
+        randomness = Randomness(panel.settings.seed)
+        shares = _shares(panel, trial, everything, randomness)
+        _federate(panel, shares, plan, randomness, Path(folder))
         audit = audit_run(folder)
     (key_holder,) = (finding for finding in audit.findings if finding.observer == KEY_HOLDER)
     return [
@@ -164,28 +186,33 @@ def _audit(panel: Panel, trial: Measurement, scratch: Path) -> list[Measurement]
     ]
 
 
-def _simulate(
-    panel: Panel, trial: Measurement, usable: Mask, plan: Plan, seed: int, out: Path
-) -> Simulation:
-    indices = np.flatnonzero(usable)
+def _shares(
+    panel: Panel, trial: Measurement, usable: Mask, randomness: Randomness
+) -> list[Indices]:
+    """Each owner's part of the usable documents."""
+    owner_of, count = panel.owner_of, trial.owners or 1
     if trial.experiment == "owners":
-        count, random = trial.owners or 1, Randomness(seed).generator("dealing")
-        shares = group(even_partition(len(indices), count, random), count)
-    else:
-        shares = group(panel.owner_of[indices], panel.owners)
-    if trial.training == "alone":
-        # An exact run needs two owners, and its model does not depend on who holds what.
-        own = shares[0 if trial.owner is None else panel.answered[trial.owner]]
-        shares = [own, own[:0]]
-    corpora = [panel.corpus.take(indices[share]) for share in shares]
-    spec = panel.settings.spec_for(plan)
-    return simulate(*corpora, labels=panel.labels, plan=plan, spec=spec, seed=seed, out=out)
+        key = SharedKey(randomness.draw("key"))
+        names, units = np.unique(_units(panel.documents, key, panel.settings), return_inverse=True)
+        owner_of = even_partition(len(names), count, randomness.generator("dealing"))[units]
+    return [share[usable[share]] for share in group(owner_of, count)]
+
+
+def _federate(
+    panel: Panel, shares: list[Indices], plan: Plan, randomness: Randomness, folder: Path
+) -> Model:
+    key, spec = SharedKey(randomness.draw("key")), panel.settings.shared_spec
+    named = {f"owner-{number}": share for number, share in enumerate(shares, 1)}
+    population, vectors = Population(panel.documents, named), panel.documents.vectorise(key, spec)
+    owners = set_up(folder, population, vectors, panel.labels, spec, plan, key, randomness)
+    del vectors
+    return federate(folder, owners, randomness)[0]
 
 
 def _pooled(panel: Panel, held: Mask) -> Classes:
     """The usual baseline: logistic regression on the tf-idf of unhashed words and pairs."""
     spec = structs.replace(panel.settings.spec, ngrams=(1, 2))
-    counts = vocabulary(panel.corpus.texts, SharedKey.generate(), spec).matrix
+    counts = vocabulary(panel.documents.texts, SharedKey.generate(), spec).matrix
     seen = np.unique(counts[~held].indices)
     if not seen.size:
         return np.full(held.sum(), np.bincount(panel.classes[~held]).argmax())

@@ -127,11 +127,12 @@ def _trade_off(
         return level(name, mean_of(own, training=training, measure=measure).value, colour)
 
     accuracy = [
-        curve("Joining", "accuracy"),
+        curve("Personal models", "accuracy"),
+        replace(curve("Shared model", "shared_accuracy", colour=3), band=None),
         fixed("Alone", "alone", "accuracy", 1)
         if field == "epsilon"
         else curve("Alone", "accuracy", "alone", 1),
-        fixed("Joining, no noise", "exact", "accuracy", 2),
+        fixed("Personal, no noise", "exact", "accuracy", 2),
         fixed("Pooled plain text", "pooled", "accuracy", 7),
     ]
     risk = [

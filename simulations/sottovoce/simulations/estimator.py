@@ -1,0 +1,126 @@
+"""A simulation as a scikit-learn estimator."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from sottovoce.client.reading import Corpus
+from sottovoce.client.sanitiser import Texts
+from sottovoce.client.sanitiser.tokens.tokeniser import checked_texts
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.labels import normalise_label
+from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.settings.plan import ModelKind, Plan
+from sottovoce.common.storage.files import StrPath
+from sottovoce.simulations.simulation import simulate
+
+_PLAN = Plan()
+
+
+class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """The shared model of a simulated federation, trained on raw text by the real protocol.
+
+    The parameters are those of `Plan` and `simulate`. `n_owners` is how many the documents are
+    dealt out to, if `fit` is not told their owners. Each fit spends ε afresh, and `random_state`
+    fixes the noise, so a search over these is for choosing settings and is not itself private.
+    After a fit, `classifier_` is the model and `result_` the run's result.
+    """
+
+    def __init__(
+        self,
+        epsilon: float = _PLAN.epsilon,
+        *,
+        delta: float = _PLAN.delta,
+        exact: bool = False,
+        model: ModelKind = _PLAN.model,
+        balanced: bool = False,
+        colluders: int = _PLAN.colluders,
+        validation: float = _PLAN.validation,
+        spec: Spec | None = None,
+        encoder: StrPath | None = None,
+        n_owners: int = 3,
+        random_state: int | None = None,
+    ) -> None:
+        self.epsilon, self.delta, self.exact = epsilon, delta, exact
+        self.model, self.balanced, self.colluders = model, balanced, colluders
+        self.validation, self.spec, self.encoder = validation, spec, encoder
+        self.n_owners, self.random_state = n_owners, random_state
+
+    def fit(
+        self,
+        X: Texts,
+        y: ArrayLike,
+        owners: Iterable[object] | int | None = None,
+        authors: Iterable[object] | None = None,
+    ) -> Self:
+        """`owners` names each text's owner, or counts them. `authors` makes them the unit."""
+        texts, y = checked_texts(X)[0], column_or_1d(y)
+        if len(texts) != len(y):
+            raise SottovoceError(f"there are {len(texts):,} texts and {len(y):,} labels")
+        check_classification_targets(y)
+        classes, places = np.unique(y, return_inverse=True)
+        labels = [normalise_label(str(label)) for label in classes]
+        if len(set(labels)) < len(labels):
+            raise SottovoceError("two labels differ only in case or spacing; spell them alike")
+        count = self.n_owners if owners is None else owners
+        count, named = (int(count), None) if isinstance(count, int | np.integer) else (None, count)
+        corpus = Corpus(
+            texts,
+            pl.Series(labels).gather(places),
+            np.arange(1, len(texts) + 1),
+            owners=_names(named, "owners", len(texts)),
+            authors=_names(authors, "authors", len(texts)),
+        )
+        plan = Plan(
+            model=self.model,
+            exact=bool(self.exact),
+            epsilon=float(self.epsilon),
+            delta=float(self.delta),
+            colluders=int(self.colluders),
+            unit="document" if authors is None else "author",
+            validation=float(self.validation),
+            test=0.0,  # the caller's own folds stand in for it
+            balanced=bool(self.balanced),
+        )
+        seed = None if self.random_state is None else int(self.random_state)
+        done = simulate(
+            corpus, owners=count, plan=plan, spec=self.spec, encoder=self.encoder, seed=seed
+        )
+        self.classifier_, self.result_ = done.classifier.fit([], classes), done.result
+        self.classes_ = classes
+        return self
+
+    def predict(self, X: Texts) -> NDArray[Any]:
+        check_is_fitted(self)
+        return self.classifier_.predict(X)
+
+    def predict_proba(self, X: Texts) -> Floats:
+        check_is_fitted(self)
+        return self.classifier_.predict_proba(X)
+
+    def decision_function(self, X: Texts) -> Floats:
+        check_is_fitted(self)
+        return self.classifier_.decision_function(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.non_deterministic = self.random_state is None
+        return tags
+
+
+def _names(values: Iterable[object] | None, role: str, texts: int) -> pl.Series | None:
+    if values is None:
+        return None
+    names = [str(value) for value in values]
+    if isinstance(values, str) or len(names) != texts:
+        raise SottovoceError(f"{role} must have one name for each of the {texts:,} texts")
+    return pl.Series(names)
