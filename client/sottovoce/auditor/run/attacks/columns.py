@@ -31,11 +31,14 @@ def stationarity_scores(classifier: Classifier, candidates: Candidates) -> Float
     assert model.spec.encoder is not None
     span = model.spec.spans[encoder_block(model.spec.encoder)]
     columns = vectors.columns[:, span].astype(np.float64)
-    axes = principal_axes(columns)
-    columns, weights = columns @ axes, axes.T @ _column_weights(classifier)[span]
+    if model.view.offset is not None:
+        columns -= model.view.offset[span]
     scores = classifier.scores_of(vectors) / model.sharpness
     loss: Loss = "squared_hinge" if model.kind == "svm" else "logistic"
     pulls = -slopes(scores, candidates.documents.classes, loss) * candidates.shares[:, None]
+    # Few documents still pull on a trained model, and only those hide each other.
+    axes = principal_axes(columns * np.linalg.norm(pulls, axis=1, keepdims=True))
+    columns, weights = columns @ axes, axes.T @ _column_weights(classifier)[span]
 
     variance = (columns**2).T @ pulls**2
     precision = 1 / (variance + _FLOOR * np.median(variance) + 1e-30)
