@@ -7,7 +7,6 @@ from sottovoce.client.sanitiser import vectorise
 from sottovoce.client.sanitiser.blocks import encoder
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.settings.plan import Plan
-from sottovoce.server.training.gradient.constants import MEAN_LENGTH
 from sottovoce.server.training.gradient.statistics import Statistics, view_of
 from sottovoce.simulations import simulate
 from tests.embeddings import PIN, made_up_embeddings, side_of
@@ -33,10 +32,9 @@ def test_centred_vectors_have_about_unit_length_however_noisy_their_mean(documen
     texts = [f"text {n}" for n in range(300)]
     columns = vectorise(texts, KEY, SPEC, made_up_embeddings(texts, PIN)).columns
     counts, nothing = np.full(classes, documents / classes), np.zeros(0, np.intp)
-    sums = np.outer(columns.mean(axis=0) * MEAN_LENGTH, counts)
-    squares = []
-    for noise in np.random.default_rng(0).normal(0, 3.5, (100, *sums.shape)):
-        statistics = Statistics(counts, nothing, sums + noise, 3.5)
+    deviation, squares = 10 * classes**0.5 / documents, []
+    for noise in np.random.default_rng(0).normal(0, deviation, (100, PIN.width)):
+        statistics = Statistics(counts, nothing, 1.0, columns.mean(axis=0) + noise, deviation)
         view = view_of(statistics, SPEC, nothing, nothing, np.ones(PIN.width + 1, np.float32))
         squares.append((((columns - view.offset) * view.dense[:-1]) ** 2).sum(axis=1).mean())
     assert np.mean(squares) == pytest.approx(1, abs=0.1)

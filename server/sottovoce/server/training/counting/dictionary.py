@@ -29,7 +29,7 @@ _LISTED_WEIGHT = 0.5
 def train_dictionary(ask: Ask, federation: Federation) -> Fit:
     # These sums count a document for less the more listed words it has. Calibration mends that
     # in the probabilities, but a balanced model needs the classes' true shares too.
-    counts = class_counts(ask) if federation.plan.balanced else None
+    counts = class_counts(ask).values if federation.plan.balanced else None
     view = View(federation.spec.positions, _DENSE, normalise=False)
     sums = class_sums(ask, federation.plan, view, _CLIP)
     ratios, intercepts = log_ratios(sums)

@@ -7,7 +7,7 @@ Signal is documents for each deviation of noise in a class's sum: 7,000 for 25,0
 # Shares of the budget left, for the two rounds that come before the steps.
 COUNTS_SHARE = 0.01
 SUMS_SHARE = 0.3
-MEAN_LENGTH = 0.35  # of a block of unit length in the sums, which need give only its mean
+MEAN_SIGNAL = 9.0  # in the counts, below which a block of unit length has half the sums' room
 
 # Under noise: the rows.
 FEWEST_KEPT = 4000
@@ -19,7 +19,9 @@ CONTRAST_POWER = 0.33
 COLUMNS_SIGNAL = 16.0  # the dense columns' length is the cube root of this over the signal
 LEAST_COLUMNS = 0.2
 MOST_COLUMNS = 0.6
-UNIT_LENGTH = 1.5  # of a block of unit length, once centred, where the positions have 1
+UNIT_SIGNAL = 1500.0  # the same for a block of unit length, once centred
+LEAST_UNIT = 0.75
+MOST_UNIT = 2.0
 
 # Under noise: the steps.
 START_SIGNAL = 6000.0  # at which naive Bayes is trusted in full as the start
@@ -27,6 +29,7 @@ STEPS = 20
 MOMENTUM = 0.9
 LEARNING_RATE = 4.0
 HALF_RATE_SIGNAL = 200.0
+RATE_POWER = 1.5  # of the length of a row, by which the rate is divided
 CLIP_SIGNAL = 200_000.0  # the clip is the cube root of the signal over this
 LEAST_CLIP = 0.2
 MOST_CLIP = 0.45

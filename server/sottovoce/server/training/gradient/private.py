@@ -37,7 +37,7 @@ def train_private(ask: Ask, federation: Federation) -> Fit:
     clip *= min(outputs, 2) ** 0.5  # with an output for each class, an error shows in two
     clip = min(clip, tuned.MOST_CLIP) / to_slopes
     learning_rate = tuned.LEARNING_RATE * signal / (signal + tuned.HALF_RATE_SIGNAL)
-    learning_rate /= row_length(federation.spec, tuned.UNIT_LENGTH) ** 2
+    learning_rate /= row_length(federation.spec, _dense_lengths(signal)[1]) ** tuned.RATE_POWER
 
     velocity = np.zeros_like(weights)
     for left in range(tuned.STEPS, 0, -1):
@@ -71,12 +71,22 @@ def _start(statistics: Statistics, spec: Spec) -> tuple[View, Floats]:
     scale = idf
     if spec.weighting != "tfidf":
         scale = idf * (contrast(ratios) + _TINY) ** tuned.CONTRAST_POWER
-    # With little signal, a few dense columns are all that can be learnt well.
-    dense = np.clip(np.cbrt(tuned.COLUMNS_SIGNAL / signal), tuned.LEAST_COLUMNS, tuned.MOST_COLUMNS)
-    factors = dense_factors(spec, dense, dense / 2, tuned.UNIT_LENGTH)
-    view = view_of(statistics, spec, kept, scale, factors)
+    columns, unit = _dense_lengths(signal)
+    view = view_of(statistics, spec, kept, scale, dense_factors(spec, columns, columns / 2, unit))
 
     weights = np.zeros((view.width, output_count(classes)))
     usual = np.sqrt(np.average(scale**2, weights=totals))
     weights[: view.kept] = as_outputs(ratios) / scale[:, None] * usual
     return view, weights * min(1, (signal / tuned.START_SIGNAL) ** 0.5)
+
+
+def _dense_lengths(signal: float) -> tuple[float, float]:
+    """Beside the positions' 1: the length of a block's columns, and of a block of unit length.
+
+    With little signal, dense columns are all that can be learnt well, so they get more of the row.
+    """
+    columns = np.clip(
+        np.cbrt(tuned.COLUMNS_SIGNAL / signal), tuned.LEAST_COLUMNS, tuned.MOST_COLUMNS
+    )
+    unit = np.clip(np.cbrt(tuned.UNIT_SIGNAL / signal), tuned.LEAST_UNIT, tuned.MOST_UNIT)
+    return float(columns), float(unit)

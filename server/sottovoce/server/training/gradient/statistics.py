@@ -11,7 +11,7 @@ from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.protocol.request import Query
 from sottovoce.common.protocol.view import View, dense_factors
 from sottovoce.server.training.gradient import constants as tuned
-from sottovoce.server.training.totals import Ask
+from sottovoce.server.training.totals import Ask, Total
 
 _EXACT_CLIP = 128.0  # longer than the row of any but a freak document
 _LEAST_VARIANCE = 0.05  # of unit vectors about their mean, whatever noise makes it seem
@@ -21,13 +21,14 @@ _LEAST_VARIANCE = 0.05  # of unit vectors about their mean, whatever noise makes
 class Statistics:
     """Documents in each class, and each class's sum at each position, with that sum's noise.
 
-    `columns` has the same sums for the dense columns, of blocks of unit length times MEAN_LENGTH.
+    `means` has each dense column's mean, if its block has unit length, and `mean_noise` its noise.
     """
 
     counts: Floats
     sums: Floats
-    columns: Floats
     noise: float
+    means: Floats
+    mean_noise: float
 
     @property
     def documents(self) -> float:
@@ -42,20 +43,25 @@ class Statistics:
         return self.counts / self.documents
 
 
-def class_counts(ask: Ask) -> Floats:
+def class_counts(ask: Ask) -> Total:
     total = ask(Query("counts"), share=tuned.COUNTS_SHARE)
-    return np.maximum(total.values, max(total.noise, 1))
+    return Total(np.maximum(total.values, max(total.noise, 1)), total.noise)
 
 
 def class_statistics(ask: Ask, spec: Spec, *, exact: bool) -> Statistics:
-    """Under noise, rows have unit length, which uses all the room that the bound leaves."""
+    """Under noise, rows have a known length, which uses all the room that the bound leaves."""
     counts = class_counts(ask)
-    dense = dense_factors(spec, 0, 0, tuned.MEAN_LENGTH)
+    documents = counts.values.sum()
+    # A block of unit length need give only its mean, which takes less room with more documents.
+    unit = min(1, (tuned.MEAN_SIGNAL * max(counts.noise, 1) / documents) ** (1 / 3))
+    dense = dense_factors(spec, 0, 0, unit)
     view = View(spec.positions, dense, normalise=not exact, binary=spec.weighting == "tfidf")
-    clip = _EXACT_CLIP if exact else row_length(spec, tuned.MEAN_LENGTH)
+    clip = _EXACT_CLIP if exact else row_length(spec, unit)
     total = ask(Query("sums", clip=clip), view, share=tuned.SUMS_SHARE)
     sums = total.values.reshape(view.width, -1)
-    return Statistics(counts, sums[: view.kept], sums[view.kept : -1], total.noise)
+    means = sums[view.kept : -1].sum(axis=1) / (unit * documents)
+    mean_noise = total.noise * sums.shape[1] ** 0.5 / (unit * documents)
+    return Statistics(counts.values, sums[: view.kept], total.noise, means, mean_noise)
 
 
 def row_length(spec: Spec, unit: float) -> float:
@@ -96,11 +102,9 @@ def view_of(
     A noisy mean is shrunk as James and Stein's is.
     """
     dense, offset = dense.copy(), np.zeros(spec.columns, np.float32)
-    divisor = statistics.documents * tuned.MEAN_LENGTH
     for block, span in spec.spans.items():
         if block.unit_length:
-            mean = statistics.columns[span].sum(axis=1) / divisor
-            error = statistics.columns[span].size * (statistics.noise / divisor) ** 2
+            mean, error = statistics.means[span], block.columns * statistics.mean_noise**2
             square = np.clip(mean @ mean - error, _LEAST_VARIANCE, 1 - _LEAST_VARIANCE)
             shrinkage = square / (square + error)
             offset[span] = shrinkage * mean
