@@ -6,12 +6,13 @@ from .release.file import load_vectors as load_vectors
 from .release.sanitising import sanitise as sanitise
 from .sanitiser.blocks.encoder import obtain_encoder as obtain_encoder
 from .site.enrolment import enrol as enrol
+from .site.preparing import prepare as prepare
+from .site.preview import preview as preview
 from .site.spending import budget as budget
 from .tables.inspection import inspect as inspect
 from .tables.word_lists import read_word_list as read_word_list
 from .transport.declining import decline as decline
 from .transport.joining import join as join
-from .transport.joining import prepare as prepare
 from .using.classifier import Classifier as Classifier
 from .using.dictionary import export_dictionary as export_dictionary
 from .using.evaluation import compare as compare

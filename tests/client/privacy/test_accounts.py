@@ -14,6 +14,7 @@ from sottovoce.client.privacy.budget.policy import Policy
 from sottovoce.client.privacy.owner import Owner
 from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.storage.provenance import Counts
 from sottovoce.client.site.loading import admission_of
 from sottovoce.common.accounting import epsilon_of, rho_of
 from sottovoce.common.errors import Code, Refusal
@@ -115,6 +116,6 @@ def test_a_successor_knows_the_documents_and_charges_lost_runs_to_all(tmp_path):
     assert budget(history.site.path).runs_left == {1: 2}
     enrol(tmp_path / "new", name="new", restore=history.site.path, spent=[3])
     admission = admission_of(Site(tmp_path / "new"), history.federation, table_of([*"acc"]))
-    assert admission.counts() == {"new": 1, "reused": 0, "retired": 1, "copies": 1}
+    assert admission.counts() == Counts(new=1, reused=0, retired=1, copies=1)
     state = budget(tmp_path / "new")
     assert (state.runs_left, state.runs_for_new) == ({0: 2}, 1)

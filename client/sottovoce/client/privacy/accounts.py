@@ -5,7 +5,7 @@ holds the charges of the runs that it was in, and nothing that depends on anothe
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,7 @@ from sottovoce.client.privacy.budget.ledger import Ledger
 from sottovoce.client.privacy.budget.policy import Policy
 from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import RunFolder, Site
+from sottovoce.client.privacy.storage.provenance import Counts
 from sottovoce.client.privacy.storage.transcript import read_transcript
 from sottovoce.client.sanitiser import keyed_digests
 from sottovoce.client.sanitiser.tokens.hashing import text_digests
@@ -45,6 +46,28 @@ class Participants(Record, frozen=True):
 
 
 PARTICIPANTS = Format("participants", Participants, private=True)
+
+
+class Forgotten(Record, frozen=True):
+    """Digests of erased `texts` and `authors`. `pending` says that `forget` has yet to finish.
+
+    `written` has those authors' texts, which stand for them wherever authors are not known.
+    """
+
+    texts: NDArray[np.uint64]
+    authors: NDArray[np.uint64]
+    written: NDArray[np.uint64]
+    pending: bool = False
+
+    def among(self, names: pl.DataFrame) -> NDArray[np.bool_]:
+        """Which rows of `Accounts.names_of` are forgotten."""
+        lists = [("text", self.texts)]
+        lists += [("author", self.authors) if "author" in names else ("text", self.written)]
+        first, second = (names[column].is_in(pl.Series(one).implode()) for column, one in lists)
+        return (first | second).to_numpy()
+
+
+FORGOTTEN = Format("forgotten", Forgotten, private=True)
 
 
 class Accounts:
@@ -142,10 +165,23 @@ class Admission:
     offered: Documents
     plan: Plan
     policy: Policy
+    known_names: pl.DataFrame | None = None
 
     @cached_property
     def names(self) -> pl.DataFrame:
-        return self.accounts.names_of(self.offered)
+        known = self.known_names
+        return self.accounts.names_of(self.offered) if known is None else known
+
+    def of(self, same: Documents) -> "Admission":
+        """For the same documents, with further columns."""
+        return replace(self, offered=same, known_names=self.names)
+
+    def without_forgotten(self) -> "Admission":
+        path = self.accounts.site.forgotten
+        if not path.exists():
+            return self
+        kept = np.flatnonzero(~FORGOTTEN.read(path).among(self.names))
+        return replace(self, offered=self.offered.take(kept), known_names=self.names[kept])
 
     @cached_property
     def spent(self) -> Floats:
@@ -169,10 +205,9 @@ class Admission:
     def participants(self) -> Participants:
         return participants_of(self.names.filter(self.able))
 
-    def counts(self) -> dict[str, int]:
-        """How many rows are `new`, `reused`, `retired`, and `copies` of an earlier row."""
+    def counts(self) -> Counts:
         first = self.names.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
         used = self.spent > self.accounts.floor
         kinds = {"new": self.able & ~used, "reused": self.able & used, "retired": ~self.able}
         counts = {name: int((rows & first).sum()) for name, rows in kinds.items()}
-        return counts | {"copies": int((~first).sum())}
+        return Counts(**counts, copies=int((~first).sum()))

@@ -12,6 +12,7 @@ from sottovoce.client.privacy.masks import Masks
 from sottovoce.client.privacy.noise import discrete_gaussian
 from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import RunFolder, Site
+from sottovoce.client.privacy.storage.provenance import INTAKE, ORIGIN, Intake, now
 from sottovoce.client.privacy.storage.recorder import Recorder, RunRecord
 from sottovoce.client.privacy.storage.transcript import Exchange, Opening, start_transcript
 from sottovoce.client.privacy.sums.snapshot import Snapshot
@@ -172,6 +173,9 @@ class Owner:
             POLICY.write(folder.policy, self.policy, durable=durable)
             if durable:  # a simulation's one run has no use for them
                 PARTICIPANTS.write(folder.participants, admission.participants())
+            if self.site.origin.exists():
+                origin = ORIGIN.read(self.site.origin)
+                INTAKE.write(folder.intake, Intake(now(), origin, admission.counts()))
             start_transcript(folder.transcript, opening, durable=durable)
         if durable:
             sync_folder(final.path.parent)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.progress import log
-from sottovoce.common.settings.description import describe_federation
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.formats import Format, as_stored
 
@@ -15,12 +14,11 @@ PINNED = Format("pinned", Federation, earlier={1: as_stored})
 def obtain_consent(
     site: Site, federation: Federation, fingerprint: str | Callable[[], str] | None
 ) -> None:
-    """Show the terms, and pin them if `fingerprint` is theirs. Pinned terms need none.
+    """Pin the terms if `fingerprint` is theirs. Pinned terms need none.
 
     A roster of the coordinator's own puppets would strip an owner's masks and most of its noise.
     The fingerprint, compared among the owners, shows that all were given the same roster.
     """
-    log.info("%s\n", describe_federation(federation))
     pinned = PINNED.read(site.pinned) if site.pinned.exists() else None
     if pinned == federation and not isinstance(fingerprint, str):
         return

@@ -64,6 +64,9 @@ def _found(
         if backup is not None:
             for run in ledger.runs:
                 _copy(backup.run(run).path, site.run(run).path)
+            for kept in (backup.origin, backup.forgotten):
+                if kept.exists():
+                    _copy(kept, draft / kept.name)
             write_ledger(site.ledger, ledger, identity)
         CARD.write(draft / card, Card(member, identity.sign("card", pack(member))))
         stamp(site)

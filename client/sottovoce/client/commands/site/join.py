@@ -3,10 +3,20 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
 from sottovoce.common.cli.command import Command, Outcome
 from sottovoce.common.settings.deadlines import JOIN_SECONDS
+
+if TYPE_CHECKING:
+    from sottovoce.client.site.preview import Offer
+
+_FINGERPRINT = (
+    "Compare this fingerprint with the other owners, by a route that the coordinator does not\n"
+    "control. Enter the one that they have: "
+)
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -27,37 +37,65 @@ def _add_arguments(parser: ArgumentParser) -> None:
         help=f"how long to keep trying a silent coordinator (default {JOIN_SECONDS:g})",
     )
     add("--moved", action="store_true", help="SITE was moved here whole, and is not from a backup")
+    add("--accept-reading", action="store_true", help="FILE is rightly read unlike the last one")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--dry-run", action="store_true", help="show the terms and the documents; send nothing")
     add("--prepare", action="store_true", help="do not connect: ready SITE for a stock SuperNode")
     add_reading_arguments(parser)
 
 
-def _ask() -> str:
-    print(
-        "Compare this fingerprint with the other owners, by a route that the coordinator does not\n"
-        "control. Enter the one that they have: ",
-        end="",
-        file=sys.stderr,
-        flush=True,
-    )
+def _ask(question: str) -> str:
+    print(question, end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline(1000) if sys.stdin else ""
     if not (answer and sys.stdin.isatty()):
         print(file=sys.stderr)
     return answer
 
 
-def _run(arguments: Namespace) -> Outcome:
+def _accepts_reading() -> bool:
+    """Only a person is asked: what is piped in is the fingerprint."""
+    question = "The file is not read as the last one was. Is this right? [y/N] "
+    return bool(sys.stdin) and sys.stdin.isatty() and _ask(question).strip().lower() in ("y", "yes")
+
+
+def dry_run(arguments: Namespace) -> tuple["Offer", Outcome]:
     from msgspec import to_builtins
 
+    from sottovoce.client.privacy.storage.folders import Site
+    from sottovoce.client.site.preview import describe_preview, offer_of
+    from sottovoce.common.settings.description import describe_federation
+
+    site, terms = Site(Path(arguments.site)), Path(arguments.federation)
+    offer = offer_of(site, arguments.file, terms, reading_options(arguments))
+    end = "Nothing was sent."
+    if stops := bool(offer.preview.changes) and not arguments.accept_reading:
+        end += " An unattended `join` would stop at these changes, without --accept-reading."
+    return offer, Outcome(
+        {"site": arguments.site, **to_builtins(offer.preview)},
+        f"{describe_federation(offer.federation)}\n\n{describe_preview(offer.preview)}\n\n{end}",
+        status=int(stops),
+    )
+
+
+def _run(arguments: Namespace) -> Outcome:
+    if arguments.dry_run:
+        return dry_run(arguments)[1]
+
+    from msgspec import to_builtins
+
+    from sottovoce.client.site.preparing import prepare
     from sottovoce.client.site.spending import budget, describe_budget
-    from sottovoce.client.transport.joining import join, prepare
+    from sottovoce.client.transport.joining import join
     from sottovoce.client.using.gains import describe_gains, gain
     from sottovoce.common.results.result import describe_result
 
+    given = arguments.fingerprint
     result = (prepare if arguments.prepare else partial(join, wait=arguments.wait))(
         arguments.site,
         arguments.file,
         federation=arguments.federation,
-        fingerprint=_ask if arguments.fingerprint is None else arguments.fingerprint,
+        fingerprint=partial(_ask, _FINGERPRINT) if given is None else given,
+        accept_reading=arguments.accept_reading or _accepts_reading,
         options=reading_options(arguments),
         key=arguments.key,
         word_list=arguments.word_list,

@@ -32,6 +32,16 @@ class RunFolder:
         return self.path / "participants"
 
     @property
+    def intake(self) -> Path:
+        """When the run began, and from which file."""
+        return self.path / "intake"
+
+    @property
+    def erasure(self) -> Path:
+        """The mark of `forget`. A run that has it never answers again."""
+        return self.path / "erasure"
+
+    @property
     def key(self) -> Path:
         return self.path / "shared.key"
 
@@ -81,6 +91,16 @@ class Site:
     def pinned(self) -> Path:
         """The federation that the owner last confirmed."""
         return self.path / "pinned"
+
+    @property
+    def origin(self) -> Path:
+        """The last file with which the owner joined, and how it was read."""
+        return self.path / "origin"
+
+    @property
+    def forgotten(self) -> Path:
+        """Keyed digests of what `forget` erased, so that no later file brings it back."""
+        return self.path / "forgotten"
 
     @property
     def stamp(self) -> Path:

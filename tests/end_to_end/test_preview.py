@@ -1,0 +1,77 @@
+"""What an owner is shown before it spends, and when an unattended `join` stops."""
+
+import pytest
+
+from sottovoce.client import ReadOptions, prepare, preview
+from sottovoce.client.privacy.budget.policy import Policy
+from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.storage.provenance import INTAKE, Counts
+from sottovoce.common.errors import SottovoceError
+from tests.end_to_end.test_joining import Pair
+
+FRENCH = "Un séjour très agréable, à côté de la forêt et près du théâtre"
+
+
+def write(pair, name="may.csv", header="text,label", text="a fine stay", encoding="utf-8"):
+    mark = ";" if ";" in header else ","
+    rows = [f'"{text} {n}"{mark}{("bad", "good")[n % 2]}' for n in range(40)]
+    pair.file = pair.folder / name
+    pair.file.write_text("\n".join([header, *rows]), encoding)
+
+
+def test_a_dry_run_counts_the_documents_and_changes_nothing(tmp_path, sottovoce_json):
+    pair, site = Pair(tmp_path, policy=Policy(epsilon_total=5)), Site(tmp_path / "a")
+    old = pair.file.read_text().splitlines()
+    pair.run()
+    pair.file.write_text("\n".join([*old[:101], "a second month,good,x"]))
+    pair.run()
+    extra = ["a second month,good,x", "a third,bad,x", "A  third,bad,y", "unlabelled,,x"]
+    pair.file.write_text("\n".join([*old[:201], *extra]))
+
+    def files():
+        return {path: path.read_bytes() for path in site.path.rglob("*") if path.is_file()}
+
+    before, terms = files(), pair.home / "federation.toml"
+    shown = sottovoce_json("join", site.path, pair.file, "--federation", terms, "--dry-run")
+    assert files() == before
+    assert shown["counts"] == {"new": 1, "reused": 101, "retired": 100, "copies": 1}
+    assert (shown["classes"], shown["skipped"]) == ({"bad": 102, "good": 101}, 1)
+    assert shown["fingerprint"] == pair.federation.fingerprint()
+    intake = INTAKE.read(site.runs()[1].intake)
+    assert (intake.origin.file, intake.counts) == ("reviews.csv", Counts(1, 100, 0, 0))
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "change"),
+    [
+        ({"header": "review,label"}, None, "text column was 'text', and is now 'review'"),
+        ({"header": "text,sentiment"}, None, "label was 'label', and is now 'sentiment'"),
+        ({"header": "text;label"}, None, "format was comma"),
+        ({}, ReadOptions(label_map={"good": "bad", "bad": "good"}), "with bad=good,good=bad"),
+    ],
+)
+def test_a_changed_reading_stops_a_join_until_it_is_accepted(tmp_path, file, options, change):
+    pair = Pair(tmp_path)
+    write(pair)
+    pair.join("a", prepare)
+    write(pair, "june.csv", **file)
+    for _ in range(2):
+        with pytest.raises(SottovoceError, match=f"{change}.*--accept-reading"):
+            pair.join("a", prepare, options=options)
+    pair.join("a", prepare, options=options, accept_reading=True)
+    pair.join("a", prepare, options=options)
+
+
+def test_a_month_of_ascii_neither_stops_a_join_nor_hides_a_new_encoding(tmp_path):
+    pair = Pair(tmp_path)
+    for month, text in enumerate(["plain", FRENCH, "plain"]):
+        write(pair, f"{month}.csv", text=text, encoding="cp1252")
+        pair.join("a", prepare)
+    write(pair, text=FRENCH)
+    shown = preview(tmp_path / "a", pair.file, federation=pair.home / "federation.toml")
+    assert shown.changes == ("the encoding was cp1252, and is now utf-8",)
+
+
+def test_a_misspelt_keyword_is_not_ignored(tmp_path):
+    with pytest.raises(TypeError, match="finger_print"):
+        Pair(tmp_path).join("a", prepare, finger_print="")
