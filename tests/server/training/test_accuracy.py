@@ -3,6 +3,7 @@
 import polars as pl
 import pytest
 
+from sottovoce.client.reading import read_corpus
 from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import simulate
 
@@ -23,3 +24,10 @@ def test_accuracy_stays_above_its_floor(data, corpus, plan, floor):
         for part in ("train", "test")
     )
     assert simulate(train, test=test, owners=10, plan=plan, seed=0).result.test.accuracy >= floor
+
+
+def test_an_encoder_lifts_a_small_private_run_far_above_its_words(data):
+    corpus = read_corpus(data / "uci/yelp_labelled.txt")
+    pairs = list(zip(corpus.texts, corpus.labels, strict=True))
+    run = simulate(pairs[:600], test=pairs[600:], owners=3, encoder="english", seed=0)
+    assert run.result.test.accuracy >= 0.92
