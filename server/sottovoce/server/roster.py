@@ -74,9 +74,9 @@ def admit(
     """Take the owners named in `remove` off the roster, then add those on the `cards`.
 
     The first owner deals the shared key unless `dealer` names another. Any change gives the file
-    a new fingerprint, which every owner must confirm, and with it comes a new shared key.
-    `new_key` asks for that with no other change. With nothing to change, it only reads the
-    federation, which it can do while `serve` runs.
+    a new fingerprint, which every owner must confirm, and with it comes a new shared key,
+    under which learning starts afresh. `new_key` asks for that with no other change. With nothing
+    to change, it only reads the federation, which it can do while `serve` runs.
     """
     if not (cards or remove or new_key) and dealer is None:
         return read_federation(Path(folder))

@@ -18,7 +18,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 def _run(arguments: Namespace) -> Outcome:
     from sottovoce.common.settings.description import describe_federation
     from sottovoce.server.roster import admit
-    from sottovoce.server.storage.folders import FEDERATION_FILE
+    from sottovoce.server.storage.folders import FEDERATION_FILE, stored_runs
 
     federation = admit(
         arguments.folder,
@@ -28,10 +28,13 @@ def _run(arguments: Namespace) -> Outcome:
         new_key=arguments.new_key,
     )
     path = Path(arguments.folder) / FEDERATION_FILE
+    runs = stored_runs(Path(arguments.folder))
     advice = (
         f"Send {path} to every owner. They compare its fingerprint among themselves,\n"
         "and run `sottovoce join` while you run `sottovoce serve`."
     )
+    if any(run.finished for run in runs) and runs[-1].federation().id != federation.id:
+        advice += "\nA new shared key will be dealt, so learning starts afresh."
     if len(federation.roster) < federation.plan.fewest_owners:
         advice = f"A run needs at least {federation.plan.fewest_owners} owners."
     data = {

@@ -25,6 +25,9 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--new-run", action="store_true", help="abandon an interrupted run rather than resume it")
     add("--deliver", action="store_true", help="only hand the last model to owners who missed it")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--build-on", metavar="RUN", help="start from this run's learning (default the last sound)")
+    add("--afresh", action="store_true", help="start from nothing that earlier runs learnt")
 
 
 def _run(arguments: Namespace) -> Outcome:
@@ -39,6 +42,8 @@ def _run(arguments: Namespace) -> Outcome:
         deadlines=Deadlines(join=arguments.join_deadline, round=arguments.round_deadline),
         new_run=arguments.new_run,
         deliver=arguments.deliver,
+        build_on=arguments.build_on,
+        afresh=arguments.afresh,
     )
     ending = "Every owner has the model."
     if served.undelivered:

@@ -7,11 +7,13 @@ from sottovoce.server.training.fit import Fit
 from sottovoce.server.training.gradient.exact import train_exact
 from sottovoce.server.training.gradient.private import train_private
 from sottovoce.server.training.totals import Ask
+from sottovoce.server.training.warm_start import WarmStart
 
 
-def train(ask: Ask, federation: Federation) -> Fit:
+def train(ask: Ask, federation: Federation, start: WarmStart | None = None) -> Fit:
+    start = start or WarmStart()
     if federation.plan.model == "bayes":
-        return train_bayes(ask, federation)
+        return train_bayes(ask, federation, start)
     if federation.plan.model == "dictionary":
-        return train_dictionary(ask, federation)
-    return (train_exact if federation.plan.exact else train_private)(ask, federation)
+        return train_dictionary(ask, federation, start)
+    return (train_exact if federation.plan.exact else train_private)(ask, federation, start)

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from sottovoce.common.accounting import epsilon_of
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.progress import step
+from sottovoce.common.output.progress import log, step
 from sottovoce.common.protocol import wire
 from sottovoce.common.records import pack
 from sottovoce.common.results.model import Model
@@ -18,11 +18,12 @@ from sottovoce.common.settings.deadlines import Deadlines
 from sottovoce.common.settings.federation import Federation
 from sottovoce.server.aggregation.owner_channel import OwnerChannel
 from sottovoce.server.aggregation.secure_sum import SecureSum
-from sottovoce.server.storage.folders import StoredRun
+from sottovoce.server.storage.folders import LEARNT, StoredRun
 from sottovoce.server.storage.journal import Journal
 from sottovoce.server.training import train
 from sottovoce.server.training.held_out.calibration import calibrate
 from sottovoce.server.training.held_out.evaluation import evaluate
+from sottovoce.server.training.warm_start import Learnt, WarmStart
 
 _BRIEF_SECONDS = 3.0  # for a message to owners who may be gone
 
@@ -73,10 +74,15 @@ def coordinate(grid: Grid, job: Job) -> None:
 
 def _train(channel: OwnerChannel, job: Job) -> tuple[Model, Result]:
     federation, plan = job.federation, job.federation.plan
+    earlier = _earlier(job)
     key = channel.greet(job.journal.cohort())
+    if earlier and earlier.key != key:
+        log.warning("Learning starts afresh: the owners no longer have the earlier runs' key")
+        earlier = None
+    start = WarmStart(earlier)
 
     ask = SecureSum(channel, federation, job.journal)
-    calibrated = calibrate(ask, train(ask, federation), plan)
+    calibrated = calibrate(ask, train(ask, federation, start), plan)
     validation = evaluate(ask, calibrated.deciding(), federation, "validation")
     test = evaluate(ask, calibrated.deciding(), federation, "test")
 
@@ -106,9 +112,24 @@ def _train(channel: OwnerChannel, job: Job) -> tuple[Model, Result]:
         owners=len(federation.roster),
         bytes_sent=ask.bytes_sent,
         dropped=tuple(m.name for index, m in enumerate(federation.roster) if index not in stayed),
+        builds_on=start.runs,
     )
+    if job.stored:
+        LEARNT.write(job.stored.learnt, start.learnt(result.run, key))
     job.keep(model, result)
     return model, result
+
+
+def _earlier(job: Job) -> Learnt | None:
+    if not (parent := job.stored and job.stored.parent()):
+        return None
+    if not parent.learnt.exists():
+        raise SottovoceError(
+            f"this run builds on {parent.folder}, which is gone; put it back, or use "
+            "`serve --new-run`"
+        )
+    log.info("Building on run %d", parent.number)
+    return LEARNT.read(parent.learnt)
 
 
 def _deliver(channel: OwnerChannel, job: Job, model: Model, result: Result) -> None:

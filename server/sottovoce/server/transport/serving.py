@@ -14,6 +14,7 @@ from sottovoce.common.settings.card import check_deployable, node_key_pem
 from sottovoce.common.settings.deadlines import Deadlines, check_wait
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.files import StrPath
+from sottovoce.server.storage import lineage
 from sottovoce.server.storage.folders import (
     CERTIFICATE_FILE,
     StoredRun,
@@ -40,11 +41,16 @@ def serve(
     deadlines: Deadlines | None = None,
     new_run: bool = False,
     deliver: bool = False,
+    build_on: str | None = None,
+    afresh: bool = False,
 ) -> Served:
     """Coordinate one run: the one that was interrupted if there is one, or else a new one.
 
     `listen` is HOST:PORT, by default the federation's address. `new_run` abandons an interrupted
     run. `deliver` trains nothing, and hands the last model to the owners who missed it.
+
+    A new run starts from what the last sound one learnt, if that had the same shared key, model
+    and splits. `build_on` names another, by number or id, and `afresh` starts from nothing.
     """
     # Slow to import, and a stock SuperLink brings its own.
     from sottovoce.server.transport.fleet import fleet
@@ -54,7 +60,9 @@ def serve(
     check_wait(deadlines.round)
     with open_folder(folder) as federation:
         address = parse_address(listen or federation.address)
-        run = choose_run(folder, federation, new_run=new_run, deliver=deliver)
+        run = choose_run(
+            folder, federation, new_run=new_run, deliver=deliver, build_on=build_on, afresh=afresh
+        )
         job = Job.of(run, deadlines, await_dropped=deliver)
         keys = [node_key_pem(member) for member in job.federation.roster]
         limit = largest_message(job.federation)
@@ -65,25 +73,42 @@ def serve(
 
 
 def choose_run(
-    folder: Path, federation: Federation, *, new_run: bool = False, deliver: bool = False
+    folder: Path,
+    federation: Federation,
+    *,
+    new_run: bool = False,
+    deliver: bool = False,
+    build_on: str | None = None,
+    afresh: bool = False,
 ) -> StoredRun:
+    if afresh + deliver + (build_on is not None) > 1:
+        raise SottovoceError("give only one of --afresh, --build-on and --deliver")
     runs = stored_runs(folder)
     if deliver:
         for run in reversed(runs):
-            if run.outcome() is not None:
+            if run.finished:
                 return run
         raise SottovoceError(f"no run in {folder} has finished, so there is no model to deliver")
     check_deployable(federation)
-    if runs and not runs[-1].closed and not new_run:
-        if runs[-1].federation() == federation:
-            log.info("Resuming the run in %s", runs[-1].folder)
-            return runs[-1]
-        log.info("The federation file has changed, so %s is not resumed", runs[-1].folder)
-    return begin_run(folder, federation)
+    parent = None if build_on is None else lineage.named(runs, build_on, federation)
+    chosen = afresh or parent is not None
+    if runs and not (last := runs[-1]).closed and not new_run:
+        if last.federation() != federation:
+            log.info("The federation file has changed, so %s is not resumed", last.folder)
+        elif not chosen or last.parent() == parent:
+            log.info("Resuming the run in %s", last.folder)
+            return last
+        elif last.journal.cohort() is not None:
+            raise SottovoceError(
+                f"the interrupted run in {last.folder} began from another start; resume it "
+                "without --afresh and --build-on, or abandon it with --new-run"
+            )
+    return begin_run(
+        folder, federation, parent if chosen else lineage.latest_sound(runs, federation)
+    )
 
 
 def conclude(run: StoredRun) -> Served:
-    outcome = run.outcome()
-    assert outcome is not None
     run.close()
-    return Served(outcome[1], run.folder, tuple(run.undelivered().values()))
+    lineage.warn_if_spoilt(run)
+    return Served(run.result(), run.folder, tuple(run.undelivered().values()))

@@ -24,6 +24,12 @@ def _main(grid: Grid, context: Context) -> None:
         round=float(config.get("round-deadline", ROUND_SECONDS)),
     )
     with show_progress(), open_folder(folder) as federation:
-        run = choose_run(folder, federation, new_run=bool(config.get("new-run")))
+        run = choose_run(
+            folder,
+            federation,
+            new_run=bool(config.get("new-run")),
+            build_on=str(config.get("build-on", "")) or None,
+            afresh=bool(config.get("afresh")),
+        )
         coordinate(grid, Job.of(run, deadlines))
         print(describe_result(conclude(run).result))

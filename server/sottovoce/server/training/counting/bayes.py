@@ -14,6 +14,7 @@ from sottovoce.server.training.counting.class_sums import (
 )
 from sottovoce.server.training.fit import Fit
 from sottovoce.server.training.totals import Ask
+from sottovoce.server.training.warm_start import WarmStart
 
 # Lengths that no document reaches. They are powers of two, so the grid rounds nothing: counts
 # are whole numbers, and other weightings are small multiples of a sixteenth.
@@ -27,15 +28,16 @@ _CONSTANT = 0.15
 _WORDS = 3.0
 
 
-def train_bayes(ask: Ask, federation: Federation) -> Fit:
-    return (_exact if federation.plan.exact else _private)(ask, federation.plan, federation.spec)
+def train_bayes(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
+    plan = federation.plan
+    return (_exact if plan.exact else _private)(ask, plan, federation.spec, start)
 
 
-def _exact(ask: Ask, plan: Plan, spec: Spec) -> Fit:
+def _exact(ask: Ask, plan: Plan, spec: Spec, start: WarmStart) -> Fit:
     """Multinomial naive Bayes with add-one smoothing. Dense columns are not counts, so get 0."""
     dense = np.array([0] * spec.columns + [1], np.float32)
     clip = _LONGEST_COUNTS if spec.weighting == "counts" else _LONGEST_WEIGHTS
-    sums = class_sums(ask, plan, View(spec.positions, dense, normalise=False), clip)
+    sums = class_sums(ask, plan, View(spec.positions, dense, normalise=False), clip, start)
     smoothed = sums.positions + 1
     return fit_of(
         np.log(smoothed / smoothed.mean(axis=0)),
@@ -46,10 +48,11 @@ def _exact(ask: Ask, plan: Plan, spec: Spec) -> Fit:
     )
 
 
-def _private(ask: Ask, plan: Plan, spec: Spec) -> Fit:
+def _private(ask: Ask, plan: Plan, spec: Spec, start: WarmStart) -> Fit:
     """Rows have unit length, so that every document uses all the room that the bound gives it."""
     dense = dense_factors(spec, _COLUMNS_LENGTH / max(spec.columns, 1) ** 0.5, _CONSTANT)
-    sums = class_sums(ask, plan, View(spec.positions, dense), float(np.sqrt(1 + dense @ dense)))
+    clip = float(np.sqrt(1 + dense @ dense))
+    sums = class_sums(ask, plan, View(spec.positions, dense), clip, start)
     ratios, intercepts = log_ratios(sums)
 
     # Each dense column is a Gaussian whose mean depends on the class.

@@ -14,6 +14,7 @@ from sottovoce.common.protocol.view import View
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server.training.fit import Fit, last_share
 from sottovoce.server.training.totals import Ask
+from sottovoce.server.training.warm_start import WarmStart
 
 _LEAST_COUNT = 1e-9  # keeps a class with no documents finite, and never predicted
 _SAMPLING = 0.5  # the variance of a sum from one sample of documents to the next, over its mean
@@ -42,9 +43,11 @@ class ClassSums:
         return shares
 
 
-def class_sums(ask: Ask, plan: Plan, view: View, clip: float) -> ClassSums:
+def class_sums(ask: Ask, plan: Plan, view: View, clip: float, start: WarmStart) -> ClassSums:
     """The view's constant counts the documents, which saves a round."""
     total = ask(Query("sums", clip=clip), view, share=last_share(plan))
+    constants = total.values.reshape(view.width, -1)[-1]
+    total, _ = start.pool(total, np.maximum(constants, max(total.noise, _LEAST_COUNT)), view)
     sums = total.values.reshape(view.width, -1)
     factors = view.dense.astype(np.float64)
     dense = sums[view.kept :] / np.where(factors == 0, np.inf, factors)[:, None]

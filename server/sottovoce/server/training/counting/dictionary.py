@@ -17,6 +17,7 @@ from sottovoce.server.training.counting.class_sums import (
 from sottovoce.server.training.fit import Fit
 from sottovoce.server.training.gradient.statistics import class_counts
 from sottovoce.server.training.totals import Ask
+from sottovoce.server.training.warm_start import WarmStart
 
 # Factors on the sum of listed scores, the number of listed words and the constant, where each
 # word is 1. The constant alone reaches the clip, so every row is shrunk to the same length.
@@ -26,12 +27,12 @@ _CLIP = 0.5
 _LISTED_WEIGHT = 0.5
 
 
-def train_dictionary(ask: Ask, federation: Federation) -> Fit:
+def train_dictionary(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
     # These sums count a document for less the more listed words it has. Calibration mends that
     # in the probabilities, but a balanced model needs the classes' true shares too.
     counts = class_counts(ask).values if federation.plan.balanced else None
     view = View(federation.spec.positions, _DENSE, normalise=False)
-    sums = class_sums(ask, federation.plan, view, _CLIP)
+    sums = class_sums(ask, federation.plan, view, _CLIP, start)
     ratios, intercepts = log_ratios(sums)
 
     # Labels are arbitrary names. Which one the list's positive words point to, and how surely,

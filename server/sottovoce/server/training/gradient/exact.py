@@ -1,9 +1,10 @@
 """Training without noise: quasi-Newton steps to the model that pooling would give.
 
-It minimises the sum of losses plus |weights|² / 2C, intercept included.
+It minimises the sum of losses plus |weights|² / 2C, intercept included. After runs on other
+documents, the weights are measured from those that they left.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from sottovoce.server.training.gradient.statistics import (
     view_of,
 )
 from sottovoce.server.training.totals import Ask
+from sottovoce.server.training.warm_start import WarmStart
 
 # Longer than any document's gradient near the optimum. No more, since it coarsens the grid.
 _CLIPS = {"logistic": 2.0, "squared_hinge": 16.0}
@@ -46,18 +48,22 @@ class _Problem:
     tolerance: float
 
 
-def train_exact(ask: Ask, federation: Federation) -> Fit:
-    statistics, loss = class_statistics(ask, federation.spec, exact=True), loss_of(federation.plan)
+def train_exact(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
+    statistics = class_statistics(ask, federation.spec, start, exact=True)
+    loss, outputs = loss_of(federation.plan), output_count(len(statistics.counts))
     problem = _problem(statistics, federation.spec, loss)
+    # The statistics are of every run's documents, so this run's losses are scaled up to match.
+    problem = replace(problem, c=problem.c * start.pace * start.fresh)
+    centre = start.earlier_steps(problem.view, outputs).astype(np.float32).ravel()
 
     def gradient_at(weights: Vector) -> Vector:
-        query = Query("gradient", "train", problem.clip, weights, loss)
+        query = Query("gradient", "train", problem.clip, centre + weights, loss)
         total = ask(query, problem.view).values.astype(np.float32)
-        return total + weights / problem.c
+        return total / start.fresh + weights / problem.c
 
-    size = problem.view.width * output_count(len(statistics.counts))
     precondition = _preconditioner(problem, statistics, loss)
-    weights = minimise(gradient_at, size, precondition, tolerance=problem.tolerance)
+    weights = centre + minimise(gradient_at, len(centre), precondition, tolerance=problem.tolerance)
+    start.keep_steps(problem.view, weights)
     return Fit(problem.view, weights, statistics.shares)
 
 

@@ -22,13 +22,15 @@ from sottovoce.server.training.gradient.statistics import (
     view_of,
 )
 from sottovoce.server.training.totals import Ask, BudgetSpent
+from sottovoce.server.training.warm_start import WarmStart
 
 _TINY = 1e-3  # keeps a scale above 0
 
 
-def train_private(ask: Ask, federation: Federation) -> Fit:
-    statistics = class_statistics(ask, federation.spec, exact=False)
-    view, weights = _start(statistics, federation.spec)
+def train_private(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
+    statistics = class_statistics(ask, federation.spec, start, exact=False)
+    view, bayes = _start(statistics, federation.spec)
+    weights = bayes + start.earlier_steps(view, bayes.shape[1])
     loss, outputs, signal = loss_of(federation.plan), weights.shape[1], statistics.signal
     hinge = loss == "squared_hinge"
     to_scores, to_slopes = (tuned.HINGE_SCORES, tuned.HINGE_SLOPES) if hinge else (1.0, 1.0)
@@ -36,7 +38,7 @@ def train_private(ask: Ask, federation: Federation) -> Fit:
     clip = max(tuned.LEAST_CLIP, (signal / tuned.CLIP_SIGNAL) ** (1 / 3))
     clip *= min(outputs, 2) ** 0.5  # with an output for each class, an error shows in two
     clip = min(clip, tuned.MOST_CLIP) / to_slopes
-    learning_rate = tuned.LEARNING_RATE * signal / (signal + tuned.HALF_RATE_SIGNAL)
+    learning_rate = start.pace * tuned.LEARNING_RATE * signal / (signal + tuned.HALF_RATE_SIGNAL)
     learning_rate /= row_length(federation.spec, _dense_lengths(signal)[1]) ** tuned.RATE_POWER
 
     velocity = np.zeros_like(weights)
@@ -55,6 +57,7 @@ def train_private(ask: Ask, federation: Federation) -> Fit:
         if outputs > 1:  # most of a position's weights are then noise alone
             threshold = tuned.L1_PENALTY * step * total.noise
             weights[: view.kept] -= np.clip(weights[: view.kept], -threshold, threshold)
+    start.keep_steps(view, weights - bayes)
     return Fit(view, (weights * to_scores).astype(np.float32).ravel(), statistics.shares)
 
 

@@ -12,6 +12,7 @@ from sottovoce.common.protocol.request import Query
 from sottovoce.common.protocol.view import View, dense_factors
 from sottovoce.server.training.gradient import constants as tuned
 from sottovoce.server.training.totals import Ask, Total
+from sottovoce.server.training.warm_start import WarmStart
 
 _EXACT_CLIP = 128.0  # longer than the row of any but a freak document
 _LEAST_VARIANCE = 0.05  # of unit vectors about their mean, whatever noise makes it seem
@@ -48,7 +49,7 @@ def class_counts(ask: Ask) -> Total:
     return Total(np.maximum(total.values, max(total.noise, 1)), total.noise)
 
 
-def class_statistics(ask: Ask, spec: Spec, *, exact: bool) -> Statistics:
+def class_statistics(ask: Ask, spec: Spec, start: WarmStart, *, exact: bool) -> Statistics:
     """Under noise, rows have a known length, which uses all the room that the bound leaves."""
     counts = class_counts(ask)
     documents = counts.values.sum()
@@ -58,10 +59,13 @@ def class_statistics(ask: Ask, spec: Spec, *, exact: bool) -> Statistics:
     view = View(spec.positions, dense, normalise=not exact, binary=spec.weighting == "tfidf")
     clip = _EXACT_CLIP if exact else row_length(spec, unit)
     total = ask(Query("sums", clip=clip), view, share=tuned.SUMS_SHARE)
+    # `unit` differs between runs, so the means' divisor is pooled too, in the constant's empty row.
+    total.values[-len(counts.values) :] = unit * counts.values
+    total, pooled_counts = start.pool(total, counts.values, view)
     sums = total.values.reshape(view.width, -1)
-    means = sums[view.kept : -1].sum(axis=1) / (unit * documents)
-    mean_noise = total.noise * sums.shape[1] ** 0.5 / (unit * documents)
-    return Statistics(counts.values, sums[: view.kept], total.noise, means, mean_noise)
+    means = sums[view.kept : -1].sum(axis=1) / sums[-1].sum()
+    mean_noise = total.noise * sums.shape[1] ** 0.5 / sums[-1].sum()
+    return Statistics(pooled_counts, sums[: view.kept], total.noise, means, mean_noise)
 
 
 def row_length(spec: Spec, unit: float) -> float:

@@ -1,0 +1,87 @@
+"""One run after another: what each starts from, and how a federation recovers from a bad one."""
+
+import polars as pl
+import pytest
+from msgspec.structs import replace
+
+from benchmarks.loopback import Loopback
+from benchmarks.year import operate
+from sottovoce.client import budget
+from sottovoce.client.privacy.budget.policy import Policy
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.settings.federation import FEDERATION
+from sottovoce.common.settings.plan import Plan
+from sottovoce.server import serve
+from sottovoce.server.storage.folders import StoredRun, stored_runs
+from tests.end_to_end.test_joining import DEADLINES, Pair
+from tests.federations import LABELS, reviews
+
+AMPLE = Policy(epsilon_total=100)
+
+
+def run(pair, **options):
+    with pair.joined() as owners:
+        result = serve(pair.home, deadlines=DEADLINES, **options).result
+    assert [owner.result() for owner in owners] == [result] * 2
+    return result
+
+
+def change_plan(pair, **changes):
+    pair.federation = replace(pair.federation, plan=replace(pair.federation.plan, **changes))
+    FEDERATION.write(pair.home / "federation.toml", pair.federation)
+
+
+def test_learning_outlives_a_new_epsilon_but_not_a_new_key_or_split(tmp_path):
+    pair = Pair(tmp_path, Plan("bayes", validation=0, test=0), AMPLE)
+    first = run(pair)
+    change_plan(pair, epsilon=2)
+    assert run(pair).builds_on == (first.run,)
+    assert run(pair, afresh=True).builds_on == ()
+    assert run(pair, build_on=first.run[:8]).builds_on == (first.run,)
+    change_plan(pair, test=0.1)
+    assert run(pair).builds_on == ()
+    pair.admit(new_key=True)
+    for name, problem in (("5", "run 5 had another shared key"), ("", "give the number")):
+        with pytest.raises(SottovoceError, match=problem):
+            serve(pair.home, build_on=name)
+    assert run(pair).builds_on == ()
+
+
+def test_a_run_with_swapped_labels_is_not_built_on(tmp_path):
+    pair = Pair(tmp_path, Plan("bayes", validation=0.3, test=0), AMPLE)
+    first, rows = run(pair), pair.file.read_text()
+    pair.file.write_text(rows.replace(",good,", ",bad,", 250).replace("awful", "great", 250))
+    spoilt = run(pair)
+    pair.file.write_text(rows)
+    assert run(pair).builds_on == spoilt.builds_on == (first.run,)
+    assert run(pair, build_on="2").builds_on == (first.run, spoilt.run)
+
+
+def test_a_resumed_run_replays_the_start_that_it_had(tmp_path, monkeypatch):
+    pair = Pair(tmp_path, Plan(validation=0, test=0), AMPLE)
+    first, _ = run(pair), run(pair)
+    with monkeypatch.context() as patch, pytest.raises(SottovoceError, match="disk is full"):
+
+        def fail(*_):
+            raise SottovoceError("the disk is full")
+
+        patch.setattr(StoredRun, "keep", fail)
+        run(pair, build_on="1")
+    with pytest.raises(SottovoceError, match="began from another start"):
+        serve(pair.home, afresh=True)
+    assert run(pair).builds_on == (first.run,)
+    assert len(stored_runs(pair.home)) == 3
+
+
+def test_a_short_year_retires_documents_and_keeps_each_within_its_total(tmp_path):
+    files = [tmp_path / f"{seed}.csv" for seed in range(2)]
+    for seed, file in enumerate(files):
+        pl.DataFrame(reviews(300, seed), ["text", "label"], orient="row").write_csv(file)
+    options = {"init": ["--model", "bayes", "--positions", "1024"], "enrol": ["--epsilon-total=5"]}
+    with Loopback(tmp_path, files).found(",".join(LABELS), **options) as rig:
+        months = list(operate(rig, 3, monthly=False))
+    assert [month.documents for month in months] == [200, 400, 400]  # 5 pays for two runs
+    assert months[-1].result["builds_on"] == [month.result["run"] for month in months[:-1]]
+    assert months[0].epsilon == pytest.approx(3, abs=0.01)
+    assert months[-1].epsilon == pytest.approx(budget(rig.sites["owner1"]).epsilon_spent, abs=0.01)
+    assert months[-1].epsilon < 5

@@ -1,0 +1,110 @@
+"""Runs that build on each other, over sums made in memory."""
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from sottovoce.client.privacy.sums.rows import scores_of
+from sottovoce.client.privacy.sums.snapshot import Snapshot
+from sottovoce.client.sanitiser import vectorise
+from sottovoce.common.protocol.linear import predictions
+from sottovoce.common.protocol.view import View
+from sottovoce.common.records import pack, unpack
+from sottovoce.common.settings.defaults import default_spec
+from sottovoce.common.settings.federation import Federation
+from sottovoce.common.settings.plan import Plan
+from sottovoce.server.training import train
+from sottovoce.server.training.totals import Total
+from sottovoce.server.training.warm_start import Learnt, WarmStart
+from tests.federations import KEY, LABELS, documents_of
+
+# The first is praise and the second blame in one month, and neither is seen in any other.
+TOPICS = [("superb", "awful"), ("lovely", "nasty"), ("brilliant", "horrible")]
+
+
+def month(number, count=600):
+    """The listed scores say nothing: half of the pairs are used against their usual sense."""
+    chance, words = np.random.default_rng(number), TOPICS[number][:: (-1) ** number]
+    return [
+        (
+            f"{words[n % 2]} {' '.join(f'w{w}' for w in chance.integers(3000, size=4))}",
+            LABELS[n % 2],
+        )
+        for n in range(count)
+    ]
+
+
+def federation_of(model, exact):
+    plan = Plan(model, exact, validation=0, test=0)
+    spec = default_spec(plan)
+    if model != "dictionary":
+        spec = replace(spec, positions=2**13, lexicon=False)
+    return Federation("test", LABELS, spec, plan)
+
+
+def fit_in_turn(federation, *batches):
+    """The last fit, and what it leaves, after a run on each batch of documents."""
+    plan, learnt, chance = federation.plan, None, np.random.default_rng(0)
+    for number, pairs in enumerate(batches):
+        snapshot, left = Snapshot.of(documents_of(pairs), KEY, federation), [plan.rho]
+
+        def ask(query, view=None, *, share=1.0, snapshot=snapshot, left=left):
+            values = snapshot.contributions(query, view, exact=plan.exact).sum() * query.clip
+            noise = 0.0 if plan.exact else query.clip / (2 * left[0] * share) ** 0.5
+            left[0] *= 1 - share
+            return Total(values + noise * chance.standard_normal(len(values)), noise)
+
+        start = WarmStart(learnt)
+        fit = train(ask, federation, start)
+        learnt = unpack(pack(start.learnt(str(number), "key")), Learnt)
+    return fit, learnt
+
+
+def accuracy(fit, federation, pairs):
+    documents = documents_of(pairs)
+    vectors = vectorise(documents.texts, KEY, federation.spec)
+    scores = scores_of(vectors, fit.view, fit.weights.reshape(fit.view.width, -1))
+    return np.mean(predictions(scores) == documents.classes)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("model", ["logistic", "svm", "bayes", "dictionary"])
+def test_a_model_knows_words_that_only_earlier_runs_saw(model, exact):
+    federation, months = federation_of(model, exact), [month(n) for n in range(3)]
+    built, learnt = fit_in_turn(federation, *months)
+    assert learnt.runs == ("0", "1", "2")
+    assert min(accuracy(built, federation, pairs) for pairs in months) > 0.9
+    alone, _ = fit_in_turn(federation, months[2])
+    assert min(accuracy(alone, federation, pairs) for pairs in months) < 0.75
+
+
+@pytest.mark.parametrize("model", ["bayes", "dictionary"])
+def test_exact_counts_month_by_month_equal_those_of_one_run(model):
+    federation = federation_of(model, exact=True)
+    built, _ = fit_in_turn(federation, month(0), month(1))
+    pooled, _ = fit_in_turn(federation, month(0) + month(1))
+    np.testing.assert_allclose(built.weights, pooled.weights, atol=1e-4)
+
+
+@pytest.mark.parametrize("model", ["logistic", "bayes", "dictionary"])
+def test_an_exact_run_on_a_file_that_grew_counts_nothing_twice(model):
+    federation = federation_of(model, exact=True)
+    built, learnt = fit_in_turn(federation, month(0), month(0) + month(1))
+    pooled, _ = fit_in_turn(federation, month(0) + month(1))
+    np.testing.assert_array_equal(built.weights, pooled.weights)
+    assert learnt.runs == ("1",)
+
+
+def test_pooled_rates_are_unbiased_and_as_noisy_as_they_claim():
+    chance, size, learnt = np.random.default_rng(0), 20_000, None
+    for documents, noise in [(5000, 3.0), (40, 3.0), (2000, 9.0), (3000, 2.0)]:
+        start, counts = WarmStart(learnt), np.array([0.25, 0.75]) * documents
+        values = np.tile(0.1 * counts, size) + noise * chance.standard_normal(2 * size)
+        total, counts = start.pool(Total(values, noise), counts, View(size, np.ones(0)))
+        learnt = start.learnt("run", "key")
+    errors = (total.values - np.tile(0.1 * counts, size)) / total.noise
+    assert abs(errors.mean()) < 0.02
+    assert 0.95 < errors.std() < 1.01
+    # No weighing can do better than adding the squares of each run's signal.
+    best = np.linalg.norm([5000 / 3, 40 / 3, 2000 / 9, 3000 / 2])
+    assert counts.sum() / total.noise == pytest.approx(best, rel=0.04)
