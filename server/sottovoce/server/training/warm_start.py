@@ -16,7 +16,7 @@ from sottovoce.server.training.totals import Total
 # Chosen on the training files of imdb, semeval2017 and goemotions, with each document in one run
 # and in five. simulations/benchmarks/warm_starts.py compares other values.
 _KEPT_POWER = 1 / 3  # of the earlier share of the evidence: how much of the earlier steps stays
-_PACE_POWER = 0.4  # of the fresh share: how far this run may move
+_STEP_POWER = 0.4  # of the fresh share: how far this run may move
 _FADING = 0.98  # of earlier noisy sums at each run, so that an old federation still learns
 
 _COVERED = 0.98  # of earlier exact sums, if found again, shows that their documents are back
@@ -55,9 +55,9 @@ class WarmStart:
         return self._earlier.runs if self._earlier else ()
 
     @property
-    def pace(self) -> float:
+    def step_factor(self) -> float:
         """The factor on this run's steps. The more that is known, the less one run changes."""
-        return float(self.fresh**_PACE_POWER)
+        return float(self.fresh**_STEP_POWER)
 
     def pool(self, total: Total, counts: Floats, view: View) -> tuple[Total, Floats]:
         """This run's sums and counts for each class, together with the earlier runs'."""

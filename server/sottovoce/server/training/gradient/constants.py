@@ -52,5 +52,6 @@ COLUMNS_DOCUMENTS = 576.0  # with fewer documents, a dense column outweighs such
 TOLERANCE = 3e-5  # about 998 predictions in 1,000 are then the optimum's
 CURVATURE = 0.3  # of the loss near the optimum, over that at the start
 COLUMN_VARIANCE = 0.3
+UNIT_VARIANCE = 8.0  # over a column's own, since an encoder's lies in few directions
 RIDGE = 6.0  # added to the Hessian's diagonal, in documents
 KEPT_PER_DOCUMENT = 5.0

@@ -53,7 +53,7 @@ def train_exact(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
     loss, outputs = loss_of(federation.plan), output_count(len(statistics.counts))
     problem = _problem(statistics, federation.spec, loss)
     # The statistics are of every run's documents, so this run's losses are scaled up to match.
-    problem = replace(problem, c=problem.c * start.pace * start.fresh)
+    problem = replace(problem, c=problem.c * start.step_factor * start.fresh)
     centre = start.earlier_steps(problem.view, outputs).astype(np.float32).ravel()
 
     def gradient_at(weights: Vector) -> Vector:
@@ -96,7 +96,7 @@ def _problem(statistics: Statistics, spec: Spec, loss: Loss) -> _Problem:
     view = view_of(statistics, spec, kept[best], scale[best], factors)
     variances = np.zeros(spec.columns)
     for block, span in spec.spans.items():
-        centred = unit**2 * np.array(block.variances)
+        centred = tuned.UNIT_VARIANCE * unit**2 * np.array(block.variances)
         variances[span] = centred if block.unit_length else tuned.COLUMN_VARIANCE * dense**2
     clip = _CLIPS[loss] * row_length(spec, unit)
     return _Problem(view, c, clip, totals[best], variances, tolerance)

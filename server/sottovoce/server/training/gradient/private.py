@@ -38,7 +38,8 @@ def train_private(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
     clip = max(tuned.LEAST_CLIP, (signal / tuned.CLIP_SIGNAL) ** (1 / 3))
     clip *= min(outputs, 2) ** 0.5  # with an output for each class, an error shows in two
     clip = min(clip, tuned.MOST_CLIP) / to_slopes
-    learning_rate = start.pace * tuned.LEARNING_RATE * signal / (signal + tuned.HALF_RATE_SIGNAL)
+    learning_rate = tuned.LEARNING_RATE * signal / (signal + tuned.HALF_RATE_SIGNAL)
+    learning_rate *= start.step_factor
     learning_rate /= row_length(federation.spec, _dense_lengths(signal)[1]) ** tuned.RATE_POWER
 
     velocity = np.zeros_like(weights)

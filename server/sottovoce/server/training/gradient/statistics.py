@@ -58,7 +58,8 @@ def class_statistics(ask: Ask, spec: Spec, start: WarmStart, *, exact: bool) -> 
     dense = dense_factors(spec, 0, 0, unit)
     view = View(spec.positions, dense, normalise=not exact, binary=spec.weighting == "tfidf")
     clip = _EXACT_CLIP if exact else row_length(spec, unit)
-    total = ask(Query("sums", clip=clip), view, share=tuned.SUMS_SHARE)
+    share = tuned.SUMS_SHARE / row_length(spec, 1)  # such a block is learnt from the steps alone
+    total = ask(Query("sums", clip=clip), view, share=share)
     # `unit` differs between runs, so the means' divisor is pooled too, in the constant's empty row.
     total.values[-len(counts.values) :] = unit * counts.values
     total, pooled_counts = start.pool(total, counts.values, view)
