@@ -49,7 +49,7 @@ PARTICIPANTS = Format("participants", Participants, private=True)
 
 
 class Forgotten(Record, frozen=True):
-    """Digests of erased `texts` and `authors`. `pending` says that `forget` has yet to finish.
+    """Digests of erased `texts` and `authors`.
 
     `written` has those authors' texts, which stand for them wherever authors are not known.
     """
@@ -57,7 +57,6 @@ class Forgotten(Record, frozen=True):
     texts: NDArray[np.uint64]
     authors: NDArray[np.uint64]
     written: NDArray[np.uint64]
-    pending: bool = False
 
     def among(self, names: pl.DataFrame) -> NDArray[np.bool_]:
         """Which rows of `Accounts.names_of` are forgotten."""
@@ -65,6 +64,10 @@ class Forgotten(Record, frozen=True):
         lists += [("author", self.authors) if "author" in names else ("text", self.written)]
         first, second = (names[column].is_in(pl.Series(one).implode()) for column, one in lists)
         return (first | second).to_numpy()
+
+    def any_of(self, who: Participants) -> bool:
+        others = (self.authors, who.authors) if who.unit == "author" else (self.written, who.texts)
+        return bool(np.isin(self.texts, who.texts).any() or np.isin(*others).any())
 
 
 FORGOTTEN = Format("forgotten", Forgotten, private=True)
@@ -93,7 +96,9 @@ class Accounts:
         """None if that is lost. The first call for a run that has no such file writes it."""
         if folder.participants.exists():
             return PARTICIPANTS.read(folder.participants)
-        if not (folder.documents.exists() and folder.transcript.exists()):
+        if folder.erasure.exists() or not (
+            folder.documents.exists() and folder.transcript.exists()
+        ):
             return None
         names = self.names_of(Documents.load(DOCUMENTS.read(folder.documents)))
         merged = read_transcript(folder.transcript)[0].merges_copies

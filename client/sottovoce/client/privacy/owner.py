@@ -12,7 +12,7 @@ from sottovoce.client.privacy.masks import Masks
 from sottovoce.client.privacy.noise import discrete_gaussian
 from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import RunFolder, Site
-from sottovoce.client.privacy.storage.provenance import INTAKE, ORIGIN, Intake, now
+from sottovoce.client.privacy.storage.provenance import ERASURE, INTAKE, ORIGIN, Intake, now
 from sottovoce.client.privacy.storage.recorder import Recorder, RunRecord
 from sottovoce.client.privacy.storage.transcript import Exchange, Opening, start_transcript
 from sottovoce.client.privacy.sums.snapshot import Snapshot
@@ -27,6 +27,8 @@ from sottovoce.common.results.model import MODEL, Model
 from sottovoce.common.results.result import RESULT, Result
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.files import new_folder, sync_folder, write_file
+
+_ERASED = "`forget` has ended this run; ask the coordinator for `serve --new-run`"
 
 
 class Owner:
@@ -97,6 +99,8 @@ class Owner:
         ):
             raise Refusal(Code.MALFORMED)
         folder, durable = self.site.run(model.run), self.site.durable
+        if folder.erasure.exists() and ERASURE.read(folder.erasure).model:
+            raise Refusal(Code.STORAGE, _ERASED)
         if not folder.model.exists():
             RESULT.write(folder.result, result, durable=durable)
             MODEL.write(folder.model, model, durable=durable)
@@ -127,6 +131,8 @@ class Owner:
         return Admission(accounts, documents.embedded(spec), plan, self.policy)
 
     def _record(self, run: str) -> RunRecord | None:
+        if self.site.run(run).erasure.exists():  # a mask must never cover a second value
+            raise Refusal(Code.STORAGE, _ERASED)
         # The splits share a budget only while the key, the spec and the shares stay the same.
         record = self.recorder.open(run)
         if record is not None and record.opening.federation != self.federation:

@@ -64,7 +64,7 @@ def _found(
         if backup is not None:
             for run in ledger.runs:
                 _copy(backup.run(run).path, site.run(run).path)
-            for kept in (backup.origin, backup.forgotten):
+            for kept in (backup.origin, backup.current, backup.forgotten, backup.forgetting):
                 if kept.exists():
                     _copy(kept, draft / kept.name)
             write_ledger(site.ledger, ledger, identity)

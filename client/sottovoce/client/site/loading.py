@@ -37,6 +37,8 @@ def documents_of(corpus: Corpus, labels: tuple[str, ...], *, by_author: bool) ->
 
 
 def admission_of(site: Site, federation: Federation, documents: Documents) -> Admission:
+    if site.forgetting.exists():
+        raise SottovoceError(f"a `sottovoce forget` on {site.path} did not finish; repeat it")
     accounts = Accounts(site, site.read_ledger())
     return Admission(accounts, documents, federation.plan, POLICY.read(site.policy))
 

@@ -11,6 +11,7 @@ from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.reading import ReadOptions, Source
 from sottovoce.client.site.consent import obtain_consent
+from sottovoce.client.site.history.promotion import hold_current
 from sottovoce.client.site.loading import (
     keep_word_list,
     open_session,
@@ -72,6 +73,7 @@ def in_session(
         _require_same_reading(offer.preview, choices.get("accept_reading", False))
         obtain_consent(site, federation, choices.get("fingerprint"))
         remember_reading(site, offer.preview.origin)
+        hold_current(site)
         if federation.spec.encoder is not None:
             admission = admission.of(with_embeddings(site, federation.spec, admission.offered))
         yield open_session(site, federation, admission, key), admission.offered

@@ -24,13 +24,14 @@ class _Stamp(Record, frozen=True):
 
 
 _STAMP = Format("stamp", _Stamp)
+_USERS = "`join` or `forget`"
 
 
 @contextmanager
 def exclusive_use(site: Site, *, moved: bool = False) -> Iterator[None]:
     """Hold the site for this process. `moved` is the owner's word that this is no old copy."""
     site.require()
-    with locked(site.path, "`join`"):
+    with locked(site.path, _USERS):
         if not (moved or _is_original(site)):
             raise SottovoceError(
                 f"{site.path} is a copy, so its ledger may be out of date. If it comes from a "
@@ -38,9 +39,7 @@ def exclusive_use(site: Site, *, moved: bool = False) -> Iterator[None]:
                 "--spent E`. If it was only moved, or its permissions changed, and no other copy "
                 "has been or will be used, join once with --moved"
             )
-        # A kill can leave the draft of a run's folder, with a copy of the documents in it.
-        for draft in site.path.glob("runs/.*.part"):
-            shutil.rmtree(draft)
+        _remove_drafts(site)
         # Stamping before and after also exposes a backup that is put back over the original.
         stamp(site)
         try:
@@ -48,6 +47,24 @@ def exclusive_use(site: Site, *, moved: bool = False) -> Iterator[None]:
         finally:
             with suppress(OSError):
                 stamp(site)
+
+
+@contextmanager
+def tidying(site: Site) -> Iterator[None]:
+    """Hold a site to erase from it. That sends nothing, so a copy will do, and stays a copy."""
+    site.require()
+    with exclusive_use(site) if _is_original(site) else locked(site.path, _USERS):
+        _remove_drafts(site)
+        yield
+
+
+def _remove_drafts(site: Site) -> None:
+    """A kill can leave half a file or a run's folder, with documents in it."""
+    for draft in list(site.path.rglob(".*.part")):
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink(missing_ok=True)
 
 
 def stamp(site: Site) -> None:
@@ -69,7 +86,7 @@ def retiring(site: Site) -> Iterator[None]:
     if not _is_original(site):
         yield
         return
-    with locked(site.path, "`join`"):
+    with locked(site.path, _USERS):
         yield
         site.stamp.unlink()
 

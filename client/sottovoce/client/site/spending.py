@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from sottovoce.client.privacy.accounts import Accounts
+from sottovoce.client.privacy.budget.ledger import Ledger
 from sottovoce.client.privacy.budget.policy import POLICY
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.site.consent import PINNED
@@ -74,20 +75,25 @@ def budget(folder: StrPath) -> Budget:
         epsilon_total=policy.epsilon_total if limited else None,
         delta=policy.delta,
         unbounded=ledger.exact,
-        runs=tuple(
-            RunCost(
-                run,
-                None if account.exact else epsilon_of(account.rho(), policy.delta),
-                len(account.charges),
-                site.run(run).model.exists(),
-            )
-            for run, account in ledger.runs.items()
-        ),
+        runs=run_costs(site, ledger),
         epsilon_repeated=epsilon_of(accounts.most_spent(repeats=True), policy.delta),
         unit=plan.unit,
         epsilon_per_run=epsilon_of(cost, policy.delta),
         runs_left=dict(zip(runs.tolist(), counts.tolist(), strict=True)),
         runs_for_new=int(runs_left(np.array(accounts.floor))) if limited else None,
+    )
+
+
+def run_costs(site: Site, ledger: Ledger) -> tuple[RunCost, ...]:
+    delta = POLICY.read(site.policy).delta
+    return tuple(
+        RunCost(
+            run,
+            None if account.exact else epsilon_of(account.rho(), delta),
+            len(account.charges),
+            site.run(run).model.exists(),
+        )
+        for run, account in ledger.runs.items()
     )
 
 

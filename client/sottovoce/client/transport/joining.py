@@ -5,9 +5,9 @@ from typing import Unpack
 
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.reading import Source
+from sottovoce.client.site.history.promotion import conclude
 from sottovoce.client.site.preparing import Choices, in_session
 from sottovoce.client.transport.node import take_part
-from sottovoce.client.using.personal.fitting import keep_personal
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.results.result import RESULT, Result
 from sottovoce.common.settings.deadlines import JOIN_SECONDS, check_wait
@@ -24,6 +24,7 @@ def join(
 ) -> Result:
     """Answer the coordinator's requests for one run, and keep its model and a personal one.
 
+    They become the site's current models unless they are worse, which `runs` tells.
     `wait` is how many seconds to keep trying a silent coordinator. The `choices` are
     `fingerprint`, `options`, `accept_reading`, `key`, `word_list`, `encoder` and `moved`.
     """
@@ -34,5 +35,5 @@ def join(
         take_part(session, wait)
         if session.kept is None:
             raise SottovoceError(session.trouble or session.dismissal)
-        keep_personal(session.kept, documents)
+        conclude(session.site, session.kept, documents)
         return RESULT.read(session.kept.result)

@@ -13,6 +13,7 @@ from sottovoce.client.privacy.session import Session, refusal_for
 from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.site.consent import PINNED
+from sottovoce.client.site.history.promotion import conclude, hold_current
 from sottovoce.client.site.loading import admission_of, open_session
 from sottovoce.client.site.rollback_guard import exclusive_use
 from sottovoce.client.transport.app import client_app
@@ -25,10 +26,13 @@ def _session_at(context: Context) -> Iterator[Session]:
         try:
             site = Site(Path(str(context.node_config["site"])))
             with exclusive_use(site):
+                hold_current(site)
                 federation = PINNED.read(site.pinned)
                 documents = Documents.load(DOCUMENTS.read(site.prepared(federation)))
                 admission = admission_of(site, federation, documents)
                 yield (session := open_session(site, federation, admission))
+                if session.kept is not None:
+                    conclude(site, session.kept, documents)
         except Exception as error:
             log.error("%s", refusal_for(error))
             raise

@@ -19,6 +19,7 @@ from sottovoce.client.sanitiser import Texts, Vectors, vectorise
 from sottovoce.client.sanitiser.tokens.tokeniser import checked_texts
 from sottovoce.client.using.locating import chosen_personal, documents_under, finished_run
 from sottovoce.client.using.personal.model import Personal
+from sottovoce.client.using.portable import PORTABLE
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.protocol.linear import Classes, Floats, predictions, probabilities
@@ -48,6 +49,11 @@ class Classifier:
             raise SottovoceError("this is not the shared key with which the model was trained")
         if personal is not None and (personal.own.run, personal.own.key) != (model.run, model.key):
             raise SottovoceError("the personal model was fitted for another run; delete it")
+        if model.is_blank and not (personal and personal.fitted):
+            raise SottovoceError(
+                f"`forget` erased the shared model of run {model.run[:8]}, which had no noise; "
+                "use a personal model or another run"
+            )
         self.model, self.key, self.personal = model, key, personal
         self._spell(_typed(model.labels))
         terms = (
@@ -60,11 +66,15 @@ class Classifier:
 
     @classmethod
     def load(cls, run: StrPath, *, shared: bool = False, owner: str | None = None) -> Self:
-        """From a simulation's folder, an owner's site (its latest model) or one of its runs.
+        """From a simulation's folder, an owner's site (its current model), a run or an export.
 
         A site gives its personal model, unless `shared` is set. A simulation gives the shared
         model, or the personal one of the `owner` named.
         """
+        if Path(run).is_file():
+            held = PORTABLE.read(Path(run))
+            key = SharedKey(held.secret, held.attachment)
+            return cls(held.model, key, None if shared else held.personal)
         folder = finished_run(Path(run))
         personal = chosen_personal(Path(run), shared=shared, owner=owner)
         loaded = cls(MODEL.read(folder.model), SharedKey.read(folder.key), personal)

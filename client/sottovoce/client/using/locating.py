@@ -9,15 +9,44 @@ from sottovoce.client.using.personal.model import PERSONAL, Personal
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.display import listed
 from sottovoce.common.output.progress import log
+from sottovoce.common.records import Record
+from sottovoce.common.storage.formats import Format
 from sottovoce.common.storage.simulation_layout import simulated_sites
+
+
+class Current(Record, frozen=True):
+    """The `run` that a site stands for, and the `latest` finished one when that was decided."""
+
+    run: str
+    latest: str
+
+
+CURRENT = Format("current", Current, private=True)
+
+
+def latest_run(site: Site) -> str | None:
+    """The last run that finished, or that is gone and so may have."""
+    ended = [run for run in site.runs() if run.model.exists() or not run.policy.exists()]
+    return ended[-1].path.name if ended else None
+
+
+def current_run(site: Site) -> str | None:
+    """Until a choice has been recorded, as in release 0.1 or a simulation, it is the latest."""
+    return CURRENT.read(site.current).run if site.current.exists() else latest_run(site)
 
 
 def finished_run(path: Path) -> RunFolder:
     """The folder with the shared model and key that `path` stands for."""
     site = Site(path)
-    for folder in reversed(site.runs()) if site.ledger.exists() else [RunFolder(path)]:
-        if folder.model.exists():
-            return folder
+    run = current_run(site) if site.ledger.exists() else None
+    folder = RunFolder(path) if run is None else site.run(run)
+    if folder.model.exists():
+        return folder
+    if run is not None:
+        raise SottovoceError(
+            f"{folder.model}, the site's current model, is missing; restore it, or choose another "
+            f"with `sottovoce runs {path} --use RUN`"
+        )
     raise SottovoceError(
         f"{path} holds no model; give the folder that `simulate --out` wrote, "
         "or a site that has finished a run"

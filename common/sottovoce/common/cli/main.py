@@ -21,7 +21,7 @@ from sottovoce.common.output.streams import OUTPUT, prepare_streams
 _ORDER = (
     "simulate", "audit", "predict", "gain", "evaluate", "explain", "inspect", "dictionary",
     "canary", "keygen", "sanitise", "fetch", "study", "init", "enrol", "admit", "serve",
-    "encoder", "join", "decline", "budget",
+    "encoder", "join", "decline", "budget", "runs", "export", "forget",
 )  # fmt: skip
 
 

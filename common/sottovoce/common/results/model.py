@@ -1,6 +1,7 @@
 """The trained model. It weighs positions, so it means nothing without the shared key."""
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from sottovoce.common.features.spec import Spec
@@ -38,6 +39,16 @@ class Model(Record, frozen=True):
             raise ValueError("the favour does not fit the classes")
         if not (np.isfinite(self.weights).all() and 0 < self.sharpness < np.inf):
             raise ValueError("the weights are not finite")
+
+    def blank(self) -> "Model":
+        """What is left of an erased model: its run's settings, and nothing that it learnt."""
+        view = View(0, np.zeros(self.spec.columns + 1, np.float32), np.zeros(0, np.int32))
+        weights = np.zeros(view.width * output_count(len(self.labels)), np.float32)
+        return replace(self, view=view, weights=weights, sharpness=1.0, favour=())
+
+    @property
+    def is_blank(self) -> bool:
+        return not (self.view.kept or self.view.dense.any())
 
 
 MODEL = Format("model", Model, earlier={1: as_stored}, private=True)

@@ -13,6 +13,8 @@ from sottovoce.common.settings.deadlines import JOIN_SECONDS
 if TYPE_CHECKING:
     from sottovoce.client.site.preview import Offer
 
+NOT_USED = 3  # the exit status of a run that finished, with a model that needs a look
+
 _FINGERPRINT = (
     "Compare this fingerprint with the other owners, by a route that the coordinator does not\n"
     "control. Enter the one that they have: "
@@ -83,10 +85,14 @@ def _run(arguments: Namespace) -> Outcome:
 
     from msgspec import to_builtins
 
+    from sottovoce.client.privacy.storage.folders import Site
+    from sottovoce.client.site.history.comparison import COMPARISON
+    from sottovoce.client.site.history.promotion import ALARMING, describe_comparison
     from sottovoce.client.site.preparing import prepare
     from sottovoce.client.site.spending import budget, describe_budget
     from sottovoce.client.transport.joining import join
     from sottovoce.client.using.gains import describe_gains, gain
+    from sottovoce.client.using.locating import current_run
     from sottovoce.common.results.result import describe_result
 
     given = arguments.fingerprint
@@ -104,16 +110,25 @@ def _run(arguments: Namespace) -> Outcome:
     )
     if result is None:
         return Outcome({"site": arguments.site}, f"{arguments.site} is ready for a SuperNode.")
-    left, gains = budget(arguments.site), gain(arguments.site)
+    site = Site(Path(arguments.site))
+    folder, current = site.run(result.run), current_run(site)
+    left, gains = budget(site.path), gain(folder.path)
+    parts = [describe_result(result), describe_budget(left), describe_gains(gains)]
+    comparison = COMPARISON.read(folder.comparison) if folder.comparison.exists() else None
+    if comparison is not None:
+        parts.append(describe_comparison(comparison, result.run, arguments.site))
+    alarming = comparison is not None and comparison.verdict in ALARMING
     return Outcome(
         {
             **to_builtins(result),
             "site": arguments.site,
             "budget": to_builtins(left),
             "gain": to_builtins(gains),
+            "current": current,
+            "comparison": to_builtins(comparison),
         },
-        f"{describe_result(result)}\n\n{describe_budget(left)}\n\n{describe_gains(gains)}\n\n"
-        f"`predict`, `evaluate`, `explain` and `audit` now work on {arguments.site}",
+        "\n\n".join(parts),
+        status=NOT_USED if alarming and current != result.run else 0,
     )
 
 

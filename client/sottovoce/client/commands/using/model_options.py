@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def add_model_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", metavar="RUN", help="a simulation's folder, or an owner's site")
+    add("run", metavar="RUN", help="a simulation's folder, an owner's site, or an exported model")
     add("--shared", action="store_true", help="at a site, use the shared model, not the personal")
     add("--owner", metavar="NAME", help="in a simulation, use this owner's personal model")
 
@@ -22,11 +22,13 @@ def chosen_model(arguments: Namespace) -> Classifier:
     from sottovoce.client.using.classifier import Classifier
 
     classifier = Classifier.load(arguments.run, shared=arguments.shared, owner=arguments.owner)
+    kind, run = "shared model", classifier.model.run[:8]
     if classifier.personal is not None:
-        log.info("Using the personal model, which has no noise and lies outside ε")
+        kind = "personal model, which has no noise and lies outside ε,"
+    log.info("Using the %s of run %s", kind, run)
     return classifier
 
 
 def model_facts(classifier: Classifier) -> dict[str, object]:
     """For a command's JSON."""
-    return {"personal": classifier.personal is not None}
+    return {"run": classifier.model.run, "personal": classifier.personal is not None}

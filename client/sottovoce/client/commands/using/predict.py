@@ -4,7 +4,6 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
 from sottovoce.client.commands.using.model_options import (
@@ -19,9 +18,6 @@ from sottovoce.common.output.progress import advance, step
 from sottovoce.common.output.streams import OUTPUT
 from sottovoce.common.storage.files import replacing
 
-if TYPE_CHECKING:
-    import polars as pl
-
 _OTHER_FORMATS = (".gz", ".json", ".jsonl", ".parquet", ".tsv", ".xls", ".xlsx")
 
 
@@ -29,6 +25,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.add_argument("file", metavar="FILE", help="the documents; - reads standard input")
     parser.add_argument("--out", type=Path, metavar="CSV", help="write here, not to the terminal")
+    parser.add_argument("--with-run", action="store_true", help="add the model's run as a column")
     add_reading_arguments(parser, labelled=False)
 
 
@@ -50,6 +47,8 @@ def _check_out(out: Path, source: Path) -> None:
 
 
 def _run(arguments: Namespace) -> Outcome:
+    import polars as pl
+
     from sottovoce.client.tables.writing import write_csv
     from sottovoce.client.using.prediction import predict_batches
 
@@ -61,10 +60,15 @@ def _run(arguments: Namespace) -> Outcome:
     counts = Counter(dict.fromkeys(labels, 0))
     listed: list[dict[str, object]] = []
 
-    def tables() -> Iterator["pl.DataFrame"]:
+    def tables() -> Iterator[pl.DataFrame]:
         for table in predict_batches(classifier, arguments.file, reading_options(arguments)):
             added = table[:, -len(labels) - 2 :]
             counts.update(dict(added.to_series().drop_nulls().value_counts().rows()))
+            if arguments.with_run and (out or not arguments.json):
+                name = "run"
+                while name in table.columns:
+                    name = f"new_{name}"
+                table = table.with_columns(pl.lit(classifier.model.run).alias(name))
             yield table
             if out or arguments.json or not OUTPUT.is_terminal():  # or rows and bar would mix
                 advance(len(table))

@@ -1,5 +1,6 @@
 """An owner's folder: where each of its files lies."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,6 +65,11 @@ class RunFolder:
         return self.path / "personal"
 
     @property
+    def comparison(self) -> Path:
+        """How the model did against the one that was current."""
+        return self.path / "comparison"
+
+    @property
     def result(self) -> Path:
         return self.path / "result.json"
 
@@ -103,6 +109,16 @@ class Site:
         return self.path / "forgotten"
 
     @property
+    def forgetting(self) -> Path:
+        """What a `forget` that has not finished was asked to erase."""
+        return self.path / "forgetting"
+
+    @property
+    def current(self) -> Path:
+        """Which run's model the site stands for."""
+        return self.path / "current"
+
+    @property
     def stamp(self) -> Path:
         """What tells the site from a copy of it."""
         return self.path / "stamp"
@@ -115,6 +131,10 @@ class Site:
     def prepared(self, federation: Federation) -> Path:
         """The documents from which a stock SuperNode answers."""
         return self.path / f"documents-{federation.fingerprint()}"
+
+    def all_prepared(self) -> list[Path]:
+        named = self.path.glob("documents-*")
+        return sorted(path for path in named if re.fullmatch("documents-[0-9a-f]{16,}", path.name))
 
     def attachment(self, name: str) -> Path:
         """What the owners share beside the key, such as their own word list."""

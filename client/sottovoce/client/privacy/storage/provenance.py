@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+from sottovoce.client.privacy.budget.ledger import RunCharges
 from sottovoce.client.privacy.storage.folders import RunFolder
 from sottovoce.common.records import Record
 from sottovoce.common.storage.formats import Format
@@ -38,10 +39,12 @@ class Intake(Record, frozen=True):
 class Erasure(Record, frozen=True):
     """`forget` has cut a run's transcript to its opening, and taken some or all of its documents.
 
+    `charges` are the ledger's, which the transcript can no longer restore.
     `model` says that the shared model was an exact one, and has gone too.
     """
 
     date: datetime
+    charges: RunCharges
     model: bool = False
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from sottovoce.client.keys.identity import Identity
 from sottovoce.client.privacy.budget.ledger import Charge, RunCharges, read_ledger, write_ledger
 from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.storage.provenance import ERASURE
 from sottovoce.client.privacy.storage.transcript import (
     BrokenTranscript,
     Entry,
@@ -41,6 +42,9 @@ class RunRecord:
         self.heads.append(entry.head)
         self.last = replace(entry, view=b"", request=b"", reply=b"")
 
+    def charged(self) -> RunCharges:
+        return RunCharges(tuple(self.charges), self.last.head)
+
     def extends(self, account: RunCharges) -> bool:
         """Whether the transcript holds all that the ledger says was sent."""
         count = len(account.charges)
@@ -56,6 +60,8 @@ class Recorder:
         for transcript in sorted(site.path.glob("runs/[!.]*/transcript")):
             with suppress(BrokenTranscript):
                 self.open(transcript.parent.name)
+        for erasure in sorted(site.path.glob("runs/[!.]*/erasure")):
+            self._charge(erasure.parent.name, ERASURE.read(erasure).charges)
 
     def open(self, run: str) -> RunRecord | None:
         """A run's record, fully charged to the ledger, or None if the run has not begun."""
@@ -67,7 +73,7 @@ class Recorder:
             # With a reply forgotten, its mask could cover a second, different value.
             raise BrokenTranscript(f"{path} has lost replies that were sent; the run cannot go on")
         if record is not None:
-            self._charge(record)
+            self._charge(run, record.charged())
         return record
 
     def entry(self, record: RunRecord, place: _Place) -> Entry:
@@ -79,12 +85,11 @@ class Recorder:
         path = self._site.run(request.run).transcript
         entry = append_entry(path, record.last, exchange, durable=self._site.durable)
         record.note(entry, request, rho)
-        self._charge(record)
+        self._charge(request.run, record.charged())
 
-    def _charge(self, record: RunRecord) -> None:
-        run = record.opening.run
-        if len(record.charges) > len(self.ledger.runs.get(run, RunCharges()).charges):
-            ledger = self.ledger.with_run(run, RunCharges(tuple(record.charges), record.last.head))
+    def _charge(self, run: str, charged: RunCharges) -> None:
+        if len(charged.charges) > len(self.ledger.runs.get(run, RunCharges()).charges):
+            ledger = self.ledger.with_run(run, charged)
             write_ledger(self._site.ledger, ledger, self._identity, durable=self._site.durable)
             self.ledger = ledger
 

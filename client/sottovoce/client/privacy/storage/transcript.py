@@ -16,7 +16,7 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.protocol.request import digest
 from sottovoce.common.records import Record, pack
 from sottovoce.common.settings.federation import Federation
-from sottovoce.common.storage.files import naming, replacing, sync
+from sottovoce.common.storage.files import naming, replacing, sync, write_file
 from sottovoce.common.storage.formats import Format
 
 _LENGTHS = struct.Struct("<3Q")
@@ -87,6 +87,13 @@ def append_entry(path: Path, last: Entry, exchange: Exchange, *, durable: bool) 
         if durable:
             sync(file.fileno())
     return entry
+
+
+def cut_to_opening(path: Path) -> None:
+    """Drop every request and reply. The file is replaced, since a backup may be a link to it."""
+    with path.open("rb") as file:
+        opening = file.read(read_transcript(path)[1].end)
+    write_file(path, opening, private=True)
 
 
 def read_transcript(path: Path) -> tuple[Opening, Entry, Iterator[Entry]]:

@@ -1,0 +1,1 @@
+"""A site's past runs: comparing, listing, exporting and erasing them."""

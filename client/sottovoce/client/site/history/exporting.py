@@ -1,0 +1,90 @@
+"""Writing a model to one file, and saying who may be given it."""
+
+from pathlib import Path
+
+from msgspec.structs import astuple
+
+from sottovoce.client.using.classifier import Classifier
+from sottovoce.client.using.personal.model import Personal, Trial
+from sottovoce.client.using.portable import PORTABLE, Portable
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.output.display import printable
+from sottovoce.common.records import Record
+from sottovoce.common.storage.files import StrPath
+
+
+class Export(Record, frozen=True):
+    """`protected` says that the weights saw documents only through noise.
+
+    `encoder` names one that the file needs and does not hold.
+    """
+
+    out: str
+    run: str
+    personal: bool
+    protected: bool
+    word_list: bool
+    encoder: str | None
+    bytes: int
+
+
+def export(
+    run: StrPath, out: StrPath, *, personal: bool = False, owner: str | None = None
+) -> Export:
+    """Write a run's shared model, or if asked the `personal` one, for `Classifier.load`.
+
+    The file holds the shared key. In a simulation, `owner` says whose personal model.
+    """
+    path = Path(out)
+    if owner is not None and not personal:
+        raise SottovoceError("--owner chooses a personal model; give --personal too")
+    if path.exists() and not _is_export(path):
+        raise SottovoceError(f"{path} exists and is no exported model; choose another name")
+    classifier = Classifier.load(run, shared=not personal, owner=owner)
+    model, key, own = classifier.model, classifier.key, classifier.personal
+    if personal and own is None:
+        raise SottovoceError(
+            f"{run} has no personal model; `sottovoce gain` fits one at a site, and in a "
+            "simulation --owner says whose"
+        )
+    if own is not None:  # without what it keeps about single documents
+        empty = Trial(*(column[:0] for column in astuple(own.trial)))
+        own = Personal(own.own, own.trust, 0, own.fitted, None, empty)
+    PORTABLE.write(path, Portable(model, key.secret, key.attachment, own))
+    return Export(
+        out=str(path),
+        run=model.run,
+        personal=personal,
+        protected=not personal and model.epsilon is not None,
+        word_list=key.attachment is not None,
+        encoder=None if model.spec.encoder is None else model.spec.encoder.name,
+        bytes=path.stat().st_size,
+    )
+
+
+def _is_export(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.readline(80).startswith(f"sottovoce-{PORTABLE.name}/".encode())
+
+
+def describe_export(done: Export) -> str:
+    kind = "personal" if done.personal else "shared"
+    privacy = "each document is covered by what its site has spent on it, over all runs"
+    given = "systems of the federation's members, or others if every member agrees"
+    if not done.protected:
+        whose = "your" if done.personal else "every member's"
+        privacy = f"NONE: it has no noise, and can reveal words of {whose} documents"
+        given = f"only those who may read {whose} documents"
+    lines = [
+        f"Wrote       {done.out} ({done.bytes / 1e6:.2f} MB)",
+        f"Holds       the {kind} model of run {done.run[:8]}, and the federation's shared key"
+        + " with the owners' word list" * done.word_list,
+        "Leaves out  every document, digest and identity key"
+        + "; and the personal model, which --personal exports" * (not done.personal),
+        f"Privacy     {privacy}",
+        f"Give it to  {given}",
+        "Never to    the coordinator: with the key it could read which words its totals stand for",
+    ]
+    if done.encoder is not None:
+        lines.append(f"Needs       the encoder {printable(done.encoder)}; see `sottovoce encoder`")
+    return "\n".join(lines)

@@ -1,0 +1,115 @@
+"""A site's runs, and the owner's choice among them."""
+
+from datetime import datetime
+from pathlib import Path
+
+from sottovoce.client.privacy.accounts import Accounts
+from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.storage.provenance import INTAKE, Intake, began
+from sottovoce.client.site.history.comparison import COMPARISON, Comparison
+from sottovoce.client.site.history.promotion import ACCEPTED
+from sottovoce.client.site.spending import RunCost, run_costs
+from sottovoce.client.using.gains import gain
+from sottovoce.client.using.locating import CURRENT, Current, current_run, latest_run, personal_of
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.output.display import printable, text_table
+from sottovoce.common.records import Record
+from sottovoce.common.results.result import RESULT
+from sottovoce.common.storage.files import StrPath
+
+
+class PastRun(Record, frozen=True):
+    """What is not known is None; so is `epsilon` for an exact run.
+
+    `documents` took part. `accuracy` is Q2, over all owners. `shared` and `personal` are scores on
+    this owner's held-out documents, as `gain` gives them, and lie outside ε.
+    """
+
+    run: str
+    date: datetime | None
+    intake: Intake | None
+    documents: int | None
+    epsilon: float | None
+    accuracy: float | None
+    shared: float | None
+    personal: float | None
+    comparison: Comparison | None
+    finished: bool
+    erased: bool
+    current: bool
+
+
+def runs(folder: StrPath, *, use: str | None = None) -> list[PastRun]:
+    """A site's runs, oldest first. `use` makes current the one whose name starts so."""
+    site = Site(Path(folder))
+    site.require()
+    accounts = Accounts(site, site.read_ledger())
+    if use is not None:
+        _choose(site, [run for run in accounts.ledger.runs if use and run.startswith(use)], use)
+    current = current_run(site)
+    return [_past_run(accounts, cost, current) for cost in run_costs(site, accounts.ledger)]
+
+
+def _choose(site: Site, matches: list[str], name: str) -> None:
+    if len(matches) != 1:
+        raise SottovoceError(
+            f"{len(matches) or 'no'} runs start with {printable(name)!r}; "
+            f"`sottovoce runs {site.path}` lists them"
+        )
+    run, folder = matches[0], site.run(matches[0])
+    if not folder.model.exists():
+        raise SottovoceError(f"run {run[:8]} has no model at this site; choose a finished one")
+    if folder.documents.exists():
+        personal_of(folder)
+    CURRENT.write(site.current, Current(run, latest_run(site) or run))
+
+
+def _past_run(accounts: Accounts, cost: RunCost, current: str | None) -> PastRun:
+    folder = accounts.site.run(cost.run)
+    who = accounts.participants(folder)
+    test = RESULT.read(folder.result).test if folder.result.exists() else None
+    own = gain(folder.path).owners[0].scores if cost.finished and folder.personal.exists() else None
+    return PastRun(
+        run=cost.run,
+        date=began(folder) if folder.policy.exists() else None,
+        intake=INTAKE.read(folder.intake) if folder.intake.exists() else None,
+        documents=None if who is None else len(who.texts),
+        epsilon=cost.epsilon,
+        accuracy=None if test is None else test.accuracy,
+        shared=None if own is None else own.shared,
+        personal=None if own is None else own.personal,
+        comparison=COMPARISON.read(folder.comparison) if folder.comparison.exists() else None,
+        finished=cost.finished,
+        erased=folder.erasure.exists(),
+        current=cost.run == current,
+    )
+
+
+def describe_runs(past: list[PastRun]) -> str:
+    if not past:
+        return "No runs yet."
+    heads = ["  run", "date", "file", "documents", "ε", "Q2", "shared", "personal", ""]
+    return (
+        f"{text_table([heads, *map(_row, past)])}\n\n"
+        "* is the current run. Q2 is over all owners; the other two scores are on your own\n"
+        "held-out documents, and lie outside ε."
+    )
+
+
+def _row(run: PastRun) -> list[str]:
+    verdict = run.comparison.verdict if run.comparison else "first"
+    notes = {
+        "missing": run.date is None,
+        "no model": run.date is not None and not run.finished,
+        verdict: verdict not in ACCEPTED,
+        "erased": run.erased,
+    }
+    return [
+        f"{'*' if run.current else ' '} {run.run[:8]}",
+        "-" if run.date is None else f"{run.date.astimezone():%Y-%m-%d %H:%M}",
+        "-" if run.intake is None else run.intake.origin.file,
+        "-" if run.documents is None else f"{run.documents:,}",
+        "exact" if run.epsilon is None else f"{run.epsilon:.2f}",
+        *("-" if one is None else f"{one:.1%}" for one in (run.accuracy, run.shared, run.personal)),
+        ", ".join(note for note, holds in notes.items() if holds),
+    ]
