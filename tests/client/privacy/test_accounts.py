@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -19,7 +20,7 @@ from sottovoce.client.site.loading import admission_of
 from sottovoce.common.accounting import epsilon_of, rho_of
 from sottovoce.common.errors import Code, Refusal
 from sottovoce.common.features.spec import Spec
-from tests.federations import KEY, answer, make_owners, request_for
+from tests.federations import KEY, SPEC, answer, documents_of, make_owners, request_for, reviews
 
 RUN_RHO = rho_of(3, 1e-6)
 TWO_RUNS = Policy(epsilon_total=epsilon_of(2.5 * RUN_RHO, 1e-6))
@@ -116,6 +117,15 @@ def test_a_successor_knows_the_documents_and_charges_lost_runs_to_all(tmp_path):
     assert budget(history.site.path).runs_left == {1: 2}
     enrol(tmp_path / "new", name="new", restore=history.site.path, spent=[3])
     admission = admission_of(Site(tmp_path / "new"), history.federation, table_of([*"acc"]))
-    assert admission.counts() == Counts(new=1, reused=0, retired=1, copies=1)
+    assert admission.counts == Counts(new=1, reused=0, retired=1, copies=1)
     state = budget(tmp_path / "new")
     assert (state.runs_left, state.runs_for_new) == ({0: 2}, 1)
+
+
+@pytest.mark.parametrize("rows", [[], [5], [2999, 7, 7, 0], range(0, 3000, 2)])
+def test_tokens_that_the_accounts_made_give_the_same_vectors(rows):
+    plain, rows = documents_of(reviews(3000)), np.array(rows, np.int64)
+    shared = Documents(plain.table, plain.tokenised())
+    one, other = (documents.take(rows).vectorise(KEY, SPEC) for documents in (plain, shared))
+    assert (one.matrix != other.matrix).nnz == 0
+    assert np.array_equal(one.columns, other.columns) and np.array_equal(one.digests, other.digests)

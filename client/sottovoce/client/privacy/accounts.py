@@ -22,15 +22,12 @@ from sottovoce.client.privacy.storage.provenance import Counts
 from sottovoce.client.privacy.storage.transcript import read_transcript
 from sottovoce.client.sanitiser import keyed_digests
 from sottovoce.client.sanitiser.tokens.hashing import text_digests
-from sottovoce.client.sanitiser.tokens.tokeniser import tokenise
 from sottovoce.common.protocol.linear import Classes, Floats
 from sottovoce.common.records import Record
 from sottovoce.common.settings.plan import Plan, Unit
 from sottovoce.common.storage.formats import Format
 
 Digests = NDArray[np.uint64]
-
-_TOKENS_VERSION = 2  # of the vectors' specification: a text must keep its account for good
 
 
 class Participants(Record, frozen=True):
@@ -86,8 +83,7 @@ class Accounts:
 
     def names_of(self, documents: Documents) -> pl.DataFrame:
         """The `text` and, if it has one, the `author` whose accounts each document draws on."""
-        tokens = tokenise(documents.texts, version=_TOKENS_VERSION)
-        names = {"text": text_digests(tokens, self.key)}
+        names = {"text": text_digests(documents.tokenised(), self.key)}
         if documents.authors is not None:
             names["author"] = keyed_digests(documents.authors, self.key)
         return pl.DataFrame(names)
@@ -179,13 +175,16 @@ class Admission:
 
     def of(self, same: Documents) -> "Admission":
         """For the same documents, with further columns."""
-        return replace(self, offered=same, known_names=self.names)
+        offered = Documents(same.table, self.offered.tokens)
+        return replace(self, offered=offered, known_names=self.names)
 
     def without_forgotten(self) -> "Admission":
         path = self.accounts.site.forgotten
         if not path.exists():
             return self
-        kept = np.flatnonzero(~FORGOTTEN.read(path).among(self.names))
+        if not (gone := FORGOTTEN.read(path).among(self.names)).any():
+            return self
+        kept = np.flatnonzero(~gone)
         return replace(self, offered=self.offered.take(kept), known_names=self.names[kept])
 
     @cached_property
@@ -210,9 +209,11 @@ class Admission:
     def participants(self) -> Participants:
         return participants_of(self.names.filter(self.able))
 
+    @cached_property
     def counts(self) -> Counts:
-        first = self.names.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
+        rows = self.names.to_struct() if self.names.width > 1 else self.names.to_series()
+        first = rows.is_first_distinct().to_numpy()
         used = self.spent > self.accounts.floor
         kinds = {"new": self.able & ~used, "reused": self.able & used, "retired": ~self.able}
-        counts = {name: int((rows & first).sum()) for name, rows in kinds.items()}
+        counts = {name: int((kind & first).sum()) for name, kind in kinds.items()}
         return Counts(**counts, copies=int((~first).sum()))

@@ -181,7 +181,7 @@ class Owner:
                 PARTICIPANTS.write(folder.participants, admission.participants())
             if self.site.origin.exists():
                 origin = ORIGIN.read(self.site.origin)
-                INTAKE.write(folder.intake, Intake(now(), origin, admission.counts()))
+                INTAKE.write(folder.intake, Intake(now(), origin, admission.counts))
             start_transcript(folder.transcript, opening, durable=durable)
         if durable:
             sync_folder(final.path.parent)

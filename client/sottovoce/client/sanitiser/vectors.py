@@ -10,7 +10,7 @@ from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser.blocks import Batch, Vocabulary, bloom, module_of
 from sottovoce.client.sanitiser.blocks.bloom.terms import dropped
 from sottovoce.client.sanitiser.tokens.hashing import text_digests
-from sottovoce.client.sanitiser.tokens.tokeniser import Texts, tokenise
+from sottovoce.client.sanitiser.tokens.tokeniser import Texts, Tokens, tokenise
 from sottovoce.common.features.spec import Spec
 
 
@@ -31,13 +31,14 @@ class Vectors:
 
 
 def vectorise(
-    texts: Texts, key: SharedKey, spec: Spec, embeddings: NDArray[np.float32] | None = None
+    texts: Texts | Tokens, key: SharedKey, spec: Spec, embeddings: NDArray[np.float32] | None = None
 ) -> Vectors:
     """Sanitise texts. What a document gets depends on no other, which the privacy bound needs.
 
-    `embeddings` saves running the spec's encoder again.
+    Tokens, of the spec's version, and `embeddings` save doing that work again.
     """
-    batch = Batch(tokenise(texts, version=spec.version), key, spec, embeddings)
+    tokens = texts if isinstance(texts, Tokens) else tokenise(texts, version=spec.version)
+    batch = Batch(tokens, key, spec, embeddings)
     parts = [module_of(block).features(batch) for block in spec.blocks]
     columns = np.hstack([part.columns for part in parts])
     return Vectors(parts[0].matrix, columns, text_digests(batch.tokens, key))

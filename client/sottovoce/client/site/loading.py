@@ -40,6 +40,7 @@ def admission_of(site: Site, federation: Federation, documents: Documents) -> Ad
     if site.forgetting.exists():
         raise SottovoceError(f"a `sottovoce forget` on {site.path} did not finish; repeat it")
     accounts = Accounts(site, site.read_ledger())
+    documents = Documents(documents.table, documents.tokenised())
     return Admission(accounts, documents, federation.plan, POLICY.read(site.policy))
 
 

@@ -94,7 +94,7 @@ def offer_of(site: Site, source: Source, terms: Path, options: ReadOptions | Non
         fingerprint=federation.fingerprint(),
         origin=origin,
         classes=dict(zip(federation.labels, classes.tolist(), strict=True)),
-        counts=admission.counts(),
+        counts=admission.counts,
         skipped=len(corpus.skipped),
         forgotten=len(documents) - len(admission.offered),
         changes=tuple(_changes(ORIGIN.read(site.origin), origin)) if site.origin.exists() else (),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser import Vectors, vectorise
 from sottovoce.client.sanitiser.blocks import encoder
+from sottovoce.client.sanitiser.tokens.tokeniser import Tokens, tokenise
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.limits import MAX_OWNER_DOCUMENTS
@@ -27,6 +28,8 @@ class StoredDocuments(Record, frozen=True):
 
 DOCUMENTS = Format("documents", StoredDocuments, private=True)
 
+_TOKENS_VERSION = 2  # of the vectors' specification: a text must keep its account for good
+
 
 @dataclass(frozen=True)
 class Documents:
@@ -34,9 +37,11 @@ class Documents:
 
     With an encoder there is also `embedding`, from before the key's rotation. It is stored and
     deleted with its text, so that no restart or audit has to encode again.
+    `tokens`, which are never stored, let the accounts and the sanitiser share that work.
     """
 
     table: pl.DataFrame
+    tokens: Tokens | None = None
 
     @classmethod
     def load(cls, stored: StoredDocuments) -> "Documents":
@@ -80,11 +85,15 @@ class Documents:
         )
         return Documents(self.table.join(known.unique("text"), "text", maintain_order="left"))
 
+    def tokenised(self) -> Tokens:
+        return self.tokens or tokenise(self.texts, version=_TOKENS_VERSION)
+
     def vectorise(self, key: SharedKey, spec: Spec) -> Vectors:
-        return vectorise(self.texts, key, spec, self.embeddings)
+        texts = self.tokens if self.tokens and spec.version == _TOKENS_VERSION else self.texts
+        return vectorise(texts, key, spec, self.embeddings)
 
     def take(self, indices: NDArray[np.int64]) -> "Documents":
-        return Documents(self.table[indices])
+        return Documents(self.table[indices], self.tokens and self.tokens.take(indices))
 
     def check(self, federation: Federation) -> None:
         if len(self) > MAX_OWNER_DOCUMENTS:

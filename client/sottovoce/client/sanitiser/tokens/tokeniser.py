@@ -5,7 +5,7 @@ of its chunks in turn. The numbers depend on the batch, but no result depends on
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, pairwise
 from typing import Any, TypeVar, cast
@@ -56,6 +56,11 @@ class Tokens:
     def map(self, step: Callable[[Ragged], T]) -> list[T]:
         """Apply `step` to each span, given as the word numbers of each of its documents."""
         return in_threads(lambda span: step(span.expand(self.chunks)), self.spans)
+
+    def take(self, indices: Integers) -> "Tokens":
+        lists = _singles(indices).expand(joined(self.spans))
+        spans = [lists.slice(*span) for span in _spans(lists.sizes, _SPAN_CHUNKS)] or [lists]
+        return replace(self, texts=self.texts.gather(indices), spans=spans)
 
 
 def tokenise(
