@@ -2,21 +2,15 @@
 
 from argparse import ArgumentParser, Namespace
 
+from sottovoce.client.commands.site.join import add_wait_argument
 from sottovoce.common.cli.command import Command, Outcome
-from sottovoce.common.settings.deadlines import JOIN_SECONDS
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("site", metavar="SITE", help="the owner's folder, from `enrol`")
     add("--federation", required=True, metavar="TOML", help="the coordinator's federation.toml")
-    add(
-        "--wait",
-        type=float,
-        default=JOIN_SECONDS,
-        metavar="SECONDS",
-        help=f"how long to keep trying a silent coordinator (default {JOIN_SECONDS:g})",
-    )
+    add_wait_argument(parser)
 
 
 def _run(arguments: Namespace) -> Outcome:

@@ -21,6 +21,16 @@ _FINGERPRINT = (
 )
 
 
+def add_wait_argument(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--wait",
+        type=float,
+        default=JOIN_SECONDS,
+        metavar="SECONDS",
+        help=f"how long to keep trying a silent coordinator (default {JOIN_SECONDS:g})",
+    )
+
+
 def _add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("site", metavar="SITE", help="the owner's folder, from `enrol`")
@@ -31,13 +41,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add("--word-list", metavar="FILE", help="the owners' own list, if a dictionary starts from one")
     add("--encoder", metavar="NAME", help="the federation's encoder: a folder, or one to download")
     add("--key", metavar="KEY", help="deal this shared key, or accept no other")
-    add(
-        "--wait",
-        type=float,
-        default=JOIN_SECONDS,
-        metavar="SECONDS",
-        help=f"how long to keep trying a silent coordinator (default {JOIN_SECONDS:g})",
-    )
+    add_wait_argument(parser)
     add("--moved", action="store_true", help="SITE was moved here whole, and is not from a backup")
     add("--accept-reading", action="store_true", help="FILE is rightly read unlike the last one")
     add = parser.add_mutually_exclusive_group().add_argument
