@@ -72,11 +72,13 @@ def splits(name, validation):
 
 
 def calibration_error(classifier, test, bins=15):
-    chances = classifier.predict_proba(test["text"])
+    corpus = read_corpus(test)
+    chances = classifier.predict_proba(corpus.texts)
     confidence = chances.max(axis=1)
-    right = classifier.classes_[chances.argmax(axis=1)] == test["label"].to_numpy()
+    predicted = classifier.classes_[chances.argmax(axis=1)].astype(str)
+    right = predicted == corpus.labels.to_numpy()
     place = np.minimum((confidence * bins).astype(int), bins - 1)
-    return np.abs(np.bincount(place, confidence - right)).sum() / len(test)
+    return np.abs(np.bincount(place, confidence - right)).sum() / len(right)
 
 
 def federated(train, test, plan, seed, encoder):
