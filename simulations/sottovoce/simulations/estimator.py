@@ -62,16 +62,16 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         authors: Iterable[object] | None = None,
     ) -> Self:
         """`owners` names each text's owner, or counts them. `authors` makes them the unit."""
-        texts, y = checked_texts(X)[0], column_or_1d(y)
-        if len(texts) != len(y):
-            raise SottovoceError(f"there are {len(texts):,} texts and {len(y):,} labels")
-        check_classification_targets(y)
-        classes, places = np.unique(y, return_inverse=True)
+        texts, truth = checked_texts(X)[0], column_or_1d(y)
+        if len(texts) != len(truth):
+            raise SottovoceError(f"there are {len(texts):,} texts and {len(truth):,} labels")
+        check_classification_targets(truth)
+        classes, places = np.unique(truth, return_inverse=True)
         labels = [normalise_label(str(label)) for label in classes]
         if len(set(labels)) < len(labels):
             raise SottovoceError("two labels differ only in case or spacing; spell them alike")
-        count = self.n_owners if owners is None else owners
-        count, named = (int(count), None) if isinstance(count, int | np.integer) else (None, count)
+        given = self.n_owners if owners is None else owners
+        count, named = (None, given) if isinstance(given, Iterable) else (int(given), None)
         corpus = Corpus(
             texts,
             pl.Series(labels).gather(places),

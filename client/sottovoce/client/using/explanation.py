@@ -107,10 +107,9 @@ def _breakdown(classifier: Classifier, text: str) -> Breakdown:
     vectors = vectorise([text], classifier.key, spec)
     scores = classifier.scores_of(vectors)
     best = int(classifier.decide(scores)[0])
-    parts = sum(
-        rows_of(vectors, view).matrix.toarray()[0] * _by_label(weights)[:, best]
-        for view, weights in classifier.parts
-    )
+    parts = np.zeros(spec.positions + spec.columns + 1)
+    for view, table in classifier.parts:
+        parts += rows_of(vectors, view).matrix.toarray()[0] * _by_label(table)[:, best]
     found = vocabulary([text], classifier.key, spec)
 
     # Words of this text that share a position share its part, as they share its value.

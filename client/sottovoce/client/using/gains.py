@@ -1,6 +1,5 @@
 """What each owner gains by joining, on the documents that the run held out."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -111,7 +110,7 @@ def scores_on_trial(*models: Personal) -> Scores | None:
 
     def score(predicted: Classes) -> float:
         confusion = confusion_matrix(trial.truth, predicted, len(like.own.labels)).astype(float)
-        return float(summary(margins_of(confusion), confusion.any(axis=1))[_measure(like)])
+        return float(summary(margins_of(confusion), confusion.sum(axis=1) > 0)[_measure(like)])
 
     shared, personal = (
         _difference(trial.truth, predicted, trial.alone, copies_in(trial.digests), like)
@@ -186,7 +185,7 @@ def describe_gains(gains: Gains) -> str:
     )
 
 
-def _row(name: str, scores: Scores | None) -> Sequence[str]:
+def _row(name: str, scores: Scores | None) -> list[str]:
     if scores is None:
         return [name, "too few", *"----"]
     shares = (f"{score:.1%}" for score in (scores.alone, scores.shared, scores.personal))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -16,13 +17,16 @@ from sottovoce.client.using.personal.calibration import Calibration, calibrate
 from sottovoce.client.using.personal.regression import Design, solve
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.linear import Classes, Floats
-from sottovoce.common.protocol.view import View
+from sottovoce.common.protocol.view import View, dense_factors
 
 _FOLDS = 5
 _ENOUGH_CHECKED = 4000  # documents; a large owner needs only its first folds
-_FIRST_STRENGTH = 2.0  # scikit-learn's C
-_WORTHWHILE = 0.002  # the share of the loss that a freer model must save
-_CONSTANT = 0.3
+# scikit-learn's C starts at this much for each document, up to the usual. Under that, the loss
+# is often level before it falls, so the search goes on.
+_FIRST_STRENGTH, _USUAL_STRENGTH = 1e-3, 4.0
+_WORTHWHILE = 0.5, 0.004  # what a freer model must save: in nats, and as a share of the loss
+# Beside positions of unit length: the length of a block's columns, and of a centred embedding.
+_COLUMNS, _EMBEDDING = 0.3, 1.25
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class Tuned:
     """Penalties, and the calibrated `scores` that they give the checked documents.
 
     `dense` is a factor on the dense columns: the less it is, the more is left to the words.
+    `start` is the first fold's coefficients.
     """
 
     offsets: Floats
@@ -49,6 +54,7 @@ class Tuned:
     dense: float
     calibration: Calibration
     scores: Floats
+    start: Floats
 
 
 @dataclass(frozen=True)
@@ -57,8 +63,7 @@ class _Rows:
 
     design: Design
     shares: Floats
-    scale: NDArray[np.float32]
-    centre: NDArray[np.float32]
+    view: View
 
 
 class Learner:
@@ -84,34 +89,38 @@ class Learner:
             scores = offsets[self.checked]
             for fold, rows in enumerate(self._folds):
                 design, own = rows.design.scaled(dense), self._fold_of == fold
-                found[fold] = solve(design, classes, strength * rows.shares, offsets, found[fold])
+                importance = strength * rows.shares
+                found[fold] = solve(design, classes, importance, offsets, found[fold])
                 scores[own] += design.scores(found[fold])[self.checked[own]]
             calibration = calibrate(scores, classes[self.checked], votes)
-            return Tuned(offsets, strength, dense, calibration, calibration.applied(scores))
+            return Tuned(
+                offsets, strength, dense, calibration, calibration.applied(scores), found[0]
+            )
 
-        best = attempt(_FIRST_STRENGTH, 1.0)
-        for factor in (1.0, 0.5):  # free every weight, then the words' alone
-            for _ in range(3):
-                freer = attempt(4 * best.strength, factor * best.dense)
-                if freer.calibration.loss > (1 - _WORTHWHILE) * best.calibration.loss:
+        best = attempt(min(_FIRST_STRENGTH * self._examples.shares.sum(), _USUAL_STRENGTH), 1.0)
+        for factor, steps in ((1.0, 5), (0.5, 2)):  # free every weight, then the words' alone
+            freer = best
+            for _ in range(steps):
+                freer = attempt(4 * freer.strength, factor * freer.dense)
+                loss = best.calibration.loss
+                if loss - freer.calibration.loss > max(_WORTHWHILE[0], _WORTHWHILE[1] * loss):
+                    best = freer
+                elif freer.strength > _USUAL_STRENGTH or factor < 1:
                     break
-                best = freer
         return best
 
     @property
     def view(self) -> View:
-        return View(len(self._used), _factors(self._examples.spec), self._used, self._whole.scale)
+        return structs.replace(self._whole.view, positions=self._used)
 
     def weights(self, tuned: Tuned) -> Floats:
         """The calibrated weights, for `view`, that all the documents give."""
-        rows, kept, factors = self._whole, len(self._used), self.view.dense
+        rows = self._whole
         design, importance = rows.design.scaled(tuned.dense), tuned.strength * rows.shares
-        start = np.zeros_like(tuned.offsets)
-        found = solve(design, self._examples.classes, importance, tuned.offsets, start)
+        found = solve(design, self._examples.classes, importance, tuned.offsets, tuned.start)
         weights = design.weights(found).astype(np.float64) * tuned.calibration.sharpness
-        weights[kept:] *= tuned.dense
-        shift = tuned.calibration.intercepts - rows.centre * factors[:-1] @ weights[kept:-1]
-        weights[-1] += shift / factors[-1]
+        weights[rows.view.kept :] *= tuned.dense
+        weights[-1] += tuned.calibration.intercepts / rows.view.dense[-1]
         return weights
 
     @cached_property
@@ -150,12 +159,9 @@ def _rows(examples: Examples, learnt: NDArray[np.bool]) -> _Rows:
     values /= np.repeat(np.where(lengths > 0, lengths, 1), np.diff(matrix.indptr))
     centre = (shares / documents).astype(np.float32) @ columns
     dense = np.column_stack([columns - centre, np.ones(len(columns), np.float32)])
-    return _Rows(Design(filled(values), dense * _factors(examples.spec)), shares, scale, centre)
-
-
-def _factors(spec: Spec) -> NDArray[np.float32]:
-    """A block of many columns has more to tell, and is given more room."""
-    factors = np.full(spec.columns + 1, _CONSTANT, np.float32)
-    for block, span in spec.spans.items():
-        factors[span] = 0.16 * block.columns**0.4 / block.norm
-    return factors
+    factors = dense_factors(examples.spec, _COLUMNS, _COLUMNS, _EMBEDDING)
+    for block, span in examples.spec.spans.items():
+        if block.unit_length:  # some encoders' vectors all point much the same way
+            factors[span] /= max(1 - float(centre[span] @ centre[span]), 0.01) ** 0.5
+    view = View(len(scale), factors, scale=scale, offset=centre)
+    return _Rows(Design(filled(values), dense * factors), shares, view)

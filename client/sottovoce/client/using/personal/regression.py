@@ -13,7 +13,9 @@ from scipy import sparse
 from sottovoce.common.protocol.linear import Classes, Floats, probabilities, slopes
 
 _MOST_STEPS = 60
-_TOLERANCE = 1e-3  # of the descent so far, below which a step is the last
+# The share of the descent so far below which a step is the last. From zero, the first few steps
+# make nearly all of it.
+_COLD_TOLERANCE, _WARM_TOLERANCE = 1e-3, 1e-2
 
 
 @dataclass(frozen=True)
@@ -45,20 +47,21 @@ def solve(
     """
     coefficients, scores = start, offsets + design.scores(start)
     direction = moves = earlier = np.zeros_like(scores)
+    tolerance = _WARM_TOLERANCE if start.any() else _COLD_TOLERANCE
     size, descent = np.inf, 0.0
     for _ in range(_MOST_STEPS):
         gradient = importance[:, None] * slopes(scores, classes, "logistic") + coefficients
         pulls = design.scores(gradient)
         keep = max(np.vdot(gradient - earlier, pulls) / size, 0)
-        earlier, size = gradient, np.vdot(gradient, pulls)
+        earlier, size = gradient, float(np.vdot(gradient, pulls))
         direction, moves = keep * direction - gradient, keep * moves - pulls
-        promise, ridge = -np.vdot(gradient, moves), np.vdot(direction, moves)
+        promise, ridge = -float(np.vdot(gradient, moves)), float(np.vdot(direction, moves))
         if min(size, promise, ridge) < 1e-12:
             break
         reach = _reach(scores, moves, importance, promise, ridge)
         coefficients, scores = coefficients + reach * direction, scores + reach * moves
         descent += reach * promise
-        if reach * promise < _TOLERANCE * descent:
+        if reach * promise < tolerance * descent:
             break
     return coefficients
 

@@ -15,9 +15,9 @@ from sottovoce.common.settings.plan import Plan
 
 # How much a private model favours the documents that it trained on, as shares of the most that
 # the guarantee allows: the prior's mean and deviation.
-_USUAL_LEAK, _LEAK_SPREAD = 0.25, 0.15
+_USUAL_LEAK, _LEAK_SPREAD = 0.15, 0.15
 _MIXTURES = np.linspace(0, 1, 11)
-_LEANING = 2.0  # nats, in favour of the whole refit
+_LEANING = 3.0  # nats, in favour of the whole refit
 _EVIDENCE = 1.0  # nats that the shared model must save, or it is left out
 _SWAPPED_AUC = 0.42
 _SWAPPED_SURPRISE = 1e-3  # the most often that a useless model may pass for a reversed one
