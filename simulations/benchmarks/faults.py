@@ -22,6 +22,8 @@ from benchmarks.deployment import deal_out, round_seconds
 from benchmarks.forwarder import forwarder
 from benchmarks.ledger_checks import check_ledgers
 from benchmarks.loopback import Loopback, Process, free_port
+from sottovoce.client import Classifier, budget
+from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.common.results.model import MODEL
 from sottovoce.common.settings.address import parse_address
@@ -80,6 +82,45 @@ def _run_with_kills(rig: Loopback, chance: random.Random, most: int) -> int:
         parties[name].kill()  # one that was restarted with its model is waiting for the next run
     check_ledgers(rig.home, list(rig.sites.values()))
     return done
+
+
+def forgetting(folder: Path, corpus: Path) -> Report:
+    """Three months, with kills in each run and in the `forget` between it and the next."""
+    files, labels = deal_out(corpus, 3, folder)
+    chance, request, landed = random.Random(0), folder / "erase.txt", 0
+    with Loopback(folder, files).found(labels) as rig:
+        site = Site(rig.sites["owner1"])
+        for month in range(3):
+            marker = f"zyxxomarker{month}"
+            request.write_text(f"my name is {marker}\n")
+            with files[0].open("a") as file:
+                file.write(f"my name is {marker},{labels.split(',')[0]}\n")
+            _run_with_kills(rig, chance, 2)
+            spent, kept = budget(site.path), _stored_texts(site)
+            for _ in range(3):
+                doomed, before = rig.start("forget", site.path, request), _changed(site)
+                while doomed.running and _changed(site) == before:
+                    time.sleep(0.001)
+                time.sleep(chance.uniform(0, 0.1))
+                doomed.kill()
+                landed += site.forgetting.exists()
+                assert budget(site.path) == spent
+                assert len(Classifier.load(site.path).predict(["good"])) == 1
+            assert rig.start("forget", site.path, request).result()["found"] == 1
+            assert _stored_texts(site) == [text for text in kept if "zyxxomarker" not in text]
+            stored = (path.read_bytes() for path in site.path.rglob("*") if path.is_file())
+            assert budget(site.path) == spent and not any(b"zyxxomarker" in one for one in stored)
+    return {"months": 3, "kills_inside_forget": landed}
+
+
+def _changed(site: Site) -> int:
+    """When `forget` last began to erase."""
+    return site.forgotten.stat().st_mtime_ns if site.forgotten.exists() else 0
+
+
+def _stored_texts(site: Site) -> list[str]:
+    stored = (Documents.load(DOCUMENTS.read(run.documents)) for run in site.runs())
+    return [text for documents in stored for text in documents.texts]
 
 
 def frozen(folder: Path, corpus: Path) -> Report:
@@ -214,7 +255,16 @@ def _system(*commands: str) -> None:
 def main() -> None:
     trials: dict[str, Callable[[Path, Path], Report]] = {
         trial.__name__: trial
-        for trial in (kills, frozen, missing, full_disk, partition, slow_link, twenty_owners)
+        for trial in (
+            kills,
+            forgetting,
+            frozen,
+            missing,
+            full_disk,
+            partition,
+            slow_link,
+            twenty_owners,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trials", nargs="*", default=list(trials), help=", ".join(trials))

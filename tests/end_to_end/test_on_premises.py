@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -62,24 +63,37 @@ def texts_of(rig):
     return read_corpus(rig.files["owner2"], ReadOptions()).texts.to_list()
 
 
-def test_the_walk_through_as_written(rig):
-    for name, file in zip(UCI, rig.files.values(), strict=True):
-        shutil.copy(file, rig.folder / name)
-    script = "".join(re.findall(r"```sh\n(.*?)```", GUIDE.read_text(), re.DOTALL))
-    script = script.replace("9443", rig.address.rpartition(":")[2])
-    script = script.replace("0,1", ",".join(labels_of(rig)))
+def follow(rig, text):
+    """Run a section's commands, and return what each last printed. `join` has a list."""
+    script = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
+    script = script.replace("9443", rig.address.rpartition(":")[2]).replace("2026-", "2999-")
     running, printed = [], {}
-    for _, *words in map(shlex.split, script.splitlines()):
-        if words[0] == "predict":
-            printed["serve"], *joined = [process.result() for process in running]
-        typed = printed["admit"]["fingerprint"] + "\n" if words[0] == "join" else ""
-        process = rig.start(*words, cwd=rig.folder, answer=typed)
-        if words[0] in ("serve", "join"):
+    for line in script.replace("0,1", ",".join(labels_of(rig))).splitlines():
+        program, name, *words = shlex.split(line)
+        if program != "sottovoce":
+            subprocess.run(line, shell=True, cwd=rig.folder, check=True)
+            continue
+        party = name in ("serve", "join") and "--dry-run" not in words
+        if running and not party:
+            printed["serve"], *printed["join"] = [process.result() for process in running]
+            running = []
+        typed = printed["admit"]["fingerprint"] + "\n" if "admit" in printed else ""
+        process = rig.start(name, *words, cwd=rig.folder, answer=typed)
+        if party:
             running.append(process)
         else:
-            printed[words[0]] = process.result()
+            printed[next((w for w in words if w in ("--dry-run", "--before")), name)] = (
+                process.result()
+            )
+    return printed
 
-    served = printed["serve"]
+
+def test_the_walk_through_and_the_year_as_written(rig):
+    for name, file in zip(UCI, rig.files.values(), strict=True):
+        shutil.copy(file, rig.folder / name)
+    walk, year = GUIDE.read_text().split("## A year of operation")
+    printed = follow(rig, walk)
+    served, joined = printed["serve"], printed["join"]
     assert (served["owners"], served["undelivered"]) == (3, [])
     assert [owner["test"] for owner in joined] == [served["test"]] * 3
     assert 2.9 < served["epsilon"] <= 3
@@ -94,6 +108,13 @@ def test_the_walk_through_as_written(rig):
     disk = b"".join(p.read_bytes() for p in (rig.folder / "fed").rglob("*") if p.is_file())
     assert SharedKey.read(run.key).secret not in disk
     assert run.transcript.read_bytes()[-56:-32] not in disk
+
+    later = follow(rig, year)
+    assert later["--dry-run"]["counts"]["new"] == 0 < later["--dry-run"]["counts"]["reused"]
+    both = [served["run"], later["serve"]["run"]]
+    assert [run["run"] for run in later["runs"]["runs"]] == later["--before"]["dropped"] == both
+    assert later["predict"]["run"] == later["export"]["run"] == later["runs"]["current"]
+    assert later["forget"]["found"] == later["forget"]["asked"] >= 2
 
 
 def test_an_exact_run_survives_kills_and_equals_the_simulation(rig):

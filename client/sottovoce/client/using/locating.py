@@ -37,6 +37,8 @@ def current_run(site: Site) -> str | None:
 
 def finished_run(path: Path) -> RunFolder:
     """The folder with the shared model and key that `path` stands for."""
+    if path.is_file():
+        raise SottovoceError(f"{path} is one file, and this needs a site or a simulation's folder")
     site = Site(path)
     run = current_run(site) if site.ledger.exists() else None
     folder = RunFolder(path) if run is None else site.run(run)

@@ -74,7 +74,7 @@ def describe_export(done: Export) -> str:
     if not done.protected:
         whose = "your" if done.personal else "every member's"
         privacy = f"NONE: it has no noise, and can reveal words of {whose} documents"
-        given = f"only those who may read {whose} documents"
+        given = f"only members' systems and people that may read {whose} documents"
     lines = [
         f"Wrote       {done.out} ({done.bytes / 1e6:.2f} MB)",
         f"Holds       the {kind} model of run {done.run[:8]}, and the federation's shared key"
