@@ -26,9 +26,9 @@ def test_sound_owners_measure_close_to_the_claim_and_prove_no_more(plan, owners)
 
 
 @pytest.mark.parametrize("fault", [scaled_noise(0.1), no_clipping])
-def test_a_gross_fault_is_proved_whatever_the_noise(monkeypatch, fault):
+def test_a_gross_fault_is_proved_by_the_guesses_alone(monkeypatch, fault):
     fault(monkeypatch)
-    measured = canary(canaries=4000, seed=1)
+    measured = canary(canaries=10_000, seed=1)
     assert measured.refuted and measured.lower_bound > measured.claimed + 1
 
 
@@ -60,7 +60,7 @@ def test_a_stored_result_shows_in_the_audit_and_can_fail_it(tmp_path, monkeypatc
     with monkeypatch.context() as patch:
         scaled_noise(0.7)(patch)
         canary(site, canaries=10_000, seed=1, save=True)
-    assert audit_run(site).as_text().startswith("The stated ε is false")
+    assert audit_run(site).as_text().startswith("The stated guarantee is false")
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,11 @@
 """Measured values with their 95% intervals: shares, paired differences and AUC."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import optimize, special
 
 from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.results.intervals import Z, wilson
@@ -74,12 +73,18 @@ def auc(members: ArrayLike, others: ArrayLike, tail: float = TAIL) -> Estimate:
     value, z = float(wins.mean()), float(special.ndtri(tail))
     delong = float(wins.var() / max(m - 1, 1) + losses.var() / max(n - 1, 1))
 
-    def plausible(area: float) -> bool:
+    def side(area: float) -> int:
         shape = (1 - area) / (2 - area) + area / (1 + area)
         newcombe = area * (1 - area) * (1 + ((m + n) / 2 - 1) * shape) / (m * n)
-        return (area - value) ** 2 <= z * z * max(delong, newcombe)
+        return 1 if (area - value) ** 2 <= z * z * max(delong, newcombe) else -1
 
-    return Estimate(value, _edge(plausible, value, 0.0), _edge(plausible, value, 1.0), min(m, n))
+    low, high = (end if side(end) > 0 else optimize.bisect(side, value, end) for end in (0.0, 1.0))
+    return Estimate(value, low, high, min(m, n))
+
+
+def auc_ceiling(rho: float) -> float:
+    """The highest AUC that Gaussian noise of this cost allows."""
+    return float(special.ndtr(math.sqrt(rho)))
 
 
 def roc(members: ArrayLike, others: ArrayLike) -> tuple[Floats, Floats]:
@@ -101,11 +106,3 @@ def _sorted(scores: ArrayLike) -> Floats:
 def _share_below(scores: Floats, ordered: Floats) -> Floats:
     doubled = np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")
     return doubled / (2.0 * ordered.size)
-
-
-def _edge(holds: Callable[[float], bool], inside: float, outside: float) -> float:
-    """Bisect for the last point at which `holds` is true."""
-    for _ in range(50):
-        middle = (inside + outside) / 2
-        inside, outside = (middle, outside) if holds(middle) else (inside, middle)
-    return inside

@@ -20,22 +20,26 @@ class Guarantee(Enum):
     FAILED = "failed"  # a check of the record, or a canary audit
     NONE = "none"  # no noise was added
     CONTRADICTED = "contradicted"  # a test is above its ceiling by more than luck explains
+    UNCHECKED = "unchecked"  # `forget` has erased what the checks need
     PER_COPY = "per_copy"  # a version 1 run gave each copy of a text a weight of its own
     HOLDS = "holds"
 
     @property
-    def stands(self) -> bool:
-        return self in (Guarantee.PER_COPY, Guarantee.HOLDS)
+    def verdict(self) -> "Verdict":
+        kinds = {"holds": Verdict.HOLDS, "per_copy": Verdict.SOME, "unchecked": Verdict.UNCHECKED}
+        return kinds.get(self.value, Verdict.SERIOUS)
 
 
 class Verdict(Enum):
-    """From worst to best. None says "safe": a test can only fail to find a leak."""
+    """From worst to best. A test can only fail to find a leak, so none of its says "safe"."""
 
     SERIOUS = "Serious disclosure"
     SOME = "Some disclosure"
     TOO_FEW = "Too few documents to conclude"
     NO_POWER = "The test has no power"
     NONE_FOUND = "No disclosure found"
+    UNCHECKED = "Not checked"  # these two are of a whole run, and never of a test
+    HOLDS = "The guarantee holds"
 
     @property
     def key(self) -> str:
@@ -45,20 +49,6 @@ class Verdict(Enum):
     @property
     def conclusive(self) -> bool:
         return self not in (Verdict.TOO_FEW, Verdict.NO_POWER)
-
-    @property
-    def meaning(self) -> str:
-        return _MEANINGS[self]
-
-
-_MEANINGS = {
-    Verdict.SERIOUS: "The observer does far better than guessing.",
-    Verdict.SOME: "The observer does measurably better than guessing.",
-    Verdict.TOO_FEW: "A sizeable leak could have gone unseen, so this is no evidence of safety.",
-    Verdict.NO_POWER: "It finds nothing even with no protection, so this is no evidence of safety.",
-    Verdict.NONE_FOUND: "The observer does no better than guessing, though the same test succeeds "
-    "against unprotected data.",
-}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,30 +2,27 @@
 
 Training drops rare words after the first rounds, so it would show canaries only part of the
 budget. This coordinator spends all of it on them, in requests that lean hard on the owners' bound.
-Each canary is one word at a position of its own, so its trial is independent of the others.
+Each canary is one word at a position of its own, so the others do not hide it.
 
 With an encoder, each also has the columns of a real text. The canaries of one class have different
 texts, and fewer than there are columns, so that each one's part of its class's sum can be told.
 """
 
+import math
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
-from scipy import sparse
+from scipy import sparse, special
 
-from sottovoce.auditor.run.attacks.attack_metrics import Scores, best_scores
+from sottovoce.auditor.intervals import auc
+from sottovoce.auditor.run.attacks.attack_metrics import best_scores
 from sottovoce.auditor.run.attacks.attack_scores import accumulate
-from sottovoce.auditor.run.attacks.candidates import Cases, as_if_trained
+from sottovoce.auditor.run.attacks.candidates import Cases, Flags, as_if_trained
 from sottovoce.auditor.run.checks.owner_files import open_owner_files
-from sottovoce.auditor.run.measured_epsilon import (
-    MEASURED_EPSILON,
-    MeasuredEpsilon,
-    canary_path,
-    measure_epsilon,
-)
+from sottovoce.auditor.run.measured_epsilon import CANARY, MEASURED_EPSILON, MeasuredEpsilon, guess
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.owner import Owner
 from sottovoce.client.privacy.storage.documents import Documents
@@ -99,12 +96,46 @@ def canary(
         canaries = room
 
     with tempfile.TemporaryDirectory(prefix="sottovoce-") as folder, step("Attacking canaries"):
-        scores, rho = _attack(Path(folder), plan, pin, owners, canaries, Randomness(seed))
+        attacks, planted, rho = _attack(Path(folder), plan, pin, owners, canaries, Randomness(seed))
     claimed = None if plan.exact else epsilon_of(rho, plan.delta)
-    measured = measure_epsilon(scores, claimed=claimed, delta=plan.delta, owners=owners, run=name)
+    measured = _measure(attacks, planted, claimed, plan.delta, owners, name)
     if save and kept is not None:
-        MEASURED_EPSILON.write(canary_path(kept), measured)
+        MEASURED_EPSILON.write(kept / CANARY, measured)
     return measured
+
+
+def _measure(
+    attacks: dict[str, Floats],
+    planted: Flags,
+    claimed: float | None,
+    delta: float,
+    owners: int,
+    run: str,
+) -> MeasuredEpsilon:
+    numbers = np.arange(len(planted))
+    blend = best_scores(attacks, Cases(numbers, planted, numbers % 2 == 0, np.ones_like(numbers)))
+    area = auc(blend.values[planted], blend.values[~planted])
+    # A right claim lies inside the estimate's interval only 19 times in 20, so an accusation
+    # needs twice the margin.
+    estimate, low, high, beyond_doubt = (
+        epsilon_of(float(special.ndtri(max(value, 0.5))) ** 2, delta)
+        for value in (area.value, area.low, area.high, 2 * area.low - area.value)
+    )
+    bound, guesses, correct = guess(attacks.values(), planted, delta)
+    return MeasuredEpsilon(
+        run=run,
+        owners=owners,
+        canaries=len(planted),
+        delta=delta,
+        claimed=claimed,
+        lower_bound=bound,
+        estimate=estimate if math.isfinite(estimate) else None,
+        estimate_low=low,
+        estimate_high=high if math.isfinite(high) else None,
+        refuted=claimed is not None and max(bound, beyond_doubt) > claimed,
+        guesses=guesses,
+        correct=correct,
+    )
 
 
 def _attack(
@@ -114,8 +145,8 @@ def _attack(
     owners: int,
     count: int,
     randomness: Randomness,
-) -> tuple[Scores, float]:
-    """Score the canaries, and return the ρ that their owner's ledger was charged."""
+) -> tuple[dict[str, Floats], Flags, float]:
+    """The canaries' scores, which were planted, and the ρ that their owner was charged."""
     key = SharedKey(randomness.draw("key"))
     spec = Spec(positions=count, lexicon=False, encoder=pin)
     labels = tuple(map(str, range(2 if pin is None else MAX_CLASSES)))
@@ -154,8 +185,7 @@ def _attack(
             name, sums = "columns", by_text.repeat(MAX_CLASSES, axis=0)[:count]
         factors = snapshot.contributions(query, view, exact=plan.exact).factors
         accumulate(attacks, name, (sums * factors).sum(axis=1))
-    cases = Cases(np.arange(count), planted, np.arange(count) % 2 == 0, np.ones(count, np.int64))
-    return best_scores(attacks, cases), members[0].recorder.ledger.rho()
+    return attacks, planted, members[0].recorder.ledger.rho()
 
 
 def _canaries(spec: Spec, plan: Plan, key: SharedKey) -> tuple[Documents, Vectors]:

@@ -1,5 +1,4 @@
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,7 +20,7 @@ GALLERY = """
 {% block content %}
 {% call pieces.verdict("serious", text) %}<p>{{ text }}</p>{% endcall %}
 {{ pieces.figures([(text, "95.0%", text), ("Documents", "1,000", "")]) }}
-{{ pieces.risk(risk) }}
+{{ pieces.risks(text, [(text, risk)]) }}
 <div class="plots">{% for plot in plots %}{{ plot }}{% endfor %}</div>
 {{ pieces.table([text, "Count"], [(text, 1)]) }}{{ pieces.facts([(text, text)]) }}
 {% endblock %}
@@ -41,13 +40,11 @@ def gallery(folder, text):
     plots = [
         plot.line_plot(text, lines, Axis(text, log=True), Axis(text, percent=True), text),
         plot.roc_plot(text, {text: (high, low)}, log=True),
-        plot.histogram(text, {text: high, "Others": low}, Axis(text)),
         plot.bar_plot(text, {text: 0.8, "Second": 0.3}),
         plot.interval_plot(text, {text: rate(30, 50), "Second": rate(9, 10)}, reference=0.5),
     ]
     (folder / "gallery.html").write_text(GALLERY)
-    shown = replace(risk(700), test=text, observer=text)
-    html = render(folder / "gallery.html", text=text, plots=plots, risk=shown)
+    html = render(folder / "gallery.html", text=text, plots=plots, risk=risk(700))
     (folder / "page.html").write_text(html, encoding="utf-8")
     return folder / "page.html"
 
@@ -57,7 +54,7 @@ def test_markup_stays_text_in_a_browser(tmp_path):
     shown = open_page(gallery(tmp_path, MARKUP))
     shown.assert_inert()
     assert shown.text.count(MARKUP) == expected.count("PLAIN") - expected.count('"PLAIN"')
-    assert shown.tags.count("figure") == 5
+    assert shown.tags.count("figure") == 4
 
 
 def test_the_policy_blocks_a_script_that_gets_in(tmp_path):
@@ -80,7 +77,6 @@ def test_a_log_axis_spaces_decades_evenly_and_skips_gaps():
 def test_degenerate_data_still_draws(values, log):
     axis = Axis(log=log)
     drawn = plot.line_plot("", [Series("", values, values)], axis, axis)
-    drawn += plot.histogram("", {"": values}, axis)
     assert "nan" not in drawn
     assert "inf" not in drawn
 
@@ -89,7 +85,7 @@ def test_degenerate_data_still_draws(values, log):
 def test_a_fitted_axis_covers_its_data_with_a_few_ticks(start, length, power):
     low, high = start * 10.0**power, (start + length) * 10.0**power
     scale = fit(Axis(), [low, high])
-    assert scale.low <= low < high <= scale.high
+    assert scale.limits[0] <= low < high <= scale.limits[1]
     assert 2 <= len(scale.ticks) <= 8
 
 

@@ -52,7 +52,7 @@ def test_copies_in_a_version_1_run_pass_the_checks_and_contradict_epsilon(tmp_pa
     monkeypatch.setattr(owner_files, "read_transcript", as_version_1)
     many = audit_run(make_run(tmp_path / "many", ROWS * 10, owners=1))
     assert many.sound and many.guarantee is Guarantee.CONTRADICTED
-    assert many.as_text().startswith("This run discloses more than its ε allows")
+    assert many.as_text().startswith("This run discloses more than its guarantee allows")
     few = audit_run(make_run(tmp_path / "few", ROWS[:100] + ROWS[:2], owners=1))
     assert few.guarantee is Guarantee.PER_COPY
     assert gate(few.risks, 0.34, few.guarantee) is Gate.INCONCLUSIVE
@@ -71,4 +71,4 @@ def test_a_text_at_two_owners_is_one_trial_with_twice_the_reach(tmp_path, exact)
     one, two = (stats.norm.cdf(k * rho_of(plan.epsilon, plan.delta) ** 0.5) for k in (1, 2))
     assert audit.auc_ceiling == pytest.approx(two, abs=1e-3)
     assert one < audit.worst_case_auc < two
-    assert audit.guarantee is Guarantee.HOLDS and "several owners hold" in audit.as_page()
+    assert audit.guarantee is Guarantee.HOLDS and "that several owners hold" in audit.as_page()

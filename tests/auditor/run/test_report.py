@@ -1,5 +1,6 @@
 """The command and its page."""
 
+import re
 import stat
 
 import polars as pl
@@ -21,6 +22,9 @@ def test_the_command_gives_the_figures_and_a_page_fit_to_hand_over(
     for name in ("disclosure_risk", "information_loss", "membership_auc"):
         low, high = found["intervals"][name]
         assert 0 <= low <= found[name] <= high <= 1
+    assert found["verdict"] == "holds" and found["statement"]["status"] == "none"
+    assert found["gap"]["value"] == found["disclosure_risk"] - found["information_loss"]
+    assert found["epsilon_spent"] == pytest.approx(found["epsilon"])
     assert found["chance"] == found["information_loss"]
     assert found["epsilon"] == pytest.approx(3, abs=0.01)
     assert [owner["documents"] for owner in found["owners"]] == [300] * 3
@@ -47,7 +51,7 @@ def test_only_an_earlier_report_is_replaced(private_run, sottovoce_json, tmp_pat
     assert page.read_text() == "<title>Our audit</title>"
     page.write_text(audit_run(private_run).as_page())
     sottovoce_json(*words)
-    assert "owner-2" not in page.read_text()
+    assert "Owner by owner" not in page.read_text()
 
 
 def test_markup_in_a_document_a_label_or_a_name_stays_text(tmp_path, sottovoce_json):
@@ -74,4 +78,18 @@ def test_a_private_report_opens_cleanly(private_run, tmp_path):
     page = open_page(tmp_path / "report.html")
     page.assert_inert()
     assert page.text.index("What to do") < page.text.index("What left the machine")
-    assert "outside ε" in page.text
+    first = page.text[: page.text.index("Checks of the record")]
+    assert first[first.index("ε") :].startswith("ε (epsilon) limits")
+    wanted = "The guarantee holds", "owner-1, owner-2, owner-3", " UTC", "outside ε", "Signature"
+    assert [words for words in wanted if words not in first] == []
+
+
+def test_the_shares_of_the_budget_add_up(private_run):
+    shares = re.findall(r'"Share of budget"[^>]*><bdi>(\d+)%', audit_run(private_run).as_page())
+    assert len(shares) > 2 and sum(map(int, shares)) == 100
+
+
+def test_a_guarantee_that_protects_little_holds_and_is_not_green(tmp_path):
+    audit = audit_run(make_run(tmp_path / "run", named_reviews(90), model="bayes", epsilon=30))
+    assert audit.as_json()["verdict"] == "holds"
+    assert 'class="verdict some"' in audit.as_page() and "little protection" in audit.as_text()

@@ -12,6 +12,7 @@ FUNCTIONS = {
     "audit": ["audit_run", "audit_vectors"],
     "dictionary": ["export_dictionary"],
     "encoder": ["obtain_encoder"],
+    "join": ["make_statement"],  # the auditor adds --report to the client's command
 }
 
 

@@ -1,7 +1,7 @@
 """Axes: their range, their ticks, and where a value falls on them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,31 +11,26 @@ from sottovoce.common.protocol.linear import Floats
 
 @dataclass(frozen=True)
 class Axis:
+    """`fit` settles the limits and the ticks that are not given."""
+
     label: str = ""
     log: bool = False
     percent: bool = False
-    limits: tuple[float, float] | None = None  # fitted to the data if not given
-    ticks: tuple[float, ...] | None = None
-
-
-@dataclass(frozen=True)
-class Scale:
-    """An axis whose range is settled."""
-
-    axis: Axis
-    low: float
-    high: float
-    ticks: tuple[float, ...]
+    limits: tuple[float, ...] = ()
+    ticks: tuple[float, ...] = ()
 
     def fraction(self, values: ArrayLike) -> Floats:
         """From 0 at one end to 1 at the other. Values past an end are drawn at that end."""
-        inside = np.clip(np.asarray(values, dtype=np.float64), self.low, self.high)
-        if self.axis.log:
-            return np.log(inside / self.low) / math.log(self.high / self.low)
-        return (inside - self.low) / (self.high - self.low)
+        low, high = self.limits
+        inside = np.clip(np.asarray(values, dtype=np.float64), low, high)
+        return (
+            np.log(inside / low) / math.log(high / low)
+            if self.log
+            else (inside - low) / (high - low)
+        )
 
     def text(self, value: float) -> str:
-        if self.axis.percent:
+        if self.percent:
             return f"{value * 100:.3g}%"
         if abs(value) >= 1e6:
             return f"{value / 1e6:,.4g}M"
@@ -43,12 +38,8 @@ class Scale:
             return f"{value / 1e3:.3g}k"
         return f"{value:,.4g}"
 
-    def marks(self) -> list[tuple[float, str]]:
-        """Each tick's place and text."""
-        return [(float(self.fraction(tick)), self.text(tick)) for tick in self.ticks]
 
-
-def fit(axis: Axis, values: ArrayLike) -> Scale:
+def fit(axis: Axis, values: ArrayLike) -> Axis:
     data = np.asarray(values, dtype=np.float64)
     data = data[np.isfinite(data) & ((data > 0) | (not axis.log))]
     low, high = axis.limits or ((float(data.min()), float(data.max())) if data.size else (1.0, 1.0))
@@ -58,7 +49,7 @@ def fit(axis: Axis, values: ArrayLike) -> Scale:
     if not (axis.limits or axis.log or axis.ticks):
         low, high = min(low, ticks[0]), max(high, ticks[-1])
     shown = tuple(tick for tick in axis.ticks or ticks if low <= tick <= high)
-    return Scale(axis, low, high, shown)
+    return replace(axis, limits=(low, high), ticks=shown)
 
 
 def _round_steps(low: float, high: float) -> list[float]:

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from numpy.typing import ArrayLike
 
 from sottovoce.auditor.intervals import Estimate, roc
-from sottovoce.auditor.report.axes import Axis, Scale, fit
+from sottovoce.auditor.report.axes import Axis, fit
 from sottovoce.auditor.report.rendering import TEMPLATES, render
 from sottovoce.common.protocol.linear import Floats
 
@@ -49,7 +49,8 @@ def line_plot(title: str, series: Sequence[Series], x: Axis, y: Axis, note: str 
                 "area": low + high[::-1],
             }
         )
-    return _chart(title, note, across, up, shapes)
+    values = {"title": title, "note": note, "x": across, "y": up, "shapes": shapes}
+    return Markup(render(TEMPLATES / "chart.html", **values, **_FRAME))
 
 
 def roc_plot(
@@ -65,40 +66,17 @@ def roc_plot(
     curves = [Series(name, *roc(*pair)) for name, pair in scores.items()]
     return line_plot(
         title,
-        [*curves, *extra, Series("Randomness", limits, limits, dashed=True)],
+        [*curves, *extra, Series("Chance", limits, limits, dashed=True)],
         Axis("False positives", log=log, percent=True, limits=limits),
         Axis("True positives", log=log, percent=True, limits=limits),
         note,
     )
 
 
-def histogram(
-    title: str, groups: Mapping[str, ArrayLike], x: Axis, note: str = "", *, bins: int = 30
-) -> Markup:
-    """Overlaid histograms, each as shares of its own group."""
-    across = fit(x, _joined(list(groups.values())))
-    span = across.low, across.high, bins + 1
-    edges = np.geomspace(*span) if x.log else np.linspace(*span)
-    heights = {
-        name: np.histogram(across.fraction(values), bins, (0, 1))[0] / max(np.size(values), 1)
-        for name, values in groups.items()
-    }
-    up = fit(Axis("Share", percent=True), _joined([[0], *heights.values()]))
-    shapes = []
-    for number, (name, height) in enumerate(heights.items()):
-        outline = _points(across, up, np.repeat(edges, 2), np.pad(np.repeat(height, 2), 1))
-        shapes.append({"name": name, "classes": f"c{number}", "line": outline, "area": outline})
-    return _chart(title, note, across, up, shapes)
-
-
 def bar_plot(title: str, bars: Mapping[str, float], axis: Axis = SHARES, note: str = "") -> Markup:
     """One horizontal bar for each name."""
-    scale = fit(axis, [0, *bars.values()])
-    rows = [
-        {"name": name, "text": scale.text(value), "span": np.sort(scale.fraction([0, value]))}
-        for name, value in bars.items()
-    ]
-    return _rows(title, note, scale, rows, None)
+    spans = {name: Estimate(value, min(value, 0), max(value, 0), 0) for name, value in bars.items()}
+    return interval_plot(title, spans, axis, note, dots=False)
 
 
 def interval_plot(
@@ -108,22 +86,20 @@ def interval_plot(
     note: str = "",
     *,
     reference: float | None = None,
+    dots: bool = True,
 ) -> Markup:
     """A dot and its interval for each name, and a dashed line at `reference`, such as chance."""
     ends = [[estimate.low, estimate.high] for estimate in estimates.values()]
     scale = fit(axis, _joined([*ends, [] if reference is None else [reference]]))
-    rows = []
-    for name, one in estimates.items():
-        dot, *span = scale.fraction([one.value, one.low, one.high])
-        rows.append({"name": name, "text": scale.text(one.value), "span": span, "dot": dot})
-    return _rows(title, note, scale, rows, None if reference is None else scale.fraction(reference))
+    values = {"title": title, "note": note, "scale": scale, "reference": reference, "dots": dots}
+    return Markup(render(TEMPLATES / "rows.html", estimates=estimates, **values))
 
 
 def _joined(parts: Sequence[ArrayLike]) -> Floats:
     return np.concatenate([np.empty(0), *(np.asarray(part, dtype=np.float64) for part in parts)])
 
 
-def _points(across: Scale, up: Scale, x: ArrayLike, y: ArrayLike) -> list[tuple[float, float]]:
+def _points(across: Axis, up: Axis, x: ArrayLike, y: ArrayLike) -> list[tuple[float, float]]:
     """Places in the picture. A run of points on one spot becomes one, to keep pages small."""
     if not np.size(y):
         return []
@@ -134,15 +110,3 @@ def _points(across: Scale, up: Scale, x: ArrayLike, y: ArrayLike) -> list[tuple[
     spots = np.round(spots[np.isfinite(_joined([x]) + _joined([y]))] * 2) / 2
     moved = np.diff(spots, axis=0, prepend=np.nan).any(axis=1)
     return [(a, b) for a, b in spots[moved].tolist()]
-
-
-def _chart(title: str, note: str, x: Scale, y: Scale, shapes: Sequence[object]) -> Markup:
-    values = {"title": title, "note": note, "x": x, "y": y, "shapes": shapes}
-    return Markup(render(TEMPLATES / "chart.html", **values, **_FRAME))
-
-
-def _rows(
-    title: str, note: str, scale: Scale, rows: Sequence[object], reference: Floats | None
-) -> Markup:
-    values = {"title": title, "note": note, "scale": scale, "rows": rows, "reference": reference}
-    return Markup(render(TEMPLATES / "rows.html", **values))

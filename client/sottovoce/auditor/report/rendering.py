@@ -5,6 +5,7 @@ import hashlib
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
+from inspect import getmembers, isfunction
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -35,9 +36,8 @@ def _environment(folder: Path) -> Environment:
         stylesheet=Markup(stylesheet),
         # The policy admits this stylesheet alone, so `style` attributes have no effect.
         stylesheet_hash=base64.b64encode(hashlib.sha256(stylesheet.encode()).digest()).decode(),
+        RESULTS=wording.RESULTS,
         version=version("sottovoce"),
     )
-    for function in (wording.share, wording.span, wording.with_span):
-        environment.filters[function.__name__] = function
-    environment.filters["thousands"] = "{:,}".format
+    environment.filters.update(getmembers(wording, isfunction), thousands="{:,}".format)
     return environment

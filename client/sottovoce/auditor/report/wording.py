@@ -2,8 +2,15 @@
 
 from collections.abc import Iterable
 
-from sottovoce.auditor.intervals import Estimate
+from sottovoce.auditor.intervals import Estimate, auc_ceiling
 from sottovoce.auditor.risk import Risk
+from sottovoce.auditor.utility import AccuracyLost, WordsLost
+from sottovoce.common.accounting import epsilon_of
+from sottovoce.common.output.display import counted, listed
+from sottovoce.common.settings.federation import Federation
+from sottovoce.common.settings.plan import Plan
+
+RESULTS = ["Measured (95% interval)", "Chance", "Control", "No protection"]
 
 
 def share(value: float, percent: bool = True) -> str:
@@ -21,12 +28,67 @@ def share(value: float, percent: bool = True) -> str:
     return f"{value:.2%}" if 0 < value < 0.01 or value > 0.999 else f"{value:.1%}"
 
 
-def span(estimate: Estimate, percent: bool = True) -> str:
-    return f"{share(estimate.low, percent)} to {share(estimate.high, percent)}"
-
-
 def with_span(estimate: Estimate, percent: bool = True) -> str:
-    return f"{share(estimate.value, percent)} ({span(estimate, percent)})"
+    ends = (share(one, percent) for one in (estimate.value, estimate.low, estimate.high))
+    return "{} ({} to {})".format(*ends) if estimate.trials else "–"
+
+
+def results(risk: Risk) -> list[str]:
+    """A test's cells under `RESULTS`."""
+    others = risk.chance, risk.control.value, risk.unprotected.value
+    return [with_span(risk.measured, risk.percent), *(share(one, risk.percent) for one in others)]
+
+
+def costs(words: WordsLost, accuracy: AccuracyLost | None) -> str:
+    text = (
+        f"{words.lost:,} of {words.words:,} distinct words ({share(words.share)}) are lost to "
+        f"collisions with commoner words. They make up {share(words.share_of_text)} of the text."
+    )
+    if accuracy is not None:
+        text += (
+            f" Accuracy on held-out documents is {with_span(accuracy.sanitised)}, against "
+            f"{share(accuracy.unsanitised.value)} for the owner's own model of its readable words, "
+            f"and {share(accuracy.chance)} for always answering the commonest label."
+        )
+    return text
+
+
+def excerpt(text: str) -> str:
+    return text[:300] + "…" * (len(text) > 300)
+
+
+def size(count: int) -> str:
+    return f"{count / 1e6:,.2f} MB" if count >= 1e5 else f"{count:,} bytes"
+
+
+def epsilon(rho: float, delta: float) -> str:
+    return f"ε = {epsilon_of(rho, delta):.2f}"
+
+
+def ceiling(rho: float) -> str:
+    return share(auc_ceiling(rho))
+
+
+def guarantee(plan: Plan, rho: float | None, stands: bool = True) -> str:
+    """What a run of this cost promises, for a reader who has never met ε."""
+    meaning = f"ε (epsilon) limits how far one {plan.unit} can sway what others see"
+    if rho is None:
+        return f"{meaning}. An exact run has no ε, and can reveal which {plan.unit}s were used."
+    return (
+        f"{meaning}; lower is more private. {'The noise gives' if stands else 'The record states'} "
+        f"{epsilon(rho, plan.delta)}, with a slack (δ) of 1 in {1 / plan.delta:,.0f}. At that ε, "
+        f"nobody shown one {plan.unit} that was used and one that was not can pick the used one "
+        f"more than {ceiling(rho)} of the time. That is the ceiling; a coin gets 50%."
+    )
+
+
+def parties(federation: Federation) -> list[tuple[str, str]]:
+    names, colluders = [one.name for one in federation.roster], federation.plan.colluders
+    owners = f"{listed(names, 8)}. Up to {colluders} may side with the coordinator."
+    return [
+        (counted(len(names), "owner"), owners),
+        ("Coordinator", federation.address or "None: this was a simulation on one machine"),
+    ]
 
 
 def contradictions(risks: Iterable[Risk]) -> list[str]:
@@ -38,16 +100,3 @@ def contradictions(risks: Iterable[Risk]) -> list[str]:
         for risk in risks
         if risk.above_ceiling
     ]
-
-
-def risk_lines(risk: Risk) -> str:
-    """A risk for the terminal."""
-    chance, control, unprotected = (
-        share(value, risk.percent)
-        for value in (risk.chance, risk.control.value, risk.unprotected.value)
-    )
-    return (
-        f"{risk.test}: {risk.verdict.value.lower()}\n"
-        f"  {risk.measure}: {with_span(risk.measured, risk.percent)}\n"
-        f"  chance {chance}, control {control}, with no protection {unprotected}"
-    )

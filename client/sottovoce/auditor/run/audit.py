@@ -17,13 +17,16 @@ from sottovoce.auditor.run.checks.totals import Round, check_totals
 from sottovoce.auditor.run.measured_epsilon import stored_epsilon
 from sottovoce.auditor.run.report import run_page
 from sottovoce.auditor.run.results import RunResults
+from sottovoce.auditor.run.statement import adherence
 from sottovoce.auditor.run.summary import run_text
 from sottovoce.client.privacy.storage.documents import Documents
+from sottovoce.client.privacy.storage.provenance import INTAKE
 from sottovoce.client.sanitiser import Vocabulary
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.progress import advance, step
 from sottovoce.common.results.model import MODEL
+from sottovoce.common.results.result import RESULT
 from sottovoce.common.storage.files import StrPath
 from sottovoce.common.storage.simulation_layout import COORDINATOR
 
@@ -43,8 +46,10 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
     """
     folder = Path(path)
     owner_files, checks = open_owner_files(folder, owner=owner, run=run)
-    key, federation = owner_files[0].key, owner_files[0].opening.federation
-    model, name = _model(owner_files), owner_files[0].opening.run
+    first, erased = owner_files[0], any(one.erased for one in owner_files)
+    key, federation, name = first.key, first.opening.federation, first.opening.run
+    model, kept = None if erased else _model(owner_files), first.folder
+    builds = kept.result.exists() and RESULT.read(kept.result).builds_on
     tables = [one.documents.table.with_columns(owner=one.owner_index) for one in owner_files]
     pool = pl.concat(tables).drop("row", "embedding", strict=False).with_row_index()
     # One document stands for all its exact copies at an owner.
@@ -76,21 +81,25 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
         totals = [one.total(seed) for one in rounds.values() if one.request.query.split == "train"]
         rounds.clear()
         with step("Trying each observer's tests"):
-            rho = max(one.rho for one in replays)
+            earlier = [one.spending.before for one in replays if builds and one.spending]
+            rho = max(one.rho for one in replays) + max(earlier, default=0.0)
             findings, worst_case = findings_of(totals, model, candidates, key, federation, rho)
 
     return RunAudit(
         run=name,
         federation=federation,
-        key=key.fingerprint,
-        finished=model is not None,
+        file=INTAKE.read(kept.intake).origin.file if kept.intake.exists() else None,
+        erased=erased,
+        finished=any(one.folder.model.exists() for one in owner_files),
+        statement=adherence(first),
+        rho=rho,
         checks=tuple(checks.values()),
         findings=findings,
         worst_case_auc=worst_case,
         replays=replays,
         words_lost=lost,
         accuracy=accuracy.result() if accuracy else None,
-        measured_epsilon=stored_epsilon([folder, owner_files[0].folder.path], name),
+        measured_epsilon=stored_epsilon([folder, kept.path], name),
         candidates=candidates,
     )
 
@@ -114,15 +123,13 @@ def _accuracy_lost(
         return None
     classes, owners = candidates.documents.classes, candidates.owner_indices
     counts, alone = words.matrix, np.zeros(len(classes), np.int64)
+    columns = candidates.vectors.columns
     for owner in np.unique(owners[held_out]):
         trained = np.flatnonzero(candidates.member & (owners == owner))
         tested = held_out[owners[held_out] == owner]
         # An owner has the public lexicon and encoder without joining, so their help is no gain.
-        dense = utility.dense_features(
-            candidates.vectors.columns, model.model.spec, trained, tested
-        )
-        alone[tested] = utility.learn_and_predict(
-            counts[trained], classes[trained], counts[tested], dense
-        )
+        dense = utility.dense_features(columns, model.model.spec, trained, tested)
+        rows = counts[trained], classes[trained], counts[tested]
+        alone[tested] = utility.learn_and_predict(*rows, dense)
     joined = model.decide(model.scores_of(candidates.vectors.take(held_out)))
     return utility.accuracy_lost(classes[held_out], alone[held_out], joined)

@@ -1,28 +1,25 @@
 """The ε that an attack on canaries proves, as it is worked out and kept with a run."""
 
 import math
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
-from sottovoce.auditor.intervals import auc, rate
-from sottovoce.auditor.run.attacks.attack_metrics import Scores
-from sottovoce.common.accounting import epsilon_of
+from sottovoce.auditor.run.attacks.candidates import Flags
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.records import Record
-from sottovoce.common.storage.formats import Format
-
-_THRESHOLDS = 200
+from sottovoce.common.storage.formats import Format, as_stored
 
 
 class MeasuredEpsilon(Record, frozen=True):
     """`claimed` is what the owners' ledgers charged, or None for an exact run.
 
-    `lower_bound` assumes nothing about the noise. `estimate` reads the attack's AUC as Gaussian
-    noise, as the accounting does, so it should come close to the claim; it is None if the attack
-    never erred. `run` names the run whose settings were used, if any.
+    `lower_bound` follows from the `correct` ones of so many `guesses`, which release 0.1 did not
+    count. `estimate` reads the attack's AUC as Gaussian noise, as the accounting does; it is None
+    if the attack never erred. `run` names the run whose settings were used, if any.
     """
 
     run: str
@@ -35,98 +32,61 @@ class MeasuredEpsilon(Record, frozen=True):
     estimate_low: float
     estimate_high: float | None
     refuted: bool
+    guesses: int = 0
+    correct: int = 0
 
 
-MEASURED_EPSILON = Format("canary", MeasuredEpsilon)
-
-
-def canary_path(folder: Path) -> Path:
-    """Where a simulation's folder, or one run's at an owner, keeps its canary audit."""
-    return folder / "canary"
+MEASURED_EPSILON = Format("canary", MeasuredEpsilon, earlier={1: as_stored})
+CANARY = "canary"  # its name in a simulation's folder, or in one run's at an owner
 
 
 def stored_epsilon(folders: list[Path], run: str) -> MeasuredEpsilon | None:
-    for path in map(canary_path, folders):
-        if path.is_file():
-            measured = MEASURED_EPSILON.read(path)
-            if measured.run != run:
-                raise SottovoceError(f"{path} is the canary audit of another run; remove it")
-            return measured
-    return None
+    path = next(filter(Path.is_file, (folder / CANARY for folder in folders)), None)
+    measured = MEASURED_EPSILON.read(path) if path else None
+    if measured and measured.run != run:
+        raise SottovoceError(f"{path} is the canary audit of another run; remove it")
+    return measured
 
 
-def measure_epsilon(
-    scores: Scores, *, claimed: float | None, delta: float, owners: int, run: str
-) -> MeasuredEpsilon:
-    """`scores` must be of canaries that were put in by independent tosses of a coin."""
-    area = auc(scores.values[scores.cases.member], scores.values[~scores.cases.member])
+def guess(attacks: Collection[Floats], planted: Flags, delta: float) -> tuple[float, int, int]:
+    """The ε proved at 95% confidence, the guesses, and the correct ones. No score may be fitted.
 
-    def gaussian(value: float) -> float:
-        return epsilon_of(float(special.ndtri(max(value, 0.5))) ** 2, delta)
-
-    bound = _lower_bound(scores, delta)
-    # A right claim lies inside the estimate's interval only 19 times in 20, so an accusation
-    # needs twice the margin.
-    beyond_doubt = max(bound, gaussian(area.value - 2 * (area.value - area.low)))
-    estimate, high = (gaussian(value) for value in (area.value, area.high))
-    return MeasuredEpsilon(
-        run=run,
-        owners=owners,
-        canaries=len(scores.values),
-        delta=delta,
-        claimed=claimed,
-        lower_bound=bound,
-        estimate=estimate if math.isfinite(estimate) else None,
-        estimate_low=gaussian(area.low),
-        estimate_high=high if math.isfinite(high) else None,
-        refuted=claimed is not None and beyond_doubt > claimed,
-    )
+    Of m canaries, the √m highest are called planted and the √m lowest not: a rule fixed before any
+    answer is seen, and close to the best under Gaussian noise. The attacks share the 5%.
+    """
+    each, orders = math.isqrt(len(planted)), (planted[np.argsort(score)] for score in attacks)
+    correct = max(int(order[-each:].sum() + (~order[:each]).sum()) for order in orders)
+    bound = one_run_bound(len(planted), 2 * each, correct, delta, 0.05 / len(attacks))
+    return bound, 2 * each, correct
 
 
-def _lower_bound(scores: Scores, delta: float) -> float:
-    """(ε, δ)-privacy means that true positives ≤ exp(ε) × false positives + δ, for any test."""
+def one_run_bound(canaries: int, guesses: int, correct: int, delta: float, tail: float) -> float:
+    """The ε under which so many correct guesses have a probability of at most `tail`.
 
-    def proved(sides: tuple[Floats, Floats], threshold: float, weight: float = 1) -> float:
-        found, wrong = (
-            rate(weight * np.count_nonzero(side > threshold), round(weight * len(side)))
-            for side in sides
-        )
-        return math.log(max((found.low - delta) / wrong.high, 1))
+    This is the bound of Steinke, Nasr and Jagielski (2023). The coins that planted the canaries
+    must be independent; the guesses need not be.
+    """
 
-    inside, outside = fitted = scores.calibration()
-    tail = np.geomspace(0.5, 1 / len(outside), _THRESHOLDS)
-    thresholds = [*np.quantile(outside, 1 - tail), (outside.max() + inside.min()) / 2]
-    # Choosing as if from fewer canaries avoids a far threshold that did well by luck.
-    return proved(
-        scores.evaluation(), max(thresholds, key=lambda level: proved(fitted, level, 0.4))
-    )
+    def excess(epsilon: float) -> float:
+        at_least = special.bdtrc(np.arange(correct - 1, -2, -1), guesses, special.expit(epsilon))
+        slope = ((at_least[1:] - at_least[0]) / np.arange(1, correct + 1)).max(initial=0)
+        return float(at_least[0] + 2 * canaries * delta * slope - tail)
+
+    return float(optimize.brentq(excess, 0, 50)) if excess(0) < 0 else 0.0
 
 
 def describe_epsilon(measured: MeasuredEpsilon) -> str:
-    """The finding, in a sentence or two."""
+    method = "by the method of release 0.1, which assumed independent trials"
+    if measured.guesses:
+        method = f"by {measured.correct:,} right guesses of {measured.guesses:,}"
     proof = (
-        f"An attack on {measured.canaries:,} planted documents proves that ε is at least "
-        f"{measured.lower_bound:.2f}."
+        f"An attack on {measured.canaries:,} planted documents shows that ε is at least "
+        f"{measured.lower_bound:.2f}, at δ = {measured.delta:g} and 95% confidence, {method}."
     )
     if measured.claimed is None:
         return f"{proof} An exact run claims no ε, and more canaries would prove a higher one."
-    if measured.refuted:
-        return (
-            f"{proof} Read as Gaussian noise, it is at least {measured.estimate_low:.2f}. "
-            f"The claimed ε of {measured.claimed:.2f} is false."
-        )
-    return f"{proof} That is consistent with the claimed ε of {measured.claimed:.2f}."
-
-
-def epsilon_figures(measured: MeasuredEpsilon) -> list[tuple[str, str, str]]:
-    """Each figure's name, value and note."""
-
-    def shown(value: float | None) -> str:
-        return "unbounded" if value is None else f"{value:.2f}"
-
-    interval = f"95% interval {shown(measured.estimate_low)} to {shown(measured.estimate_high)}"
-    return [
-        ("Claimed ε", shown(measured.claimed), f"at δ = {measured.delta:g}"),
-        ("Proved lower bound", shown(measured.lower_bound), "95% confidence, whatever the noise"),
-        ("Estimate", shown(measured.estimate), f"{interval}, if the noise is Gaussian"),
-    ]
+    high = f"{measured.estimate_high:.2f}" if measured.estimate_high is not None else "unbounded"
+    return (
+        f"{proof} If the noise is Gaussian, ε is from {measured.estimate_low:.2f} to {high}. The "
+        f"claimed ε of {measured.claimed:.2f} is {'false' if measured.refuted else 'not refuted'}."
+    )

@@ -1,64 +1,67 @@
 """The outcome of a run's audit."""
 
-import math
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 
 from msgspec import to_builtins
 
-from sottovoce.auditor.intervals import TAIL, Estimate, auc
-from sottovoce.auditor.risk import Guarantee, Risk, Verdict, guarantee_of, overall
+from sottovoce.auditor.intervals import TAIL, Estimate, auc, auc_ceiling
+from sottovoce.auditor.risk import Guarantee, Risk, Verdict, guarantee_of
+from sottovoce.auditor.run.attacks.attack_metrics import worst_case_auc
 from sottovoce.auditor.run.attacks.candidates import Candidates
-from sottovoce.auditor.run.attacks.observers import Finding
+from sottovoce.auditor.run.attacks.observers import Finding, figures
 from sottovoce.auditor.run.checks.checklist import Checked
+from sottovoce.auditor.run.checks.ledger_checks import Spending
 from sottovoce.auditor.run.checks.replay import Replay
 from sottovoce.auditor.run.measured_epsilon import MeasuredEpsilon
+from sottovoce.auditor.run.statement import Adherence
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
+from sottovoce.client.privacy.storage.provenance import began
 from sottovoce.common.accounting import epsilon_of
 from sottovoce.common.settings.federation import Federation
 
 
 @dataclass(frozen=True)
 class OwnerFinding:
-    """One owner's share of the findings. `epsilon` is None if anything was exact."""
+    """One owner's share of the findings."""
 
+    name: str
     sent: Replay
-    epsilon: float | None
-    disclosure_risk: Estimate
-    information_loss: Estimate
+    sound: bool
+    linked: tuple[Estimate, Estimate]  # DR and IL
     membership: Estimate
     stands_out: bool
 
-    @property
-    def bytes_sent(self) -> int:
-        return sum(message.size for message in self.sent.messages)
-
     def as_json(self) -> dict[str, object]:
         return {
-            "name": self.sent.name,
+            "name": self.name,
             "documents": len(self.sent.member),
             "trained": int(self.sent.member.sum()),
             "messages": len(self.sent.messages),
-            "bytes_sent": self.bytes_sent,
-            "epsilon": self.epsilon,
+            "bytes_sent": self.sent.size,
+            "epsilon": self.sent.epsilon,
             "transcript_head": self.sent.head,
-            "checks_passed": self.sent.sound,
+            "checks_passed": self.sound,
             "stands_out": self.stands_out,
-            **_figures(self, self.membership),
+            **figures(*self.linked, self.membership),
         }
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunResults:
-    """`findings` are over all the audited owners' documents. `key` is the key's fingerprint.
+    """`findings` are over all the audited owners' documents.
 
-    `worst_case_auc` is what an observer who also knew every other document would reach.
+    `worst_case_auc` is what an observer who also knew every other document would reach. `rho` is
+    what the observers can draw on: this run, and earlier ones if its model builds on them.
     """
 
     run: str
     federation: Federation
-    key: str
+    file: str | None
+    erased: bool
     finished: bool
+    statement: Adherence
+    rho: float
     checks: tuple[Checked, ...]
     findings: tuple[Finding, ...]
     worst_case_auc: float
@@ -79,18 +82,22 @@ class RunResults:
         scores, candidates, found = self.strongest.scores, self.candidates, []
         threshold, pooled = scores.threshold(), self.strongest.membership.measured.value
         for one in self.replays:
-            own = scores.among(candidates.units @ (candidates.owner_indices == one.index) > 0)
-            epsilon = epsilon_of(one.rho, self.federation.plan.delta)
-            figures = *own.linked(threshold), auc(*own.evaluation())
+            own = scores.among(
+                candidates.units @ (candidates.owner_indices == one.files.owner_index) > 0
+            )
+            figures = own.linked(threshold), auc(*own.evaluation())
             # The worst of many noisy figures is high by luck, so this end allows for their number.
             stands_out = auc(*own.evaluation(), TAIL / len(self.replays)).low > pooled
-            stated = epsilon if math.isfinite(epsilon) else None
-            found.append(OwnerFinding(one, stated, *figures, stands_out))
+            name, sound = one.files.opening.owner, not one.files.checks.failed
+            found.append(OwnerFinding(name, one, sound, *figures, stands_out))
         return found
 
     @property
     def risks(self) -> list[Risk]:
         return [risk for finding in self.findings for risk in finding.risks]
+
+    def tests(self, name: str) -> list[tuple[str, Risk]]:
+        return [(one.observer.name, getattr(one, name)) for one in self.findings]
 
     @property
     def sound(self) -> bool:
@@ -99,13 +106,8 @@ class RunResults:
         return not (refuted or any(checked.problems for checked in self.checks))
 
     @property
-    def rebuilt(self) -> bool:
-        """Whether the other owners' noise was drawn afresh, for want of their messages."""
-        return len(self.owners) < len(self.federation.roster)
-
-    @property
-    def top_spender(self) -> OwnerFinding:
-        return max(self.owners, key=lambda owner: owner.sent.rho)
+    def top_spender(self) -> Replay:
+        return max(self.replays, key=lambda one: one.rho)
 
     @property
     def epsilon(self) -> float | None:
@@ -113,33 +115,53 @@ class RunResults:
 
     @property
     def auc_ceiling(self) -> float:
-        return self.strongest.membership.ceiling
+        return worst_case_auc(self.candidates.cases.allowed_exposure(self.top_spender.rho))
 
     @property
+    def spending(self) -> Spending | None:
+        """At the owner with the most exposed document, if every owner's is known."""
+        known = [one.spending for one in self.replays if one.spending]
+        most = max(known, key=lambda one: (one.exact, one.total), default=None)
+        return most if len(known) == len(self.replays) else None
+
+    @cached_property
     def guarantee(self) -> Guarantee:
         found = guarantee_of(self.risks, self.epsilon) if self.sound else Guarantee.FAILED
-        per_copy = found is Guarantee.HOLDS and self.candidates.unmerged
-        return Guarantee.PER_COPY if per_copy else found
+        if found is not Guarantee.HOLDS:
+            return found
+        if self.worst_case_auc > self.auc_ceiling + 1e-3:  # more than rounding
+            return Guarantee.CONTRADICTED
+        if self.erased:
+            return Guarantee.UNCHECKED
+        return Guarantee.PER_COPY if self.candidates.unmerged else found
 
     @property
     def verdict(self) -> Verdict:
-        return overall(self.risks) if self.guarantee.stands else Verdict.SERIOUS
+        return self.guarantee.verdict
 
     def as_json(self) -> dict[str, object]:
-        best, accuracy = self.strongest, self.accuracy
-        each = {one.observer.key: _figures(one, one.membership.measured) for one in self.findings}
+        best, accuracy, spent = self.strongest, self.accuracy, self.spending
+        each = {one.observer.key: one.as_json() for one in self.findings}
+        measured = each[best.observer.key] | {"observer": best.observer.key}
+        measured |= {"gap": asdict(best.gap), "worst_case_auc": self.worst_case_auc}
+        total = spent.total if spent and not spent.exact else None
         return {
             "run": self.run,
+            "date": began(self.replays[0].files.folder).isoformat(),
+            "file": self.file,
+            "coordinator": self.federation.address or None,
+            "roster": [member.name for member in self.federation.roster],
             "verdict": self.verdict.key,
             "guarantee": self.guarantee.value,
-            "observer": best.observer.key,
-            **each[best.observer.key],
-            "worst_case_auc": self.worst_case_auc,
+            "statement": to_builtins(self.statement),
+            **(dict.fromkeys(measured) if self.erased else measured),
             "auc_ceiling": self.auc_ceiling,
             "epsilon": self.epsilon,
             "delta": None if self.epsilon is None else self.federation.plan.delta,
+            "epsilon_spent": total and epsilon_of(total, self.top_spender.files.policy.delta),
+            "auc_ceiling_spent": None if total is None else auc_ceiling(total),
             "measured_epsilon": to_builtins(self.measured_epsilon),
-            "totals": "rebuilt" if self.rebuilt else "recorded",
+            "totals": "rebuilt" if len(self.owners) < len(self.federation.roster) else "recorded",
             "checks_passed": self.sound,
             "checks": {one.check.name.lower(): one.as_json() for one in self.checks},
             "observers": each,
@@ -148,14 +170,3 @@ class RunResults:
             "accuracy_lost": accuracy and asdict(accuracy),
             "owners": [owner.as_json() for owner in self.owners],
         }
-
-
-def _figures(found: Finding | OwnerFinding, area: Estimate) -> dict[str, object]:
-    """An observer who guesses links both groups alike, so IL is also DR's chance level."""
-    linked, wrong = found.disclosure_risk, found.information_loss
-    named = {"disclosure_risk": linked, "information_loss": wrong, "membership_auc": area}
-    return {
-        **{name: estimate.value for name, estimate in named.items()},
-        "chance": wrong.value,
-        "intervals": {name: [estimate.low, estimate.high] for name, estimate in named.items()},
-    }

@@ -1,212 +1,189 @@
-"""The verdict in plain words, and the audit as a terminal shows it."""
+"""The audit in plain words, which the terminal and the first page both show."""
 
+import math
 import textwrap
-from dataclasses import dataclass
 
-from sottovoce.auditor.intervals import Estimate
-from sottovoce.auditor.report.wording import contradictions, share, span, with_span
-from sottovoce.auditor.risk import Guarantee, Verdict, overall
+from sottovoce.auditor.report import wording
+from sottovoce.auditor.report.wording import share, with_span
+from sottovoce.auditor.risk import Guarantee, Verdict
 from sottovoce.auditor.run.measured_epsilon import describe_epsilon
 from sottovoce.auditor.run.results import RunResults
-from sottovoce.common.output.display import printable, text_table
+from sottovoce.client.privacy.storage.provenance import began
+from sottovoce.common.output.display import counted, listed, printable, text_table
 
 _MOST_OWNERS = 20  # in a terminal
-_NAME_WIDTH = 40
+_WEAK = 1.64  # the ρ from which an observer could be right nine times in ten
+_STOP = "Keep the folder as it is, and take part in no further run until the cause is known."
+_CONCLUSIONS = {
+    Guarantee.FAILED: ("The record fails its checks", f"Rely on no figure here. {_STOP}"),
+    Guarantee.NONE: (
+        "This run has no guarantee",
+        "Treat the model and the coordinator's records as you would the documents themselves. "
+        "Train without --exact if the other parties must not learn which documents you hold.",
+    ),
+    Guarantee.CONTRADICTED: (
+        "This run discloses more than its guarantee allows",
+        f"Look for repeated texts, near-copies, and texts that other owners hold too. {_STOP}",
+    ),
+    Guarantee.UNCHECKED: (
+        "The guarantee can no longer be checked",
+        "Rely on an audit made before the erasure, if there is one.",
+    ),
+    Guarantee.PER_COPY: (
+        "The guarantee holds for one copy of a text",
+        "Release 0.1 made this run, and did not merge copies. Treat repeated texts as exposed.",
+    ),
+    Guarantee.HOLDS: (
+        Verdict.HOLDS.value,
+        "Nothing needs repair. Sign if this exposure is acceptable; if not, lower the limits in "
+        "your policy before the next run.",
+    ),
+}
+_ERASED = (
+    "On {:%Y-%m-%d}, “sottovoce forget” erased this run's messages and some or all of its "
+    "documents. The signed ledger still gives the cost. The masks, bounds and noise cannot be "
+    "checked again, nor the observers tried. What was sent is not undone."
+)
+_STATEMENTS = {
+    "none": "None was made before this run.",
+    "kept": "The run kept to statement {0.reference} of {0.date}.",
+    "unchecked": "The run had the terms of statement {0.reference} of {0.date}.",
+    "departed": "The run departed from statement {0.reference} of {0.date}: {1}.",
+}
 
 
-@dataclass(frozen=True)
-class Conclusion:
-    tone: Verdict
-    headline: str
-    reasons: list[str]
-    advice: str
+def conclusion_of(audit: RunResults) -> tuple[str, str, str]:
+    """The tone, the headline, and what to do."""
+    tone, (headline, advice), spent = audit.verdict, _CONCLUSIONS[audit.guarantee], audit.spending
+    if not (audit.sound or any(checked.problems for checked in audit.checks)):
+        headline = "The stated guarantee is false"
+    elif tone is Verdict.HOLDS and audit.statement.departures:
+        tone, headline = Verdict.SOME, f"{headline}, but the run is not the one stated"
+        advice = "Find out who approved the differences, which are listed below, before you sign."
+    elif tone is Verdict.HOLDS and spent and (spent.exact or spent.total >= _WEAK):
+        tone, headline = Verdict.SOME, f"{headline}, but little protection is left"
+    return tone.key, headline, advice
 
 
-def conclusion_of(audit: RunResults) -> Conclusion:
-    if not audit.sound:
-        faults = [f"{problem}." for checked in audit.checks for problem in checked.told[:1]]
-        measured = audit.measured_epsilon
-        return Conclusion(
-            Verdict.SERIOUS,
-            "The record fails its checks" if faults else "The stated ε is false",
-            faults + ([describe_epsilon(measured)] if measured and measured.refuted else []),
-            "Rely neither on the stated ε nor on the figures below. Keep the folder as it is, and "
-            "take part in no further run until the cause is known.",
+def reasons_of(audit: RunResults) -> list[str]:
+    plan, measured = audit.federation.plan, audit.measured_epsilon
+    rho = None if audit.epsilon is None else audit.top_spender.rho
+    reasons = [f"{problem}." for checked in audit.checks for problem in checked.told[:1]]
+    reasons.append(wording.guarantee(plan, rho, audit.verdict is not Verdict.SERIOUS))
+    if (spent := audit.spending) and spent.runs > 1:
+        reasons[-1] += " Runs add up, so judge by the total below."
+    if dates := [one.files.erased for one in audit.replays if one.files.erased]:
+        return [*reasons, _ERASED.format(dates[0])]
+    if shared := int((audit.candidates.cases.holders > 1).sum()):
+        reasons[-1] += (
+            f" That is at one owner: with the {counted(shared, plan.unit)} that several owners "
+            f"hold, the average ceiling is {audit.auc_ceiling:.1%}."
         )
-    verdict, headline, reasons = audit.verdict, audit.verdict.value, _reasons(audit)
-    if audit.guarantee is Guarantee.CONTRADICTED:
-        found = [
-            f"{finding.observer.name}: {line[0].lower()}{line[1:]}"
-            for finding in audit.findings
-            for line in contradictions(finding.risks)
-        ]
-        advice = (
-            "Do not rely on the stated ε. Copies that were not merged, near-copies, and texts that "
-            "other owners hold too can cause this; `sottovoce canary` tests the noise itself."
+    found = ["The record passed its checks."] * audit.sound
+    if audit.epsilon is not None:
+        found.append(
+            f"An observer who knew every other document would reach {audit.worst_case_auc:.1%}."
         )
-        headline, reasons = "This run discloses more than its ε allows", found + reasons
-    elif verdict is Verdict.SERIOUS:
-        headline = "This run reveals which documents were used"
-        if overall(audit.risks) is not Verdict.SERIOUS:
-            headline = "This run has no guarantee"
-        remedy = "Train without --exact" if audit.epsilon is None else "Train at a lower ε"
-        advice = (
-            "Treat the model and the coordinator's records as you would the documents themselves. "
-            f"{remedy} if the other parties must not learn which documents you hold."
+    if (best := audit.strongest.membership).verdict.conclusive:
+        found.append(f"The best of those tried reached {with_span(best.measured)}.")
+    if undecided := sum(not risk.verdict.conclusive for risk in audit.risks):
+        found.append(
+            f"{undecided} of the {len(audit.risks)} tests had too few cases or too little power, "
+            "and do not count."
         )
-    elif verdict is Verdict.SOME:
-        headline = "Some disclosure, within the guarantee"
-        advice = (
-            "Noise limits disclosure and does not abolish it, so this is what a sound run looks "
-            "like. If it is more than you can accept, ask for a lower ε, and set it as the "
-            "limit in your policy."
-        )
-    elif verdict is Verdict.NONE_FOUND:
-        advice = "A test can only fail to find a leak. What you can rely on is the guarantee."
-    else:
-        need = " The tests need a few hundred held-out documents, with rare words among them."
-        advice = "Rely on the guarantee, not on these measurements."
-        advice += need * (verdict is Verdict.TOO_FEW)
-    return Conclusion(verdict, headline, reasons, advice)
+    if exposed := [owner.name for owner in audit.owners if owner.stands_out]:
+        found.append(f"More exposed than the other owners: {listed(exposed, 5)}.")
+    found += wording.contradictions(audit.risks)[-1:]
+    if measured and measured.refuted:
+        found.append(describe_epsilon(measured))
+    return [*reasons, " ".join(found)]
 
 
-def _reasons(audit: RunResults) -> list[str]:
-    best, plan = audit.strongest, audit.federation.plan
-    membership = best.membership.measured
-    reasons = []
-    if membership.trials:
-        one = "a document" if plan.unit == "document" else "an author"
-        reasons.append(
-            f"Shown {one} that was trained on and one that was not, the strongest observer "
-            f"({best.observer.name.lower()}) picks the right one "
-            f"{share(membership.value)} of the time ({span(membership)}). "
-            "A coin would get 50%."
+def figures_of(audit: RunResults) -> list[tuple[str, str, str]]:
+    """Each headline figure's name, value and note."""
+    plan, spent, sent = audit.federation.plan, audit.spending, audit.top_spender
+    this, total = ("Unbounded", "it added no noise"), ("Unknown", "the accounts cannot be read")
+    if audit.epsilon is not None:
+        this = wording.epsilon(sent.rho, plan.delta), f"a ceiling of {wording.ceiling(sent.rho)}"
+        this = ("In doubt", f"stated as {this[0]}") if audit.verdict is Verdict.SERIOUS else this
+    if spent is not None:
+        policy, limit = sent.files.policy, sent.files.policy.epsilon_total
+        note = f"a ceiling of {wording.ceiling(spent.total)} for the most exposed {plan.unit}"
+        note += f"; the policy allowed ε = {limit:g}" * math.isfinite(limit)
+        if spent.repeated > spent.total:
+            note += f"; {wording.epsilon(spent.repeated, policy.delta)} for a repeated text"
+        total = wording.epsilon(spent.total, policy.delta), note
+        total = ("Unbounded", "an exact run has no ceiling") if spent.exact else total
+    best, gap = audit.strongest, ("Not measured", "there are too few documents to compare")
+    if (points := best.gap).trials:
+        gap = (
+            f"{100 * points.value:.0f} points".replace("-0", "0").replace("-", "−"),
+            f"{100 * points.low:.0f} to {100 * points.high:.0f}; the best observer flags "
+            f"{best.disclosure_risk.value:.0%} of used {plan.unit}s (DR) and "
+            f"{best.information_loss.value:.0%} of unused ones (IL)",
         )
-    if audit.epsilon is None:
-        reasons.append("This was an exact run. It added no noise, so nothing bounds that figure.")
-    else:
-        claim = "The noise guarantees" if audit.guarantee.stands else "The record states"
-        reasons.append(
-            f"{claim} ε = {audit.epsilon:.2f}, at which the true figure is at most "
-            f"{audit.auc_ceiling:.1%}, whatever the observer knows. One who knew every other "
-            f"document would reach {audit.worst_case_auc:.1%}."
-        )
-        if audit.candidates.unmerged:
-            reasons.append(
-                "Release 0.1 made this run, and did not merge copies of a text. Its ε covers one "
-                "copy, and a repeated text is more exposed."
-            )
-        if shared := int((audit.candidates.cases.holders > 1).sum()):
-            reasons.append(
-                f"ε is for one {plan.unit} at one owner. The ceiling allows for the {shared:,} "
-                "that several owners hold, which are more exposed."
-            )
-    coordinator = audit.findings[0]
-    if (verdict := overall(coordinator.risks)) is Verdict.NONE_FOUND:
-        caveat = " in these tests, but a cleverer one may" * (audit.epsilon is None)
-        reasons.append(
-            f"The coordinator alone, without the key, did no better than guessing{caveat}."
-        )
-    elif verdict.conclusive:
-        reasons.append("Even the coordinator alone, without the key, did better than guessing.")
-    if open_tests := sum(not risk.verdict.conclusive for risk in audit.risks):
-        reasons.append(
-            f"{open_tests} of the {len(audit.risks)} tests had too few cases or too little power "
-            "to conclude, and are no evidence of safety."
-        )
-    if exposed := [owner.sent.name for owner in audit.owners if owner.stands_out]:
-        reasons.append(f"More exposed than the other owners: {', '.join(exposed)}.")
-    reasons.append("Every message held what it should, and the record is intact.")
-    return reasons
+    runs = f"All runs so far ({spent.runs})" if spent else "All runs so far"
+    figures = [("This run", *this), (runs, *total), ("Disclosure over chance", *gap)]
+    return figures[:2] if audit.erased else figures
 
 
-def information_lines(audit: RunResults) -> list[str]:
-    words, accuracy = audit.words_lost, audit.accuracy
-    lines = [
-        f"{words.lost:,} of {words.words:,} distinct words ({share(words.share)}) are lost to "
-        f"collisions with commoner words. They make up {share(words.share_of_text)} of the text."
-    ]
-    if accuracy is not None:
-        lost = accuracy.lost
-        change, ends = "loss", (lost.low, lost.high)
-        if lost.value < 0:
-            change, ends = "gain", (-lost.high, -lost.low)
-        lines.append(
-            f"On held-out documents the model's accuracy is {share(accuracy.sanitised.value)}, "
-            f"against {share(accuracy.unsanitised.value)} for a model of the owner's own with no "
-            f"protection: a {change} of {100 * abs(lost.value):.1f} points "
-            f"({100 * ends[0]:.1f} to {100 * ends[1]:.1f})."
-        )
-    return lines
-
-
-def owner_rows(audit: RunResults) -> list[list[str]]:
+def facts_of(audit: RunResults) -> list[tuple[str, str]]:
+    sent, federation, stated = audit.top_spender, audit.federation, audit.statement
+    source = audit.file or "a file whose name was not recorded"
+    rows = sum(len(owner.sent.member) for owner in audit.owners)
+    left = (
+        f"{counted(len(sent.messages), 'message')}, {wording.size(sent.size)} in all"
+        f"{', from each owner' * (len(audit.owners) > 1)}: sums over all the documents, with "
+        f"{'no ' * (audit.epsilon is None)}noise. No text, word or single document's vector."
+    )
+    when = f"{began(sent.files.folder):%Y-%m-%d %H:%M} UTC"
     return [
-        [
-            owner.sent.name,
-            f"{len(owner.sent.member):,}",
-            size_text(owner.bytes_sent),
-            "none" if owner.epsilon is None else f"{owner.epsilon:.2f}",
-            share(owner.disclosure_risk.value) if owner.disclosure_risk.trials else "–",
-            share(owner.information_loss.value) if owner.information_loss.trials else "–",
-            _figure(owner.membership, False),
-            "passed" if owner.sent.sound else "failed",
-        ]
-        for owner in audit.owners
+        ("When", when + "; no final model was found" * (not audit.finished)),
+        ("Documents", f"From {source}" if audit.erased else f"{rows:,} from {source}"),
+        *wording.parties(federation),
+        *([] if audit.erased else [("What left" if audit.sound else "Should have left", left)]),
+        ("Statement", _STATEMENTS[stated.status].format(stated, "; ".join(stated.departures))),
     ]
 
 
-OWNER_HEADINGS = ["Owner", "Documents", "Sent", "ε", "DR", "IL", "Membership AUC", "Checks"]
-
-
-def size_text(size: int) -> str:
-    return f"{size / 1e6:,.2f} MB" if size >= 1e5 else f"{size:,} bytes"
-
-
-def _figure(estimate: Estimate, percent: bool) -> str:
-    return with_span(estimate, percent) if estimate.trials else "–"
+def owner_table(audit: RunResults) -> list[list[str]]:
+    """Its headings, then the owners. Those who need a look come first."""
+    return [["Owner", "Documents", "DR", "IL", "Membership AUC", "Checks"]] + [
+        [
+            printable(owner.name),
+            f"{len(owner.sent.member):,}",
+            *(share(one.value) if one.trials else "–" for one in owner.linked),
+            with_span(owner.membership, False),
+            "passed" if owner.sound else "failed",
+        ]
+        for owner in sorted(audit.owners, key=lambda one: (one.sound, not one.stands_out))
+    ]
 
 
 def run_text(audit: RunResults) -> str:
-    conclusion, best = conclusion_of(audit), audit.strongest
-    paragraph = printable(" ".join([*conclusion.reasons, conclusion.advice]))
-    ceiling = "none in an exact run" if audit.epsilon is None else f"{audit.auc_ceiling:.3f}"
-    rows = [
-        [finding.observer.name, *(_figure(risk.measured, risk.percent) for risk in finding.risks)]
-        for finding in audit.findings
-    ]
-    lines = [
-        f"{conclusion.headline}.",
-        textwrap.fill(paragraph, 100, initial_indent="  ", subsequent_indent="  "),
-        "",
-        "The strongest observer, with 95% intervals:",
-        f"  DR   {_figure(best.disclosure_risk, True)} of training documents linked",
-        f"  IL   {_figure(best.information_loss, True)} of held-out ones linked; DR = IL is chance",
-        f"  AUC  {_figure(best.membership.measured, False)}; chance 0.500, ceiling {ceiling}",
-        "",
-        text_table([["Observer", "Membership AUC", "Found at 1% false", "Rare-word AUC"], *rows]),
-        "",
-        _owner_table(audit),
-        "",
-        "Checks:",
-    ]
+    def filled(text: str, title: str = "  ") -> str:
+        hang = " " * len(title)
+        return textwrap.fill(printable(text), 100, initial_indent=title, subsequent_indent=hang)
+
+    _, headline, advice = conclusion_of(audit)
+    facts = [(name, f"{value} ({note})") for name, value, note in figures_of(audit)]
+    lines = [f"{headline}.", *map(filled, [*reasons_of(audit), advice]), ""]
+    lines += [filled(text, f"{name:<24}") for name, text in facts + facts_of(audit)] + [""]
     for checked in audit.checks:
         lines.append(f"  {checked.status:<8}  {checked.check.value}")
-        lines += [f"              {problem}" for problem in checked.told]
-    lines += ["", *(textwrap.fill(line, 100) for line in information_lines(audit))]
-    if audit.measured_epsilon is not None:
-        lines += ["", textwrap.fill(describe_epsilon(audit.measured_epsilon), 100)]
-    lines += ["", "These figures were computed without noise, and lie outside ε."]
-    return "\n".join(lines)
-
-
-def _owner_table(audit: RunResults) -> str:
-    """Where there are many owners, those who need a look come first."""
-    pairs = list(zip(audit.owners, owner_rows(audit), strict=True))
-    if len(pairs) > _MOST_OWNERS:
-        pairs.sort(key=lambda pair: (pair[0].sent.sound, not pair[0].stands_out))
-    rows = [[printable(row[0])[:_NAME_WIDTH], *row[1:]] for _, row in pairs[:_MOST_OWNERS]]
-    table = text_table([OWNER_HEADINGS, *rows])
-    if more := len(pairs) - len(rows):
-        table += f"\n  and {more:,} more, which --json and --report list"
-    return table
+        lines += [filled(problem, " " * 14) for problem in checked.told]
+    if audit.erased:
+        return "\n".join(lines)
+    rows = [["Observer", "Membership AUC", "Found at 1% false", "Rare-word AUC"]] + [
+        [finding.observer.name, *(with_span(risk.measured, risk.percent) for risk in finding.risks)]
+        for finding in audit.findings
+    ]
+    lines += ["", text_table(rows), ""]
+    if len(audit.owners) > 1:
+        owners = [[row[0][:40], *row[1:]] for row in owner_table(audit)[: _MOST_OWNERS + 1]]
+        more = len(audit.owners) - _MOST_OWNERS
+        lines += [text_table(owners) + f"\n  and {more:,} more, in --json" * (more > 0), ""]
+    lines.append(filled(wording.costs(audit.words_lost, audit.accuracy), ""))
+    if audit.measured_epsilon and not audit.measured_epsilon.refuted:
+        lines.append(filled(describe_epsilon(audit.measured_epsilon), ""))
+    return "\n".join([*lines, "These figures were computed without noise, and lie outside ε."])

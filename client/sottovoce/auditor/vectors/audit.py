@@ -10,9 +10,10 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from sottovoce.auditor import utility
+from sottovoce.auditor.report.wording import excerpt
 from sottovoce.auditor.vectors import experiments, paper
 from sottovoce.auditor.vectors.inputs import Inputs, load_inputs
-from sottovoce.auditor.vectors.results import Exposure, VectorsAudit
+from sottovoce.auditor.vectors.results import VectorsAudit
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import ReadOptions, Source, read_batches, read_corpus
 from sottovoce.client.release.file import load_vectors
@@ -113,10 +114,10 @@ def _accuracy(inputs: Inputs) -> utility.AccuracyLost:
     return utility.accuracy_lost(truth[tested], before[tested], after[tested])
 
 
-def _most_exposed(inputs: Inputs, linked: Integers) -> tuple[Exposure, ...]:
+def _most_exposed(inputs: Inputs, linked: Integers) -> list[tuple[str, str, int, int]]:
     """Of the documents that the key holder linked, those with the most words that no other has."""
     unique = (presence(inputs.words[linked]) @ (frequencies(inputs.words) == 1)).astype(int)
     best = np.argsort(-unique, kind="stable")[:_EXPOSED]
     chosen = inputs.corpus.take(linked[best])
-    columns = chosen.rows.tolist(), chosen.labels, chosen.texts, unique[best].tolist()
-    return tuple(Exposure(*fields) for fields in zip(*columns, strict=True))
+    texts = map(excerpt, chosen.texts)
+    return list(zip(texts, chosen.labels, chosen.rows.tolist(), unique[best].tolist(), strict=True))

@@ -1,30 +1,31 @@
 """What an audit of vectors found, and how it reads in JSON, in a terminal and on a page."""
 
-import math
+import textwrap
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
+import numpy as np
 from msgspec import to_builtins
 
 from sottovoce.auditor.intervals import Estimate
 from sottovoce.auditor.report import plots as plot
 from sottovoce.auditor.report.axes import Axis
 from sottovoce.auditor.report.rendering import render
-from sottovoce.auditor.report.wording import contradictions, risk_lines, share, with_span
+from sottovoce.auditor.report.wording import (
+    RESULTS,
+    contradictions,
+    costs,
+    results,
+    share,
+    with_span,
+)
 from sottovoce.auditor.risk import Guarantee, Risk, Verdict, guarantee_of, overall
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
 from sottovoce.auditor.vectors.experiments import WordsRead
 from sottovoce.auditor.vectors.keyed import Matches
 from sottovoce.auditor.vectors.paper import wrong_link_rate
 from sottovoce.client.release.file import Header
-
-
-class Exposure(NamedTuple):
-    row: int
-    label: str
-    text: str
-    unique_words: int
+from sottovoce.common.output.display import text_table
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -45,7 +46,7 @@ class VectorsAudit:
     filter_false_positive_rate: float
     words_lost: WordsLost
     accuracy: AccuracyLost
-    exposed: tuple[Exposure, ...] = field(repr=False)
+    exposed: list[tuple[str, str, int, int]] = field(repr=False)  # text, label, row, unique words
 
     @property
     def risks(self) -> tuple[Risk, ...]:
@@ -57,20 +58,17 @@ class VectorsAudit:
 
     @property
     def verdict(self) -> Verdict:
-        return overall(self.risks) if self.guarantee.stands else Verdict.SERIOUS
+        return overall(self.risks) if self.guarantee is Guarantee.HOLDS else Verdict.SERIOUS
 
     @property
     def epsilon(self) -> float | None:
         return self.header.epsilon
 
     @property
-    def worst(self) -> Risk:
-        """The test with the highest rate. Membership is an area, so it is not compared."""
-        return max(self.risks[:3], key=lambda risk: risk.measured.value)
-
-    @property
     def disclosure_risk(self) -> float:
-        return max(self.worst.measured.value, self.paper_disclosure_risk.value)
+        return max(
+            self.paper_disclosure_risk.value, *(one.measured.value for one in self.risks[:3])
+        )
 
     @property
     def paper_wrong_links(self) -> float:
@@ -94,12 +92,13 @@ class VectorsAudit:
 
     def as_json(self) -> dict[str, object]:
         linked = max(self.keyless.measured.value, self.keyed.measured.value)
+        worst = max(self.risks[:3], key=lambda risk: risk.measured.value)  # membership is no rate
         return {
             "verdict": self.verdict.key,
             "guarantee": self.guarantee.value,
             "disclosure_risk": self.disclosure_risk,
             "information_loss": wrong_link_rate(linked, self.documents),
-            "chance": self.worst.chance,
+            "chance": worst.chance,
             "epsilon": self.epsilon,
             **{risk.name: risk.measured.value for risk in self.risks},
             "paper_disclosure_risk": self.paper_disclosure_risk.value,
@@ -116,55 +115,29 @@ class VectorsAudit:
         }
 
     def as_text(self) -> str:
-        lost, accuracy = self.words_lost, self.accuracy
-        return "\n".join(
-            [
-                f"{self.verdict.value}. {self.advice}\n",
-                *map(risk_lines, self.risks),
-                "\nThe paper's measures, which say nothing about safety",
-                f"  DR: {with_span(self.paper_disclosure_risk)}",
-                f"  IL: {share(self.paper_wrong_links)} as wrong links, "
-                f"{share(self.filter_false_positive_rate)} as filter collisions",
-                "What sanitising cost",
-                f"  words lost to collisions: {lost.lost:,} of {lost.words:,}, "
-                f"or {share(lost.share_of_text)} of the text",
-                f"  accuracy: {with_span(accuracy.sanitised)}, "
-                f"against {share(accuracy.unsanitised.value)} unsanitised",
-            ]
-        )
+        table = text_table([["", *RESULTS], *([risk.test, *results(risk)] for risk in self.risks)])
+        return (
+            f"{self.verdict.value}. {self.advice}\n\n{table}\n\n"
+            "The paper's measures, which say nothing about safety\n"
+            f"  DR: {with_span(self.paper_disclosure_risk)}\n"
+            f"  IL: {share(self.paper_wrong_links)} as wrong links, "
+            f"{share(self.filter_false_positive_rate)} as filter collisions\n\n"
+        ) + textwrap.fill(costs(self.words_lost, self.accuracy), 100)
 
     def as_page(self, *, internal: bool = False) -> str:
         """The report. Only an `internal` one holds any document, word or label."""
-        accuracy = self.accuracy
-        read = plot.histogram(
+        shares, ranks = self.words_read.shares, np.linspace(0, 1, 101)
+        read = plot.line_plot(
             "How much of each document was read",
-            {"": self.words_read.shares},
+            [plot.Series("", ranks, np.quantile(shares, 1 - ranks))],
+            Axis("Documents, from the most read", percent=True, limits=(0, 1)),
             Axis("Share of its words", percent=True, limits=(0, 1)),
             f"Frequency analysis placed {len(self.words_read.words):,} distinct words rightly.",
-            bins=20,
         )
         membership = plot.roc_plot(
             "Telling whether a document was released",
             {"Key holder": (self.matches.inside, self.matches.outside)},
             "The nearer the curve is to the top left corner, the more is disclosed.",
         )
-        accuracy_plot = plot.interval_plot(
-            "Accuracy on held-out documents",
-            {"From the words": accuracy.unsanitised, "From the vectors": accuracy.sanitised},
-            note="The dashed line is always answering the commonest label.",
-            reference=accuracy.chance,
-        )
-        return render(
-            Path(__file__).with_name("report.html"),
-            audit=self,
-            internal=internal,
-            risk_plots=[read, membership],
-            accuracy_plot=accuracy_plot,
-            odds=_odds(self.epsilon or 0),
-        )
-
-
-def _odds(epsilon: float) -> str:
-    if epsilon > 20:
-        return "more than 400 million"
-    return f"{math.exp(epsilon):,.{2 if epsilon < 3 else 0}f}"
+        template = Path(__file__).with_name("report.html")
+        return render(template, audit=self, internal=internal, plots=[read, membership])

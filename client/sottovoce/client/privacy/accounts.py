@@ -71,10 +71,10 @@ FORGOTTEN = Format("forgotten", Forgotten, private=True)
 
 
 class Accounts:
-    """What a site's runs have cost each text and each author."""
+    """What a site's runs have cost each text and each author. Without `keep`, it only reads."""
 
-    def __init__(self, site: Site, ledger: Ledger) -> None:
-        self.site, self.ledger = site, ledger
+    def __init__(self, site: Site, ledger: Ledger, *, keep: bool = True) -> None:
+        self.site, self.ledger, self._keep = site, ledger, keep
 
     @cached_property
     def key(self) -> SharedKey:
@@ -99,8 +99,9 @@ class Accounts:
         names = self.names_of(Documents.load(DOCUMENTS.read(folder.documents)))
         merged = read_transcript(folder.transcript)[0].merges_copies
         found = participants_of(names, merged=merged)
-        with suppress(OSError):  # a site that can only be read is worked out each time
-            PARTICIPANTS.write(folder.participants, found, durable=self.site.durable)
+        if self._keep:
+            with suppress(OSError):  # a site that can only be read is worked out each time
+                PARTICIPANTS.write(folder.participants, found, durable=self.site.durable)
         return found
 
     @cached_property

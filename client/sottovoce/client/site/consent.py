@@ -24,7 +24,7 @@ def obtain_consent(
         return
     change = ""
     if pinned is not None and pinned != federation:
-        changes = _changes(pinned, federation)
+        changes = changes_between(pinned, federation)
         change = f"the federation file has changed since you confirmed it ({changes})"
         log.warning("Note: %s", change)
     answer = (fingerprint() if callable(fingerprint) else fingerprint) or ""
@@ -42,7 +42,7 @@ def obtain_consent(
         PINNED.write(site.pinned, federation)
 
 
-def _changes(old: Federation, new: Federation) -> str:
+def changes_between(old: Federation, new: Federation) -> str:
     before, after = ({member.name: member for member in one.roster} for one in (old, new))
     changes = [f"{name} removed" for name in before if name not in after]
     for name, member in after.items():

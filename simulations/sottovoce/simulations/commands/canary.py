@@ -1,5 +1,6 @@
 """`sottovoce canary`."""
 
+import textwrap
 from argparse import ArgumentParser, Namespace
 
 from sottovoce.common.cli.command import Command, Outcome, given
@@ -25,7 +26,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 def _run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
-    from sottovoce.auditor.run.measured_epsilon import describe_epsilon, epsilon_figures
+    from sottovoce.auditor.run.measured_epsilon import describe_epsilon
     from sottovoce.simulations.canaries import canary
 
     settings = given(arguments, ("epsilon", "delta", "colluders"))
@@ -38,8 +39,16 @@ def _run(arguments: Namespace) -> Outcome:
         seed=arguments.seed,
         save=arguments.save,
     )
-    lines = [f"{name:<20}{value}  ({note})" for name, value, note in epsilon_figures(measured)]
-    lines += ["", describe_epsilon(measured)]
+    figures = {
+        "Claimed ε": measured.claimed,
+        "Lower bound": measured.lower_bound,
+        "Estimate": measured.estimate,
+    }
+    lines = [
+        f"{name:<14}{'unbounded' if value is None else f'{value:.2f}'}"
+        for name, value in figures.items()
+    ]
+    lines += ["", textwrap.fill(describe_epsilon(measured), 100)]
     if arguments.save:
         lines.append(f"The audit of {arguments.run} will now show this.")
     return Outcome(to_builtins(measured), "\n".join(lines), _REFUTED * measured.refuted)

@@ -58,7 +58,7 @@ def test_a_private_run_stays_under_the_ceiling_and_every_test_has_power(private_
     audit = audit_run(private_run)
     assert {checked.status for checked in audit.checks} == {"passed"}
     assert audit.strongest.membership.measured.low < audit.worst_case_auc < audit.auc_ceiling
-    assert audit.verdict is not Verdict.SERIOUS
+    assert audit.verdict is Verdict.HOLDS
     for finding in audit.findings:
         assert finding.membership.unprotected.value > 0.9
         assert finding.rare_word.unprotected.value > 0.8
@@ -102,9 +102,10 @@ def test_every_model_passes_the_checks_with_three_classes(tmp_path, model, exact
     assert audit.guarantee is (Guarantee.NONE if exact else Guarantee.HOLDS)
 
 
-def test_with_nothing_held_out_there_is_no_conclusion(tmp_path):
+def test_with_nothing_held_out_no_test_concludes_and_the_guarantee_holds(tmp_path):
     audit = audit_run(make_run(tmp_path / "run", validation=0.0, test=0.0))
-    assert audit.verdict is Verdict.TOO_FEW
+    assert {risk.verdict for risk in audit.risks} == {Verdict.TOO_FEW}
+    assert audit.verdict is Verdict.HOLDS and "9 of the 9 tests had too few" in audit.as_page()
     assert audit.as_json()["intervals"]["membership_auc"] == [0, 1]
 
 

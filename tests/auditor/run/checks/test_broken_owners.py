@@ -14,7 +14,7 @@ from sottovoce.client.privacy.noise import discrete_gaussian
 from sottovoce.client.privacy.sums import snapshot
 from sottovoce.client.privacy.sums.clipping import Contributions
 from sottovoce.common.protocol.request import Request
-from tests.auditor.run.runs import failures, make_run
+from tests.auditor.run.runs import failures, make_run, named_reviews
 
 
 def no_masks(patch):
@@ -79,10 +79,12 @@ def smuggled_value(patch):
 def audit_of(fault, folder, *, shared, **plan):
     with pytest.MonkeyPatch.context() as patch:
         fault(patch)
-        make_run(folder / "run", **plan)
+        make_run(folder / "run", named_reviews(300), **plan)  # 100 for each owner
         if not shared:
             patch.undo()
-        return audit_run(folder / "run", owner="owner-1")
+        audit = audit_run(folder / "run", owner="owner-1")
+    assert audit.verdict is Verdict.SERIOUS
+    return audit
 
 
 @pytest.mark.parametrize("shared", [False, True])
@@ -99,7 +101,6 @@ def test_a_broken_owner_is_caught(tmp_path, fault, check, words, shared):
     audit = audit_of(fault, tmp_path, shared=shared)
     (checked,) = [one for one in audit.checks if one.check is check]
     assert any(words in str(problem) for problem in checked.problems)
-    assert audit.verdict is Verdict.SERIOUS
     assert audit.as_text().startswith("The record fails its checks")
 
 
@@ -133,7 +134,7 @@ def test_too_little_noise_also_shows_as_risk(tmp_path):
 def test_an_undercharged_ledger_is_caught_even_if_the_accountant_agrees(tmp_path, monkeypatch):
     cost = Request.rho
     monkeypatch.setattr(Request, "rho", lambda *arguments: cost(*arguments) / 2)
-    found = failures(audit_run(make_run(tmp_path / "run", model="bayes")))
+    found = failures(audit_run(make_run(tmp_path / "run", named_reviews(300), model="bayes")))
     assert "not charged what it cost" in found[Check.LEDGER]
 
 
@@ -141,7 +142,7 @@ def test_a_request_beyond_the_policy_is_reported(tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Policy, "check", lambda *arguments: None)
         patch.setattr("sottovoce.common.settings.plan.rho_of", lambda epsilon, delta: 1.0)
-        make_run(tmp_path / "run")
+        make_run(tmp_path / "run", named_reviews(300))
     audit = audit_run(tmp_path / "run")
     assert "should have been refused" in failures(audit)[Check.POLICY]
     assert audit.epsilon > 7

@@ -94,14 +94,14 @@ def test_a_spoilt_ledger_is_reported(copy, spoil):
     spoil(first_owner(copy)[0].ledger)
     audit = audit_run(copy)
     assert list(failures(audit)) == [Check.LEDGER]
-    assert [owner.sent.sound for owner in audit.owners] == [False, True, True]
+    assert [owner.sound for owner in audit.owners] == [False, True, True]
 
 
 def test_one_unreadable_owner_does_not_hide_the_rest(copy):
     first_owner(copy)[1].transcript.write_bytes(b"")
     audit = audit_run(copy)
     assert "owner-1" in failures(audit)[Check.TRANSCRIPT]
-    assert [owner.sent.name for owner in audit.owners] == ["owner-2", "owner-3"]
+    assert [owner.name for owner in audit.owners] == ["owner-2", "owner-3"]
 
 
 def test_swapped_documents_are_refused(copy):

@@ -16,7 +16,7 @@ from sottovoce.auditor.run.attacks.attack_metrics import Scores
 from sottovoce.auditor.run.attacks.attack_scores import AttackScores, accumulate, columns_of
 from sottovoce.auditor.run.attacks.candidates import Candidates, Cases
 from sottovoce.auditor.run.attacks.columns import principal_axes
-from sottovoce.auditor.run.checks.message_checks import squared
+from sottovoce.auditor.run.checks.message_checks import squared, variance_fault
 from sottovoce.auditor.run.checks.totals import Total
 from sottovoce.client.privacy.sums.rows import Rows
 from sottovoce.client.privacy.sums.snapshot import Snapshot
@@ -26,7 +26,6 @@ from sottovoce.common.protocol.view import View
 _SHORTFALL = 4.0  # deviations by which a total must fall short of a candidate's own part
 _SETTLED = 0.997  # the low end of an AUC
 _BLOCK = 4096  # documents at a time
-_FEWEST_VALUES = 100  # from which to measure the noise, rather than take it as stated
 _NO_NOISE = 1e-4  # grid steps: more than the error of floating point, and no more
 
 
@@ -117,14 +116,13 @@ def _score_rounds(
 
 
 def _noise_found(errors: Floats, total: Total) -> float:
-    """An owner that adds too little noise must not be given credit for the stated amount."""
+    """The stated amount, which has no sampling error, unless the total belies it."""
+    found, scale = total.noise, total.request.scale
     if total.request.exact:
         found = float(np.abs(errors).max()) / _SHORTFALL  # rounding, which has no tails
-    elif errors.size >= _FEWEST_VALUES:
+    elif variance_fault(errors.ravel() * scale, found * scale):
         found = float(np.sqrt(np.mean(errors**2)))
-    else:
-        found = total.noise
-    return found + _NO_NOISE / total.request.scale
+    return found + _NO_NOISE / scale
 
 
 class _Block:

@@ -1,6 +1,8 @@
 """The observers of a run, and the three risks measured for each."""
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sottovoce.auditor.intervals import Estimate, auc
 from sottovoce.auditor.risk import FALSE_ALARM, SERIOUS_EXCESS, Risk
@@ -21,25 +23,16 @@ _SERIOUS_AUC_EXCESS = 0.5
 _TESTS = 9  # three for each observer
 
 
-@dataclass(frozen=True)
-class Observer:
+class Observer(NamedTuple):
     key: str
     name: str
     holds: str
 
 
-COORDINATOR = Observer(
-    "coordinator", "The coordinator alone", "It holds every round's total, but not the key."
-)
-KEY_HOLDER = Observer(
-    "key_holder",
-    "Another owner",
-    "It holds the shared key and the final model, as every owner does.",
-)
+COORDINATOR = Observer("coordinator", "The coordinator alone", "Holds every total, but no key.")
+KEY_HOLDER = Observer("key_holder", "Another owner", "Holds the shared key and the final model.")
 TOGETHER = Observer(
-    "together",
-    "Coordinator and owner together",
-    "They hold the key, the model, every round's total, and the colluders' own noise.",
+    "together", "Coordinator and owner together", "Hold all of that, and the colluders' noise."
 )
 
 
@@ -56,8 +49,30 @@ class Finding:
     information_loss: Estimate
 
     @property
+    def gap(self) -> Estimate:
+        """DR − IL, with Newcombe's interval for a difference."""
+        hits, errors = self.disclosure_risk, self.information_loss
+        gap = hits.value - errors.value
+        low = gap - math.hypot(hits.value - hits.low, errors.high - errors.value)
+        high = gap + math.hypot(hits.high - hits.value, errors.value - errors.low)
+        return Estimate(gap, low, high, min(hits.trials, errors.trials))
+
+    @property
     def risks(self) -> tuple[Risk, Risk, Risk]:
         return self.membership, self.confident, self.rare_word
+
+    def as_json(self) -> dict[str, object]:
+        return figures(self.disclosure_risk, self.information_loss, self.membership.measured)
+
+
+def figures(linked: Estimate, wrong: Estimate, area: Estimate) -> dict[str, object]:
+    """An observer who guesses links both groups alike, so IL is also DR's chance level."""
+    named = {"disclosure_risk": linked, "information_loss": wrong, "membership_auc": area}
+    return {
+        **{name: estimate.value for name, estimate in named.items()},
+        "chance": wrong.value,
+        "intervals": {name: [estimate.low, estimate.high] for name, estimate in named.items()},
+    }
 
 
 def findings_of(
@@ -87,7 +102,7 @@ def findings_of(
 def _finding(
     observer: Observer, attacks: tuple[AttackScores, ...], candidates: Candidates, rho: float
 ) -> Finding:
-    """`attacks` are on the run, and with no protection. `rho` is the most that an owner spent."""
+    """`attacks` are on the run, and with no protection. `rho` is the most that they draw on."""
     units = "documents" if candidates.documents.authors is None else "authors"
     documents = [metrics.best_scores(one.documents, candidates.cases) for one in attacks]
     words = [metrics.best_scores(one.words, candidates.words) for one in attacks]

@@ -14,10 +14,11 @@ class Check(Enum):
     TRANSCRIPT = "The transcript is whole and in order, and ends at the signed head"
     LEDGER = "The ledger's charges follow from the transcript"
     POLICY = "Every request was within the owner's policy"
+    ACCOUNTS = "Every document had the budget for this run, and was charged for it"
     MASKS = "Every message had its own mask, and looks like random bytes"
     BOUND = "No document, with its copies, added more than the stated bound"
     NOISE = "Under its mask, every message is the right sum plus the stated noise"
-    TOTALS = "The coordinator's totals are the sums of the messages"
+    TOTALS = "The coordinator's totals are the messages' sums (only a simulation can show this)"
 
 
 @dataclass

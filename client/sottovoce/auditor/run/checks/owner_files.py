@@ -1,26 +1,34 @@
 """Finding and opening what each audited owner kept of a run."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
+
+import polars as pl
 
 from sottovoce.auditor.run.checks.checklist import Check, Checked, Checklist
 from sottovoce.client.keys.identity import IDENTITY, Identity
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.budget.ledger import Ledger, read_ledger
+from sottovoce.client.privacy.accounts import Accounts
 from sottovoce.client.privacy.budget.policy import POLICY, Policy
 from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import RunFolder, Site
+from sottovoce.client.privacy.storage.provenance import ERASURE
 from sottovoce.client.privacy.storage.transcript import Opening, read_transcript
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.display import listed, printable
 from sottovoce.common.protocol.request import digest
+from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.simulation_layout import OWNERS, is_simulation
+
+_PINNED = attrgetter("run", "key", "federation")
 
 
 @dataclass(frozen=True)
 class OwnerFiles:
-    """`ledger` is None if it is missing or fails its signature."""
+    """`accounts` is None without a soundly signed ledger. An `erased` run has no documents."""
 
     folder: RunFolder
     opening: Opening
@@ -28,8 +36,9 @@ class OwnerFiles:
     key: SharedKey
     identity: Identity
     policy: Policy
-    ledger: Ledger | None
+    accounts: Accounts | None
     checks: Checklist
+    erased: datetime | None
 
     @cached_property
     def owner_index(self) -> int:
@@ -50,7 +59,7 @@ def open_owner_files(
     for site in sites:
         try:
             files = _open(site, run, table)
-            if owner_files and _pinned(files) != _pinned(owner_files[0]):
+            if owner_files and _PINNED(files.opening) != _PINNED(owner_files[0].opening):
                 raise SottovoceError("its transcript is of another run than the other owners'")
         except (SottovoceError, OSError) as error:
             if len(sites) == 1:
@@ -75,54 +84,57 @@ def _open(path: Path, run: str | None, table: dict[Check, Checked]) -> OwnerFile
     """`path` is a site, or one of its runs."""
     inside = RunFolder(path).transcript.exists()
     site = Site(path.resolve().parent.parent if inside else path)
-    ledger, fault = _ledger(site)
-    folder = RunFolder(path) if inside else _chosen_run(site, ledger, run)
+    accounts, fault = None, ""
+    try:
+        accounts = Accounts(site, site.read_ledger(), keep=False)
+    except (SottovoceError, OSError) as error:
+        fault = _without_path(error, site.path)
+    folder = RunFolder(path) if inside else _chosen_run(site, accounts, run)
     opening, _, _ = read_transcript(folder.transcript)
     if not opening.run.startswith(run or ""):
         raise SottovoceError(f"{path} holds run {opening.run}, not {printable(run or '')}")
 
     checks = Checklist(table, opening.owner)
-    if ledger is None:
+    if fault:
         checks.note(Check.LEDGER, f"{fault}, so a cut or rewritten transcript would not show")
-    stored, key = folder.documents.read_bytes(), SharedKey.read(folder.key)
-    if digest(stored) != opening.documents:
-        raise SottovoceError(f"{folder.documents} was edited or replaced after the run began")
-    if key.fingerprint != opening.key:
+    if (key := SharedKey.read(folder.key)).fingerprint != opening.key:
         raise SottovoceError(f"{folder.key} is not the key that the run used")
-    documents = Documents.load(DOCUMENTS.decode(stored, folder.documents))
+    erased = ERASURE.read(folder.erasure).date if folder.erasure.exists() else None
+    if erased:
+        documents = _no_documents(opening.federation)
+    elif digest(stored := folder.documents.read_bytes()) == opening.documents:
+        documents = Documents.load(DOCUMENTS.decode(stored, folder.documents))
+    else:
+        raise SottovoceError(f"{folder.documents} was edited or replaced after the run began")
     identity, policy = IDENTITY.read(folder.identity), POLICY.read(folder.policy)
-    return OwnerFiles(folder, opening, documents, key, identity, policy, ledger, checks)
+    return OwnerFiles(folder, opening, documents, key, identity, policy, accounts, checks, erased)
 
 
-def _ledger(site: Site) -> tuple[Ledger | None, str]:
-    try:
-        return read_ledger(site.ledger, IDENTITY.read(site.identity)), ""
-    except (SottovoceError, OSError) as error:
-        return None, _without_path(error, site.path)
+def _no_documents(federation: Federation) -> Documents:
+    schema: dict[str, pl.DataType] = {"text": pl.String(), "class": pl.Int64(), "row": pl.Int64()}
+    if federation.plan.unit == "author":
+        schema["author"] = pl.String()
+    if pin := federation.spec.encoder:
+        schema["embedding"] = pl.Array(pl.Float32, pin.width)
+    return Documents(pl.DataFrame(schema=schema))
 
 
-def _chosen_run(site: Site, ledger: Ledger | None, prefix: str | None) -> RunFolder:
+def _chosen_run(site: Site, accounts: Accounts | None, prefix: str | None) -> RunFolder:
     """The latest run, or the one whose name starts with `prefix`."""
     kept = sorted(site.path.glob("runs/[!.]*/transcript"), key=lambda file: file.stat().st_mtime)
-    charged = list(ledger.runs) if ledger else []
+    charged = list(accounts.ledger.runs) if accounts else []
     runs = [file.parent.name for file in kept if file.parent.name not in charged] + charged
     if not runs:
         raise SottovoceError(
             f"{site.path} holds no run; give the folder that `simulate --out` wrote, "
             "or a site that has taken part in a run"
         )
-    if prefix is None:
-        return site.run(runs[-1])
-    matches = [run for run in runs if run.startswith(prefix)]
+    matches = runs[-1:] if prefix is None else [run for run in runs if run.startswith(prefix)]
     if len(matches) != 1:
         raise SottovoceError(
-            f"{len(matches)} runs start with {printable(prefix)!r}; choose from {', '.join(runs)}"
+            f"{len(matches)} runs start with {prefix!r}; choose from {', '.join(runs)}"
         )
     return site.run(matches[0])
-
-
-def _pinned(files: OwnerFiles) -> tuple[object, ...]:
-    return files.opening.run, files.opening.key, files.opening.federation
 
 
 def _without_path(error: Exception, folder: Path) -> str:

@@ -10,7 +10,12 @@ from numpy.typing import NDArray
 
 from sottovoce.auditor.run.checks import message_checks as tests
 from sottovoce.auditor.run.checks.checklist import Check
-from sottovoce.auditor.run.checks.ledger_checks import Message, account_of, check_ledger
+from sottovoce.auditor.run.checks.ledger_checks import (
+    Message,
+    Spending,
+    check_accounts,
+    check_ledger,
+)
 from sottovoce.auditor.run.checks.owner_files import OwnerFiles
 from sottovoce.auditor.run.checks.totals import Round
 from sottovoce.client.privacy.masks import Masks
@@ -18,13 +23,9 @@ from sottovoce.client.privacy.storage.transcript import BrokenTranscript, Entry,
 from sottovoce.client.privacy.sums.clipping import Contributions
 from sottovoce.client.privacy.sums.snapshot import Snapshot
 from sottovoce.client.sanitiser import Vectors
-from sottovoce.common.protocol.fixed_point import (
-    Residues,
-    from_residues,
-    reply_size,
-    residue_type,
-    to_residues,
-)
+from sottovoce.common.accounting import epsilon_of
+from sottovoce.common.protocol import fixed_point
+from sottovoce.common.protocol.fixed_point import Residues, from_residues, to_residues
 from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.protocol.request import Request, digest
 from sottovoce.common.protocol.view import View
@@ -43,14 +44,22 @@ class Replay:
     whether each document was trained on, and what share of a document's weight it had.
     """
 
-    name: str
-    index: int
+    files: OwnerFiles
     messages: list[Message]
     head: str
     rho: float
-    sound: bool
+    spending: Spending | None
     member: NDArray[np.bool_]
     shares: Floats
+
+    @property
+    def epsilon(self) -> float | None:
+        delta = self.files.opening.federation.plan.delta
+        return epsilon_of(self.rho, delta) if math.isfinite(self.rho) else None
+
+    @property
+    def size(self) -> int:
+        return sum(message.size for message in self.messages)
 
 
 def replay(files: OwnerFiles, vectors: Vectors, rounds: dict[bytes, Round]) -> Replay:
@@ -64,8 +73,8 @@ def replay(files: OwnerFiles, vectors: Vectors, rounds: dict[bytes, Round]) -> R
     messages: list[Message] = []
     heads: list[bytes] = []
     try:
-        for entry, request, view in _entries(files, rounds):
-            payload = np.frombuffer(entry.reply, residue_type(request.width))
+        for entry, request, view in () if files.erased else _entries(files, rounds):
+            payload = np.frombuffer(entry.reply, fixed_point.residue_type(request.width))
             name, length = entry.request_digest, len(payload) - 1
             if name not in rounds:
                 empty = np.zeros_like(payload), np.zeros(length)
@@ -78,10 +87,12 @@ def replay(files: OwnerFiles, vectors: Vectors, rounds: dict[bytes, Round]) -> R
         where = str(error).replace(str(files.folder.transcript), "the transcript")
         files.checks.note(Check.TRANSCRIPT, where)
     checker.conclude()
-    check_ledger(files, messages, heads)
-    owner, head, account = files.opening.owner, b"".join(heads[-1:]).hex(), account_of(messages)
-    rho, sound = math.inf if account.exact else account.rho(), not files.checks.failed
-    return Replay(owner, files.owner_index, messages, head, rho, sound, member, shares)
+    account = check_ledger(files, messages, heads)
+    rho, spending = (
+        math.inf if account.exact else account.rho(),
+        check_accounts(files, account.rho()),
+    )
+    return Replay(files, messages, account.head.hex(), rho, spending, member, shares)
 
 
 def _entries(
@@ -98,7 +109,7 @@ def _entries(
             length = request.query.length(len(federation.labels), views.get(request.view))
             request.rho(length, federation.plan.colluders)
             if (
-                len(entry.reply) != reply_size(length, request.width)
+                len(entry.reply) != fixed_point.reply_size(length, request.width)
                 or request.run != files.opening.run
                 or (entry.view and digest(entry.view) != request.view)
                 or request.cohort[-1] >= len(federation.roster)
@@ -144,9 +155,7 @@ class _MessageChecker:
             return None
 
         right = np.rint(tests.summed(parts) * request.scale)
-        noise = from_residues(held - to_residues(right.astype(np.int64), request.width)).astype(
-            float
-        )
+        noise = from_residues(held - to_residues(right.astype(np.int64), request.width)) * 1.0
         one.add(self._masks.owner_index, payload, right, noise, unmasked=unmasked)
         sigma = request.sigma / math.sqrt(one.honest)
         fault = tests.noise_fault(noise, sigma)

@@ -119,6 +119,11 @@ class Site:
         return self.path / "current"
 
     @property
+    def statements(self) -> Path:
+        """What was put up for approval before each run."""
+        return self.path / "statements"
+
+    @property
     def stamp(self) -> Path:
         """What tells the site from a copy of it."""
         return self.path / "stamp"
