@@ -36,7 +36,13 @@ def with_span(estimate: Estimate, percent: bool = True) -> str:
 def results(risk: Risk) -> list[str]:
     """A test's cells under `RESULTS`."""
     others = risk.chance, risk.control.value, risk.unprotected.value
-    return [with_span(risk.measured, risk.percent), *(share(one, risk.percent) for one in others)]
+    measured = with_span(risk.measured, risk.percent) + "*" * (not risk.verdict.conclusive)
+    return [measured, *(share(one, risk.percent) for one in others)]
+
+
+def footnote(risks: Iterable[Risk]) -> list[str]:
+    undecided = any(not risk.verdict.conclusive for risk in risks)
+    return ["  * Too few cases, or too little power, to conclude."] * undecided
 
 
 def costs(words: WordsLost, accuracy: AccuracyLost | None) -> str:

@@ -109,7 +109,7 @@ def figures_of(audit: RunResults) -> list[tuple[str, str, str]]:
     if spent is not None:
         policy, limit = sent.files.policy, sent.files.policy.epsilon_total
         note = f"a ceiling of {wording.ceiling(spent.total)} for the most exposed {plan.unit}"
-        note += f"; the policy allowed ε = {limit:g}" * math.isfinite(limit)
+        note += f"; the policy allowed {limit:g}" * math.isfinite(limit)
         if spent.repeated > spent.total:
             note += f"; {wording.epsilon(spent.repeated, policy.delta)} for a repeated text"
         total = wording.epsilon(spent.total, policy.delta), note
@@ -117,8 +117,8 @@ def figures_of(audit: RunResults) -> list[tuple[str, str, str]]:
     best, gap = audit.strongest, ("Not measured", "there are too few documents to compare")
     if (points := best.gap).trials:
         gap = (
-            f"{100 * points.value:.0f} points".replace("-0", "0").replace("-", "−"),
-            f"{100 * points.low:.0f} to {100 * points.high:.0f}; the best observer flags "
+            f"{round(100 * points.value)} points".replace("-", "−"),
+            f"95% interval {100 * points.low:.0f} to {100 * points.high:.0f}; an observer flags "
             f"{best.disclosure_risk.value:.0%} of used {plan.unit}s (DR) and "
             f"{best.information_loss.value:.0%} of unused ones (IL)",
         )
@@ -175,10 +175,10 @@ def run_text(audit: RunResults) -> str:
     if audit.erased:
         return "\n".join(lines)
     rows = [["Observer", "Membership AUC", "Found at 1% false", "Rare-word AUC"]] + [
-        [finding.observer.name, *(with_span(risk.measured, risk.percent) for risk in finding.risks)]
+        [finding.observer.name, *(wording.results(risk)[0] for risk in finding.risks)]
         for finding in audit.findings
     ]
-    lines += ["", text_table(rows), ""]
+    lines += ["", text_table(rows), *wording.footnote(audit.risks), ""]
     if len(audit.owners) > 1:
         owners = [[row[0][:40], *row[1:]] for row in owner_table(audit)[: _MOST_OWNERS + 1]]
         more = len(audit.owners) - _MOST_OWNERS

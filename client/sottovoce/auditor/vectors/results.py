@@ -9,16 +9,10 @@ from msgspec import to_builtins
 
 from sottovoce.auditor.intervals import Estimate
 from sottovoce.auditor.report import plots as plot
+from sottovoce.auditor.report import wording
 from sottovoce.auditor.report.axes import Axis
 from sottovoce.auditor.report.rendering import render
-from sottovoce.auditor.report.wording import (
-    RESULTS,
-    contradictions,
-    costs,
-    results,
-    share,
-    with_span,
-)
+from sottovoce.auditor.report.wording import RESULTS, results, share, with_span
 from sottovoce.auditor.risk import Guarantee, Risk, Verdict, guarantee_of, overall
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
 from sottovoce.auditor.vectors.experiments import WordsRead
@@ -81,7 +75,7 @@ class VectorsAudit:
                 "Treat these vectors as you would the text. To share less, make them with "
                 "--epsilon, or train together without releasing vectors at all."
             )
-        if found := contradictions(self.risks):
+        if found := wording.contradictions(self.risks):
             return " ".join([*found, "The stated ε is false; do not release this file."])
         if self.verdict in (Verdict.SERIOUS, Verdict.SOME):
             return f"Randomising at ε = {self.epsilon:g} allows this much. A smaller ε allows less."
@@ -116,13 +110,14 @@ class VectorsAudit:
 
     def as_text(self) -> str:
         table = text_table([["", *RESULTS], *([risk.test, *results(risk)] for risk in self.risks)])
+        table = "\n".join([table, *wording.footnote(self.risks)])
         return (
             f"{self.verdict.value}. {self.advice}\n\n{table}\n\n"
             "The paper's measures, which say nothing about safety\n"
             f"  DR: {with_span(self.paper_disclosure_risk)}\n"
             f"  IL: {share(self.paper_wrong_links)} as wrong links, "
             f"{share(self.filter_false_positive_rate)} as filter collisions\n\n"
-        ) + textwrap.fill(costs(self.words_lost, self.accuracy), 100)
+        ) + textwrap.fill(wording.costs(self.words_lost, self.accuracy), 100)
 
     def as_page(self, *, internal: bool = False) -> str:
         """The report. Only an `internal` one holds any document, word or label."""
