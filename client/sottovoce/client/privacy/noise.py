@@ -56,20 +56,22 @@ def alias_table(sigma: float) -> tuple[NDArray[np.uint64], NDArray[np.int16]]:
     size = 2 ** math.ceil(math.log2(2 * _TAIL * sigma + 2))
     support = np.arange(size) - size // 2
     density = np.exp(-0.5 * (support / sigma) ** 2)
-    mass = [int(share) for share in (density * (2.0**64 / density.sum())).tolist()]
-    mass[size // 2] += 2**64 - sum(mass)
+    mass = (density * (2.0**64 / density.sum()) * (support != 0)).astype(np.uint64)
+    mass[size // 2] = -int(mass.sum()) % 2**64  # the rest, so that the total is exactly 2⁶⁴
 
-    height = 2**64 // size
-    alias = list(range(size))
-    short = [column for column in alias if mass[column] < height]
-    tall = [column for column in alias if mass[column] >= height]
-    while short:
-        column, donor = short.pop(), tall[-1]
-        alias[column] = donor
-        mass[donor] -= height - mass[column]
-        if mass[donor] < height:
-            short.append(tall.pop())
+    # From the right, short columns are filled from one tall column until that is short itself.
+    # The next tall one fills it, and carries on. Running totals say where each change falls.
+    height, alias = np.uint64(2**64 // size), np.arange(size)
+    is_short = (mass < height) & (support != 0)
+    short, tall = alias[is_short][::-1], alias[~is_short][::-1]
+    taken = np.cumulative_sum(height - mass[short], include_initial=True)
+    spare = np.cumsum(mass[tall] - height)
+    alias[short] = tall[spare.searchsorted(taken[:-1])]
+    spare = spare[spare < taken[-1]]
+    emptied = tall[: len(spare)]
+    alias[emptied] = tall[1 : len(spare) + 1]
+    mass[emptied] = height + spare - taken[taken.searchsorted(spare, "right")]
     # A full column is its own alias, so its threshold does not matter.
-    thresholds = [column * height + mass[column] % height for column in range(size)]
-    values = np.column_stack([support, support[alias]]).astype(np.int16)
-    return np.array(thresholds, np.uint64), values.ravel()
+    full = alias == np.arange(size)
+    thresholds = np.arange(size, dtype=np.uint64) * height + mass * ~full
+    return thresholds, np.column_stack([support, support[alias]]).astype(np.int16).ravel()

@@ -1,12 +1,37 @@
 """Settings that speed up a whole process. The command line makes them; the library never does."""
 
 import ctypes
+import gc
+import os
 import platform
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import LazyLoader
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+# SciPy and Flower import these, at a fifth of the cost of all imports, and few commands use them.
+_DEFERRED = ("numpy.f2py", "numpy.testing", "httpx", "typer")
+
+
+class _Deferring:
+    """Finds the deferred modules, each of which then runs only when it is first used."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: object = None
+    ) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name in _DEFERRED else None
+        if spec and spec.loader:
+            spec.loader = LazyLoader(spec.loader)
+        return spec
 
 
 def tune_process() -> None:
+    sys.meta_path.insert(0, _Deferring())
+    # Imports make objects by the hundred thousand, and hardly any garbage.
+    gc.set_threshold(50_000)
+    # Otherwise OpenBLAS's idle threads spin for a tenth of a second, on cores that ours need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each freed array goes back to the kernel, which must then zero it again.
         libc = ctypes.CDLL(None)
