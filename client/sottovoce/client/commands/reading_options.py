@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import fields
+from threading import Thread
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -42,6 +43,13 @@ def add_reading_arguments(parser: ArgumentParser, *, labelled: bool = True) -> N
     add("--encoding", metavar="NAME", help="the file's encoding, such as cp1251")
     add("--separator", metavar="CHARACTER", help="what divides columns: a character, tab or none")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
+
+
+def prepare_reading() -> None:
+    """Unpack chardet's tables on another core, while a quick command is still importing."""
+    from chardet.models import load_models
+
+    Thread(target=load_models).start()
 
 
 def reading_options(arguments: Namespace) -> ReadOptions:

@@ -2,7 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
+from sottovoce.client.commands.reading_options import (
+    add_reading_arguments,
+    prepare_reading,
+    reading_options,
+)
 from sottovoce.common.cli.command import Command, Outcome
 from sottovoce.common.cli.plan_options import add_plan_arguments, plan_from
 from sottovoce.common.cli.spec_options import add_encoder_argument, add_spec_arguments, spec_from
@@ -35,6 +39,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> Outcome:
+    prepare_reading()
     from msgspec import to_builtins
 
     from sottovoce.common.results.result import beats_guessing, describe_result

@@ -20,6 +20,7 @@ from sottovoce.common.threads import THREADS
 _RUN = _COORDINATOR = 1
 _FIRST_NODE = 2
 _BATCH = 16  # replies held at once, however many owners there are
+_NO_CONTENT = RecordDict()
 
 
 class LocalGrid(Grid):
@@ -77,25 +78,26 @@ class LocalGrid(Grid):
         ]
 
     def carry(self, message: Message) -> list[bytes]:
-        """A message as the bytes that would cross the network: an envelope, then its fields.
+        """A message as the bytes that would cross the network: an envelope, names, and values.
 
-        The fields are bytes already, and protobuf would only copy them six times over.
+        The values are bytes already, and protobuf would only copy them six times over.
         """
         fields = {} if message.has_error() else flower.fields_of(message)
         envelope = copy.copy(message)
         if fields:
-            envelope.content = flower.content_of(**dict.fromkeys(fields, b""))
-        return [message_to_proto(envelope).SerializeToString(), *fields.values()]
+            envelope.content = _NO_CONTENT
+        names = " ".join(fields).encode()
+        return [message_to_proto(envelope).SerializeToString(), names, *fields.values()]
 
     def _deliver(self, message: Message) -> Message:
         reply = self._app(self._received(message), self._contexts[message.metadata.dst_node_id])
         return self._received(reply)
 
     def _received(self, message: Message) -> Message:
-        envelope, *values = self.carry(message)
+        envelope, names, *values = self.carry(message)
         received = message_from_proto(ProtoMessage.FromString(envelope))
         if values:
-            fields = zip(flower.fields_of(received), values, strict=True)
+            fields = zip(names.decode().split(), values, strict=True)
             received.content = flower.content_of(**dict(fields))
         return received
 

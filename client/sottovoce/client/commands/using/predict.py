@@ -5,7 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
+from sottovoce.client.commands.reading_options import (
+    add_reading_arguments,
+    prepare_reading,
+    reading_options,
+)
 from sottovoce.client.commands.using.model_options import (
     add_model_arguments,
     chosen_model,
@@ -47,6 +51,7 @@ def _check_out(out: Path, source: Path) -> None:
 
 
 def _run(arguments: Namespace) -> Outcome:
+    prepare_reading()
     import polars as pl
 
     from sottovoce.client.tables.writing import write_csv

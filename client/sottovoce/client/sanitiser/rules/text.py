@@ -33,7 +33,10 @@ _INVISIBLE = re.compile(
 def tokens_of(text: str) -> list[str]:
     """The tokens of one text, with MARKUP still among them."""
     text = normalise(text)
-    tokens: list[str] = (_PLAIN if text.isascii() else _patterns()[0]).findall(text)
+    # `regex` would hand the interpreter to another thread at each call, and wait to get it back.
+    tokens: list[str] = (
+        _PLAIN.findall(text) if text.isascii() else _patterns()[0].findall(text, concurrent=False)
+    )
     return tokens
 
 
@@ -45,9 +48,10 @@ def normalise(text: str) -> str:
         return text.lower().replace("`", "'")
     text = _INVISIBLE.sub("", _APOSTROPHE.sub("'", text))
     # Python takes quadratic time to put a run of marks in order, and no language has 31.
-    text = normalize("NFKD", _patterns()[1].sub(r"\1", text)).casefold()
+    if len(text) > 30:
+        text = _patterns()[1].sub(r"\1", text, concurrent=False)
     # Folding leaves Turkish İ as an i with a second dot.
-    return normalize("NFC", text.replace("i\u0307", "i"))
+    return normalize("NFC", normalize("NFKD", text).casefold().replace("i\u0307", "i"))
 
 
 @cache

@@ -27,7 +27,7 @@ from sottovoce.client.sanitiser.tokens.ragged import Integers, Ragged, bounds_of
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import SPEC_VERSION
 from sottovoce.common.limits import MAX_DOCUMENT_BYTES
-from sottovoce.common.threads import in_threads
+from sottovoce.common.threads import THREADS, in_threads
 
 Texts = pl.Series | Iterable[str]
 T = TypeVar("T")
@@ -42,7 +42,7 @@ _SPAN_CHUNKS = 2**17
 
 @dataclass(frozen=True)
 class Tokens:
-    """The distinct words, the words of each chunk, and the chunks of each span of documents.
+    """The distinct words, and the word numbers of each document, in spans of documents.
 
     They are the tokens of `texts`, less those in `without`.
     """
@@ -50,12 +50,13 @@ class Tokens:
     texts: pl.Series
     without: frozenset[str]
     words: list[str]
-    chunks: Ragged
     spans: list[Ragged]
 
     def map(self, step: Callable[[Ragged], T]) -> list[T]:
-        """Apply `step` to each span, given as the word numbers of each of its documents."""
-        return in_threads(lambda span: step(span.expand(self.chunks)), self.spans)
+        """Apply `step` to each span. The numbers are held in 32 bits, but index faster in 64."""
+        return in_threads(
+            lambda span: step(Ragged(span.values.astype(np.intp), span.bounds)), self.spans
+        )
 
     def take(self, indices: Integers) -> "Tokens":
         lists = _singles(indices).expand(joined(self.spans))
@@ -66,22 +67,21 @@ class Tokens:
 def tokenise(
     texts: Texts, without: frozenset[str] = frozenset(), *, version: int = SPEC_VERSION
 ) -> Tokens:
-    """Tokens in `without` occur in no chunk, though they may stand among the words."""
+    """Tokens in `without` occur in no document, though they may stand among the words."""
     without |= MARKUP
     faces = _lone_faces(version, without)
     series, sizes = checked_texts(texts)
     if sizes.sum() + len(sizes) < _FEW_BYTES:
-        words, chunks = _cut_in_python(series, without, faces)
-        spans = [_singles(np.arange(len(series)))]
-    else:
-        parts = in_threads(
-            lambda span: number(series[span[0] : span[1]].str.split(" ")),
-            _spans(sizes + 1, _SPLIT_BYTES),
-        )
-        distinct, lists = merged(parts)
-        spans = [part.slice(*span) for part in lists for span in _spans(part.sizes, _SPAN_CHUNKS)]
-        words, chunks = _cut(distinct, without, faces)
-    return Tokens(series, without, words, chunks, spans)
+        words, documents = _cut_in_python(series, without, faces)
+        return Tokens(series, without, words, [documents])
+    parts = in_threads(
+        lambda span: number(series[span[0] : span[1]].str.split(" ")),
+        _spans(sizes + 1, _SPLIT_BYTES),
+    )
+    distinct, lists = merged(parts)
+    words, chunks = _cut(distinct, without, faces)
+    spans = [part.slice(*span) for part in lists for span in _spans(part.sizes, _SPAN_CHUNKS)]
+    return Tokens(series, without, words, in_threads(lambda span: span.expand(chunks), spans))
 
 
 @cache
@@ -130,8 +130,7 @@ def _cut(
     words, tables = merged(list(chain.from_iterable(parts)))
     indices = np.empty(len(chunks), np.intp)
     indices[np.concatenate(orders)] = np.arange(len(chunks))
-    table = _singles(indices).expand(joined(tables))
-    return words.to_list(), Ragged(table.values.astype(np.intp), table.bounds)
+    return words.to_list(), _singles(indices).expand(joined(tables))
 
 
 def checked_texts(texts: Texts) -> tuple[pl.Series, Integers]:
@@ -164,7 +163,9 @@ def checked_texts(texts: Texts) -> tuple[pl.Series, Integers]:
 def _spans(sizes: Integers, most: int) -> list[tuple[int, int]]:
     """Cut a sequence into even spans, whose sizes each add up to about `most` or less."""
     totals = bounds_of(sizes)
-    marks = np.linspace(0, totals[-1], -(-totals[-1] // most) + 1)
+    count = -(-totals[-1] // most)
+    count += -count % THREADS if count > THREADS else 0  # so that no thread is left idle
+    marks = np.linspace(0, totals[-1], count + 1)
     return list(pairwise(sorted(set(totals.searchsorted(marks).tolist()))))
 
 
