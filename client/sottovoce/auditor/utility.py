@@ -15,6 +15,7 @@ from sottovoce.common.features.spec import Spec
 
 _MOST_WEIGHTS = 2**20
 _SMOOTHING = 10
+_FULL_WEIGHT_ROWS = 200_000  # more share this weight, or the fit would take ever more steps
 _LEXICON_SCALE = 0.2  # about the size of a word's value, so that the fit converges quickly
 
 
@@ -106,7 +107,8 @@ def learn_and_predict(
             for words, scores in zip(rows, dense, strict=True)
         ]
     with threadpool_limits(1):  # its vectors are too short to gain from threads
-        model = fit_logistic(rows[0], classes, c=4, max_iter=1000)
+        c = 4 * min(_FULL_WEIGHT_ROWS / len(classes), 1)
+        model = fit_logistic(rows[0], classes, c=c, max_iter=1000)
     return np.asarray(model.predict(rows[1]))
 
 

@@ -19,7 +19,7 @@ from sottovoce.client.reading import ReadOptions, Source, read_batches, read_cor
 from sottovoce.client.release.file import load_vectors
 from sottovoce.client.release.matrices import Integers, frequencies, placement, presence
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.progress import step
+from sottovoce.common.output.progress import advance, step
 from sottovoce.common.storage.files import StrPath
 
 _FOLDS = 5
@@ -52,15 +52,20 @@ def audit_vectors(
         raise SottovoceError(f"the observer can hold from 1 to {count:,} candidate originals")
     corpus = read_corpus(originals, options or ReadOptions())
     public = None if reference is None else _texts(reference, options or ReadOptions())
-    inputs = load_inputs(release, corpus, key, candidates or count, seed)
+    with step(f"Matching {count:,} vectors with their originals"):
+        inputs = load_inputs(release, corpus, key, candidates or count, seed)
 
     # The keyless linker takes about as long as all the rest, so it gets a core of its own.
     with step(f"Testing {count:,} vectors"), threadpool_limits(1), ThreadPoolExecutor(1) as pool:
         keyless = pool.submit(experiments.keyless_risk, inputs)
+        advance(note="reading words")
         read = experiments.word_risk(inputs, public, key)
+        advance(note="linking with the key")
         keyed, membership, matches = experiments.keyed_risks(inputs)
+        advance(note="measuring accuracy")
         accuracy = _accuracy(inputs)
         papers = paper.paper_disclosure_risk(inputs.words, inputs.released.matrix)
+        advance(note="linking without the key")
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return VectorsAudit(

@@ -111,9 +111,10 @@ def _correlations(matrix: csr_array, columns: Integers) -> Floats:
     """The correlation between each two of these columns."""
     chosen, count = presence(matrix[:, columns]), matrix.shape[0]
     together = np.zeros((columns.size, columns.size))
-    for rows in row_slices(count, columns.size):
-        dense: NDArray[np.float32] = chosen[rows].toarray()
-        together += dense.T @ dense
+    for rows in row_slices(np.full(count, columns.size)):
+        # A sparse product is quicker for short texts, and a dense one for long.
+        part = chosen[rows] if chosen.nnz < 0.05 * count * columns.size else chosen[rows].toarray()
+        together += part.T @ part
     shares = together.diagonal() / count
     spread = np.sqrt(shares * (1 - shares)) + 1e-9
     correlations: Floats = (together / count - np.outer(shares, shares)) / np.outer(spread, spread)

@@ -102,11 +102,12 @@ class _Likelihoods:
         self.classes, self.floors = kept.classes, self._table[self._own, 0]
         self._left, right = _cells(kept, released, randomiser.classes)
         self._right = right.T.tocsr()
-        work = np.cumsum(self._left @ lengths(self._right))
+        self._products = self._left @ lengths(self._right)
+        work = np.cumsum(self._products)
         self.rivals = min(max(int(np.searchsorted(work, _PRODUCTS)), 300), _MOST_RIVALS, work.size)
 
     def gains(self, count: int) -> Iterator[tuple[Integers, csr_array]]:
-        for span in matrices.row_slices(count, self._released.size):
+        for span in matrices.row_slices(self._products[:count]):
             rows = np.arange(count)[span]
             shared = self._left[rows] @ self._right
             own = self._own[rows].repeat(lengths(shared))

@@ -113,19 +113,21 @@ def _shortlists(
     shortlist = np.zeros((first.size, _SHORTLIST), np.int64)
     scores = np.full(shortlist.shape, _IMPOSSIBLE)
     order = np.argsort(first, kind="stable")
-    step = max(min(_MOST_ROWS, matrices.MOST_PAIRS // int((last - first).max())), 1)
-    for rows in np.split(order, range(step, order.size, step)):
-        span = np.arange(first[rows].min(), last[rows].max())
-        odds = evidence[rows]
-        telling = np.unique(odds.indices)
-        pairs = _likeness(profiles[0][rows], profiles[1][span])
-        pairs += (vectors[span][:, telling] @ odds[:, telling].T.toarray()).T
-        # Added, not assigned: partitioning is slow among many equal values.
-        pairs[(span < first[rows, None]) | (span >= last[rows, None])] += 2 * _IMPOSSIBLE
-        keep = min(_SHORTLIST, span.size)
-        best = np.argpartition(pairs, -keep, axis=1)[:, -keep:]
-        shortlist[rows, :keep] = span[best]
-        scores[rows, :keep] = np.take_along_axis(pairs, best, axis=1)
+    for block in matrices.row_slices(np.full(vectors.shape[0], _MOST_ROWS)):
+        near = order[(first[order] < block.stop) & (last[order] > block.start)]
+        for rows in (near[at : at + _MOST_ROWS] for at in range(0, near.size, _MOST_ROWS)):
+            span = np.arange(max(first[rows].min(), block.start), min(last[rows].max(), block.stop))
+            odds = evidence[rows]
+            telling = np.unique(odds.indices)
+            pairs = _likeness(profiles[0][rows], profiles[1][span])
+            pairs += (vectors[span][:, telling] @ odds[:, telling].T.toarray()).T
+            # Added, not assigned: partitioning is slow among many equal values.
+            pairs[(span < first[rows, None]) | (span >= last[rows, None])] += 2 * _IMPOSSIBLE
+            pairs = np.hstack([scores[rows], pairs], dtype=np.float32)
+            best = np.argpartition(pairs, -_SHORTLIST, axis=1)[:, -_SHORTLIST:]
+            earlier = np.take_along_axis(shortlist[rows], best % _SHORTLIST, axis=1)
+            shortlist[rows] = np.where(best < _SHORTLIST, earlier, span[0] + best - _SHORTLIST)
+            scores[rows] = np.take_along_axis(pairs, best, axis=1)
     return shortlist, scores
 
 

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, hstack
 
 from sottovoce.auditor.intervals import Estimate, mean_rate
 from sottovoce.auditor.utility import first_to_a_position
-from sottovoce.client.release.matrices import lengths, over_keys, presence, row_slices
+from sottovoce.client.release.matrices import frequencies, lengths, over_keys, presence, row_slices
 
 
 def paper_disclosure_risk(originals: csr_array, vectors: csr_array) -> Estimate:
@@ -20,13 +20,15 @@ def paper_disclosure_risk(originals: csr_array, vectors: csr_array) -> Estimate:
     count = originals.shape[0]
     left, right = _agreements(originals, vectors)
     # The distance is both rows' lengths less their agreement, and the original's length is the
-    # same for every vector. So a vector costs its length at most, which rules out most documents.
+    # same for every vector. So the shortest vectors cost their length, or less if one of them
+    # agrees anywhere, which rules out most documents.
     sizes = lengths(vectors)
     own = sizes - left.multiply(right).sum(axis=1).astype(np.int64)
-    open_rows = np.flatnonzero(own <= sizes.min())
+    agreeing = left @ frequencies(right[sizes == sizes.min()]) > 0
+    open_rows = np.flatnonzero(own <= sizes.min() - agreeing)
     shortest, columns = np.count_nonzero(sizes == sizes.min()), right.T.tocsr()
     credit = np.zeros(count)
-    for span in row_slices(open_rows.size, count):
+    for span in row_slices(left[open_rows] @ lengths(columns)):
         rows = open_rows[span]
         shared = (left[rows] @ columns).tocoo()
         gaps = sizes[shared.col] - shared.data - own[rows][shared.row]

@@ -14,9 +14,11 @@ Integers = NDArray[np.int64]
 MOST_PAIRS = 2**21
 
 
-def row_slices(rows: int, width: int) -> Iterator[slice]:
-    step = max(MOST_PAIRS // max(width, 1), 1)
-    return (slice(start, start + step) for start in range(0, rows, step))
+def row_slices(pairs: ArrayLike) -> Iterator[slice]:
+    """Spans of rows that make about MOST_PAIRS together, given how many each row makes."""
+    batches = np.cumsum(pairs, dtype=np.int64) // MOST_PAIRS
+    starts = np.flatnonzero(np.diff(batches, prepend=-1)).tolist()
+    return map(slice, starts, [*starts[1:], batches.size])
 
 
 def with_values(matrix: csr_array, values: ArrayLike) -> csr_array:
