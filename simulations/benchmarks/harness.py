@@ -34,6 +34,10 @@ class Timing(NamedTuple):
     seconds: float
     megabytes: float
     output: str
+    processor: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s ({self.processor:.1f} s of CPU), {self.megabytes:,.0f} MB"
 
     def json(self) -> dict:
         return json.loads(self.output)
@@ -45,8 +49,8 @@ def timed(*words: object) -> Timing:
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{words} failed:\n{done.stderr[-2000:]}")
-    seconds, megabytes = map(float, done.stderr.split()[-2:])
-    return Timing(seconds, megabytes, done.stdout)
+    seconds, processor, megabytes = map(float, done.stderr.split()[-3:])
+    return Timing(seconds, megabytes, done.stdout, processor)
 
 
 def alternating(commands: dict[str, list], runs: int) -> dict[str, Timing]:

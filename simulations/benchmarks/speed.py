@@ -1,17 +1,28 @@
-"""Wall time beside the peers. Run it on an idle machine: speed.py [PART...] [--runs N]."""
+"""Wall time beside the peers. Run it on an idle machine: speed.py [PART...] [--runs N].
+
+A part is a kind of work, such as `simulate`, or that on one corpus, such as `simulate:imdb`.
+"""
 
 import argparse
+import compileall
+import shutil
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 from harness import SOTTOVOCE, alternating, data_folder, peer, row, timed
+from loopback import Loopback
+
+import sottovoce
+from sottovoce import client
 
 DATA = data_folder()
 TRAIN, TEST = DATA / "imdb/train.csv.gz", DATA / "imdb/test.csv.gz"
 TWEETS = DATA / "sentiment140/all.csv.gz"
+YELP = DATA / "uci/yelp_labelled.txt"
 
 
 def median_seconds(calls, runs):
@@ -28,135 +39,179 @@ def compare(work, ours, name, theirs):
     row(work, f"{ours:.2f} s", name, f"{theirs:.2f} s", f"{theirs / ours:.1f} times")
 
 
-def transform(folder, runs):
+def varied_tweets(folder, copies):
+    """Each text gains another one's last word, so that the copies differ."""
+    tweets, path = pl.read_csv(TWEETS), folder / f"{copies}.csv"
+    last = pl.col("text").str.extract(r"(\w+)\W*$").fill_null("")
+    pl.concat(
+        tweets.with_columns(text=pl.format("{} {}", "text", last.shift(n + 1, fill_value="")))
+        for n in range(copies)
+    ).write_csv(path)
+    return path
+
+
+def transform(name, folder, runs):
     from sklearn.feature_extraction.text import HashingVectorizer
 
-    from sottovoce.client import BloomVectorizer
-
     vectorizers = (
-        BloomVectorizer(key=bytes(32), n_features=2**18, ngram_range=(1, 2)),
+        client.BloomVectorizer(key=bytes(32), n_features=2**18, ngram_range=(1, 2)),
         HashingVectorizer(n_features=2**18, ngram_range=(1, 2)),
     )
-    for path in (TRAIN, TWEETS, DATA / "domains/train.csv.gz", DATA / "emotions/train.csv.gz"):
-        texts = pl.read_csv(path)["text"].to_list()
-        ours, theirs = median_seconds(
-            [lambda v=v, t=texts: v.transform(t) for v in vectorizers], runs
-        )
-        compare(f"transform, {path.parent.name}", ours, "HashingVectorizer", theirs)
+    path = TWEETS if name == "sentiment140" else DATA / name / "train.csv.gz"
+    texts = pl.read_csv(path)["text"].to_list()
+    ours, theirs = median_seconds([partial(one.transform, texts) for one in vectorizers], runs)
+    compare(f"transform, {name}", ours, "HashingVectorizer", theirs)
 
 
-def simulate(folder, runs):
-    for name in ("imdb", "domains", "emotions"):
-        train, test = DATA / name / "train.csv.gz", DATA / name / "test.csv.gz"
-        ours = [SOTTOVOCE, "simulate", train, "--test", test, "--owners", 10, "--json"]
-        commands = {
-            "default": ours,
-            "exact": [*ours, "--exact"],
-            "scikit-learn": [*peer("sklearn_train.py"), train, test],
-            "fastText": [*peer("fasttext_train.py"), train, test],
-        }
-        times = alternating(commands, runs)
-        for mode, other in (
-            ("default", "scikit-learn"),
-            ("default", "fastText"),
-            ("exact", "scikit-learn"),
-        ):
-            compare(f"simulate, {name}, {mode}", times[mode].seconds, other, times[other].seconds)
-        for mode, timing in times.items():
-            result = timing.json()
-            accuracy = f"accuracy {result.get('test', result)['accuracy']:.1%}"
-            sent = (
-                f"{result['rounds']} rounds, {result['bytes_sent']:,} bytes"
-                if "rounds" in result
-                else ""
-            )
-            row(f"  {mode}", f"{timing.megabytes:.0f} MB", accuracy, sent)
+def simulate(name, folder, runs):
+    train, test = DATA / name / "train.csv.gz", DATA / name / "test.csv.gz"
+    ours = [SOTTOVOCE, "simulate", train, "--test", test, "--owners", 10, "--json"]
+    commands = {
+        "default": ours,
+        "exact": [*ours, "--exact"],
+        "scikit-learn": [*peer("sklearn_train.py"), train, test],
+        "fastText": [*peer("fasttext_train.py"), train, test],
+    }
+    times = alternating(commands, runs)
+    for mode, other in (
+        ("default", "scikit-learn"),
+        ("default", "fastText"),
+        ("exact", "scikit-learn"),
+    ):
+        compare(f"simulate, {name}, {mode}", times[mode].seconds, other, times[other].seconds)
+    for mode, timing in times.items():
+        result = timing.json()
+        accuracy = f"accuracy {result.get('test', result)['accuracy']:.1%}"
+        sent = [f"{result[key]:,} {key}" for key in ("rounds", "bytes_sent") if key in result]
+        row(f"  {mode}", timing, accuracy, *sent)
+
+    # One owner holds everything, and `gain` fits its personal model the first time it is run.
+    timed(SOTTOVOCE, "simulate", train, "--out", folder / "run")
+    copies = (shutil.copytree(folder / "run", folder / str(number)) for number in range(runs))
+    fit = statistics.median(timed(SOTTOVOCE, "gain", copy).seconds for copy in copies)
+    compare(f"personal model, {name}", fit, "scikit-learn", times["scikit-learn"].seconds)
 
 
-def predict(folder, runs):
-    from sottovoce.client import Classifier
-
-    reviews = folder / "reviews.csv"
-    pl.concat([pl.read_csv(path) for path in (TRAIN, TEST)] * 2).select("text").write_csv(reviews)
-    for name, train, documents in (("reviews", TRAIN, reviews), ("tweets", TWEETS, TWEETS)):
-        run, pipeline, out = folder / name, folder / f"{name}.joblib", folder / "out.csv"
-        timed(SOTTOVOCE, "simulate", train, "--owners", 10, "--out", run)
-        timed(*peer("sklearn_train.py"), train, train, pipeline)
-        commands = {
-            "ours": [SOTTOVOCE, "predict", run, documents, "--out", out],
-            "theirs": [*peer("sklearn_predict.py"), pipeline, documents, folder / "theirs.csv"],
-        }
-        ours, theirs = alternating(commands, runs).values()
-        compare(f"predict, 100,000 {name}", ours.seconds, "scikit-learn", theirs.seconds)
-        classifier, texts = Classifier.load(run), iter(pl.read_csv(documents)["text"])
-        (one,) = median_seconds([lambda c=classifier, t=texts: c.predict([next(t)])], 500)
-        row(f"Classifier.predict, one of the {name}", f"{one * 1000:.2f} ms")
-
-
-def owners(folder, runs):
-    def command(count):
-        return [SOTTOVOCE, "simulate", TRAIN, "--owners", count]
-
-    times = alternating({count: command(count) for count in (10, 100)}, runs)
-    for count, timing in {**times, 1000: timed(*command(1000))}.items():
-        row(f"simulate, {count} owners", f"{timing.seconds:.1f} s", f"{timing.megabytes:.0f} MB")
+def predict(name, folder, runs):
+    train = documents = TWEETS
+    if name == "reviews":
+        train, documents = TRAIN, folder / "reviews.csv"
+        pl.concat(map(pl.read_csv, (TRAIN, TEST) * 2)).select("text").write_csv(documents)
+    run, pipeline = folder / "run", folder / "pipeline.joblib"
+    timed(SOTTOVOCE, "simulate", train, "--owners", 10, "--out", run)
+    timed(*peer("sklearn_train.py"), train, train, pipeline)
+    commands = {
+        "ours": [SOTTOVOCE, "predict", run, documents, "--out", folder / "ours.csv"],
+        "theirs": [*peer("sklearn_predict.py"), pipeline, documents, folder / "theirs.csv"],
+    }
+    ours, theirs = alternating(commands, runs).values()
+    compare(f"predict, 100,000 {name}", ours.seconds, "scikit-learn", theirs.seconds)
+    classifier, texts = client.Classifier.load(run), iter(pl.read_csv(documents)["text"])
+    (one,) = median_seconds([lambda: classifier.predict([next(texts)])], 500)
+    row(f"Classifier.predict, one of the {name}", f"{one * 1000:.2f} ms")
 
 
-def rows(folder, runs):
-    tweets = pl.read_csv(TWEETS)
-    for copies in (1, 10):
-        # Each text gains another one's last word, so that the copies differ.
-        lead = pl.col("text").str.extract(r"(\w+)\W*$").fill_null("")
-        table = pl.concat(
-            tweets.with_columns(
-                pl.format("{} {}", "text", lead.shift(n + 1, fill_value="")).alias("text")
-            )
-            for n in range(copies)
-        )
-        path, run = folder / f"{copies}.csv", folder / f"rows-{copies}"
-        table.write_csv(path)
-        for words in (
-            ["simulate", path, "--owners", 10, "--out", run],
-            ["predict", run, path, "--out", folder / "out.csv"],
-        ):
-            timing = timed(SOTTOVOCE, *words)
-            row(
-                f"{words[0]}, {len(table):,} rows",
-                f"{timing.seconds:.1f} s",
-                f"{timing.megabytes:.0f} MB",
-            )
-
-
-def commands(folder, runs):
-    key = folder / "key"
+def audit(kind, folder, runs):
+    key, seconds = folder / "key", []
     timed(SOTTOVOCE, "keygen", key)
-    row("--help", f"{alternating({'help': [SOTTOVOCE, '--help']}, runs)['help'].seconds:.2f} s")
-    for path in (DATA / "uci/yelp_labelled.txt", TRAIN):
-        run, vectors = folder / f"{path.name}.run", folder / f"{path.name}.npz"
-        for name, words in {
-            "inspect": [path],
-            "sanitise": [path, "--key", key, "--out", vectors],
-            "simulate": [path, "--out", run],
-            "evaluate": [run, path],
-            "explain": [run],
-            "audit (run)": [run, "--report", folder / f"{path.name}.run.html"],
-            "audit (vectors)": [vectors, "--originals", path, "--key", key],
-        }.items():
-            timing = timed(SOTTOVOCE, name.split()[0], *words)
-            row(
-                f"{name}, {path.parent.name}",
-                f"{timing.seconds:.2f} s",
-                f"{timing.megabytes:.0f} MB",
-            )
+    options = ["--epsilon", 8] if kind == "randomised" else []
+    for copies in (1, 10):
+        path, vectors = varied_tweets(folder, copies), folder / f"{copies}.npz"
+        timed(SOTTOVOCE, "sanitise", path, "--key", key, "--out", vectors, *options)
+        timing = timed(SOTTOVOCE, "audit", vectors, "--originals", path, "--key", key, "--json")
+        seconds.append(timing.seconds)
+        growth, linked = f"{timing.seconds / seconds[0]:.1f} times", timing.json()["keyless_relink"]
+        row(
+            f"audit, {copies * 100_000:,} {kind} vectors", timing, growth, f"{linked:.1%} re-linked"
+        )
 
 
-PARTS = {part.__name__: part for part in (transform, simulate, predict, owners, rows, commands)}
+def owners(count, folder, runs):
+    command = [SOTTOVOCE, "simulate", TRAIN, "--owners", count]
+    row(
+        f"simulate, {count} owners",
+        *alternating({"": command}, runs if count < 500 else 1).values(),
+    )
+
+
+def rows(count, folder, runs):
+    path, run = varied_tweets(folder, count // 100_000), folder / "run"
+    for words in (
+        ["simulate", path, "--owners", 10, "--out", run],
+        ["predict", run, path, "--out", folder / "out.csv"],
+    ):
+        row(f"{words[0]}, {count:,} rows", timed(SOTTOVOCE, *words))
+
+
+def commands(name, folder, runs):
+    path = {"yelp": YELP, "imdb": TRAIN}[name]
+    key, run, vectors = folder / "key", folder / "run", folder / "vectors.npz"
+    timed(SOTTOVOCE, "keygen", key)
+    for work, words in {
+        "--help": [],
+        "inspect": [path],
+        "sanitise": [path, "--key", key, "--out", vectors],
+        "simulate": [path, "--out", run],
+        "evaluate": [run, path],
+        "explain": [run],
+        "audit (run)": [run, "--report", folder / "run.html"],
+        "audit (vectors)": [vectors, "--originals", path, "--key", key],
+    }.items():
+        row(f"{work}, {name}", timed(SOTTOVOCE, work.split()[0], *words))
+
+
+def site(name, folder, runs):
+    """An owner's commands after a real run: from the command line, then from Python."""
+    path = {"yelp": YELP, "imdb": TRAIN, "sentiment140": TWEETS}[name]
+    corpus = client.read_corpus(path)
+    with Loopback(folder, [path, path]).found(",".join(corpus.classes)) as rig:
+        for process in (rig.serve(), *rig.join_all().values()):
+            process.result()
+    (first, second), terms = rig.sites.values(), rig.home / "federation.toml"
+    pl.DataFrame(corpus.texts.head(10)).write_csv(leaving := folder / "leaving.csv")
+    for work, words, call in (
+        ("gain", [], partial(client.gain, second)),
+        ("runs", [], partial(client.runs, second)),
+        ("export", ["--out", folder / "first"], partial(client.export, second, folder / "second")),
+        (
+            "join --dry-run",
+            [path, "--federation", terms],
+            partial(client.preview, second, path, federation=terms),
+        ),
+        ("forget", [leaving], partial(client.forget, second, leaving)),
+    ):
+        timing = timed(SOTTOVOCE, *work.split(), first, *words)
+        row(f"{work}, {name}", timing, f"{median_seconds([call], 1)[0]:.2f} s from Python")
+
+
+PARTS = {
+    f"{work.__name__}:{case}": partial(work, case)
+    for work, cases in {
+        transform: ("imdb", "sentiment140", "domains", "emotions"),
+        simulate: ("imdb", "domains", "emotions"),
+        predict: ("reviews", "tweets"),
+        audit: ("plain", "randomised"),
+        owners: (10, 100, 1000),
+        rows: (100_000, 1_000_000),
+        commands: ("yelp", "imdb"),
+        site: ("yelp", "imdb", "sentiment140"),
+    }.items()
+    for case in cases
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--runs", type=int, default=5)
     arguments = parser.parse_args()
-    for part in arguments.parts or PARTS:
+    chosen = {
+        wanted: [name for name in PARTS if wanted in (name, name.partition(":")[0])]
+        for wanted in arguments.parts or PARTS
+    }
+    if unknown := [wanted for wanted, names in chosen.items() if not names]:
+        parser.error(f"no part is called {unknown[0]}")
+    for source in sottovoce.__path__:  # as pip has for the peers, but does not for a checkout
+        compileall.compile_dir(source, quiet=1)
+    for name in (name for names in chosen.values() for name in names):
         with tempfile.TemporaryDirectory() as scratch:
-            PARTS[part](Path(scratch), arguments.runs)
+            PARTS[name](Path(scratch), arguments.runs)

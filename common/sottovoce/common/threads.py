@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -17,3 +17,10 @@ def in_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[O
         return [work(every[0])]
     with ThreadPoolExecutor(THREADS) as threads:
         return list(threads.map(work, every))
+
+
+def in_background(work: Callable[..., Outcome], *arguments: object) -> Future[Outcome]:
+    thread = ThreadPoolExecutor(1)
+    outcome = thread.submit(work, *arguments)
+    thread.shutdown(wait=False)
+    return outcome

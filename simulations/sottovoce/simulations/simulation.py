@@ -3,8 +3,8 @@
 import dataclasses
 import tempfile
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -31,8 +31,7 @@ from sottovoce.common.results.result import RESULT, Result
 from sottovoce.common.settings.defaults import check_encoder, check_fit, spec_for
 from sottovoce.common.settings.plan import Plan
 from sottovoce.common.storage.files import StrPath, new_folder, require_vacant
-from sottovoce.common.threads import in_threads
-from sottovoce.simulations.running.federate import federate, set_up
+from sottovoce.common.threads import in_background, in_threads
 from sottovoce.simulations.running.population import (
     Population,
     check_partition,
@@ -86,6 +85,8 @@ def simulate(
         None if words is None else pack(words),
     )
 
+    # Flower is slow to import, and reading and sanitising leave the interpreter free for that.
+    importing = in_background(import_module, "flwr")
     sources = sources or sample_files()
     jobs = [(source, options) for source in sources]
     if test is not None:
@@ -124,9 +125,12 @@ def simulate(
         vectors = population.documents.vectorise(key, spec)
         public_embeddings = encoder_block.embed(public_texts, spec.encoder)
 
-    with _workspace(out) as folder, ThreadPoolExecutor(1) as background:
+    with _workspace(out) as folder:
         # The rounds leave a core idle much of the time.
-        unseen = background.submit(vectorise, public_texts, key, spec, public_embeddings)
+        unseen = in_background(vectorise, public_texts, key, spec, public_embeddings)
+        importing.result()
+        from sottovoce.simulations.running.federate import federate, set_up
+
         members = set_up(folder, population, vectors, classes, spec, plan, key, randomness)
         digests = vectors.digests
         del vectors

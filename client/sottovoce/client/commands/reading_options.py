@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import fields
-from threading import Thread
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -49,7 +48,9 @@ def prepare_reading() -> None:
     """Unpack chardet's tables on another core, while a quick command is still importing."""
     from chardet.models import load_models
 
-    Thread(target=load_models).start()
+    from sottovoce.common.threads import in_background
+
+    in_background(load_models)
 
 
 def reading_options(arguments: Namespace) -> ReadOptions:
