@@ -80,7 +80,7 @@ def reasons_of(audit: RunResults) -> list[str]:
             f"hold, the average ceiling is {audit.auc_ceiling:.1%}."
         )
     found = ["The record passed its checks."] * audit.sound
-    if audit.epsilon is not None:
+    if audit.sound and audit.epsilon is not None:
         found.append(
             f"An observer who knew every other document would reach {audit.worst_case_auc:.1%}."
         )
@@ -109,7 +109,7 @@ def figures_of(audit: RunResults) -> list[tuple[str, str, str]]:
     if spent is not None:
         policy, limit = sent.files.policy, sent.files.policy.epsilon_total
         note = f"a ceiling of {wording.ceiling(spent.total)} for the most exposed {plan.unit}"
-        note += f"; the policy allowed {limit:g}" * math.isfinite(limit)
+        note += f"; the policy allowed ε = {limit:g}" * math.isfinite(limit)
         if spent.repeated > spent.total:
             note += f"; {wording.epsilon(spent.repeated, policy.delta)} for a repeated text"
         total = wording.epsilon(spent.total, policy.delta), note

@@ -19,7 +19,7 @@ from sottovoce.auditor.vectors.experiments import WordsRead
 from sottovoce.auditor.vectors.keyed import Matches
 from sottovoce.auditor.vectors.paper import wrong_link_rate
 from sottovoce.client.release.file import Header
-from sottovoce.common.output.display import text_table
+from sottovoce.common.output.display import counted, text_table
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -127,7 +127,7 @@ class VectorsAudit:
             [plot.Series("", ranks, np.quantile(shares, 1 - ranks))],
             Axis("Documents, from the most read", percent=True, limits=(0, 1)),
             Axis("Share of its words", percent=True, limits=(0, 1)),
-            f"Frequency analysis placed {len(self.words_read.words):,} distinct words rightly.",
+            f"Frequency analysis placed {counted(len(self.words_read.words), 'word')} rightly.",
         )
         membership = plot.roc_plot(
             "Telling whether a document was released",

@@ -60,7 +60,7 @@ def sanitised_plots(rows: Sequence[Measurement], settings: Settings) -> list[Mar
     risks = [
         replace(against_m("Re-linked with no key", measure="keyless_relink"), colour=1),
         replace(against_m("The paper's DR", measure="paper_disclosure_risk"), colour=0),
-        bare(against_m("Randomness", measure="chance"), dashed=True),
+        bare(against_m("Chance", measure="chance"), dashed=True),
     ]
     floor = mean_of(rows, measure="chance").value / 10
     return [
@@ -140,7 +140,7 @@ def _trade_off(
         curve("Another owner", "key_holder_auc", colour=3),
         replace(curve("Ceiling that ε sets", "auc_ceiling", colour=7), band=None, dashed=True),
         fixed("No noise", "exact", "membership_auc", 2),
-        level("Randomness", 0.5, None),
+        level("Chance", 0.5, None),
     ]
     return [
         line_plot(f"Accuracy against {title}", accuracy, across, _ACCURACY, note),
