@@ -103,7 +103,10 @@ class Owner:
             raise Refusal(Code.STORAGE, _ERASED)
         if not folder.model.exists():
             RESULT.write(folder.result, result, durable=durable)
-            MODEL.write(folder.model, model, durable=durable)
+            if self.site.linked:
+                self.site.linked.write(folder.model, MODEL.encode(model))
+            else:
+                MODEL.write(folder.model, model, durable=durable)
         elif folder.model.read_bytes() != MODEL.encode(model):
             raise Refusal(Code.MALFORMED)  # a finished run's model is never replaced
         return folder

@@ -21,6 +21,7 @@ from sottovoce.common.results.result import Result
 from sottovoce.common.settings.deadlines import NO_DEADLINES
 from sottovoce.common.settings.federation import FEDERATION, Federation
 from sottovoce.common.settings.plan import Plan
+from sottovoce.common.storage.linked import LinkedFiles
 from sottovoce.common.storage.simulation_layout import COORDINATOR, OWNERS
 from sottovoce.server.storage.journal import Journal
 from sottovoce.server.transport.app import Job, server_app
@@ -55,13 +56,14 @@ def set_up(
         smallest_cohort=federation.smallest_cohort,
         allow_exact=plan.exact,
     )
-    owners = []
+    owners, linked = [], LinkedFiles()
     for number, (identity, share) in enumerate(
         zip(identities, population.owners.values(), strict=True), 1
     ):
         # A name can come from a file's cell, so only a plain form of it goes into a path.
         plain = re.sub(r"[^\w-]+", "_", identity.name)[:40]
-        site = Site(folder / OWNERS / f"{number:0{len(str(len(roster)))}}-{plain}", durable=False)
+        path = folder / OWNERS / f"{number:0{len(str(len(roster)))}}-{plain}"
+        site = Site(path, durable=False, linked=linked)
         site.create(identity, policy)
         owners.append(
             Owner(

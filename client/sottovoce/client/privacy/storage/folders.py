@@ -11,6 +11,7 @@ from sottovoce.client.privacy.budget.policy import POLICY, Policy
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.files import sync_folder
+from sottovoce.common.storage.linked import LinkedFiles
 
 
 @dataclass(frozen=True)
@@ -76,10 +77,11 @@ class RunFolder:
 
 @dataclass(frozen=True)
 class Site:
-    """`durable` writes wait for the disk. Only a simulation goes without."""
+    """`durable` writes wait for the disk. A simulation goes without, and has `linked` files."""
 
     path: Path
     durable: bool = True
+    linked: LinkedFiles | None = None
 
     @property
     def identity(self) -> Path:

@@ -82,8 +82,9 @@ class Recorder:
     def append(self, record: RunRecord, request: Request, exchange: Exchange, rho: float) -> None:
         if request.view in record.views:
             exchange = replace(exchange, view=b"")
-        path = self._site.run(request.run).transcript
-        entry = append_entry(path, record.last, exchange, durable=self._site.durable)
+        site = self._site
+        path = site.run(request.run).transcript
+        entry = append_entry(path, record.last, exchange, durable=site.durable, linked=site.linked)
         record.note(entry, request, rho)
         self._charge(request.run, record.charged())
 

@@ -3,9 +3,14 @@
 The file is a tag line and then frames. A frame is three 64-bit lengths, that many bytes each of
 view, request and reply, and the hash chain's head. The first frame holds the opening in place of a
 request. A view is stored with the first request that uses it.
+
+All owners get the same views and requests, so a simulation keeps each long one as a linked file in
+the folder `requests`. The frame then holds its digest, which names the file, and the top bit of the
+length is set. The chain covers the contents either way.
 """
 
 import os
+import shutil
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,11 +21,14 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.protocol.request import digest
 from sottovoce.common.records import Record, pack
 from sottovoce.common.settings.federation import Federation
-from sottovoce.common.storage.files import naming, replacing, sync, write_file
+from sottovoce.common.storage.files import StrPath, naming, replacing, sync, write_file
 from sottovoce.common.storage.formats import Format
+from sottovoce.common.storage.linked import LinkedFiles
 
 _LENGTHS = struct.Struct("<3Q")
 _HEAD_BYTES = 32
+_LINKED = 2**63
+_LONG = 4096  # bytes, below which a file of its own saves nothing
 
 
 class Opening(Record, frozen=True):
@@ -78,11 +86,13 @@ def start_transcript(path: Path, opening: Opening, *, durable: bool) -> None:
         _write_frame(file, Exchange(b"", packed, digest(packed), b""), b"")
 
 
-def append_entry(path: Path, last: Entry, exchange: Exchange, *, durable: bool) -> Entry:
+def append_entry(
+    path: Path, last: Entry, exchange: Exchange, *, durable: bool, linked: LinkedFiles | None = None
+) -> Entry:
     """Write a frame after `last`, over whatever an interrupted write left there."""
     with naming(path), path.open("r+b") as file:
         file.seek(last.end)
-        entry = _write_frame(file, exchange, last.head)
+        entry = _write_frame(file, exchange, last.head, linked)
         file.truncate()
         if durable:
             sync(file.fileno())
@@ -94,6 +104,8 @@ def cut_to_opening(path: Path) -> None:
     with path.open("rb") as file:
         opening = file.read(read_transcript(path)[1].end)
     write_file(path, opening, private=True)
+    if _requests(path).exists():
+        shutil.rmtree(_requests(path))
 
 
 def read_transcript(path: Path) -> tuple[Opening, Entry, Iterator[Entry]]:
@@ -129,19 +141,38 @@ def _frames(path: Path, start: int) -> Iterator[Entry]:
 
 def _read_frame(file: BinaryIO, previous_head: bytes, where: str) -> Entry:
     start = file.tell()
-    lengths = _LENGTHS.unpack(file.read(_LENGTHS.size).ljust(_LENGTHS.size, b"\0"))
+    fields = _LENGTHS.unpack(file.read(_LENGTHS.size).ljust(_LENGTHS.size, b"\0"))
+    lengths = [field % _LINKED for field in fields]
     end = start + _LENGTHS.size + sum(lengths) + _HEAD_BYTES
     if end > os.fstat(file.fileno()).st_size:
         raise BrokenTranscript(f"{where} is cut short")
-    view, request, reply, head = (file.read(length) for length in (*lengths, _HEAD_BYTES))
+    *parts, head = (file.read(length) for length in (*lengths, _HEAD_BYTES))
+    try:
+        view, request, reply = (
+            (_requests(file.name) / part.hex()).read_bytes() if field >= _LINKED else part
+            for field, part in zip(fields, parts, strict=True)
+        )
+    except OSError:
+        raise BrokenTranscript(f"{where} names a file that its `requests` folder lacks") from None
     entry = Entry(view, request, digest(request), reply, head, start, end)
     if head != entry.head_after(previous_head):
         raise BrokenTranscript(f"{where} was edited, or is out of order")
     return entry
 
 
-def _write_frame(file: BinaryIO, exchange: Exchange, previous_head: bytes) -> Entry:
+def _write_frame(
+    file: BinaryIO, exchange: Exchange, previous_head: bytes, linked: LinkedFiles | None = None
+) -> Entry:
     start, head = file.tell(), exchange.head_after(previous_head)
-    view, request, reply = parts = exchange.view, exchange.request, exchange.reply
-    file.writelines([_LENGTHS.pack(*map(len, parts)), *parts, head])
+    view, request, reply = exchange.view, exchange.request, exchange.reply
+    parts, fields = [view, request, reply], [len(view), len(request), len(reply)]
+    for place, name in enumerate((digest(view), exchange.request_digest)):
+        if linked and len(parts[place]) > _LONG:
+            linked.write(_requests(file.name) / name.hex(), parts[place], name)
+            parts[place], fields[place] = name, _LINKED + len(name)
+    file.writelines([_LENGTHS.pack(*fields), *parts, head])
     return Entry(view, request, exchange.request_digest, reply, head, start, file.tell())
+
+
+def _requests(transcript: StrPath) -> Path:
+    return Path(transcript).with_name("requests")
