@@ -55,8 +55,8 @@ class PooledSum:
         rho = self.left[query.split] * share
         self.left[query.split] -= rho
         noise = query.clip * (OWNERS / (OWNERS - plan.colluders) / (2 * rho)) ** 0.5
-        places = np.arange(view.width if query.kind in ("sums", "gradient") else len(values))
-        if query.kind == "gradient":
+        places = np.arange(view.width if query.kind == "sums" else len(values))
+        if query.kind in ("sums", "gradient") and view.positions is not None:
             places = np.r_[view.positions, spec.positions : spec.positions + len(view.dense)]
         table = self.normals[:, : len(values) // len(places)]
         normals = table[(places + STRIDE * self.rounds) % len(table)].ravel()

@@ -108,3 +108,27 @@ def test_pooled_rates_are_unbiased_and_as_noisy_as_they_claim():
     # No weighing can do better than adding the squares of each run's signal.
     best = np.linalg.norm([5000 / 3, 40 / 3, 2000 / 9, 3000 / 2])
     assert counts.sum() / total.noise == pytest.approx(best, rel=0.04)
+
+
+def with_many_classes(exact):
+    """So many values that a pooled sum chooses the positions, which then differ between runs."""
+    federation = federation_of("logistic", exact)
+    return replace(
+        federation, labels=(*LABELS, *"stuvwxy"), spec=replace(federation.spec, positions=2**18)
+    )
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_sums_over_different_positions_are_pooled(exact):
+    federation, months = with_many_classes(exact), [month(n) for n in range(3)]
+    built, learnt = fit_in_turn(federation, *months)
+    assert learnt.runs == ("0", "1", "2") and len(learnt.pooled.positions) < 2**15
+    assert min(accuracy(built, federation, pairs) for pairs in months) > 0.9
+
+
+def test_a_file_that_grew_is_known_by_its_pooled_sum():
+    federation = with_many_classes(exact=True)
+    built, learnt = fit_in_turn(federation, month(0), month(0) + month(1))
+    pooled, _ = fit_in_turn(federation, month(0) + month(1))
+    np.testing.assert_array_equal(built.weights, pooled.weights)
+    assert learnt.runs == ("1",)

@@ -21,6 +21,7 @@ _MOST_EXPOSED = 10
 _FEWEST_VALUES = 100  # from which the noise found is worth showing
 _CONTENTS = {
     "counts": "How many documents are in each class",
+    "pooled": "The sum at each position, over all classes",
     "sums": "Each class's sum at each position",
     "gradient": "A gradient",
     "calibration": "How confident the model is",

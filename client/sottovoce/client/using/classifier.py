@@ -5,6 +5,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,13 +23,20 @@ from sottovoce.client.using.personal.model import Personal
 from sottovoce.client.using.portable import PORTABLE
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
-from sottovoce.common.protocol.linear import Classes, Floats, predictions, probabilities
+from sottovoce.common.protocol.linear import (
+    Classes,
+    Floats,
+    output_count,
+    predictions,
+    probabilities,
+)
 from sottovoce.common.protocol.view import View
 from sottovoce.common.results.model import MODEL, Model
 from sottovoce.common.storage.files import StrPath
 from sottovoce.common.threads import in_threads
 
 _BLOCK_VALUES = 2**18  # scored at a time, to stay in the cache
+_MOST_SPREAD = 2**23  # weights, beyond which picking columns out beats a row for each position
 
 
 _NOT_TRAINED = (
@@ -59,10 +67,17 @@ class Classifier:
         terms = (
             [(model, 1.0)] if personal is None else [(personal.own, 1.0), (model, personal.trust)]
         )
-        self.parts = [_over_all_positions(one, factor) for one, factor in terms if factor]
+        self._terms = [(one.view, _table(one, factor)) for one, factor in terms if factor]
+        few = model.spec.positions * output_count(len(model.labels)) <= _MOST_SPREAD
+        self._scored = self.parts if few else self._terms
         self.favour = np.array(terms[0][0].favour or 0.0)
         self._source: Path | None = None
         self._cloned = False
+
+    @cached_property
+    def parts(self) -> list[tuple[View, Floats]]:
+        """The models whose scores are added up, each with a row for every position."""
+        return [_over_all_positions(*term, self.model.spec.positions) for term in self._terms]
 
     @classmethod
     def load(cls, run: StrPath, *, shared: bool = False, owner: str | None = None) -> Self:
@@ -138,7 +153,7 @@ class Classifier:
         step = max(1, _BLOCK_VALUES * len(vectors) // max(vectors.matrix.nnz, 1))
 
         def whole(block: Vectors) -> Floats:
-            scores: Floats = np.sum([scores_of(block, *part) for part in self.parts], axis=0)
+            scores: Floats = np.sum([scores_of(block, *part) for part in self._scored], axis=0)
             return scores
 
         def score(start: int) -> Floats:
@@ -194,10 +209,13 @@ def _typed(labels: tuple[str, ...]) -> NDArray[np.str_ | np.int64]:
     return np.array([*map(int, labels)] if whole else labels)
 
 
-def _over_all_positions(model: Model, factor: float) -> tuple[View, Floats]:
+def _table(model: Model, factor: float) -> Floats:
+    weights = model.weights.reshape(model.view.width, -1)
+    return weights.astype(np.float64) * (factor * model.sharpness)
+
+
+def _over_all_positions(view: View, weights: Floats, positions: int) -> tuple[View, Floats]:
     """The same model with zeros at the dropped positions, which saves picking columns out."""
-    view, positions = model.view, model.spec.positions
-    weights = model.weights.reshape(view.width, -1).astype(np.float64) * (factor * model.sharpness)
     if view.positions is None:
         return view, weights
     scale = np.zeros(positions, np.float32)

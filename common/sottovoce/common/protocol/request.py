@@ -17,6 +17,7 @@ from sottovoce.common.settings.plan import Split
 
 # What one document adds to the sum:
 #   counts       1 at its class
+#   pooled       its row, whatever its class
 #   sums         its row, at its class
 #   gradient     the gradient of its loss at `weights`
 #   calibration  confidence less correctness, at each of SHARPNESSES
@@ -26,8 +27,9 @@ from sottovoce.common.settings.plan import Split
 #                at the predicted class in a third
 #   tally        1 at right, or else at wrong
 Kind = Literal[
-    "counts", "sums", "gradient", "calibration", "residuals", "confusion", "margins", "tally"
-]
+    "counts", "pooled", "sums", "gradient",
+    "calibration", "residuals", "confusion", "margins", "tally",
+]  # fmt: skip
 ERROR_PART = math.sqrt(0.5)  # an error is counted twice, and must still have unit length
 
 # Below this deviation, on the grid, a sum of discrete Gaussians strays from a Gaussian.
@@ -62,6 +64,8 @@ class Query(Record, frozen=True):
             return classes
         if view is None:
             raise ValueError("no view")
+        if self.kind == "pooled":
+            return view.width
         if self.kind == "sums":
             return view.width * classes
         size = view.width * output_count(classes)

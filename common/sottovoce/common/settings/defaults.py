@@ -44,7 +44,8 @@ def spec_for(
 def check_fit(plan: Plan, spec: Spec, classes: int) -> None:
     """Refuse a spec from which the plan's model cannot be trained."""
     check_encoder(plan, spec.encoder)
-    if (spec.positions + spec.columns + 1) * classes > MAX_REPLY_VALUES:
+    values = (spec.positions + spec.columns + 1) * classes
+    if plan.model in COUNTING_MODELS and values > MAX_REPLY_VALUES:  # the others choose positions
         raise SottovoceError(
             f"{spec.positions:,} positions for {classes} classes is past the limit of "
             f"{MAX_REPLY_VALUES:,} values in a reply; give fewer --positions"

@@ -30,6 +30,7 @@ from sottovoce.server.training.totals import BudgetSpent, Total
 _MARGIN = 10  # deviations of noise for which a residue leaves room
 _STEPS = {
     "counts": "counting documents",
+    "pooled": "finding the positions in use",
     "sums": "summing each class",
     "gradient": "training",
     "calibration": "calibrating",

@@ -29,6 +29,14 @@ class Steps(Record, frozen=True):
     weights: NDArray[np.float32]
 
 
+class Pooled(Record, frozen=True):
+    """Every position's sum over all classes, and the `positions` that were then summed by class."""
+
+    totals: NDArray[np.float32]
+    noise: float
+    positions: NDArray[np.int32]
+
+
 class Learnt(Record, frozen=True):
     """The evidence of `runs`, oldest first, as if from one. `key` is the key's fingerprint."""
 
@@ -38,17 +46,20 @@ class Learnt(Record, frozen=True):
     sums: NDArray[np.float32]
     noise: float
     steps: Steps | None
+    pooled: Pooled | None = None
 
 
 class WarmStart:
-    """What a run takes from the `earlier` ones, and leaves for the next. Call `pool` first.
+    """What a run takes from the `earlier` ones, and leaves for the next.
 
+    Call `pool_totals` if the run has a pooled sum, and then `pool`, before the rest.
     `fresh` is this run's share of all the evidence.
     """
 
     def __init__(self, earlier: Learnt | None = None) -> None:
         self._earlier, self.fresh = earlier, 1.0
         self._steps: Steps | None = None
+        self._totals: Total | None = None
 
     @property
     def runs(self) -> tuple[str, ...]:
@@ -59,36 +70,41 @@ class WarmStart:
         """The factor on this run's steps. The more that is known, the less one run changes."""
         return float(self.fresh**_STEP_POWER)
 
+    def pool_totals(self, total: Total, counts: Floats) -> Total:
+        """This run's total at each position, together with the earlier runs'."""
+        if self._earlier and (pooled := self._earlier.pooled):
+            if not total.noise and _covers(total.values, pooled.totals):
+                self._earlier = None
+            else:
+                old, new = _weights(self._earlier.counts, pooled.noise, counts, total.noise)
+                total = Total(new * total.values + old * pooled.totals, total.noise)
+        self._totals = total
+        return total
+
     def pool(self, total: Total, counts: Floats, view: View) -> tuple[Total, Floats]:
         """This run's sums and counts for each class, together with the earlier runs'."""
-        earlier = self._earlier
-        if earlier and not total.noise and _covers(total.values, earlier, view.kept * len(counts)):
-            earlier = self._earlier = None  # or they would count twice
+        earlier, size = self._earlier, view.kept * len(counts)
+        unchecked = self._totals is None and not total.noise
+        if earlier and unchecked and _covers(total.values[:size], earlier.sums[:size]):
+            earlier = self._earlier = None
         if earlier:
-            old, new = 1.0, 1.0
-            self.fresh = float(counts.sum() / (counts.sum() + earlier.counts.sum()))
-            if total.noise:
-                # Each is weighed by its signal over its noise, which gives the most signal, and
-                # the noise stays that of one run.
-                before = _FADING * earlier.counts.sum() / earlier.noise
-                now = counts.sum() / total.noise
-                both = math.hypot(before, now)
-                old, new = before / both * total.noise / earlier.noise, now / both
-                self.fresh = float(new**2)
-            total = Total(new * total.values + old * earlier.sums, total.noise)
+            old, new = _weights(earlier.counts, earlier.noise, counts, total.noise)
+            share = counts.sum() / (counts.sum() + earlier.counts.sum())
+            self.fresh = float(new**2 if total.noise else share)
+            sums = earlier.sums
+            if earlier.pooled:  # a position that was not summed by class held next to nothing
+                sums = _moved(sums, earlier.pooled.positions, view, len(counts)).ravel()
+            total = Total(new * total.values + old * sums, total.noise)
             counts = new * counts + old * earlier.counts
-        self._total, self._counts = total, counts
+        self._total, self._counts, self._summed = total, counts, view.positions
         return total, counts
 
     def earlier_steps(self, view: View, outputs: int) -> Floats:
         """What earlier runs added to their starting weights, for the rows of this run's view."""
-        weights = np.zeros((view.width, outputs))
-        if self._earlier and (steps := self._earlier.steps):
-            assert view.positions is not None
-            _, ours, theirs = np.intersect1d(view.positions, steps.positions, True, True)
-            stored = steps.weights.reshape(-1, outputs)
-            weights[ours], weights[view.kept :] = stored[theirs], stored[len(steps.positions) :]
-            weights *= (1 - self.fresh) ** _KEPT_POWER / self._factors(view)
+        if not (self._earlier and (steps := self._earlier.steps)):
+            return np.zeros((view.width, outputs))
+        weights = _moved(steps.weights, steps.positions, view, outputs)
+        weights *= (1 - self.fresh) ** _KEPT_POWER / self._factors(view)
         return weights
 
     def keep_steps(self, view: View, weights: Floats | NDArray[np.float32]) -> None:
@@ -99,22 +115,51 @@ class WarmStart:
 
     def learnt(self, run: str, key: str) -> Learnt:
         sums, noise = self._total.values.astype(np.float32), float(self._total.noise)
-        return Learnt((*self.runs, run), key, self._counts, sums, noise, self._steps)
+        pooled = None
+        if (totals := self._totals) and self._summed is not None:
+            pooled = Pooled(totals.values.astype(np.float32), float(totals.noise), self._summed)
+        return Learnt((*self.runs, run), key, self._counts, sums, noise, self._steps, pooled)
 
     def _factors(self, view: View) -> Floats:
         """About what each feature is multiplied by, once a row is brought to unit length."""
         assert view.scale is not None
-        sums = self._total.values.reshape(-1, len(self._counts))[view.positions]
-        totals = np.maximum(sums.sum(axis=1), self._total.noise)
+        total = self._totals or self._total
+        sums = total.values.reshape(-1, 1 if self._totals else len(self._counts))[view.positions]
+        totals = np.maximum(sums.sum(axis=1), total.noise)
         usual = np.sqrt(totals @ view.scale**2 / totals.sum()) if view.kept else 1.0
         factors: Floats = np.r_[view.scale / usual, view.dense][:, None]
         return factors
 
 
-def _covers(sums: Floats, earlier: Learnt, size: int) -> bool:
-    """Whether exact sums hold the earlier documents again, as from files that only grow.
+def _weights(
+    earlier_counts: Floats, earlier_noise: float, counts: Floats, noise: float
+) -> tuple[float, float]:
+    """The factors on an earlier sum and on this run's.
+
+    Each is weighed by its signal over its noise, which gives the most signal, and the noise stays
+    that of one run.
+    """
+    if not noise:
+        return 1.0, 1.0
+    before, now = _FADING * earlier_counts.sum() / earlier_noise, counts.sum() / noise
+    both = math.hypot(before, now)
+    return before / both * noise / earlier_noise, now / both
+
+
+def _moved(
+    flat: NDArray[np.float32], positions: NDArray[np.int32], view: View, columns: int
+) -> Floats:
+    """Rows for `positions` and the dense columns, laid out for a view; 0 where there are none."""
+    assert view.positions is not None
+    _, ours, theirs = np.intersect1d(view.positions, positions, True, True)
+    table, stored = np.zeros((view.width, columns)), flat.reshape(-1, columns)
+    table[ours], table[view.kept :] = stored[theirs], stored[len(positions) :]
+    return table
+
+
+def _covers(sums: Floats, before: NDArray[np.float32]) -> bool:
+    """Whether exact sums hold the earlier documents again, which must then not count twice.
 
     Other documents lack most of the earlier ones' rare terms, so their sums fall short there.
     """
-    before = earlier.sums[:size]
-    return bool(np.minimum(sums[:size], before).sum() >= _COVERED * before.sum(dtype=np.float64))
+    return bool(np.minimum(sums, before).sum() >= _COVERED * before.sum(dtype=np.float64))

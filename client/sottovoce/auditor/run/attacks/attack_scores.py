@@ -51,16 +51,19 @@ class Peers:
     def __init__(self, matrix: sparse.csr_array, classes: Classes, *, noisy: bool) -> None:
         most, count = _MOST_HOLDERS_IN_NOISE if noisy else _MOST_HOLDERS, classes.max(initial=0) + 1
         holders = np.bincount(matrix.indices, minlength=matrix.shape[1])
-        rare = np.flatnonzero((holders <= most)[matrix.indices])
+        is_rare = (holders > 0) & (holders <= most)
+        rare = np.flatnonzero(is_rare[matrix.indices])
         bounds = np.searchsorted(rare, matrix.indptr)
-        cells = matrix.indices[rare] * count + classes.repeat(np.diff(bounds))
+        ranks = np.cumsum(is_rare, dtype=np.int32) - 1  # so that empty positions get no cells
+        cells = ranks[matrix.indices[rare]] * count + classes.repeat(np.diff(bounds))
         del rare
         alike = np.bincount(cells)
         held = np.flatnonzero(alike)
-        self.positions, self.classes = np.divmod(held, count)
+        self.positions, self.classes = np.flatnonzero(is_rare)[held // count], held % count
         self._groups = holders[self.positions] * (most + 1) + alike[held]
         self._weights = np.ones(len(held)) if noisy else 1 / holders[self.positions]
-        numbers = (np.cumsum(alike > 0, dtype=np.int32) - 1)[cells]
+        alike[held] = np.arange(len(held))
+        numbers = alike[cells].astype(np.int32)
         self._held = sparse.csr_array(
             (np.ones(len(numbers)), numbers, bounds.astype(np.int32)),
             shape=(len(classes), len(held)),

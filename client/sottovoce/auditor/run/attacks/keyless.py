@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import structs
 from scipy import sparse
 
 from sottovoce.auditor.run.attacks.attack_scores import AttackScores, Peers, accumulate
@@ -54,17 +55,20 @@ def keyless_word_attacks(
 
 
 def _is_plain(total: Total) -> bool:
-    """A view that picks or scales positions, like a model, cannot be applied without the key."""
+    """A view that scales positions, like a model, cannot be applied without the key."""
     view, weights = total.view, total.request.query.weights
-    return view is not None and view.positions is None and view.scale is None and weights is None
+    return view is not None and view.scale is None and weights is None
 
 
 def _searches(
     totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot
 ) -> Iterator["_Search"]:
     for total in filter(_is_plain, totals):
-        parts = snapshot.contributions(total.request.query, total.view, exact=total.request.exact)
-        if parts.rows is None or total.view is None:
+        assert total.view is not None
+        # Nobody can say where a word lies without the key, so each is looked for, kept or not.
+        whole = structs.replace(total.view, kept=candidates.vectors.matrix.shape[1], positions=None)
+        parts = snapshot.contributions(total.request.query, whole, exact=total.request.exact)
+        if parts.rows is None:
             continue
         # One number stands for a position's sums over all classes.
         blend = np.sqrt(np.arange(parts.factors.shape[1]) + np.pi)

@@ -146,8 +146,8 @@ class _Block:
         own = (basis.squares @ precision * factors**2).sum(axis=1)
         ratio = match + (candidates.prior - 0.5) * own
         accumulate(attacks.documents, "likelihood", candidates.units @ ratio)
-        one_class_each = ((factors != 0).sum(axis=1) <= 1).all() and factors.shape[1] > 1
-        if basis.columns is not None and one_class_each and (factors >= 0).all():
+        one_column_each = ((factors != 0).sum(axis=1) <= 1).all()
+        if basis.columns is not None and one_column_each and (factors >= 0).all():
             self._score_class_sums(values, noise, basis.columns, attacks)
 
     def sizes(self) -> Floats:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from sottovoce.auditor.run.attacks.attack_scores import AttackScores, Peers
@@ -14,9 +15,13 @@ from sottovoce.common.protocol.linear import Floats
 
 @dataclass(frozen=True)
 class _Weights:
-    """A model over all positions: each one's scale (0 if dropped), and weight for each class."""
+    """Each position's scale (0 if dropped), and its row of `weights`, which has one for each class.
+
+    Dropped positions share a last row of zeros.
+    """
 
     scale: Floats
+    rows: NDArray[np.int32]
     weights: Floats
     scores: Floats
 
@@ -43,7 +48,7 @@ def _attacks(model: _Weights, candidates: Candidates, peers: Peers) -> AttackSco
     scores, everyone = model.scores.copy(), np.arange(len(classes))
     right = scores[everyone, classes]
     scores[everyone, classes] = -np.inf
-    class_weight = model.weights[peers.positions, peers.classes]
+    class_weight = model.weights[model.rows[peers.positions], peers.classes]
     documents = {
         "kept": peers.z_scores((model.scale[peers.positions] != 0).astype(float)),
         "scale": peers.z_scores(model.scale[peers.positions]),
@@ -52,11 +57,12 @@ def _attacks(model: _Weights, candidates: Candidates, peers: Peers) -> AttackSco
         "margin": right - scores.max(axis=1),
     }
     positions = candidates.positions
+    rows = model.rows[positions]
     return AttackScores(
         {name: candidates.units @ score for name, score in documents.items()},
         {
             "kept": (model.scale[positions] != 0).mean(axis=1),
-            "weight": model.weights[positions, classes[words.documents, None]].sum(axis=1),
+            "weight": model.weights[rows, classes[words.documents, None]].sum(axis=1),
         },
     )
 
@@ -66,10 +72,11 @@ def _over_all_positions(classifier: Classifier, candidates: Candidates) -> _Weig
     kept = slice(None) if view.positions is None else view.positions
     flat = _centred(model.weights.reshape(view.width, -1).astype(float))
     scale = np.zeros(model.spec.positions)
-    weights = np.zeros((len(scale), flat.shape[1]))
     scale[kept] = 1 if view.scale is None else view.scale
-    weights[kept] = flat[: view.kept]
-    return _Weights(scale, weights, _centred(classifier.scores_of(candidates.vectors)))
+    rows = np.full(len(scale), view.kept, np.int32)
+    rows[kept], flat[view.kept] = np.arange(view.kept), 0
+    scores = _centred(classifier.scores_of(candidates.vectors))
+    return _Weights(scale, rows, flat[: view.kept + 1], scores)
 
 
 def _unprotected(candidates: Candidates, classes: int) -> _Weights:
@@ -79,9 +86,14 @@ def _unprotected(candidates: Candidates, classes: int) -> _Weights:
         (np.ones(len(trained), np.float32), (candidates.documents.classes[trained], trained)),
         shape=(classes, matrix.shape[0]),
     )
-    counts = (labels @ matrix).toarray().T
-    weights = _centred(np.log1p(counts))
-    return _Weights(counts.any(axis=1).astype(float), weights, matrix @ weights)
+    used = labels.sum(axis=0) @ matrix > 0
+    rows = np.where(used, np.cumsum(used) - 1, used.sum()).astype(np.int32)
+    shape = matrix.shape[0], used.sum() + 1
+    narrow = sparse.csr_array((matrix.data, rows[matrix.indices], matrix.indptr), shape=shape)
+    weights = (labels @ narrow).T.toarray(order="C")
+    np.log1p(weights, out=weights)
+    weights -= weights.mean(axis=1, keepdims=True)
+    return _Weights(used.astype(float), rows, weights, narrow @ weights)
 
 
 def _centred(table: Floats) -> Floats:

@@ -46,6 +46,8 @@ def contributions_to(
     nothing = np.empty((len(classes), 0))
     if query.kind == "counts":
         return Contributions(None, nothing, _one_hot(classes, count))
+    if query.kind == "pooled":
+        return Contributions(rows, np.ones((len(classes), 1)), nothing)
     if query.kind == "sums":
         return Contributions(rows, _one_hot(classes, count), nothing)
 

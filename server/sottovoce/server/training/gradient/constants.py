@@ -9,11 +9,21 @@ COUNTS_SHARE = 0.01
 SUMS_SHARE = 0.3
 MEAN_SIGNAL = 9.0  # in the counts, below which a block of unit length has half the sums' room
 
+# With more classes than two, and more positions × classes than this, a pooled sum first chooses
+# the positions to sum by class. With few classes, its share of the budget would cost accuracy.
+MOST_UNPOOLED = 2**21
+POOLED_SHARE = 0.12
+SUMMED_PER_KEPT = 3.0  # under noise
+FEWEST_SUMMED_VALUES = 2**21  # without noise
+SUMMED_VALUES_PER_DOCUMENT = 100.0
+
 # Under noise: the rows.
 FEWEST_KEPT = 4000
 FEWEST_KEPT_WITH_L1 = 24_000  # more would gain a little on small corpora, and cost time
 MOST_KEPT = 35_000
 KEPT_PER_SIGNAL = 2.2
+KEPT_PER_ROOT = 1950.0  # the fourth root of the signal for each class; more positions add nothing
+FEWEST_KEPT_POOLED = 8000
 IDF_KNEE = 0.2  # a position's total, over the documents, above which it counts as common
 CONTRAST_POWER = 0.33
 COLUMNS_SIGNAL = 16.0  # the dense columns' length is the cube root of this over the signal
@@ -55,3 +65,4 @@ COLUMN_VARIANCE = 0.3
 UNIT_VARIANCE = 8.0  # over a column's own, since an encoder's lies in few directions
 RIDGE = 6.0  # added to the Hessian's diagonal, in documents
 KEPT_PER_DOCUMENT = 5.0
+FULL_CLASSES = 4.0  # with more, fewer positions are kept, so that a reply grows no longer

@@ -69,7 +69,7 @@ def train_exact(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
 
 def _problem(statistics: Statistics, spec: Spec, loss: Loss) -> _Problem:
     documents, classes = statistics.documents, len(statistics.counts)
-    totals = statistics.sums @ np.ones(classes)
+    totals = statistics.totals[statistics.positions]
     kept = np.flatnonzero(totals > tuned.ONE_DOCUMENT)
     sums, totals = statistics.sums[kept], totals[kept]
     if spec.weighting == "tfidf":
@@ -79,7 +79,7 @@ def _problem(statistics: Statistics, spec: Spec, loss: Loss) -> _Problem:
         ratios = log_ratios(sums * (sizes.mean() / sizes) + 1)
         scale = (contrast(ratios) + tuned.CONTRAST_FLOOR) * np.log(documents / totals + 2)
     # Rows have unit length, so the features of long documents are small and need larger weights.
-    terms = float(totals.sum()) / documents
+    terms = float(statistics.totals.sum(where=statistics.totals > tuned.ONE_DOCUMENT)) / documents
     c = tuned.C_PER_TERM * max(terms, tuned.FEWEST_TERMS)
     unit = (tuned.UNIT_C / c) ** 0.5
     c *= tuned.HINGE_C if loss == "squared_hinge" else 1
@@ -91,6 +91,7 @@ def _problem(statistics: Statistics, spec: Spec, loss: Loss) -> _Problem:
     tolerance = tuned.TOLERANCE * min(max(len(kept) / 1e6, 0.03), 1) / output_count(classes)
     # The weakest positions add nothing to accuracy, and would be most of every reply.
     count = max(_ALWAYS_KEPT, int(tuned.KEPT_PER_DOCUMENT * documents))
+    count = int(count * min(1, tuned.FULL_CLASSES / classes))
     best = top_indices(totals * scale**2, count)
     factors = dense_factors(spec, dense, dense, unit)
     view = view_of(statistics, spec, kept[best], scale[best], factors)

@@ -16,6 +16,8 @@ from sottovoce.server.training.gradient.statistics import (
     Statistics,
     class_statistics,
     contrast,
+    has_pooled_sum,
+    kept_count,
     log_ratios,
     row_length,
     top_indices,
@@ -65,11 +67,12 @@ def train_private(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
 def _start(statistics: Statistics, spec: Spec) -> tuple[View, Floats]:
     """Keep the positions that stand highest above the noise, and weigh them as naive Bayes does."""
     classes, signal, noise = len(statistics.counts), statistics.signal, statistics.noise
-    fewest = tuned.FEWEST_KEPT if classes == 2 else tuned.FEWEST_KEPT_WITH_L1
-    count = int(np.clip(tuned.KEPT_PER_SIGNAL * signal, fewest, tuned.MOST_KEPT))
-    positive = np.maximum(statistics.sums, 0)
-    kept = top_indices(np.einsum("ij,ij->i", positive, positive), count)
-    totals = np.maximum(statistics.sums[kept].sum(axis=1), noise)
+    positive, totals = np.maximum(statistics.sums, 0), statistics.totals[statistics.positions]
+    strength = np.einsum("ij,ij->i", positive, positive)
+    if has_pooled_sum(spec, classes):  # its noise is its own, so it is more evidence
+        strength += totals**2
+    kept = top_indices(strength, kept_count(spec, classes, signal))
+    totals = np.maximum(totals[kept], noise)
     ratios = log_ratios(positive[kept] / (classes * statistics.shares) + noise)
     idf = np.log1p(tuned.IDF_KNEE * statistics.documents / totals)
     scale = idf

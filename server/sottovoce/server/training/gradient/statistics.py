@@ -1,12 +1,14 @@
-"""What logistic regression and the SVM learn before their first step, in two rounds."""
+"""What logistic regression and the SVM learn before their first step, in two or three rounds."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from sottovoce.common.features.spec import Spec
+from sottovoce.common.limits import MAX_REPLY_VALUES
 from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.protocol.request import Query
 from sottovoce.common.protocol.view import View, dense_factors
@@ -20,12 +22,15 @@ _LEAST_VARIANCE = 0.05  # of unit vectors about their mean, whatever noise makes
 
 @dataclass(frozen=True)
 class Statistics:
-    """Documents in each class, and each class's sum at each position, with that sum's noise.
+    """Documents in each class, and each class's sum at each of `positions`, with its noise.
 
+    `totals` has the sum over all classes at every position, among `positions` or not.
     `means` has each dense column's mean, if its block has unit length, and `mean_noise` its noise.
     """
 
     counts: Floats
+    totals: Floats
+    positions: NDArray[np.intp]
     sums: Floats
     noise: float
     means: Floats
@@ -58,15 +63,50 @@ def class_statistics(ask: Ask, spec: Spec, start: WarmStart, *, exact: bool) -> 
     dense = dense_factors(spec, 0, 0, unit)
     view = View(spec.positions, dense, normalise=not exact, binary=spec.weighting == "tfidf")
     clip = _EXACT_CLIP if exact else row_length(spec, unit)
-    share = tuned.SUMS_SHARE / row_length(spec, 1)  # such a block is learnt from the steps alone
-    total = ask(Query("sums", clip=clip), view, share=share)
+    part = 1 / row_length(spec, 1)  # of the shares: such a block is learnt from the steps alone
+    classes, positions, totals = len(counts.values), np.arange(spec.positions), None
+    if has_pooled_sum(spec, classes):
+        # Most positions are empty or lost in noise, and one sum shows which for every class.
+        bare = replace(view, dense=np.zeros_like(dense))
+        query = Query("pooled", clip=_EXACT_CLIP if exact else 1.0)
+        pooled = ask(query, bare, share=part * tuned.POOLED_SHARE)
+        pooled = start.pool_totals(Total(pooled.values[: view.kept], pooled.noise), counts.values)
+        totals, positions = pooled.values, _worth_summing(pooled, spec, classes, documents)
+        view = replace(view, kept=len(positions), positions=positions.astype(np.int32))
+    total = ask(Query("sums", clip=clip), view, share=part * tuned.SUMS_SHARE)
     # `unit` differs between runs, so the means' divisor is pooled too, in the constant's empty row.
-    total.values[-len(counts.values) :] = unit * counts.values
+    total.values[-classes:] = unit * counts.values
     total, pooled_counts = start.pool(total, counts.values, view)
     sums = total.values.reshape(view.width, -1)
     means = sums[view.kept : -1].sum(axis=1) / sums[-1].sum()
     mean_noise = total.noise * sums.shape[1] ** 0.5 / sums[-1].sum()
-    return Statistics(pooled_counts, sums[: view.kept], total.noise, means, mean_noise)
+    sums = sums[: view.kept]
+    totals = sums @ np.ones(classes) if totals is None else totals
+    return Statistics(pooled_counts, totals, positions, sums, total.noise, means, mean_noise)
+
+
+def has_pooled_sum(spec: Spec, classes: int) -> bool:
+    return classes > 2 and spec.positions * classes > tuned.MOST_UNPOOLED
+
+
+def kept_count(spec: Spec, classes: int, signal: float) -> int:
+    """How many positions are worth a weight under noise."""
+    fewest = tuned.FEWEST_KEPT if classes == 2 else tuned.FEWEST_KEPT_WITH_L1
+    if has_pooled_sum(spec, classes):
+        fewest = tuned.FEWEST_KEPT_POOLED
+    count = min(tuned.KEPT_PER_SIGNAL * signal, tuned.KEPT_PER_ROOT * (signal / classes) ** 0.25)
+    return int(np.clip(count, fewest, tuned.MOST_KEPT))
+
+
+def _worth_summing(pooled: Total, spec: Spec, classes: int, documents: float) -> NDArray[np.intp]:
+    """The positions with the highest totals; without noise, only those in several documents."""
+    if pooled.noise:
+        kept = kept_count(spec, classes, documents / pooled.noise)
+        return top_indices(pooled.values, int(tuned.SUMMED_PER_KEPT * kept))
+    shared = np.flatnonzero(pooled.values > tuned.ONE_DOCUMENT)
+    values = max(tuned.FEWEST_SUMMED_VALUES, tuned.SUMMED_VALUES_PER_DOCUMENT * documents)
+    values = min(values, MAX_REPLY_VALUES / 2)
+    return shared[top_indices(pooled.values[shared], int(values / classes))]
 
 
 def row_length(spec: Spec, unit: float) -> float:
@@ -101,8 +141,9 @@ def view_of(
     scale: Floats,
     dense: NDArray[np.float32],
 ) -> View:
-    """Centre each block of unit length, and bring what is left back to that length on average.
+    """The view of the positions that have the rows `kept` in the class sums.
 
+    It centres each block of unit length, and brings what is left back to that length on average.
     An encoder's vectors all point much the same way, which would take up the clip and say nothing.
     A noisy mean is shrunk as James and Stein's is.
     """
@@ -114,5 +155,5 @@ def view_of(
             shrinkage = square / (square + error)
             offset[span] = shrinkage * mean
             dense[span] /= np.sqrt(1 - shrinkage * square)
-    positions, factors = kept.astype(np.int32), scale.astype(np.float32)
+    positions, factors = statistics.positions[kept].astype(np.int32), scale.astype(np.float32)
     return View(len(kept), dense, positions, factors, offset=offset if offset.any() else None)

@@ -1,0 +1,80 @@
+"""What a run sends and stores follows what the documents hold, and is kept on the disk once."""
+
+import errno
+import shutil
+from pathlib import Path
+
+import pytest
+
+from sottovoce.auditor.run.audit import audit_run
+from sottovoce.auditor.run.checks.checklist import Check
+from sottovoce.client.privacy.storage.transcript import cut_to_opening
+from sottovoce.common.settings.plan import Plan
+from sottovoce.common.storage.linked import LinkedFiles
+from sottovoce.simulations import simulate
+from tests.auditor.run.runs import failures, first_owner, make_run, named_reviews
+from tests.federations import reviews
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return make_run(tmp_path_factory.mktemp("linked") / "run")
+
+
+@pytest.fixture
+def alone(run, tmp_path):
+    """The first owner's site, copied out, and its run's folder."""
+    site = shutil.copytree(first_owner(run)[0].path, tmp_path / "site")
+    return site, next(site.glob("runs/*"))
+
+
+def test_the_most_classes_run_exactly_without_a_sum_of_every_position_for_each():
+    labels = tuple(f"class{number:02}" for number in range(64))
+    pairs, unseen = (reviews(count, count, labels, hints=1) for count in (1500, 200))
+    plan = Plan(exact=True, validation=0)
+    result = simulate(pairs, test=unseen, labels=labels, owners=3, plan=plan, seed=0).result
+    assert result.test.accuracy > 0.75
+    assert result.bytes_sent < 4 * 2**21 * 64 / 10
+
+
+def test_a_pooled_sum_is_checked_and_attacked(tmp_path):
+    pairs = [(text, "abc"[n % 3]) for n, (text, _) in enumerate(named_reviews(600))]
+    plan = Plan(exact=True, validation=0.2, test=0.2)
+    simulate(pairs, owners=3, plan=plan, seed=0, out=tmp_path / "run")
+    audit = audit_run(tmp_path / "run")
+    assert audit.sound and "over all classes" in audit.as_page()
+    # Each name is in one document, so it is in no class's sum, and in no gradient.
+    assert audit.findings[-1].rare_word.measured.value > 0.95
+
+
+def test_owners_share_one_copy_of_each_request_and_of_the_model(run):
+    files = [*run.glob("owners/*/runs/*/requests/*"), *run.glob("owners/*/runs/*/model")]
+    assert len(files) > 3 * 20
+    assert {(path.stat().st_nlink, path.stat().st_mode & 0o777) for path in files} == {(3, 0o600)}
+
+
+def test_an_owners_folder_is_whole_when_copied_out(alone):
+    audit = audit_run(alone[0])
+    assert audit.sound and audit.finished
+
+
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_bytes(b"other")])
+def test_the_chain_covers_a_linked_request(alone, spoil):
+    spoil(next(alone[1].glob("requests/*")))
+    assert list(failures(audit_run(alone[0]))) == [Check.TRANSCRIPT]
+
+
+def test_cutting_a_transcript_drops_its_requests(alone):
+    cut_to_opening(alone[1] / "transcript")
+    assert not (alone[1] / "requests").exists()
+
+
+def test_a_disk_without_links_gets_copies(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    monkeypatch.setattr(Path, "hardlink_to", refuse)
+    linked = LinkedFiles()
+    for name in "ab":
+        linked.write(tmp_path / name, b"same")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"same"] * 2
