@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from sottovoce.client.site.history.forgetting import Forgetting
 
 _AUDIT = (
-    "Audit       of those runs can still check the signed ledger against the terms, but no\n"
-    "            longer what was sent, nor measure what it gave away"
+    "Audit       of those runs still gives their cost, from the signed ledger. It can no\n"
+    "            longer check what was sent, nor measure what that gave away"
 )
 
 
