@@ -14,10 +14,14 @@ from sottovoce.client.privacy.storage.transcript import read_transcript
 from sottovoce.client.privacy.sums.rows import scores_of
 from sottovoce.client.privacy.sums.snapshot import copy_shares, split_numbers
 from sottovoce.client.sanitiser import Vectors, keyed_digests
-from sottovoce.client.using.personal.calibration import calibrate
 from sottovoce.client.using.personal.learner import Examples, Learner
 from sottovoce.client.using.personal.model import PERSONAL, Personal, Trial
-from sottovoce.client.using.personal.weighing import as_if_unseen, mixture, swapped_pair
+from sottovoce.client.using.personal.weighing import (
+    as_if_unseen,
+    mixture,
+    sharpness_of,
+    swapped_pair,
+)
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.output.progress import step
@@ -67,10 +71,10 @@ def personalise(shared: Model, key: SharedKey, plan: Plan, documents: Documents)
     alone = learner.tune(np.zeros_like(scores), shares[checked])
     unseen, reliance = as_if_unseen(scores, classes, held_out, plan)
     votes = shares * reliance
-    # Calibrated afresh, since the coordinator's word for it may be wrong, here or altogether.
-    sharpness = calibrate(unseen, classes, votes).sharpness
-    refit = learner.tune(sharpness * unseen, votes[checked])
-    part = mixture(alone.scores, refit.scores, classes[checked], votes[checked])
+    refit, part = alone, 0.0
+    if sharpness := sharpness_of(unseen, classes, votes):
+        refit = learner.tune(sharpness * unseen, votes[checked])
+        part = mixture(alone.scores, refit.scores, classes[checked], votes[checked])
     weights = sum(
         share * learner.weights(tuned)
         for share, tuned in ((1 - part, alone), (part, refit))

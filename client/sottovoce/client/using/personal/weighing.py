@@ -17,8 +17,12 @@ from sottovoce.common.settings.plan import Plan
 # the guarantee allows: the prior's mean and deviation.
 _USUAL_LEAK, _LEAK_SPREAD = 0.15, 0.15
 _MIXTURES = np.linspace(0, 1, 11)
-_LEANING = 3.0  # nats, in favour of the whole refit
-_EVIDENCE = 1.0  # nats that the shared model must save, or it is left out
+# What the folds say of the mixture counts as if there were this many documents: the shared model
+# has seen them, so with more they become surer than they are right.
+_DOCUMENTS_HEEDED = 35
+_LEANING = 150.0  # nats × documents, in favour of the whole refit: it matters to small owners
+_EVIDENCE = 3.0  # nats that the shared model must save over guessing, or it is left out
+_HARM = 2.0  # nats that the mixture may seem to cost, by chance, before it is left out
 _SWAPPED_AUC = 0.42
 _SWAPPED_SURPRISE = 1e-3  # the most often that a useless model may pass for a reversed one
 
@@ -46,16 +50,22 @@ def as_if_unseen(
     return scores - max(leak, 0) * towards * ~held_out[:, None], reliance
 
 
+def sharpness_of(scores: Floats, classes: Classes, votes: Floats) -> float:
+    """The factor that calibrates the shared scores here, or 0 if they are no better than a guess.
+
+    The coordinator's word for it may be wrong, for this owner or altogether.
+    """
+    guessed, found = (calibrate(one, classes, votes) for one in (0 * scores, scores))
+    return found.sharpness if guessed.loss - found.loss > _EVIDENCE else 0.0
+
+
 def mixture(alone: Floats, refit: Floats, classes: Classes, votes: Floats) -> float:
-    """How far to go from the first scores to the second: the posterior mean, or else not at all."""
+    """How far to go from the first scores to the second: a posterior mean, or else not at all."""
     losses = [votes @ log_losses(alone + part * (refit - alone), classes) for part in _MIXTURES]
-    saved = losses[0] - np.array(losses)
-    part = float(np.average(_MIXTURES, weights=np.exp(saved - saved.max() + _LEANING * _MIXTURES)))
-    # Each side is calibrated on these very documents, or the refit would win by that alone.
-    before, after = (
-        calibrate(one, classes, votes) for one in (alone, alone + part * (refit - alone))
-    )
-    return part if before.loss - after.loss > _EVIDENCE else 0.0
+    saved, documents = losses[0] - np.array(losses), max(votes.sum(), _DOCUMENTS_HEEDED)
+    support = (_DOCUMENTS_HEEDED * saved + _LEANING * _MIXTURES) / documents
+    part = float(np.average(_MIXTURES, weights=np.exp(support - support.max())))
+    return part if np.interp(part, _MIXTURES, saved) > -_HARM else 0.0
 
 
 def swapped_pair(scores: Floats, classes: Classes) -> tuple[int, int] | None:
