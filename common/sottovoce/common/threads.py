@@ -1,8 +1,9 @@
 """Spreading array work over the cores. NumPy, SciPy and polars release the interpreter lock."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, pairwise
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -24,3 +25,9 @@ def in_background(work: Callable[..., Outcome], *arguments: object) -> Future[Ou
     outcome = thread.submit(work, *arguments)
     thread.shutdown(wait=False)
     return outcome
+
+
+def overlapped(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+    """As `map`, but two items at a time, so that one's serial steps leave no core idle."""
+    started = (in_background(work, item) for item in items)
+    return (one.result() for one, _ in pairwise(chain(started, [None])) if one)

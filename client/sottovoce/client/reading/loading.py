@@ -21,7 +21,7 @@ from sottovoce.common.output.display import counted, listed
 from sottovoce.common.output.progress import advance, log, step
 
 Parts = Iterator[Part]
-_BATCH_ROWS = 50_000
+_BATCH_ROWS = 2**16
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,12 @@ import polars as pl
 
 from sottovoce.client.reading import ReadOptions, Source, read_batches
 from sottovoce.client.reading.keywords import added_columns
+from sottovoce.client.reading.loading import Batch
 from sottovoce.client.reading.table import is_blank
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.protocol.linear import probabilities
 from sottovoce.common.storage.files import StrPath
+from sottovoce.common.threads import overlapped
 
 
 def predict(
@@ -29,7 +31,8 @@ def predict_batches(
     """`predict`, a batch at a time, for files too large to hold."""
     classifier = Classifier.of(run)
     labels = classifier.model.labels
-    for batch in read_batches(source, options or ReadOptions()):
+
+    def labelled(batch: Batch) -> pl.DataFrame:
         scores = classifier.scores(batch.texts)
         chances, predicted = probabilities(scores), classifier.decide(scores)
         confidence = chances[np.arange(len(chances)), predicted]
@@ -37,4 +40,8 @@ def predict_batches(
         names = added_columns(labels, batch.table.columns)
         added = pl.DataFrame(dict(zip(names, columns, strict=True)))
         written = pl.Series(~is_blank(batch.texts))
-        yield batch.table.hstack(added.select(pl.when(written).then(pl.all())))
+        return batch.table.hstack(added.select(pl.when(written).then(pl.all())))
+
+    batches = read_batches(source, options or ReadOptions())
+    # An encoder fills every core itself, and must stay where Ctrl-C reaches it.
+    yield from (map if classifier.model.spec.encoder else overlapped)(labelled, batches)

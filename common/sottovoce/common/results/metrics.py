@@ -92,12 +92,10 @@ def paired_differences(
     observed = np.concatenate([counts, np.zeros(2 * len(right))])
     shape = np.where(observed > 0, observed / copies, 0.5 / len(right))
 
-    random = np.random.default_rng(0)
-    matrices = np.empty((2, 1 + DRAWS, classes**2))
-    for draw in range(1 + DRAWS):
-        weights = random.gamma(shape) if draw else observed
-        for side, predicted in enumerate(sides):
-            matrices[side, draw] = np.bincount(true * classes + predicted, weights, classes**2)
+    drawn = np.random.default_rng(0).gamma(shape, size=(DRAWS, len(shape)))
+    weights, size = np.append(observed, drawn), (1 + DRAWS) * classes**2
+    rows = np.arange(0, size, classes**2)[:, None] + true * classes
+    matrices = np.array([np.bincount((rows + side).ravel(), weights, size) for side in sides])
     one, other = (
         summary(margins_of(stack), margins_of(stack[0]).sum(axis=0) > 0)
         for stack in matrices.reshape(2, -1, classes, classes)

@@ -2,6 +2,7 @@
 
 from functools import cache
 from itertools import repeat
+from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,13 +35,15 @@ LISTS = {
 _BREAK = PAUSE | CONTRAST
 _NEGATION_REACH = 4
 _STRONG_ADJECTIVE = 0.8
+_LOADING = Lock()
 
 
 class Cues:
     """The flags and the polarity of each word of a batch."""
 
     def __init__(self, words: list[str], version: int, *, lexicons: bool) -> None:
-        numbers, flags, polarities = _known(version, lexicons)
+        with _LOADING:  # or two threads would both read the lexicons
+            numbers, flags, polarities = _known(version, lexicons)
         self._found = np.fromiter(map(numbers.get, words, repeat(-1)), np.intp, len(words))
         self.flags, self.polarities = flags.take(self._found), polarities.take(self._found)
         self._verbs, self._opens, self._closes = _exceptions(version, lexicons)

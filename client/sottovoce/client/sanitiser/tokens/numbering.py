@@ -39,7 +39,7 @@ def _distinct(strings: pl.Series) -> tuple[pl.Series, NDArray[np.uint32]]:
     examples = _examples(strings, indices, 0)
     chosen = (examples == indices).nonzero()[0]
     indices[chosen] = np.arange(len(chosen), dtype=np.uint32)
-    return strings.gather(chosen), indices.take(examples)
+    return strings[chosen], indices.take(examples)
 
 
 def _examples(strings: pl.Series, indices: NDArray[np.uint32], seed: int) -> NDArray[np.uint32]:
@@ -56,7 +56,8 @@ def _examples(strings: pl.Series, indices: NDArray[np.uint32], seed: int) -> NDA
     table = np.empty(size, np.uint32)
     table[slots] = indices
     examples = table.take(slots)
-    lost = (strings.gather(examples) != strings).to_numpy().nonzero()[0]
+    # Indexing is five times faster than `gather`, which casts the indices there and back.
+    lost = (strings[examples] != strings).to_numpy().nonzero()[0]
     if len(lost):
-        examples[lost] = lost.take(_examples(strings.gather(lost), indices[: len(lost)], seed + 1))
+        examples[lost] = lost.take(_examples(strings[lost], indices[: len(lost)], seed + 1))
     return examples

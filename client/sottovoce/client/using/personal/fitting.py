@@ -6,6 +6,7 @@ shared model gets wrong. The personal model lies between them, where the owner's
 
 import numpy as np
 from msgspec.structs import replace
+from threadpoolctl import threadpool_limits
 
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
@@ -49,7 +50,8 @@ def keep_personal(folder: RunFolder, documents: Documents | None = None) -> Pers
     if documents is None:
         documents = Documents.load(DOCUMENTS.read(folder.documents))
     plan = read_transcript(folder.transcript)[0].federation.plan
-    with step("Fitting the personal model", delay=1):
+    # BLAS's threads gain nothing on vectors this short, and spin on the cores that ours need.
+    with step("Fitting the personal model", delay=1), threadpool_limits(1):
         personal = personalise(
             MODEL.read(folder.model), SharedKey.read(folder.key), plan, documents
         )

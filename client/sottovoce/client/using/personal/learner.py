@@ -164,4 +164,4 @@ def _rows(examples: Examples, learnt: NDArray[np.bool]) -> _Rows:
         if block.unit_length:  # some encoders' vectors all point much the same way
             factors[span] /= max(1 - float(centre[span] @ centre[span]), 0.01) ** 0.5
     view = View(len(scale), factors, scale=scale, offset=centre)
-    return _Rows(Design(filled(values), dense * factors), shares, view)
+    return _Rows(Design.of(filled(values), dense * factors), shares, view)

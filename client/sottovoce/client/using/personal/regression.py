@@ -5,14 +5,18 @@ and output. A step then costs two products with the rows, and its line search co
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from sottovoce.common.protocol.linear import Classes, Floats, probabilities, slopes
+from sottovoce.common.threads import in_threads
 
 _MOST_STEPS = 60
+# A band is one thread's work. Their number is fixed, so that sums round alike on any machine.
+_BANDS, _WORTH_THREADS = 4, 2**20
 # The share of the descent so far below which a step is the last. From zero, the first few steps
 # make nearly all of it.
 _COLD_TOLERANCE, _WARM_TOLERANCE = 1e-3, 1e-2
@@ -20,21 +24,30 @@ _COLD_TOLERANCE, _WARM_TOLERANCE = 1e-3, 1e-2
 
 @dataclass(frozen=True)
 class Design:
-    """A row for each document: its sparse part, then its dense one."""
+    """A row for each document: its sparse part, in bands of rows, then its dense one."""
 
-    positions: sparse.csr_array
+    bands: list[sparse.csr_array]
     columns: NDArray[np.float32]
 
+    @classmethod
+    def of(cls, positions: sparse.csr_array, columns: NDArray[np.float32]) -> "Design":
+        count = _BANDS if positions.nnz > _WORTH_THREADS else 1
+        edges = np.linspace(0, len(columns), count + 1, dtype=int)
+        return cls([positions[start:end] for start, end in pairwise(edges)], columns)
+
     def scaled(self, dense: float) -> "Design":
-        return Design(self.positions, self.columns * np.float32(dense))
+        return Design(self.bands, self.columns * np.float32(dense))
 
     def weights(self, coefficients: Floats) -> NDArray[np.float32]:
         single = coefficients.astype(np.float32)
-        return np.vstack([self.positions.T @ single, self.columns.T @ single])
+        parts = np.split(single, np.cumsum([band.shape[0] for band in self.bands]))
+        sums = in_threads(lambda n: self.bands[n].T @ parts[n], range(len(self.bands)))
+        return np.vstack([sum(sums), self.columns.T @ single])
 
     def scores(self, coefficients: Floats) -> Floats:
-        hashed, dense = np.split(self.weights(coefficients), [self.positions.shape[1]])
-        scores: Floats = (self.positions @ hashed + self.columns @ dense).astype(np.float64)
+        hashed, dense = np.split(self.weights(coefficients), [self.bands[0].shape[1]])
+        products = np.vstack(in_threads(lambda band: band @ hashed, self.bands))
+        scores: Floats = (products + self.columns @ dense).astype(np.float64)
         return scores
 
 
