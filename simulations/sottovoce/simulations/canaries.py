@@ -22,7 +22,7 @@ from sottovoce.auditor.run.attacks.attack_metrics import best_scores
 from sottovoce.auditor.run.attacks.attack_scores import accumulate
 from sottovoce.auditor.run.attacks.candidates import Cases, Flags, as_if_trained
 from sottovoce.auditor.run.checks.owner_files import open_owner_files
-from sottovoce.auditor.run.measured_epsilon import CANARY, MEASURED_EPSILON, MeasuredEpsilon, guess
+from sottovoce.auditor.run.measured_epsilon import CANARY, MEASURED_EPSILON, MeasuredEpsilon
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.owner import Owner
 from sottovoce.client.privacy.storage.documents import Documents
@@ -46,6 +46,7 @@ from sottovoce.common.storage.files import StrPath
 from sottovoce.common.storage.simulation_layout import is_simulation
 from sottovoce.server.aggregation.owner_channel import OwnerChannel
 from sottovoce.server.aggregation.secure_sum import SecureSum
+from sottovoce.simulations.one_run_bound import guess
 from sottovoce.simulations.running.federate import app_of, journal_in, set_up
 from sottovoce.simulations.running.grid import local_grid
 from sottovoce.simulations.running.population import Population, check_owner_count

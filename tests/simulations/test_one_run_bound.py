@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import special
 
-from sottovoce.auditor.run.measured_epsilon import guess, one_run_bound
 from sottovoce.common.accounting import rho_of
+from sottovoce.simulations.one_run_bound import guess, one_run_bound
 
 
 @pytest.mark.parametrize(
