@@ -31,7 +31,7 @@ from sottovoce.server.storage.certificates import make_certificates
 from sottovoce.simulations.sample import sample_files
 from sottovoce.simulations.simulation import simulate
 
-GUIDE = Path(__file__).parents[2] / "docs" / "deployment.md"
+DOCS = Path(__file__).parents[2] / "docs"
 UCI = ["amazon_cells_labelled.txt", "imdb_labelled.txt", "yelp_labelled.txt"]
 SMALL = Spec(positions=2**14)
 
@@ -91,7 +91,7 @@ def follow(rig, text):
 def test_the_walk_through_and_the_year_as_written(rig):
     for name, file in zip(UCI, rig.files.values(), strict=True):
         shutil.copy(file, rig.folder / name)
-    walk, year = GUIDE.read_text().split("## A year of operation")
+    walk, year = ((DOCS / name).read_text() for name in ("deployment.md", "operating.md"))
     printed = follow(rig, walk)
     served, joined = printed["serve"], printed["join"]
     assert (served["owners"], served["undelivered"]) == (3, [])
