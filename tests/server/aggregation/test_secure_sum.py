@@ -7,14 +7,17 @@ from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.owner import Owner
 from sottovoce.common.accounting import epsilon_of
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.protocol.request import Request
+from sottovoce.common.protocol.request import Query, Request
+from sottovoce.common.protocol.view import View, dense_factors
 from sottovoce.common.records import pack, unpack
 from sottovoce.common.settings.deadlines import Deadlines
 from sottovoce.common.settings.plan import Plan
+from sottovoce.server.aggregation.owner_channel import OwnerChannel
+from sottovoce.server.aggregation.secure_sum import SecureSum
 from sottovoce.server.storage.journal import Journal
 from sottovoce.server.transport.app import Job, server_app
 from sottovoce.simulations.running.federate import app_of
-from sottovoce.simulations.running.grid import run_locally
+from sottovoce.simulations.running.grid import local_grid, run_locally
 from tests.federations import RUN, documents_of, make_owners, reviews
 
 ONE_DROPOUT = Plan(dropouts=1)
@@ -110,3 +113,18 @@ def test_a_round_that_was_given_up_stays_so_after_a_restart(tmp_path):
     first = run(tmp_path, owners)
     del owners[3].answer
     assert [pack(part) for part in run(tmp_path, owners)] == [pack(part) for part in first]
+
+
+def test_class_sums_leave_room_for_the_largest_class_and_no_more(tmp_path):
+    """Every document of a class adds all that it can to one value, on a grid that must be fine."""
+    owners = make_owners(tmp_path, plan=Plan(exact=True, validation=0, test=0))
+    federation, journal = owners[0].federation, Journal(tmp_path / "journal", RUN, durable=False)
+    view = View(0, dense_factors(federation.spec, 0, 1), np.empty(0, np.int32))
+    with local_grid(app_of(owners), len(owners)) as grid:
+        channel = OwnerChannel(grid, federation, Deadlines(np.inf, np.inf), RUN)
+        channel.greet()
+        ask = SecureSum(channel, federation, journal)
+        counts, sums = ask(Query("counts")).values, ask(Query("sums"), view).values
+    (attempt,) = journal.attempts(2)
+    assert sums[-2:] == pytest.approx(counts)
+    assert attempt.width == 4 and attempt.scale * counts.sum() > 1.5 * 2**31

@@ -51,7 +51,7 @@ class SecureSum:
         self.spent = dict.fromkeys(SPLITS, 0.0)
         self.rounds = 0
         self.bytes_sent = 0
-        self._most_documents = math.inf
+        self._most_documents = self._most_in_a_class = math.inf
         self._view: tuple[View | None, bytes, bytes] = (None, b"", b"")
         self._delivered: set[tuple[int, bytes]] = set()
 
@@ -73,6 +73,7 @@ class SecureSum:
         if (query.kind, query.split, query.clip) == ("counts", "train", 1):
             slack = _MARGIN * total.noise * math.sqrt(length)
             self._most_documents = max(1, total.values.sum() + slack)
+            self._most_in_a_class = max(1, total.values.max() + slack)
         return total
 
     def _complete_round(self, query: Query, length: int, share: float) -> Attempt:
@@ -125,7 +126,8 @@ class SecureSum:
             # Rounded up, so that equal shares get equal noise and owners can reuse their tables.
             multiplier = math.ceil(2**30 / math.sqrt(2 * left * share)) / 2**30
         honest = len(self.cohort) - self._plan.colluders
-        largest = self._most_documents if query.split == "train" else math.inf
+        most = self._most_in_a_class if query.kind == "sums" else self._most_documents
+        largest = most if query.split == "train" else math.inf
         largest += _MARGIN * 1.1 * multiplier * math.sqrt(len(self.cohort) / honest)
         scale, width = _scale_and_width(largest, length, query, exact=self._plan.exact)
         sigma = multiplier * sensitivity(scale, length)

@@ -91,9 +91,9 @@ class WarmStart:
             old, new = _weights(earlier.counts, earlier.noise, counts, total.noise)
             share = counts.sum() / (counts.sum() + earlier.counts.sum())
             self.fresh = float(new**2 if total.noise else share)
-            sums = earlier.sums
+            sums: Floats | NDArray[np.float32] = earlier.sums
             if earlier.pooled:  # a position that was not summed by class held next to nothing
-                sums = _moved(sums, earlier.pooled.positions, view, len(counts)).ravel()
+                sums = _moved(earlier.sums, earlier.pooled.positions, view, len(counts)).ravel()
             total = Total(new * total.values + old * sums, total.noise)
             counts = new * counts + old * earlier.counts
         self._total, self._counts, self._summed = total, counts, view.positions
