@@ -13,6 +13,7 @@ import struct
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -80,17 +81,22 @@ def megabytes(folder: Path) -> float:
 
 
 def operate(rig: Loopback, months: int, *, monthly: bool) -> Iterator[Month]:
-    """Feed the rig's files to it over `months` runs. Disk use is the first owner's."""
+    """Feed the rig's files to it over `months` runs.
+
+    The first owner drops its earlier runs each month, and the disk use is its own.
+    """
     tables = {name: pl.read_csv(file, infer_schema=False) for name, file in rig.files.items()}
     recounts = {name: Recount() for name in tables}
     for month in range(months):
         for name, table in tables.items():
             start, end = (len(table) * m // months for m in (month * monthly, month + 1))
             table[start:end].write_csv(rig.files[name])
+        today = datetime.now(UTC).isoformat(timespec="seconds")
         coordinator, owners = rig.serve(), rig.join_all()
         for owner in owners.values():
             owner.result()
         result = coordinator.result()
+        rig.start("forget", rig.sites["owner1"], "--before", today).result()
         runs = {name: site / "runs" / result["run"] for name, site in rig.sites.items()}
         yield Month(
             result,
