@@ -1,16 +1,16 @@
-"""`sottovoce encoder`."""
+"""Download a sentence encoder, or take one from a folder."""
 
 from argparse import ArgumentParser, Namespace
 
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 from sottovoce.common.cli.spec_options import ENCODER_CHOICES
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help=ENCODER_CHOICES)
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
     from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder
@@ -25,6 +25,3 @@ def _run(arguments: Namespace) -> Outcome:
         f"Its digest is {pin.digest}\n"
         f"A coordinator pins it with `sottovoce init --encoder {option}`",
     )
-
-
-command = Command("Download a sentence encoder, or take one from a folder", _add_arguments, _run)

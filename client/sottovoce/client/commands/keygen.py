@@ -1,16 +1,16 @@
-"""`sottovoce keygen`."""
+"""Make a secret key for Bloom vectors."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("key", type=Path, metavar="KEY", help="the file to create")
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from sottovoce.client.keys.shared_key import keygen
 
     fingerprint = keygen(arguments.key).fingerprint
@@ -19,6 +19,3 @@ def _run(arguments: Namespace) -> Outcome:
         f"Wrote a key to {arguments.key}, with fingerprint {fingerprint}.\n"
         "Keep the file secret: whoever holds it can test vectors for any word.",
     )
-
-
-command = Command("Make a secret key for Bloom vectors", _add_arguments, _run)

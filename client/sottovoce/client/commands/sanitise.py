@@ -1,16 +1,16 @@
-"""`sottovoce sanitise`."""
+"""Write documents as Bloom vectors, optionally randomised."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
 from sottovoce.client.release.defaults import release_spec
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 from sottovoce.common.cli.spec_options import add_spec_arguments, spec_from
 from sottovoce.common.errors import SottovoceError
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="labelled documents")
     parser.add_argument("--key", type=Path, required=True, help="a key from `sottovoce keygen`")
     parser.add_argument(
@@ -33,7 +33,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add_reading_arguments(parser)
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
     from sottovoce.client.release.sanitising import sanitise
@@ -69,6 +69,3 @@ def _run(arguments: Namespace) -> Outcome:
         f"in random order, with their labels.\n{protection}\n"
         "Run `sottovoce audit` on the file before you share it.",
     )
-
-
-command = Command("Write documents as Bloom vectors, optionally randomised", _add_arguments, _run)

@@ -1,7 +1,7 @@
-"""What a package gives the command line: its options, and a function that does the work."""
+"""A command is a module: its docstring is its summary, and it has `add_arguments` and `run`."""
 
-from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterable, Mapping
+from argparse import Namespace
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 
@@ -11,12 +11,6 @@ class Outcome(NamedTuple):
     data: Mapping[str, object]
     text: str
     status: int = 0
-
-
-class Command(NamedTuple):
-    summary: str
-    add_arguments: Callable[[ArgumentParser], None]
-    run: Callable[[Namespace], Outcome]
 
 
 def given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:

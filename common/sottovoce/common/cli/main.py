@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import distribution
 from typing import NoReturn
 
-from sottovoce.common.cli.command import Command
 from sottovoce.common.cli.process import tune_process
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.display import terminal_safe
@@ -78,8 +77,8 @@ def _parser(wanted: str) -> argparse.ArgumentParser:
     ranks = {name: rank for rank, name in enumerate(_ORDER)}
     chosen = entries.select(name=wanted) or entries
     for entry in sorted(chosen, key=lambda entry: ranks.get(entry.name, len(ranks))):
-        command: Command = entry.load()
-        options = commands.add_parser(entry.name, help=command.summary, description=command.summary)
+        command = entry.load()
+        options = commands.add_parser(entry.name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(options)
         options.add_argument("--json", action="store_true", help="print one JSON object")
         options.add_argument("--verbose", action="store_true", help="log every round")

@@ -1,12 +1,12 @@
-"""`sottovoce admit`."""
+"""Add owners to the roster, or remove them."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", metavar="FED", help="the coordinator's folder")
     add("cards", nargs="*", metavar="CARD", help="cards from `enrol`; with none, show the roster")
@@ -15,7 +15,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add("--new-key", action="store_true", help="have a new shared key dealt to the same roster")
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from sottovoce.common.settings.description import describe_federation
     from sottovoce.server.roster import admit
     from sottovoce.server.storage.folders import FEDERATION_FILE, stored_runs
@@ -44,6 +44,3 @@ def _run(arguments: Namespace) -> Outcome:
         "federation": str(path),
     }
     return Outcome(data, f"{describe_federation(federation)}\n\n{advice}")
-
-
-command = Command("Add owners to the roster, or remove them", _add_arguments, _run)

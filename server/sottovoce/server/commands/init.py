@@ -1,17 +1,17 @@
-"""`sottovoce init`."""
+"""Found a federation, as its coordinator."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import get_args
 
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 from sottovoce.common.cli.plan_options import add_plan_arguments, plan_from
 from sottovoce.common.cli.spec_options import add_encoder_argument, add_spec_arguments, spec_from
 from sottovoce.common.settings.defaults import default_spec
 from sottovoce.common.settings.plan import Plan, Unit
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", metavar="FED", help="the coordinator's folder, which must be new")
     add("--labels", required=True, metavar="A,B", help="the classes, as owners' files name them")
@@ -35,7 +35,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add_spec_arguments(parser)
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from sottovoce.server.roster import init
     from sottovoce.server.storage.folders import FEDERATION_FILE
 
@@ -55,6 +55,3 @@ def _run(arguments: Namespace) -> Outcome:
         f"Wrote {path} and a certificate for {federation.address}.\n"
         "Next, each owner runs `sottovoce enrol` and sends you its card, for `sottovoce admit`.",
     )
-
-
-command = Command("Found a federation, as its coordinator", _add_arguments, _run)

@@ -1,12 +1,12 @@
-"""`sottovoce serve`."""
+"""Coordinate a run with the owners on the roster."""
 
 from argparse import ArgumentParser, Namespace
 
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 from sottovoce.common.settings.deadlines import JOIN_SECONDS, ROUND_SECONDS, Deadlines
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folder", metavar="FED", help="the coordinator's folder")
     parser.add_argument(
         "--listen", metavar="HOST:PORT", help="where to listen (default the federation's address)"
@@ -30,7 +30,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add("--afresh", action="store_true", help="start from nothing that earlier runs learnt")
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
     from sottovoce.common.results.result import describe_result
@@ -60,6 +60,3 @@ def _run(arguments: Namespace) -> Outcome:
         f"{describe_result(served.result)}\n\n{ending} The run is in {served.folder}",
         status=int(arguments.deliver and bool(served.undelivered)),
     )
-
-
-command = Command("Coordinate a run with the owners on the roster", _add_arguments, _run)

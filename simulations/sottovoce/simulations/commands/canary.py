@@ -1,15 +1,15 @@
-"""`sottovoce canary`."""
+"""Measure a lower bound on ε with planted documents."""
 
 import textwrap
 from argparse import ArgumentParser, Namespace
 
-from sottovoce.common.cli.command import Command, Outcome, given
+from sottovoce.common.cli.command import Outcome, given
 from sottovoce.common.settings.plan import Plan
 
 _REFUTED = 3  # an exit status, as for a risk beyond `audit --max-risk`
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("run", nargs="?", metavar="RUN", help="take the settings from this simulation or site")
     add("--save", action="store_true", help="keep the result with RUN, for its audit report")
@@ -23,7 +23,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add("--encoder", metavar="NAME", help="also attack this sentence encoder's columns")
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
     from sottovoce.auditor.run.measured_epsilon import describe_epsilon
@@ -52,6 +52,3 @@ def _run(arguments: Namespace) -> Outcome:
     if arguments.save:
         lines.append(f"The audit of {arguments.run} will now show this.")
     return Outcome(to_builtins(measured), "\n".join(lines), _REFUTED * measured.refuted)
-
-
-command = Command("Measure a lower bound on ε with planted documents", _add_arguments, _run)

@@ -1,12 +1,12 @@
-"""`sottovoce fetch`."""
+"""Download the paper's three corpora."""
 
 import shlex
 from argparse import ArgumentParser, Namespace
 
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("out", nargs="?", default="uci", metavar="DIR", help="where to put them (default: uci)")
     add(
@@ -17,7 +17,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from sottovoce.simulations.fetching import CREDIT, fetch
 
     files = [str(path) for path in fetch(arguments.out, source=arguments.source)]
@@ -27,6 +27,3 @@ def _run(arguments: Namespace) -> Outcome:
         f"Please cite them: {CREDIT}.\n\n"
         f"To repeat the paper:\n  sottovoce study {shlex.join(files)} --out study",
     )
-
-
-command = Command("Download the paper's three corpora", _add_arguments, _run)

@@ -1,4 +1,4 @@
-"""`sottovoce simulate`."""
+"""Run a whole federation on this machine."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -7,7 +7,7 @@ from sottovoce.client.commands.reading_options import (
     prepare_reading,
     reading_options,
 )
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 from sottovoce.common.cli.plan_options import add_plan_arguments, plan_from
 from sottovoce.common.cli.spec_options import add_encoder_argument, add_spec_arguments, spec_from
 from sottovoce.common.settings.defaults import COUNTING_MODELS, default_spec
@@ -19,7 +19,7 @@ _HINT = (
 )
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="*", metavar="FILE", help="one owner each; the bundled sample if none")
     add("--out", metavar="RUN", help="keep the model, the key and the records in this new folder")
@@ -38,7 +38,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add_reading_arguments(parser)
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     prepare_reading()
     from msgspec import to_builtins
 
@@ -71,6 +71,3 @@ def _run(arguments: Namespace) -> Outcome:
         {**to_builtins(result), "beats_guessing": beats_guessing(result), "out": arguments.out},
         f"{describe_result(result)}\n\n{kept}",
     )
-
-
-command = Command("Run a whole federation on this machine", _add_arguments, _run)

@@ -1,4 +1,4 @@
-"""`sottovoce study`."""
+"""Repeat the paper, and see whether joining is worth it."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import get_args
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 from sottovoce.common.cli.spec_options import add_encoder_argument, add_spec_arguments, spec_from
 from sottovoce.common.settings.plan import ModelKind, Plan
 from sottovoce.simulations.studies.settings import PAPER_SPEC, Settings
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     default = Settings()
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE", help="a corpus and an owner each")
@@ -82,7 +82,7 @@ def _list_of(kind: Callable[[str], object]) -> Callable[[str], tuple[object, ...
     return parse
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from sottovoce.simulations.studies.results import PAGE, TABLE
     from sottovoce.simulations.studies.study import study
 
@@ -109,6 +109,3 @@ def _run(arguments: Namespace) -> Outcome:
         result.as_json() | {"page": page, "table": table},
         f"{result.as_text()}\n\nThe page is {page}, and every figure is in {table}",
     )
-
-
-command = Command("Repeat the paper, and see whether joining is worth it", _add_arguments, _run)

@@ -1,15 +1,15 @@
-"""`sottovoce budget`."""
+"""Show an owner's spent and remaining privacy budget."""
 
 from argparse import ArgumentParser, Namespace
 
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("site", metavar="SITE", help="the owner's folder")
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
     from sottovoce.client.site.spending import budget, describe_budget
@@ -27,6 +27,3 @@ def _run(arguments: Namespace) -> Outcome:
     ]
     table = text_table([["run", "ε", "replies", "model"], *rows]) if rows else "No runs yet."
     return Outcome(to_builtins(state), f"{describe_budget(state)}\n\n{table}")
-
-
-command = Command("Show an owner's spent and remaining privacy budget", _add_arguments, _run)

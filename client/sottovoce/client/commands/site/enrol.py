@@ -1,10 +1,10 @@
-"""`sottovoce enrol`."""
+"""Make an owner's identity, card and policy."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import get_args
 
-from sottovoce.common.cli.command import Command, Outcome, given
+from sottovoce.common.cli.command import Outcome, given
 from sottovoce.common.settings.plan import Unit
 
 _POLICY_OPTIONS = ("epsilon_per_run", "epsilon_total", "unit", "allow_exact")
@@ -14,7 +14,7 @@ def epsilons(text: str) -> list[float]:
     return [float(part.replace("exact", "inf")) for part in text.split(",")]
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("site", metavar="SITE", help="the owner's folder, which must be new")
     parser.add_argument("--name", required=True, help="the name that the other owners will see")
     add = parser.add_argument_group("policy (SITE/policy.toml can be edited later)").add_argument
@@ -32,7 +32,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from msgspec.structs import replace
 
     from sottovoce.client.privacy.budget.policy import POLICY, Policy
@@ -59,6 +59,3 @@ def _run(arguments: Namespace) -> Outcome:
         f"{path} allows ε = {policy.epsilon_per_run:g} a run and {policy.epsilon_total:g} in all, "
         f"and {'also' if policy.allow_exact else 'no'} exact runs.",
     )
-
-
-command = Command("Make an owner's identity, card and policy", _add_arguments, _run)

@@ -1,11 +1,11 @@
-"""`sottovoce forget`."""
+"""Erase documents, or old runs' records, from a site."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 from sottovoce.common.output.display import counted
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def _date(text: str) -> datetime:
         raise ArgumentTypeError("give a date such as 2027-03-01") from None
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("site", metavar="SITE", help="the owner's folder, or a backup of it")
     add("file", metavar="FILE", nargs="?", help="the documents to erase; it needs no labels")
@@ -61,7 +61,7 @@ def _describe_erasure(done: "Forgetting") -> list[str]:
     ]
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
     from sottovoce.client.site.history.forgetting import forget
@@ -81,6 +81,3 @@ def _run(arguments: Namespace) -> Outcome:
         lines = _describe_erasure(done)
     lines += [_AUDIT] * bool(done.erased or done.dropped)
     return Outcome(to_builtins(done), "\n".join(lines))
-
-
-command = Command("Erase documents, or old runs' records, from a site", _add_arguments, _run)

@@ -1,4 +1,4 @@
-"""`sottovoce join`."""
+"""Take part in a run, as an owner."""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 from sottovoce.common.settings.deadlines import JOIN_SECONDS
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def add_wait_argument(parser: ArgumentParser) -> None:
     )
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("site", metavar="SITE", help="the owner's folder, from `enrol`")
     add("file", metavar="FILE", help="the owner's labelled documents")
@@ -83,7 +83,7 @@ def dry_run(arguments: Namespace) -> tuple["Offer", Outcome]:
     )
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     if arguments.dry_run:
         return dry_run(arguments)[1]
 
@@ -134,6 +134,3 @@ def _run(arguments: Namespace) -> Outcome:
         "\n\n".join(parts),
         status=NOT_USED if alarming and current != result.run else 0,
     )
-
-
-command = Command("Take part in a run, as an owner", _add_arguments, _run)

@@ -1,21 +1,21 @@
-"""`sottovoce dictionary`."""
+"""Export a trained dictionary, or name a word list."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.streams import OUTPUT
 from sottovoce.common.storage.files import replacing
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("source", type=Path, metavar="RUN|LIST", help="a run to export, or a word list to name")
     add("--out", type=Path, metavar="CSV", help="write to this new file, not to the terminal")
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from sottovoce.client.tables.word_lists import read_word_list
     from sottovoce.client.tables.writing import write_csv
     from sottovoce.client.using.dictionary import export_dictionary
@@ -43,6 +43,3 @@ def _run(arguments: Namespace) -> Outcome:
     if not arguments.json:
         write_csv([table], OUTPUT)
     return Outcome({"words": count, "entries": table.to_dicts()}, "")
-
-
-command = Command("Export a trained dictionary, or name a word list", _add_arguments, _run)

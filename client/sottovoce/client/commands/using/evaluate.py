@@ -1,4 +1,4 @@
-"""`sottovoce evaluate`."""
+"""Measure a model's quality on a labelled file."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from sottovoce.client.commands.using.model_options import (
     chosen_model,
     model_facts,
 )
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 from sottovoce.common.errors import SottovoceError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _SCORES = {"accuracy": "accuracy", "macro_f1": "macro F1", "macro_recall": "macro recall"}
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     add_model_arguments(parser)
     add = parser.add_argument
     file = add("file", metavar="FILE", help="labelled documents")
@@ -44,7 +44,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add_reading_arguments(parser)
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
     from sottovoce.client.using.evaluation import compare, evaluate_lexicon
@@ -118,6 +118,3 @@ def _describe(comparison: Comparison) -> str:
     if comparison.left_out:
         lines.append(f"Both sides leave out the {comparison.left_out:,} that it has no label for.")
     return "\n".join(lines)
-
-
-command = Command("Measure a model's quality on a labelled file", _add_arguments, _run)

@@ -1,4 +1,4 @@
-"""`sottovoce explain`."""
+"""Show the words that weigh most, overall or in a text."""
 
 from __future__ import annotations
 
@@ -12,21 +12,21 @@ from sottovoce.client.commands.using.model_options import (
     chosen_model,
     model_facts,
 )
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 from sottovoce.common.output.progress import log
 
 if TYPE_CHECKING:
     from sottovoce.client.using.explanation import Breakdown, Overview
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     add_model_arguments(parser)
     add = parser.add_argument
     add("text", nargs="?", metavar="TEXT", help="explain this text's score, not the whole model")
     add("--top", type=int, default=15, metavar="N", help="words to show (default %(default)s)")
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
     from sottovoce.client.using.explanation import explain, overview
@@ -78,6 +78,3 @@ def _describe_breakdown(breakdown: Breakdown, top: int) -> str:
         f"Parts above 0 point to {label}.\n"
         + text_table([[name, f"{weight:+.3f}"] for name, weight in parts])
     )
-
-
-command = Command("Show the words that weigh most, overall or in a text", _add_arguments, _run)

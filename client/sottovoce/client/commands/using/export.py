@@ -1,11 +1,11 @@
-"""`sottovoce export`."""
+"""Write a model to one file, without any document."""
 
 from argparse import ArgumentParser, Namespace
 
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("run", metavar="RUN", help="a simulation's folder, an owner's site, or one of its runs")
     add("--out", required=True, metavar="FILE", help="where to write the model")
@@ -15,13 +15,10 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add("--personal", action="store_true", help="the owner's own model, which lies outside ε")
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
     from sottovoce.client.site.history.exporting import describe_export, export
 
     done = export(arguments.run, arguments.out, personal=arguments.personal, owner=arguments.owner)
     return Outcome(to_builtins(done), describe_export(done))
-
-
-command = Command("Write a model to one file, without any document", _add_arguments, _run)

@@ -1,22 +1,19 @@
-"""`sottovoce gain`."""
+"""Show what each owner gains by joining."""
 
 from argparse import ArgumentParser, Namespace
 
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a simulation's folder, or an owner's site")
     parser.add_argument("--owner", metavar="NAME", help="in a simulation, only this owner")
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
     from sottovoce.client.using.gains import describe_gains, gain
 
     gains = gain(arguments.run, owner=arguments.owner)
     return Outcome(to_builtins(gains), describe_gains(gains))
-
-
-command = Command("Show what each owner gains by joining", _add_arguments, _run)

@@ -1,4 +1,4 @@
-"""`sottovoce predict`."""
+"""Label new documents, as CSV."""
 
 from argparse import ArgumentParser, Namespace
 from collections import Counter
@@ -15,7 +15,7 @@ from sottovoce.client.commands.using.model_options import (
     chosen_model,
     model_facts,
 )
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_ROW_BYTES
 from sottovoce.common.output.progress import advance, step
@@ -25,7 +25,7 @@ from sottovoce.common.storage.files import replacing
 _OTHER_FORMATS = (".gz", ".json", ".jsonl", ".parquet", ".tsv", ".xls", ".xlsx")
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.add_argument("file", metavar="FILE", help="the documents; - reads standard input")
     parser.add_argument("--out", type=Path, metavar="CSV", help="write here, not to the terminal")
@@ -50,7 +50,7 @@ def _check_out(out: Path, source: Path) -> None:
         raise SottovoceError(f"{out} exists and holds no predictions; choose another name")
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     prepare_reading()
     import polars as pl
 
@@ -98,6 +98,3 @@ def _run(arguments: Namespace) -> Outcome:
     if out is None:
         return Outcome({**data, "predictions": listed}, "")
     return Outcome({**data, "out": str(out)}, f"Labelled {counts.total():,} documents in {out}")
-
-
-command = Command("Label new documents, as CSV", _add_arguments, _run)

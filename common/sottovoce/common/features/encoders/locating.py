@@ -109,4 +109,6 @@ def reading(folder: Path) -> Iterator[None]:
 
 def require_extra() -> None:
     if not all(map(find_spec, _EXTRA)):
-        raise SottovoceError("an encoder needs the extra: pip install 'sottovoce[encoder]'")
+        raise SottovoceError(
+            "an encoder needs the extra; in Sottovoce's clone, run pip install '.[encoder]'"
+        )

@@ -1,4 +1,4 @@
-"""`sottovoce audit`, and the `--report` that the auditor adds to `join --dry-run`."""
+"""Measure what a run or a vectors file discloses."""
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -7,8 +7,7 @@ from pathlib import Path
 
 from sottovoce import auditor  # which loads each of its names on first use
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
-from sottovoce.client.commands.site import join
-from sottovoce.common.cli.command import Command, Outcome
+from sottovoce.common.cli.command import Outcome
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.progress import log
 from sottovoce.common.storage.files import write_file
@@ -32,7 +31,7 @@ def _fraction(text: str) -> float:
     raise ArgumentTypeError("give a fraction from 0 to 1, such as 0.05 for 5%")
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("target", type=Path, metavar="RUN|VECTORS", help="a run's folder, or a vectors file")
     add("--report", type=Path, metavar="OUT.html", help="write a report")
@@ -72,7 +71,7 @@ def _audit(arguments: Namespace) -> "auditor.RunAudit | auditor.VectorsAudit":
     )
 
 
-def _check_report(path: Path, kind: str, called: str) -> None:
+def check_report(path: Path, kind: str, called: str) -> None:
     """Fail before the work is done. Only an earlier page of this `kind` may be replaced."""
     if not path.parent.is_dir():
         raise SottovoceError(f"cannot write {path}: {path.parent} is not a folder")
@@ -85,11 +84,11 @@ def _check_report(path: Path, kind: str, called: str) -> None:
         raise SottovoceError(f"{path} exists and is not {called}; choose another name")
 
 
-def _run(arguments: Namespace) -> Outcome:
+def run(arguments: Namespace) -> Outcome:
     from sottovoce.auditor.risk import Gate, Guarantee, gate
 
     if arguments.report:
-        _check_report(arguments.report, "audit", "an audit's report")
+        check_report(arguments.report, "audit", "an audit's report")
     elif arguments.internal:
         raise SottovoceError("--internal adds to the report; give --report OUT.html too")
     audit = _audit(arguments)
@@ -108,28 +107,3 @@ def _run(arguments: Namespace) -> Outcome:
     elif audit.guarantee in (Guarantee.FAILED, Guarantee.CONTRADICTED):
         status = _FALSE_GUARANTEE
     return Outcome(data, text, status or _DEPARTED * bool(stated and stated.departures))
-
-
-def _add_join_arguments(parser: ArgumentParser) -> None:
-    join.command.add_arguments(parser)
-    about = "with --dry-run: write a statement for approval, which the audit holds the run to"
-    parser.add_argument("--report", type=Path, metavar="OUT.html", help=about)
-
-
-def _join(arguments: Namespace) -> Outcome:
-    if arguments.report is None:
-        return join.command.run(arguments)
-    if not arguments.dry_run:
-        raise SottovoceError("--report goes with --dry-run; after a run, use `sottovoce audit`")
-    from sottovoce.auditor.run.statement import state
-
-    _check_report(arguments.report, "statement", "a statement")
-    offer, (data, text, status) = join.dry_run(arguments)
-    statement, page = state(offer)
-    write_file(arguments.report, page.encode())
-    text += f"\nWrote statement {statement.reference} to {arguments.report}."
-    return Outcome({**data, "statement": statement.reference}, text, status)
-
-
-command = Command("Measure what a run or a vectors file discloses", _add_arguments, _run)
-join_command = Command(join.command.summary, _add_join_arguments, _join)

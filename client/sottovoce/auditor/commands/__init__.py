@@ -1,0 +1,1 @@
+"""`audit`, and `join` with the `--report` that the auditor adds to its dry run."""
