@@ -32,14 +32,16 @@ def keyless_document_attacks(
     snapshot = candidates.snapshot(guess, federation)
     matrix = snapshot.parts["train"].vectors.matrix
     matches = [
-        search.nearby(search.rows.T @ search.factors)
+        (search.kind, search.nearby(search.rows.T @ search.factors))
         for search in _searches(totals, candidates, snapshot)
     ]
     del snapshot  # its rows take much memory
     peers = Peers(matrix, candidates.documents.classes, noisy=False)
-    for found in (match[peers.positions] for match in matches):
+    for kind, match in matches:  # kinds are scored apart, so that a weak one dilutes no other
+        found = match[peers.positions]
         for name, signal in (("match", np.minimum(found, 1)), ("matches", np.log1p(found))):
-            accumulate(attacks.documents, name, candidates.units @ peers.z_scores(signal))
+            scores = candidates.units @ peers.z_scores(signal)
+            accumulate(attacks.documents, f"{kind} {name}", scores)
     return attacks
 
 
@@ -50,7 +52,7 @@ def keyless_word_attacks(
     attacks, holders = AttackScores(), candidates.words.documents
     for search in _searches(totals, candidates, snapshot) if len(holders) else ():
         own = search.rows[holders, candidates.positions[:, 0]] * search.factors[holders]
-        accumulate(attacks.words, "match", np.minimum(search.nearby(own), 1))
+        accumulate(attacks.words, f"{search.kind} match", np.minimum(search.nearby(own), 1))
     return attacks
 
 
@@ -75,13 +77,16 @@ def _searches(
         sums = total.values[: total.view.kept * len(blend)].reshape(-1, len(blend))
         factors = parts.factors @ blend * np.isin(candidates.owner_indices, total.owner_indices)
         reach = 2 * total.noise * float(np.linalg.norm(blend))
-        yield _Search(parts.rows.matrix, factors, np.sort(sums @ blend), reach)
+        yield _Search(
+            total.request.query.kind, parts.rows.matrix, factors, np.sort(sums @ blend), reach
+        )
 
 
 @dataclass(frozen=True)
 class _Search:
     """Candidate i would add row i times `factors[i]`. `levels` are the total's values, sorted."""
 
+    kind: str
     rows: sparse.csr_array
     factors: Floats
     levels: Floats
