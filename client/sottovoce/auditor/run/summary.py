@@ -88,8 +88,8 @@ def reasons_of(audit: RunResults) -> list[str]:
         found.append(f"The best of those tried reached {with_span(best.measured)}.")
     if undecided := sum(not risk.verdict.conclusive for risk in audit.risks):
         found.append(
-            f"{undecided} of the {len(audit.risks)} tests had too few cases or too little power, "
-            "and do not count."
+            f"Of the {len(audit.risks)} tests, {undecided} had too few cases or too little power "
+            "to count."
         )
     if exposed := [owner.name for owner in audit.owners if owner.stands_out]:
         found.append(f"More exposed than the other owners: {listed(exposed, 5)}.")
@@ -129,7 +129,7 @@ def figures_of(audit: RunResults) -> list[tuple[str, str, str]]:
 
 def facts_of(audit: RunResults) -> list[tuple[str, str]]:
     sent, federation, stated = audit.top_spender, audit.federation, audit.statement
-    source = audit.file or "a file whose name was not recorded"
+    source = f" from {audit.file}" if audit.file else ""
     rows = sum(len(owner.sent.member) for owner in audit.owners)
     left = (
         f"{counted(len(sent.messages), 'message')}, {wording.size(sent.size)} in all"
@@ -139,7 +139,7 @@ def facts_of(audit: RunResults) -> list[tuple[str, str]]:
     when = f"{began(sent.files.folder):%Y-%m-%d %H:%M} UTC"
     return [
         ("When", when + "; no final model was found" * (not audit.finished)),
-        ("Documents", f"From {source}" if audit.erased else f"{rows:,} from {source}"),
+        ("Documents", f"From {source}" if audit.erased else f"{rows:,}{source}"),
         *wording.parties(federation),
         *([] if audit.erased else [("What left" if audit.sound else "Should have left", left)]),
         ("Statement", _STATEMENTS[stated.status].format(stated, "; ".join(stated.departures))),
