@@ -91,6 +91,13 @@ def test_the_interval_is_that_of_the_documents_tried():
     assert keyless_relink(*sides, most_targets=70).trials == 70
 
 
+def test_the_keyless_linker_is_as_strong_when_it_takes_the_vectors_in_blocks(monkeypatch):
+    sides = both_sides([text for text, _ in made_up(400)])
+    whole = keyless_relink(*sides).value
+    monkeypatch.setattr(matrices, "MOST_PAIRS", 128 * 15)
+    assert whole > 0.9 and keyless_relink(*sides).value == pytest.approx(whole, abs=0.01)
+
+
 def test_the_likelihood_linker_equals_a_dense_computation(monkeypatch):
     monkeypatch.setattr(matrices, "MOST_PAIRS", 300)
     rng, mechanism, rows = np.random.default_rng(0), Randomiser(5.0, 40, 2, 4, 5, 2), np.arange(60)
