@@ -139,7 +139,7 @@ def facts_of(audit: RunResults) -> list[tuple[str, str]]:
     when = f"{began(sent.files.folder):%Y-%m-%d %H:%M} UTC"
     return [
         ("When", when + "; no final model was found" * (not audit.finished)),
-        ("Documents", f"From {source}" if audit.erased else f"{rows:,}{source}"),
+        ("Documents", ("An unknown number" if audit.erased else f"{rows:,}") + source),
         *wording.parties(federation),
         *([] if audit.erased else [("What left" if audit.sound else "Should have left", left)]),
         ("Statement", _STATEMENTS[stated.status].format(stated, "; ".join(stated.departures))),
