@@ -155,6 +155,6 @@ def _trade_off(
     ]
 
 
-def _ticks(values: Sequence[float]) -> tuple[float, ...] | None:
+def _ticks(values: Sequence[float]) -> tuple[float, ...]:
     """The values tried, if there is room to name each."""
-    return tuple(values) if len(values) <= 6 else None
+    return tuple(values) if len(values) <= 6 else ()
