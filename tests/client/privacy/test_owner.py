@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.budget.ledger import read_ledger
 from sottovoce.client.privacy.budget.policy import Policy
 from sottovoce.client.privacy.owner import Owner
@@ -192,6 +193,22 @@ def test_a_finished_runs_model_is_never_replaced(tmp_path):
     with pytest.raises(Refusal):
         owner.finish(pack(replace(model, weights=-weights)), result)
     assert stored(owner) == before
+
+
+def test_an_exact_runs_model_cannot_be_passed_off_as_private(tmp_path):
+    owner = make_owners(tmp_path, plan=Plan(exact=True), policy=Policy(allow_exact=True))[0]
+    answer(owner, replace(request_for(), sigma=0.0))
+    weights = np.ones(FULL_VIEW.width, np.float32)
+    model = Model(RUN, "svm", LABELS, SPEC, KEY.fingerprint, FULL_VIEW, weights, 1.0, None)
+    result = Result(RUN, "svm", LABELS, None, None, None, None, 1, 3, 0)
+    for pair in ((replace(model, epsilon=3.0), result), (model, replace(result, epsilon=3.0))):
+        with pytest.raises(Refusal):
+            owner.finish(*map(pack, pair))
+    key = SharedKey.generate()
+    later = Owner(owner.site, owner.federation, key, documents_of(reviews(5)))
+    with pytest.raises(Refusal):
+        later.finish(pack(replace(model, key=key.fingerprint)), pack(result))
+    assert owner.finish(pack(model), pack(result)).model.exists()
 
 
 def test_splits_share_a_runs_budget_and_runs_add_up(tmp_path):

@@ -14,7 +14,12 @@ from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import RunFolder, Site
 from sottovoce.client.privacy.storage.provenance import ERASURE, INTAKE, ORIGIN, Intake, now
 from sottovoce.client.privacy.storage.recorder import Recorder, RunRecord
-from sottovoce.client.privacy.storage.transcript import Exchange, Opening, start_transcript
+from sottovoce.client.privacy.storage.transcript import (
+    Exchange,
+    Opening,
+    read_transcript,
+    start_transcript,
+)
 from sottovoce.client.privacy.sums.snapshot import Snapshot
 from sottovoce.client.sanitiser import Vectors
 from sottovoce.common.errors import Code, Refusal
@@ -96,9 +101,13 @@ class Owner:
             model.run not in self.recorder.ledger.runs
             or model.run != result.run
             or (model.labels, model.spec, model.key) != ours
+            # An export is called protected on the strength of its model's ε.
+            or {model.epsilon is None, result.epsilon is None} != {self.federation.plan.exact}
         ):
             raise Refusal(Code.MALFORMED)
         folder, durable = self.site.run(model.run), self.site.durable
+        if read_transcript(folder.transcript)[0].key != model.key:
+            raise Refusal(Code.MALFORMED)  # the run was made under an earlier key
         if folder.erasure.exists() and ERASURE.read(folder.erasure).model:
             raise Refusal(Code.STORAGE, _ERASED)
         if not folder.model.exists():
