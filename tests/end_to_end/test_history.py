@@ -304,3 +304,10 @@ def test_an_export_predicts_alone_and_holds_nothing_of_the_site(site, tmp_path, 
     assert evaluate(out, UNSEEN).accuracy > 0.85
     assert not any(secret in out.read_bytes() for secret in secrets)
     assert out.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("pair", [("10/10", "positive"), ("awful", "would not come back")])
+def test_the_text_of_a_pair_is_forgotten_whatever_it_looks_like(tmp_path, pair):
+    months = Months(tmp_path)
+    months.join(months.a, [(pair[0], LABELS[0]), *reviews(5)], prepare)
+    assert forget(months.a, [pair]).found == 1
