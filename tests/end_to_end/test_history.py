@@ -311,3 +311,18 @@ def test_the_text_of_a_pair_is_forgotten_whatever_it_looks_like(tmp_path, pair):
     months = Months(tmp_path)
     months.join(months.a, [(pair[0], LABELS[0]), *reviews(5)], prepare)
     assert forget(months.a, [pair]).found == 1
+
+
+@pytest.mark.parametrize("lost", [0, 1])
+def test_a_site_with_a_deleted_run_can_be_restored_and_still_pays_for_it(site, tmp_path, lost):
+    shutil.rmtree(Site(site).runs()[lost].path)
+    new = enrol(tmp_path / "new", name="a", restore=site, spent=[]).parent
+    assert budget(new).epsilon_spent >= budget(site).epsilon_spent > 50
+    assert [run.date is None for run in runs(new)] == [lost == 0, lost == 1]
+
+
+def test_a_restored_run_of_release_0_1_keeps_its_age(tmp_path):
+    old = Site(shutil.copytree(STORED / "site", tmp_path / "old"))
+    os.utime(old.runs()[0].policy, (0, 0))
+    new = enrol(tmp_path / "new", name="a", restore=old.path, spent=[]).parent
+    assert forget(new, before=date(2000, 1, 1)).dropped == (old.runs()[0].path.name,)

@@ -1,6 +1,7 @@
 """Making an owner's site: anew, or as the successor of one that was restored from a backup."""
 
 import math
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -62,11 +63,10 @@ def _found(
         site = Site(draft)
         site.create(identity, policy)
         if backup is not None:
-            for run in ledger.runs:
-                _copy(backup.run(run).path, site.run(run).path)
-            for kept in (backup.origin, backup.current, backup.forgotten, backup.forgetting):
+            files = backup.origin, backup.current, backup.forgotten, backup.forgetting
+            for kept in (*(run.path for run in backup.runs()), *files):
                 if kept.exists():
-                    _copy(kept, draft / kept.name)
+                    _copy(kept, draft / kept.relative_to(backup.path))
             write_ledger(site.ledger, ledger, identity)
         CARD.write(draft / card, Card(member, identity.sign("card", pack(member))))
         stamp(site)
@@ -83,6 +83,7 @@ def _copy(source: Path, target: Path) -> None:
         sync_folder(target.parent)
     else:
         write_file(target, source.read_bytes(), private=True)
+        os.utime(target, (source.stat().st_mtime,) * 2)  # it dates a run of release 0.1
 
 
 def _carried(backup: Site, spent: Sequence[float], policy: Policy) -> Ledger:
@@ -92,9 +93,17 @@ def _carried(backup: Site, spent: Sequence[float], policy: Policy) -> Ledger:
     ledger = backup.read_ledger()
     carried = [rho_of(epsilon, policy.delta) for epsilon in spent if epsilon > 0]
     for run, account in ledger.runs.items():
-        if not backup.run(run).model.exists():  # it may have gone on to use its whole budget
-            plan = read_transcript(backup.run(run).transcript)[0].federation.plan
+        folder = backup.run(run)
+        if folder.model.exists():
+            continue
+        # It may have gone on to use its whole budget, unless a later run ended it.
+        if folder.transcript.exists():
+            plan = read_transcript(folder.transcript)[0].federation.plan
             whole = math.inf if plan.exact else rho_of(plan.epsilon, plan.delta)
-            carried.append(max(0.0, whole - account.rho()))
+        elif run == list(ledger.runs)[-1]:
+            whole = rho_of(POLICY.read(backup.policy).epsilon_per_run, policy.delta)
+        else:
+            continue
+        carried.append(max(0.0, whole - account.rho()))
     key = ledger.accounts_key(IDENTITY.read(backup.identity))
     return Ledger(ledger.runs, (*ledger.carried, *carried), key)
