@@ -1,12 +1,17 @@
 """What an owner is shown before it spends, and when an unattended `join` stops."""
 
+import shutil
+
 import pytest
+from msgspec.structs import replace
 
 from sottovoce.client import ReadOptions, prepare, preview
 from sottovoce.client.privacy.budget.policy import Policy
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.privacy.storage.provenance import INTAKE, Counts
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.encoders.pin import UNPUBLISHED, EncoderPin
+from sottovoce.common.settings.federation import FEDERATION
 from tests.end_to_end.test_joining import Pair
 
 FRENCH = "Un séjour très agréable, à côté de la forêt et près du théâtre"
@@ -75,3 +80,17 @@ def test_a_month_of_ascii_neither_stops_a_join_nor_hides_a_new_encoding(tmp_path
 def test_a_misspelt_keyword_is_not_ignored(tmp_path):
     with pytest.raises(TypeError, match="finger_print"):
         Pair(tmp_path).join("a", prepare, finger_print="")
+
+
+def test_a_dry_run_fails_where_a_join_would(tmp_path, sottovoce_json):
+    pair, terms = Pair(tmp_path), tmp_path / "fed" / "federation.toml"
+    words = pair.file, "--federation", terms, "--dry-run"
+    site, copy = tmp_path / "a", shutil.copytree(tmp_path / "a", tmp_path / "copy")
+    sottovoce_json("join", copy, *words, "--moved")
+    assert "is a copy" in sottovoce_json("join", copy, *words, status=1)["error"]
+    failed = sottovoce_json("join", site, *words, "--word-list", pair.file, status=1)
+    assert "no word list" in failed["error"]
+    pin = EncoderPin(name=UNPUBLISHED, digest="0" * 64, width=8)
+    spec = replace(pair.federation.spec, encoder=pin)
+    FEDERATION.write(terms, replace(pair.federation, spec=spec))
+    assert "not on this machine" in sottovoce_json("join", site, *words, status=1)["error"]

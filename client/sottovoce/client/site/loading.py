@@ -14,7 +14,7 @@ from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.privacy.storage.transcript import read_transcript
 from sottovoce.client.reading import Corpus, Source
-from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder
+from sottovoce.client.sanitiser.blocks.encoder import load, obtain_encoder
 from sottovoce.client.sanitiser.rules.word_list import WORD_LIST
 from sottovoce.client.tables.classes import class_indices
 from sottovoce.client.tables.word_lists import read_word_list
@@ -73,19 +73,22 @@ def with_embeddings(site: Site, spec: Spec, documents: Documents) -> Documents:
     return documents.embedded(spec, earlier)
 
 
-def take_encoder(spec: Spec, name: StrPath) -> None:
-    """Make ready the encoder that the owner names, which must be the one that the spec pins."""
-    if spec.encoder is None:
+def take_encoder(spec: Spec, name: StrPath | None) -> None:
+    """Make ready the encoder that the spec pins, if any, from one that the owner names or has."""
+    if name is None:
+        if spec.encoder is not None:
+            load(spec.encoder)
+    elif spec.encoder is None:
         raise SottovoceError("this federation uses no encoder; leave out --encoder")
-    if (found := obtain_encoder(name)).digest != spec.encoder.digest:
+    elif (found := obtain_encoder(name)).digest != spec.encoder.digest:
         raise SottovoceError(
             f"your encoder's digest is {found.digest}, and the federation's is "
             f"{spec.encoder.digest}; get the same model as the other owners"
         )
 
 
-def keep_word_list(site: Site, spec: Spec, source: Source | None) -> None:
-    """Check that the site has the list that the spec names, if any, or else take `source`."""
+def take_word_list(site: Site, spec: Spec, source: Source | None, *, keep: bool = True) -> None:
+    """Check that the site has the list that the spec names, if any, or else that `source` is it."""
     name = spec.attachment
     if source is None:
         if name is not None and not site.attachment(name).exists():
@@ -100,5 +103,5 @@ def keep_word_list(site: Site, spec: Spec, source: Source | None) -> None:
             f"your word list's name is {words.name}, and the federation's is {name}; "
             "get the same list as the other owners"
         )
-    else:
+    elif keep:
         WORD_LIST.write(site.attachment(name), words)

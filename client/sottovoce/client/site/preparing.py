@@ -13,13 +13,19 @@ from sottovoce.client.reading import ReadOptions, Source
 from sottovoce.client.site.consent import obtain_consent
 from sottovoce.client.site.history.promotion import hold_current
 from sottovoce.client.site.loading import (
-    keep_word_list,
     open_session,
     take_encoder,
+    take_word_list,
     with_embeddings,
 )
-from sottovoce.client.site.preview import Preview, describe_preview, offer_of, remember_reading
-from sottovoce.client.site.rollback_guard import exclusive_use
+from sottovoce.client.site.preview import (
+    Offer,
+    Preview,
+    describe_preview,
+    offer_of,
+    remember_reading,
+)
+from sottovoce.client.site.rollback_guard import exclusive_use, require_original
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.progress import log
 from sottovoce.common.settings.description import describe_federation
@@ -65,10 +71,7 @@ def in_session(
     with exclusive_use(site, moved=choices.get("moved", False)):
         offer = offer_of(site, source, terms, choices.get("options"))
         federation, admission = offer.federation, offer.admission
-        key = _given_key(site, federation, choices.get("key"))
-        keep_word_list(site, federation.spec, choices.get("word_list"))
-        if (encoder := choices.get("encoder")) is not None:
-            take_encoder(federation.spec, encoder)
+        key = _take_extras(site, federation, choices, keep=True)
         log.info("%s\n\n%s\n", describe_federation(federation), describe_preview(offer.preview))
         _require_same_reading(offer.preview, choices.get("accept_reading", False))
         obtain_consent(site, federation, choices.get("fingerprint"))
@@ -77,6 +80,24 @@ def in_session(
         if federation.spec.encoder is not None:
             admission = admission.of(with_embeddings(site, federation.spec, admission.offered))
         yield open_session(site, federation, admission, key), admission.offered
+
+
+def rehearse(site: Site, source: Source, terms: Path, choices: Choices) -> Offer:
+    """Fail where `join` would, short of asking for consent. The site is left as it is."""
+    offer = offer_of(site, source, terms, choices.get("options"))
+    require_original(site, moved=choices.get("moved", False))
+    _take_extras(site, offer.federation, choices, keep=False)
+    return offer
+
+
+def _take_extras(
+    site: Site, federation: Federation, choices: Choices, *, keep: bool
+) -> SharedKey | None:
+    """Check the key, the word list and the encoder, and return the key if one was given."""
+    key = _given_key(site, federation, choices.get("key"))
+    take_word_list(site, federation.spec, choices.get("word_list"), keep=keep)
+    take_encoder(federation.spec, choices.get("encoder"))
+    return key
 
 
 def _require_same_reading(shown: Preview, accept: bool | Callable[[], bool]) -> None:

@@ -32,13 +32,7 @@ def exclusive_use(site: Site, *, moved: bool = False) -> Iterator[None]:
     """Hold the site for this process. `moved` is the owner's word that this is no old copy."""
     site.require()
     with locked(site.path, _USERS):
-        if not (moved or _is_original(site)):
-            raise SottovoceError(
-                f"{site.path} is a copy, so its ledger may be out of date. If it comes from a "
-                f"backup, run `sottovoce enrol NEW_SITE --name NAME --restore {site.path} "
-                "--spent E`. If it was only moved, or its permissions changed, and no other copy "
-                "has been or will be used, join once with --moved"
-            )
+        require_original(site, moved=moved)
         _remove_drafts(site)
         # Stamping before and after also exposes a backup that is put back over the original.
         stamp(site)
@@ -47,6 +41,16 @@ def exclusive_use(site: Site, *, moved: bool = False) -> Iterator[None]:
         finally:
             with suppress(OSError):
                 stamp(site)
+
+
+def require_original(site: Site, *, moved: bool) -> None:
+    if not (moved or _is_original(site)):
+        raise SottovoceError(
+            f"{site.path} is a copy, so its ledger may be out of date. If it comes from a "
+            f"backup, run `sottovoce enrol NEW_SITE --name NAME --restore {site.path} "
+            "--spent E`. If it was only moved, or its permissions changed, and no other copy "
+            "has been or will be used, join once with --moved"
+        )
 
 
 @contextmanager

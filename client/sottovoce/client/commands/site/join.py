@@ -11,6 +11,7 @@ from sottovoce.common.cli.command import Outcome
 from sottovoce.common.settings.deadlines import JOIN_SECONDS
 
 if TYPE_CHECKING:
+    from sottovoce.client.site.preparing import Choices
     from sottovoce.client.site.preview import Offer
 
 NOT_USED = 3  # the exit status of a run that finished, with a model that needs a look
@@ -64,15 +65,29 @@ def _accepts_reading() -> bool:
     return bool(sys.stdin) and sys.stdin.isatty() and _ask(question).strip().lower() in ("y", "yes")
 
 
+def _choices(arguments: Namespace) -> "Choices":
+    given = arguments.fingerprint
+    return {
+        "fingerprint": partial(_ask, _FINGERPRINT) if given is None else given,
+        "accept_reading": arguments.accept_reading or _accepts_reading,
+        "options": reading_options(arguments),
+        "key": arguments.key,
+        "word_list": arguments.word_list,
+        "encoder": arguments.encoder,
+        "moved": arguments.moved,
+    }
+
+
 def dry_run(arguments: Namespace) -> tuple["Offer", Outcome]:
     from msgspec import to_builtins
 
     from sottovoce.client.privacy.storage.folders import Site
-    from sottovoce.client.site.preview import describe_preview, offer_of
+    from sottovoce.client.site.preparing import rehearse
+    from sottovoce.client.site.preview import describe_preview
     from sottovoce.common.settings.description import describe_federation
 
     site, terms = Site(Path(arguments.site)), Path(arguments.federation)
-    offer = offer_of(site, arguments.file, terms, reading_options(arguments))
+    offer = rehearse(site, arguments.file, terms, _choices(arguments))
     end = "Nothing was sent."
     if stops := bool(offer.preview.changes) and not arguments.accept_reading:
         end += " An unattended `join` would stop at these changes, without --accept-reading."
@@ -99,18 +114,11 @@ def run(arguments: Namespace) -> Outcome:
     from sottovoce.client.using.locating import current_run
     from sottovoce.common.results.result import describe_result
 
-    given = arguments.fingerprint
     result = (prepare if arguments.prepare else partial(join, wait=arguments.wait))(
         arguments.site,
         arguments.file,
         federation=arguments.federation,
-        fingerprint=partial(_ask, _FINGERPRINT) if given is None else given,
-        accept_reading=arguments.accept_reading or _accepts_reading,
-        options=reading_options(arguments),
-        key=arguments.key,
-        word_list=arguments.word_list,
-        encoder=arguments.encoder,
-        moved=arguments.moved,
+        **_choices(arguments),
     )
     if result is None:
         return Outcome({"site": arguments.site}, f"{arguments.site} is ready for a SuperNode.")
