@@ -96,6 +96,7 @@ def test_the_walk_through_and_the_year_as_written(rig):
     served, joined = printed["serve"], printed["join"]
     assert (served["owners"], served["undelivered"]) == (3, [])
     assert [owner["test"] for owner in joined] == [served["test"]] * 3
+    assert {owner["beats_guessing"] for owner in joined} == {served["beats_guessing"]}
     assert 2.9 < served["epsilon"] <= 3
     assert printed["budget"]["epsilon_spent"] == pytest.approx(served["epsilon"])
     assert printed["audit"]["epsilon"] == pytest.approx(served["epsilon"])

@@ -33,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
-    from sottovoce.common.results.result import describe_result
+    from sottovoce.common.results.result import beats_guessing, describe_result
     from sottovoce.server.transport.serving import serve
 
     served = serve(
@@ -54,6 +54,7 @@ def run(arguments: Namespace) -> Outcome:
     return Outcome(
         {
             **to_builtins(served.result),
+            "beats_guessing": beats_guessing(served.result),
             "out": str(served.folder),
             "undelivered": served.undelivered,
         },

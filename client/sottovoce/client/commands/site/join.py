@@ -112,7 +112,7 @@ def run(arguments: Namespace) -> Outcome:
     from sottovoce.client.transport.joining import join
     from sottovoce.client.using.gains import describe_gains, gain
     from sottovoce.client.using.locating import current_run
-    from sottovoce.common.results.result import describe_result
+    from sottovoce.common.results.result import beats_guessing, describe_result
 
     result = (prepare if arguments.prepare else partial(join, wait=arguments.wait))(
         arguments.site,
@@ -133,6 +133,7 @@ def run(arguments: Namespace) -> Outcome:
     return Outcome(
         {
             **to_builtins(result),
+            "beats_guessing": beats_guessing(result),
             "site": arguments.site,
             "budget": to_builtins(left),
             "gain": to_builtins(gains),
