@@ -41,6 +41,8 @@ def test_each_owner_gets_its_own_answer(run):
     assert overall.gain.value == pytest.approx(overall.personal - overall.alone)
     for words in ("outside ε", "reversed: Check the labels", "All owners"):
         assert words in describe_gains(gains)
+    (row,) = [line for line in describe_gains(gains).splitlines() if "reversed  " in line]
+    assert row.endswith("none: the same model")
     modes = [stat.S_IMODE(path.stat().st_mode) for path in run.rglob("personal")]
     assert modes == [0o600] * 4
 

@@ -28,6 +28,7 @@ Measure = Literal["accuracy", "macro_recall"]
 Verdict = Literal["gains", "unproven", "alone", "loses", "unmeasured", "too_few"]
 
 _FEWEST_HELD_OUT = 10
+_SAME_MODEL = Difference(0.0, (0.0, 0.0))
 
 
 class Scores(Record, frozen=True):
@@ -117,7 +118,7 @@ def scores_on_trial(*models: Personal) -> Scores | None:
         for predicted in (trial.shared, trial.personal)
     )
     if not any(one.trust for one in models):  # then they are one model, on any documents
-        personal = Difference(0.0, (0.0, 0.0))
+        personal = _SAME_MODEL
     scores = score(trial.alone), score(trial.shared), score(trial.personal)
     return Scores(len(trial.truth), *scores, shared, personal)
 
@@ -189,4 +190,5 @@ def _row(name: str, scores: Scores | None) -> list[str]:
     if scores is None:
         return [name, "too few", *"----"]
     shares = (f"{score:.1%}" for score in (scores.alone, scores.shared, scores.personal))
-    return [name, f"{scores.held_out:,}", *shares, in_points(scores.gain)]
+    gained = "none: the same model" if scores.gain == _SAME_MODEL else in_points(scores.gain)
+    return [name, f"{scores.held_out:,}", *shares, gained]
