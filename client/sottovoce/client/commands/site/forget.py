@@ -50,7 +50,8 @@ def _describe_erasure(done: "Forgetting") -> list[str]:
     if done.exact:
         lines.append(
             f"Exact runs  {len(done.exact):,} lost their shared models, which had no noise. "
-            "The other parties keep theirs"
+            "The other parties keep\n            theirs, and later exact models hold those "
+            "documents, outside any ε, until `serve --afresh`"
         )
     return [
         *lines,

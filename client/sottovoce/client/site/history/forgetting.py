@@ -88,9 +88,7 @@ def forget(
 def _texts_in(accounts: Accounts, source: Source | None, options: ReadOptions) -> Digests:
     if source is None:
         return _NONE
-    if (
-        isinstance(source, list | tuple) and not options.columns
-    ):  # a pair is read as `join` reads it
+    if isinstance(source, list | tuple) and not options.columns:  # pairs, as `join` reads them
         source = [row[0] if type(row) in (tuple, list) and len(row) == 2 else row for row in source]
     texts = pl.concat(batch.texts for batch in read_batches(source, options)).str.strip_chars()
     if not len(texts := texts.filter(texts != "")):
