@@ -25,7 +25,7 @@ _BATCH_ROWS = 2**16
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class RowBatch:
     table: pl.DataFrame
     """Consecutive rows with all their columns, as they were read."""
     texts: pl.Series
@@ -73,7 +73,7 @@ def read_corpus(source: Source, options: ReadOptions = DEFAULTS) -> Corpus:
     )
 
 
-def read_batches(source: Source, options: ReadOptions = DEFAULTS) -> Iterator[Batch]:
+def read_batches(source: Source, options: ReadOptions = DEFAULTS) -> Iterator[RowBatch]:
     """Read every row, labelled or not, a bounded number at a time."""
     table = open_source(source, options, labelled=False)
     # In Python, to predict for no documents is a fair request.
@@ -90,7 +90,7 @@ def read_batches(source: Source, options: ReadOptions = DEFAULTS) -> Iterator[Ba
             part.refuse(part.cells[late].is_not_null(), table.name, problem)
         cells, texts = _selected(part, [*columns]), _texts(part, text, table.name)
         for start in range(0, max(1, len(cells)), _BATCH_ROWS):
-            yield Batch(cells.slice(start, _BATCH_ROWS), texts.slice(start, _BATCH_ROWS))
+            yield RowBatch(cells.slice(start, _BATCH_ROWS), texts.slice(start, _BATCH_ROWS))
 
 
 def read_numbered(source: Source, options: ReadOptions, *, labelled: bool = False) -> Part:

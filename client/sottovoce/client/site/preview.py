@@ -180,6 +180,7 @@ def _has_unfinished_run(site: Site, federation: Federation) -> bool:
     return any(
         not (run.model.exists() or run.erasure.exists())
         and run.transcript.exists()
-        and read_transcript(run.transcript)[0].federation == federation
+        and (opening := read_transcript(run.transcript)[0]).federation == federation
+        and opening.earlier_runs is not None
         for run in site.runs()[-1:]
     )

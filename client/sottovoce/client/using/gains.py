@@ -31,7 +31,7 @@ _FEWEST_HELD_OUT = 10
 _SAME_MODEL = Difference(0.0, (0.0, 0.0))
 
 
-class Scores(Record, frozen=True):
+class ModelScores(Record, frozen=True):
     """Each model's score on the `held_out` documents, and two paired differences from alone."""
 
     held_out: int
@@ -47,7 +47,7 @@ class OwnerGain(Record, frozen=True):
 
     owner: str
     documents: int
-    scores: Scores | None
+    scores: ModelScores | None
     verdict: Verdict
     advice: str
     swapped: tuple[str, str] | None
@@ -58,7 +58,7 @@ class Gains(Record, frozen=True):
 
     measure: Measure
     owners: list[OwnerGain]
-    overall: Scores | None
+    overall: ModelScores | None
     outside_epsilon: bool = True
 
 
@@ -103,7 +103,7 @@ def _difference(
     return found[_measure(like)]
 
 
-def scores_on_trial(*models: Personal) -> Scores | None:
+def scores_on_trial(*models: Personal) -> ModelScores | None:
     like, trials = models[0], (astuple(one.trial) for one in models)
     trial = Trial(*map(np.concatenate, zip(*trials, strict=True)))
     if len(trial.truth) < _FEWEST_HELD_OUT:
@@ -120,7 +120,7 @@ def scores_on_trial(*models: Personal) -> Scores | None:
     if not any(one.trust for one in models):  # then they are one model, on any documents
         personal = _SAME_MODEL
     scores = score(trial.alone), score(trial.shared), score(trial.personal)
-    return Scores(len(trial.truth), *scores, shared, personal)
+    return ModelScores(len(trial.truth), *scores, shared, personal)
 
 
 def _owner_gain(name: str, personal: Personal) -> OwnerGain:
@@ -134,7 +134,7 @@ def _owner_gain(name: str, personal: Personal) -> OwnerGain:
     return OwnerGain(name, personal.documents, scores, verdict, advice, personal.swapped)
 
 
-def _verdict(personal: Personal, scores: Scores | None) -> tuple[Verdict, str]:
+def _verdict(personal: Personal, scores: ModelScores | None) -> tuple[Verdict, str]:
     if not personal.fitted:
         return "too_few", (
             f"Training alone takes {FEWEST_TEXTS} different documents, of two classes or more, so "
@@ -186,7 +186,7 @@ def describe_gains(gains: Gains) -> str:
     )
 
 
-def _row(name: str, scores: Scores | None) -> list[str]:
+def _row(name: str, scores: ModelScores | None) -> list[str]:
     if scores is None:
         return [name, "too few", *"----"]
     shares = (f"{score:.1%}" for score in (scores.alone, scores.shared, scores.personal))

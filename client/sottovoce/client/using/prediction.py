@@ -7,7 +7,7 @@ import polars as pl
 
 from sottovoce.client.reading import ReadOptions, Source, read_batches
 from sottovoce.client.reading.keywords import added_columns
-from sottovoce.client.reading.loading import Batch
+from sottovoce.client.reading.loading import RowBatch
 from sottovoce.client.reading.table import is_blank
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.protocol.linear import probabilities
@@ -32,7 +32,7 @@ def predict_batches(
     classifier = Classifier.of(run)
     labels = classifier.model.labels
 
-    def labelled(batch: Batch) -> pl.DataFrame:
+    def labelled(batch: RowBatch) -> pl.DataFrame:
         scores = classifier.scores(batch.texts)
         chances, predicted = probabilities(scores), classifier.decide(scores)
         confidence = chances[np.arange(len(chances)), predicted]

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from sottovoce.auditor.run.attacks.attack_scores import AttackScores, Peers, accumulate
 from sottovoce.auditor.run.attacks.candidates import Candidates
-from sottovoce.auditor.run.checks.totals import Total
+from sottovoce.auditor.run.checks.totals import ObservedTotal
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.sums.snapshot import Snapshot
 from sottovoce.common.protocol.linear import Floats
@@ -23,7 +23,7 @@ from sottovoce.common.settings.federation import Federation
 
 
 def keyless_document_attacks(
-    totals: Sequence[Total], candidates: Candidates, key: SharedKey, federation: Federation
+    totals: Sequence[ObservedTotal], candidates: Candidates, key: SharedKey, federation: Federation
 ) -> AttackScores:
     attacks = AttackScores()
     if not any(map(_is_plain, totals)):
@@ -46,7 +46,7 @@ def keyless_document_attacks(
 
 
 def keyless_word_attacks(
-    totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot
+    totals: Sequence[ObservedTotal], candidates: Candidates, snapshot: Snapshot
 ) -> AttackScores:
     """A rare word leaves its own value somewhere, which `snapshot` may work out under any key."""
     attacks, holders = AttackScores(), candidates.words.documents
@@ -56,14 +56,14 @@ def keyless_word_attacks(
     return attacks
 
 
-def _is_plain(total: Total) -> bool:
+def _is_plain(total: ObservedTotal) -> bool:
     """A view that scales positions, like a model, cannot be applied without the key."""
     view, weights = total.view, total.request.query.weights
     return view is not None and view.scale is None and weights is None
 
 
 def _searches(
-    totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot
+    totals: Sequence[ObservedTotal], candidates: Candidates, snapshot: Snapshot
 ) -> Iterator["_Search"]:
     for total in filter(_is_plain, totals):
         assert total.view is not None

@@ -17,7 +17,7 @@ from sottovoce.auditor.run.attacks.attack_scores import AttackScores, accumulate
 from sottovoce.auditor.run.attacks.candidates import Candidates, Cases
 from sottovoce.auditor.run.attacks.columns import principal_axes
 from sottovoce.auditor.run.checks.message_checks import squared, variance_fault
-from sottovoce.auditor.run.checks.totals import Total
+from sottovoce.auditor.run.checks.totals import ObservedTotal
 from sottovoce.client.privacy.sums.rows import Rows
 from sottovoce.client.privacy.sums.snapshot import Snapshot
 from sottovoce.common.protocol.linear import Classes, Floats
@@ -69,7 +69,7 @@ class _Basis:
 
 
 def likelihood_attacks(
-    totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot
+    totals: Sequence[ObservedTotal], candidates: Candidates, snapshot: Snapshot
 ) -> LikelihoodScores:
     """`snapshot` must hold every candidate in its training split."""
     found = LikelihoodScores(AttackScores(), AttackScores(), np.zeros(len(candidates.cases.member)))
@@ -88,7 +88,10 @@ def _is_settled(attacks: AttackScores, cases: Cases) -> bool:
 
 
 def _score_rounds(
-    totals: Sequence[Total], candidates: Candidates, snapshot: Snapshot, found: LikelihoodScores
+    totals: Sequence[ObservedTotal],
+    candidates: Candidates,
+    snapshot: Snapshot,
+    found: LikelihoodScores,
 ) -> None:
     """Add the scores from rounds that share a view and a kind of query."""
     basis, powerful = None, _is_settled(found.unprotected, candidates.cases)
@@ -115,7 +118,7 @@ def _score_rounds(
             found.exposure[:] += np.nan_to_num(block.sizes() / noise**2)
 
 
-def _noise_found(errors: Floats, total: Total) -> float:
+def _noise_found(errors: Floats, total: ObservedTotal) -> float:
     """The stated amount, which has no sampling error, unless the total belies it."""
     found, scale = total.noise, total.request.scale
     if total.request.exact:

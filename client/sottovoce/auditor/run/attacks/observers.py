@@ -12,7 +12,7 @@ from sottovoce.auditor.run.attacks.candidates import Candidates
 from sottovoce.auditor.run.attacks.keyless import keyless_document_attacks, keyless_word_attacks
 from sottovoce.auditor.run.attacks.likelihood import likelihood_attacks
 from sottovoce.auditor.run.attacks.model import model_attacks
-from sottovoce.auditor.run.checks.totals import Total
+from sottovoce.auditor.run.checks.totals import ObservedTotal
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.settings.federation import Federation
@@ -76,7 +76,7 @@ def figures(linked: Estimate, wrong: Estimate, area: Estimate) -> dict[str, obje
 
 
 def findings_of(
-    totals: list[Total],
+    totals: list[ObservedTotal],
     model: Classifier | None,
     candidates: Candidates,
     key: SharedKey,

@@ -17,7 +17,7 @@ from sottovoce.common.results.attempt import ATTEMPT, attempt_path
 
 
 @dataclass(frozen=True)
-class Total:
+class ObservedTotal:
     """A training round's total, in units of the clip, over the audited owners in `owner_indices`.
 
     `noise` is the deviation that each value should have, rounding included.
@@ -56,7 +56,7 @@ class Round:
         self.owner_indices.append(owner_index)
         self.unmasked |= unmasked
 
-    def total(self, seed: bytes) -> Total:
+    def total(self, seed: bytes) -> ObservedTotal:
         """With every message at hand, this is the real total less the colluders' noise.
 
         Otherwise it is the worst case: the other owners' documents are known and subtracted,
@@ -73,7 +73,7 @@ class Round:
         rounding = math.sqrt(len(self.owner_indices) / 12)
         noise = math.hypot(math.sqrt((present + absent) * share), rounding)
         step = 1 / request.scale
-        return Total(request, self.view, self.owner_indices, values * step, noise * step)
+        return ObservedTotal(request, self.view, self.owner_indices, values * step, noise * step)
 
 
 def check_totals(rounds: Iterable[Round], folder: Path, checks: Checklist) -> None:

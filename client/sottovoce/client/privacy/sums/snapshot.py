@@ -19,7 +19,7 @@ from sottovoce.common.settings.plan import SPLITS, Plan, Split
 
 
 @dataclass(frozen=True)
-class Part:
+class SplitData:
     """One split. `indices` are places among the owner's documents; `authors` are numbered.
 
     `shares` divide one document's weight among the copies of its text.
@@ -53,7 +53,7 @@ def copy_shares(digests: NDArray[np.uint64], authors: Classes | None = None) -> 
 class Snapshot:
     """Sums queries over the splits. It keeps the latest rows, since rounds share a view."""
 
-    def __init__(self, parts: dict[Split, Part], classes: int) -> None:
+    def __init__(self, parts: dict[Split, SplitData], classes: int) -> None:
         self.parts = parts
         self._classes = classes
         self._latest: tuple[Split, View, Rows] | None = None
@@ -84,7 +84,7 @@ class Snapshot:
             authors = None if names is None else np.unique(digests[indices], return_inverse=True)[1]
             own = vectors.take(indices)
             shares = copy_shares(own.digests, authors) if merge_copies else np.ones(len(own))
-            parts[split] = Part(indices, own, documents.classes[indices], authors, shares)
+            parts[split] = SplitData(indices, own, documents.classes[indices], authors, shares)
         return cls(parts, len(federation.labels))
 
     def contributions(self, query: Query, view: View | None, *, exact: bool) -> Contributions:

@@ -40,7 +40,7 @@ class Gap(Record, frozen=True):
     difference: Difference
 
 
-class Comparison(Record, frozen=True):
+class ModelCheck(Record, frozen=True):
     """A run `against` the one that was current. The gaps have no noise, so `forget` drops them."""
 
     verdict: Verdict
@@ -49,17 +49,17 @@ class Comparison(Record, frozen=True):
     personal: Gap | None = None
 
 
-COMPARISON = Format("comparison", Comparison, private=True)
+COMPARISON = Format("comparison", ModelCheck, private=True)
 
 
-def compare_runs(accounts: Accounts, new: str, old: str, documents: Documents) -> Comparison:
+def compare_runs(accounts: Accounts, new: str, old: str, documents: Documents) -> ModelCheck:
     """`documents` are those on which the new run's personal model was fitted."""
     after, before = (accounts.site.run(run) for run in (new, old))
     model, earlier = MODEL.read(after.model), MODEL.read(before.model)
     if earlier.is_blank:
-        return Comparison("first")
+        return ModelCheck("first")
     if model.labels != earlier.labels:
-        return Comparison("new_labels", old)
+        return ModelCheck("new_labels", old)
     order = np.random.default_rng(0).permutation(len(documents))
     sample = _distinct(accounts, documents, order[:_MOST_DOCUMENTS])
     tried, standing = (
@@ -69,7 +69,7 @@ def compare_runs(accounts: Accounts, new: str, old: str, documents: Documents) -
     # With the owner's own labels reversed, the worse model would seem the better.
     scores = standing.shared.scores_of(standing.vectors)
     if not (own and own.swapped) and swapped_pair(scores, truth):
-        return Comparison("reversed", old)
+        return ModelCheck("reversed", old)
 
     fair = ~(tried.learnt() | standing.learnt())
     held_out = bool(fair.sum() >= _FEWEST_HELD_OUT)
@@ -83,7 +83,7 @@ def compare_runs(accounts: Accounts, new: str, old: str, documents: Documents) -
         verdict = "doubtful"
     if any(gap and gap.difference.interval[1] < -TOLERANCE for gap in (shared, personal)):
         verdict = "worse"
-    return Comparison(verdict, old, shared, personal)
+    return ModelCheck(verdict, old, shared, personal)
 
 
 def _personal_gap(

@@ -6,7 +6,7 @@ from pathlib import Path
 from sottovoce.client.privacy.accounts import Accounts
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.privacy.storage.provenance import INTAKE, Intake, began
-from sottovoce.client.site.history.comparison import COMPARISON, Comparison
+from sottovoce.client.site.history.comparison import COMPARISON, ModelCheck
 from sottovoce.client.site.history.promotion import ACCEPTED
 from sottovoce.client.site.spending import RunCost, run_costs
 from sottovoce.client.using.gains import gain
@@ -33,7 +33,7 @@ class PastRun(Record, frozen=True):
     accuracy: float | None
     shared: float | None
     personal: float | None
-    comparison: Comparison | None
+    comparison: ModelCheck | None
     finished: bool
     erased: bool
     current: bool

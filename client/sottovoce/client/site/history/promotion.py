@@ -3,7 +3,7 @@
 from sottovoce.client.privacy.accounts import Accounts
 from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import RunFolder, Site
-from sottovoce.client.site.history.comparison import COMPARISON, Comparison, Verdict, compare_runs
+from sottovoce.client.site.history.comparison import COMPARISON, ModelCheck, Verdict, compare_runs
 from sottovoce.client.using.locating import CURRENT, Current, latest_run
 from sottovoce.client.using.personal.fitting import keep_personal
 from sottovoce.common.errors import SottovoceError
@@ -47,7 +47,7 @@ def conclude(site: Site, folder: RunFolder, documents: Documents) -> None:
             keep_personal(folder, documents)
         return
     keep_personal(folder, documents)
-    comparison = Comparison("first")
+    comparison = ModelCheck("first")
     if current is not None:
         try:
             with step("Comparing it with the current model", delay=1):
@@ -55,7 +55,7 @@ def conclude(site: Site, folder: RunFolder, documents: Documents) -> None:
                 comparison = compare_runs(accounts, run, current.run, documents)
         except (SottovoceError, OSError) as error:
             log.warning("Note: %s", error)
-            comparison = Comparison("unchecked", current.run)
+            comparison = ModelCheck("unchecked", current.run)
     COMPARISON.write(folder.comparison, comparison)
     kept = current is not None and comparison.verdict not in ACCEPTED
     if kept:
@@ -63,7 +63,7 @@ def conclude(site: Site, folder: RunFolder, documents: Documents) -> None:
     CURRENT.write(site.current, Current(current.run if current and kept else run, run))
 
 
-def describe_comparison(comparison: Comparison, run: str, site: str) -> str:
+def describe_comparison(comparison: ModelCheck, run: str, site: str) -> str:
     reason = _REASONS[comparison.verdict]
     lines = [f"Current     the new model, of run {run[:8]}: {reason}"]
     if comparison.verdict not in ACCEPTED:
