@@ -102,7 +102,10 @@ def test_a_public_test_file_scores_as_evaluate_does(tmp_path, sottovoce_json):
         (["good.csv", "--epsilon", "nan"], "ε must be"),
         (["good.csv", "--owners", "0"], "--owners"),
         (["good.csv", "--skew", "0.5"], "--skew needs --owners"),
-        (["good.csv", "--positions", "16777216", "--labels", "negative,positive,a,b"], "a reply"),
+        (
+            ["good.csv", "--model=bayes", "--positions=16777216", "--labels=negative,positive,a,b"],
+            "a reply",
+        ),
         (["good.csv", "--positions", "99999999999"], "positions"),
     ],
 )

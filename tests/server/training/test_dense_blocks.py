@@ -34,7 +34,9 @@ def test_centred_vectors_have_about_unit_length_however_noisy_their_mean(documen
     counts, nothing = np.full(classes, documents / classes), np.zeros(0, np.intp)
     deviation, squares = 10 * classes**0.5 / documents, []
     for noise in np.random.default_rng(0).normal(0, deviation, (100, PIN.width)):
-        statistics = Statistics(counts, nothing, 1.0, columns.mean(axis=0) + noise, deviation)
+        statistics = Statistics(
+            counts, nothing, nothing, nothing, 1.0, columns.mean(axis=0) + noise, deviation
+        )
         view = view_of(statistics, SPEC, nothing, nothing, np.ones(PIN.width + 1, np.float32))
         squares.append((((columns - view.offset) * view.dense[:-1]) ** 2).sum(axis=1).mean())
     assert np.mean(squares) == pytest.approx(1, abs=0.1)

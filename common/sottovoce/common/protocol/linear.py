@@ -14,7 +14,7 @@ Loss = Literal["logistic", "squared_hinge"]
 
 # Factors on the scores, among which calibration looks for honest probabilities.
 SHARPNESSES: Floats = 2.0 ** np.arange(-5.0, 7.0)
-_LEAST_SHARE = 0.02  # of an even one: it keeps a class with no documents from being favoured
+_LEAST_SHARE = 0.02  # of an even one: it limits the favour of a very rare class
 
 
 def output_count(classes: int) -> int:
@@ -28,7 +28,8 @@ def as_outputs(by_class: Floats) -> Floats:
 
 def favour_for(counts: Floats) -> tuple[float, ...]:
     """What to add to log-odds to predict the class that is likeliest for its share."""
-    shares = counts / counts.sum() + _LEAST_SHARE / len(counts)
+    # A class with at most one document is not rare but unknown, and must not be favoured.
+    shares = np.where(counts > 1, counts, counts.max()) / counts.sum() + _LEAST_SHARE / len(counts)
     return tuple(as_outputs(-np.log(shares)).tolist())
 
 

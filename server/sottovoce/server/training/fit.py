@@ -12,11 +12,15 @@ from sottovoce.common.settings.plan import Plan
 
 @dataclass(frozen=True)
 class Fit:
-    """Flat weights, the view's width by the outputs, and each class's share of the documents."""
+    """Flat weights, the view's width by the outputs, and the documents in each class."""
 
     view: View
     weights: NDArray[np.float32]
-    shares: Floats
+    counts: Floats
+
+    @property
+    def shares(self) -> Floats:
+        return self.counts / float(self.counts.sum())
 
     def adjusted(self, *, factor: float = 1.0, offsets: Floats | float = 0.0) -> "Fit":
         """The fit whose scores are these times `factor`, plus an offset for each output."""

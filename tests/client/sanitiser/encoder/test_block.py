@@ -161,5 +161,5 @@ def test_a_counting_model_refuses_an_encoder(model):
 def test_without_the_extra_a_default_can_be_pinned_but_not_run(monkeypatch):
     monkeypatch.setattr(locating, "find_spec", lambda _: None)
     assert pin_of("multilingual").width == 384
-    with pytest.raises(SottovoceError, match=r"sottovoce\[encoder\]"):
+    with pytest.raises(SottovoceError, match=r"\.\[encoder\]"):
         simulate(reviews(9), owners=3, encoder="multilingual")

@@ -132,8 +132,7 @@ def _scores(model: Model, vectors: Vectors) -> Floats:
 
 def _favour(examples: Examples, plan: Plan) -> tuple[float, ...]:
     counts = np.bincount(examples.classes, examples.shares, examples.class_count)
-    # A class of which the owner has no document is not rare, but unknown.
-    return favour_for(np.where(counts > 0, counts, counts.max())) if plan.balanced else ()
+    return favour_for(counts) if plan.balanced else ()
 
 
 def _decided(model: Model, scores: Floats) -> Classes:

@@ -56,7 +56,9 @@ def sharpness_of(scores: Floats, classes: Classes, votes: Floats) -> float:
     The coordinator's word for it may be wrong, for this owner or altogether.
     """
     guessed, found = (calibrate(one, classes, votes) for one in (0 * scores, scores))
-    return found.sharpness if guessed.loss - found.loss > _EVIDENCE else 0.0
+    # A few documents cannot show much, and an owner with so few has little to lose.
+    needed = min(_EVIDENCE, _EVIDENCE * votes.sum() / _DOCUMENTS_HEEDED)
+    return found.sharpness if guessed.loss - found.loss > needed else 0.0
 
 
 def mixture(alone: Floats, refit: Floats, classes: Classes, votes: Floats) -> float:

@@ -43,7 +43,7 @@ def _exact(ask: Ask, plan: Plan, spec: Spec, start: WarmStart) -> Fit:
         np.log(smoothed / smoothed.mean(axis=0)),
         np.zeros_like(sums.columns),
         np.zeros_like(sums.shares),
-        sums.shares,
+        sums.counts,
         normalise=False,
     )
 
@@ -60,4 +60,4 @@ def _private(ask: Ask, plan: Plan, spec: Spec, start: WarmStart) -> Fit:
     variances = np.array([variance for block in spec.blocks for variance in block.variances])
     weights = (means - (means @ sums.shares)[:, None]) / variances[:, None]
     intercepts = _WORDS * intercepts + midpoint_intercepts(weights, sums)
-    return fit_of(_WORDS * ratios, weights, intercepts, sums.shares, normalise=True)
+    return fit_of(_WORDS * ratios, weights, intercepts, sums.padded_counts, normalise=True)

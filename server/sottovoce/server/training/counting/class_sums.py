@@ -36,11 +36,13 @@ class ClassSums:
     count_noise: float
 
     @property
+    def padded_counts(self) -> Floats:
+        """Each class's documents, drawn towards even by noise."""
+        return self.counts + self.count_noise / 2
+
+    @property
     def shares(self) -> Floats:
-        """Each class's share of the documents, drawn towards even by noise."""
-        padded = self.counts + self.count_noise / 2
-        shares: Floats = padded / padded.sum()
-        return shares
+        return self.padded_counts / float(self.padded_counts.sum())
 
 
 def class_sums(ask: Ask, plan: Plan, view: View, clip: float, start: WarmStart) -> ClassSums:
@@ -92,13 +94,13 @@ def midpoint_intercepts(weights: Floats, sums: ClassSums) -> Floats:
 
 
 def fit_of(
-    positions: Floats, columns: Floats, intercepts: Floats, shares: Floats, *, normalise: bool
+    positions: Floats, columns: Floats, intercepts: Floats, counts: Floats, *, normalise: bool
 ) -> Fit:
     """From log likelihood ratios with a column for each class, and the classes' shares."""
-    weights = np.vstack([positions, columns, intercepts + np.log(shares)])
+    weights = np.vstack([positions, columns, intercepts + np.log(counts / counts.sum())])
     weights -= weights.mean(axis=1, keepdims=True)  # so that a weight's sign means something
     view = View(len(positions), np.ones(len(columns) + 1, np.float32), normalise=normalise)
-    return Fit(view, as_outputs(weights).astype(np.float32).ravel(), shares)
+    return Fit(view, as_outputs(weights).astype(np.float32).ravel(), counts)
 
 
 def _deconvolve(observed: Floats) -> tuple[NDArray[np.intp], Floats, Floats]:

@@ -42,5 +42,5 @@ def train_dictionary(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
     differences = scores / words - scores.sum() / words.sum()
     weights = np.vstack([_LISTED_WEIGHT * differences, np.zeros_like(differences)])
     intercepts += midpoint_intercepts(weights, sums)
-    shares = sums.shares if counts is None else counts / counts.sum()
-    return fit_of(ratios, weights, intercepts, shares, normalise=False)
+    counts = sums.padded_counts if counts is None else counts
+    return fit_of(ratios, weights, intercepts, counts, normalise=False)

@@ -64,7 +64,7 @@ def train_exact(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
     precondition = _preconditioner(problem, statistics, loss)
     weights = centre + minimise(gradient_at, len(centre), precondition, tolerance=problem.tolerance)
     start.keep_steps(problem.view, weights)
-    return Fit(problem.view, weights, statistics.shares)
+    return Fit(problem.view, weights, statistics.counts)
 
 
 def _problem(statistics: Statistics, spec: Spec, loss: Loss) -> _Problem:

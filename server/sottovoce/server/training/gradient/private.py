@@ -61,7 +61,7 @@ def train_private(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
             threshold = tuned.L1_PENALTY * step * total.noise
             weights[: view.kept] -= np.clip(weights[: view.kept], -threshold, threshold)
     start.keep_steps(view, weights - bayes)
-    return Fit(view, (weights * to_scores).astype(np.float32).ravel(), statistics.shares)
+    return Fit(view, (weights * to_scores).astype(np.float32).ravel(), statistics.counts)
 
 
 def _start(statistics: Statistics, spec: Spec) -> tuple[View, Floats]:

@@ -49,7 +49,7 @@ def calibrate(ask: Ask, fit: Fit, plan: Plan) -> Calibrated:
         fit = fit.adjusted(offsets=as_outputs(offsets) / sharpness)
         if offsets.std() < _SETTLED:
             break
-    return Calibrated(fit, sharpness, favour_for(fit.shares) if plan.balanced else ())
+    return Calibrated(fit, sharpness, favour_for(fit.counts) if plan.balanced else ())
 
 
 def _sharpness(ask: Ask, fit: Fit, share: float) -> float:
