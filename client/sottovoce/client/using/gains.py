@@ -159,8 +159,8 @@ def _verdict(personal: Personal, scores: ModelScores | None) -> tuple[Verdict, s
             "the rest. Check it on new ones with `evaluate` before relying on it."
         )
     return "unproven", (
-        f"The shared model seems to help, but {counted(scores.held_out, 'held-out document')} "
-        "cannot prove it. Use the personal model, and look again after a run with more documents."
+        f"The difference is too small for {counted(scores.held_out, 'held-out document')} to "
+        "show. Use the personal model, and look again after a run with more documents."
     )
 
 
