@@ -13,9 +13,15 @@ import polars as pl
 from embeddings import add_cache_argument, encoder_for
 from harness import data_folder, peer, row, timed
 from msgspec.structs import replace
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import accuracy_score, balanced_accuracy_score
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from sottovoce.client import evaluate_lexicon
+from sottovoce.client import evaluate_lexicon, obtain_encoder
 from sottovoce.client.reading import ReadOptions, read_corpus
+from sottovoce.client.sanitiser.blocks import encoder as block
 from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import simulate
 
@@ -47,6 +53,8 @@ PEERS = {
     "scikit-learn": ("sklearn_train.py",),
     "fastText": ("fasttext_train.py",),
     "diffprivlib": ("diffprivlib_train.py", "diffprivlib"),
+    "sentence-transformers": ("encoder_train.py", "pretrained"),
+    "DistilBERT": ("pretrained_sentiment.py", "pretrained"),
 }
 
 
@@ -111,6 +119,22 @@ def pooled(name, train, test):
         return list(timed(*peer(*PEERS[name]), *paths).json().values())
 
 
+def pooled_columns(train, test, name, balanced):
+    """scikit-learn on the very columns that the encoder gives the owners, with no privacy."""
+    pin, corpora = obtain_encoder(name), [read_corpus(table) for table in (train, test)]
+    seen, unseen = (block.embed(corpus.texts, pin) for corpus in corpora)
+    weighting = "balanced" if balanced else None
+    model = GridSearchCV(
+        LogisticRegression(class_weight=weighting, max_iter=300),
+        {"C": [1e-3, 1e-2, 1e-1]},
+        scoring="balanced_accuracy" if balanced else "accuracy",
+        cv=ShuffleSplit(1, test_size=0.2, random_state=0),
+    )
+    fitted = make_pipeline(StandardScaler(), model).fit(seen, corpora[0].labels)
+    truth, predicted = corpora[1].labels.to_numpy(), fitted.predict(unseen)
+    return accuracy_score(truth, predicted), balanced_accuracy_score(truth, predicted)
+
+
 def lexicon_alone(test):
     quality = evaluate_lexicon(test)
     return quality.accuracy, quality.macro_recall
@@ -139,6 +163,9 @@ if __name__ == "__main__":
             plan = replace(PLANS[method], balanced=arguments.balanced)
             runs = itertools.product(pairs, range(arguments.seeds))
             show(name, method, [federated(*pair, plan, seed, encoder) for pair, seed in runs])
+        if encoder:
+            scores = [pooled_columns(*pair, encoder, arguments.balanced) for pair in pairs]
+            show(name, "encoder, pooled", scores)
         for other in arguments.peers:
             show(name, other, [pooled(other, *pair) for pair in pairs])
         if arguments.lexicon:

@@ -132,7 +132,7 @@ def _scores(model: Model, vectors: Vectors) -> Floats:
 
 def _favour(examples: Examples, plan: Plan) -> tuple[float, ...]:
     counts = np.bincount(examples.classes, examples.shares, examples.class_count)
-    return favour_for(counts) if plan.balanced else ()
+    return favour_for(counts.astype(np.float64)) if plan.balanced else ()
 
 
 def _decided(model: Model, scores: Floats) -> Classes:
