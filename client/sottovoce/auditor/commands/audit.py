@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sottovoce import auditor  # which loads each of its names on first use
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
-from sottovoce.common.cli.command import Outcome
+from sottovoce.common.cli.command import Outcome, given
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.progress import log
 from sottovoce.common.storage.files import write_file
@@ -50,8 +50,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def _audit(arguments: Namespace) -> "auditor.RunAudit | auditor.VectorsAudit":
     arguments.target.stat()  # a missing path is reported as that, not as missing options
+    held = given(arguments, ("originals", "key", "reference", "candidates"))
     if arguments.target.is_dir():
-        if arguments.originals or arguments.key or arguments.reference or arguments.candidates:
+        if held:
             raise SottovoceError(
                 f"{arguments.target} is a folder, and a run holds its own documents and key; "
                 "--originals, --key, --reference and --candidates are for a vectors file"
@@ -61,14 +62,7 @@ def _audit(arguments: Namespace) -> "auditor.RunAudit | auditor.VectorsAudit":
         raise SottovoceError(f"--owner and --run are for a run's folder, not {arguments.target}")
     if not (arguments.originals and arguments.key):
         raise SottovoceError("to audit a vectors file, give --originals FILE and --key KEY")
-    return auditor.audit_vectors(
-        arguments.target,
-        originals=arguments.originals,
-        key=arguments.key,
-        reference=arguments.reference,
-        candidates=arguments.candidates,
-        options=reading_options(arguments),
-    )
+    return auditor.audit_vectors(arguments.target, options=reading_options(arguments), **held)
 
 
 def check_report(path: Path, kind: str, called: str) -> None:

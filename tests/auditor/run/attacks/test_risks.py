@@ -105,7 +105,7 @@ def test_every_model_passes_the_checks_with_three_classes(tmp_path, model, exact
 def test_with_nothing_held_out_no_test_concludes_and_the_guarantee_holds(tmp_path):
     audit = audit_run(make_run(tmp_path / "run", validation=0.0, test=0.0))
     assert {risk.verdict for risk in audit.risks} == {Verdict.TOO_FEW}
-    assert audit.verdict is Verdict.HOLDS and "9 of the 9 tests had too few" in audit.as_page()
+    assert audit.verdict is Verdict.HOLDS and "Of the 9 tests, 9 had too few" in audit.as_page()
     assert audit.as_json()["intervals"]["membership_auc"] == [0, 1]
 
 
