@@ -58,3 +58,23 @@ def test_the_bundle_runs_on_a_real_superlink_and_supernodes(tmp_path):
             "bad",
             "good",
         ]
+
+
+def test_a_failed_personal_fit_does_not_reach_the_coordinator(tmp_path, monkeypatch, capsys):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("sottovoce.client.transport.supernode.conclude", fail)
+    pair, replies = Pair(tmp_path), []
+    for name in NAMES:
+        pair.join(name, prepare)
+
+    def node(message, context):
+        context.node_config["site"] = str(tmp_path / NAMES[context.node_config["index"]])
+        replies.append(reply := client(message, context))
+        assert not reply.has_error()
+        return reply
+
+    with local_grid(node, len(NAMES)) as grid:
+        server(grid, Context(1, 1, {}, RecordDict(), {"folder": str(pair.home)}))
+    assert replies and "personal model was not fitted" in capsys.readouterr().err

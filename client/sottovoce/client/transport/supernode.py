@@ -32,7 +32,11 @@ def _session_at(context: Context) -> Iterator[Session]:
                 admission = admission_of(site, federation, documents)
                 yield (session := open_session(site, federation, admission))
                 if session.kept is not None:
-                    conclude(site, session.kept, documents)
+                    try:
+                        conclude(site, session.kept, documents)
+                    except Exception as error:
+                        # This depends on the documents without noise, so no code may tell of it.
+                        log.error("The personal model was not fitted: %s", type(error).__name__)
         except Exception as error:
             log.error("%s", refusal_for(error))
             raise
