@@ -1,4 +1,4 @@
-"""Files that release 0.1 wrote, from a few of the sample's reviews. Never write them again."""
+"""Files that releases 0.1.0 and 0.2.0 wrote, from a few of the sample's reviews. Never write them again."""
 
 import json
 import shutil
@@ -9,7 +9,15 @@ from flwr.app import Context, RecordDict
 from msgspec.structs import replace
 
 from sottovoce.auditor import audit_run
-from sottovoce.client import Classifier, SharedKey, budget, enrol, load_vectors, prepare
+from sottovoce.client import (
+    Classifier,
+    SharedKey,
+    budget,
+    enrol,
+    load_vectors,
+    obtain_encoder,
+    prepare,
+)
 from sottovoce.client.sanitiser.rules.word_list import WORD_LIST
 from sottovoce.client.site.consent import PINNED
 from sottovoce.client.transport.supernode import client
@@ -111,3 +119,26 @@ def test_vectors_and_word_lists_open():
     words = WORD_LIST.read(STORED / "words")
     assert set(words.entries) == {"overbooked", "spotless", "well run"}
     assert SharedKey.read(STORED / "listed.key").attachment == pack(words)
+
+
+@pytest.fixture
+def second(tmp_path):
+    """Of 0.2.0: three federations with their sites, a simulation, two exports and figures."""
+    shutil.unpack_archive(STORED.with_name("2") / "runs.zip", tmp_path)
+    return tmp_path, json.loads((tmp_path / "then.json").read_bytes())
+
+
+def test_the_models_of_0_2_predict_as_they_did(second):
+    folder, then = second
+    obtain_encoder("english")
+    for name, chances in then["predictions"].items():
+        found = Classifier.load(folder / name).predict_proba(list(chances))[:, 1]
+        # An encoder's arithmetic differs a little between processors.
+        slack = 0.03 if name in ("simulation", "encoder/hotel") else 1e-5
+        assert found == pytest.approx(list(chances.values()), abs=slack), name
+
+
+def test_the_federations_of_0_2_keep_their_fingerprints(second):
+    folder, then = second
+    for name, fingerprint in then["fingerprints"].items():
+        assert FEDERATION.read(folder / name / "fed/federation.toml").fingerprint() == fingerprint
