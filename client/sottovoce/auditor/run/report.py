@@ -8,14 +8,14 @@ import numpy as np
 from markupsafe import Markup
 
 from sottovoce.auditor.intervals import Estimate
-from sottovoce.auditor.report import plots as plot
-from sottovoce.auditor.report.axes import Axis
-from sottovoce.auditor.report.rendering import render
-from sottovoce.auditor.report.wording import excerpt, size
+from sottovoce.auditor.report import render, roc_plot
 from sottovoce.auditor.run import summary
 from sottovoce.auditor.run.attacks.attack_metrics import true_positive_ceiling
 from sottovoce.auditor.run.checks.ledger_checks import Message
 from sottovoce.auditor.run.results import RunResults
+from sottovoce.auditor.wording import excerpt, size
+from sottovoce.client.pages import plots as plot
+from sottovoce.client.pages.axes import Axis
 
 _MOST_EXPOSED = 10
 _FEWEST_VALUES = 100  # from which the noise found is worth showing
@@ -89,8 +89,8 @@ def _roc_plots(audit: RunResults) -> list[Markup]:
     near = "A curve near the diagonal means that the observer is guessing."
     stray = "The left end rests on a few held-out documents, so it can stray above the ceiling."
     return [
-        plot.roc_plot("Documents found against false accusations", curves, near, extra=extra),
-        plot.roc_plot("The same, where it is surest", curves, stray, log=True, extra=extra),
+        roc_plot("Documents found against false accusations", curves, near, extra=extra),
+        roc_plot("The same, where it is surest", curves, stray, log=True, extra=extra),
     ]
 
 

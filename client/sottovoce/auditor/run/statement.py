@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from sottovoce.auditor.report.rendering import render
+from sottovoce.auditor.report import render
 from sottovoce.auditor.run.checks.owner_files import OwnerFiles
 from sottovoce.client.keys.identity import IDENTITY
 from sottovoce.client.privacy.storage.documents import Documents

@@ -10,10 +10,10 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from sottovoce.auditor import utility
-from sottovoce.auditor.report.wording import excerpt
 from sottovoce.auditor.vectors import experiments, paper
 from sottovoce.auditor.vectors.inputs import Inputs, load_inputs
 from sottovoce.auditor.vectors.results import VectorsAudit
+from sottovoce.auditor.wording import excerpt
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import ReadOptions, Source, read_batches, read_corpus
 from sottovoce.client.release.file import load_vectors

@@ -7,19 +7,19 @@ from pathlib import Path
 import numpy as np
 from msgspec import to_builtins
 
+from sottovoce.auditor import wording
 from sottovoce.auditor.intervals import Estimate
-from sottovoce.auditor.report import plots as plot
-from sottovoce.auditor.report import wording
-from sottovoce.auditor.report.axes import Axis
-from sottovoce.auditor.report.rendering import render
-from sottovoce.auditor.report.wording import RESULTS, results, share, with_span
+from sottovoce.auditor.report import render, roc_plot
 from sottovoce.auditor.risk import Guarantee, Risk, Verdict, guarantee_of, overall
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
 from sottovoce.auditor.vectors.experiments import WordsRead
 from sottovoce.auditor.vectors.keyed import Matches
 from sottovoce.auditor.vectors.paper import wrong_link_rate
+from sottovoce.auditor.wording import RESULTS, results, with_span
+from sottovoce.client.pages import plots as plot
+from sottovoce.client.pages.axes import Axis
 from sottovoce.client.release.file import Header
-from sottovoce.common.output.display import counted, text_table
+from sottovoce.common.output.display import counted, share, text_table
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -129,7 +129,7 @@ class VectorsAudit:
             Axis("Share of its words", percent=True, limits=(0, 1)),
             f"Frequency analysis placed {counted(len(self.words_read.words), 'word')} rightly.",
         )
-        membership = plot.roc_plot(
+        membership = roc_plot(
             "Telling whether a document was released",
             {"Key holder": (self.matches.inside, self.matches.outside)},
             "The nearer the curve is to the top left corner, the more is disclosed.",

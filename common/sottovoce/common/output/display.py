@@ -32,5 +32,20 @@ def listed(items: Iterable[object], most: int = 10) -> str:
     return shown if len(every) <= most else f"{shown} and {len(every) - most:,} more"
 
 
+def share(value: float, percent: bool = True) -> str:
+    """A fraction as a percentage, never rounded to none or all; or else to three decimals."""
+    if not percent:
+        return f"{value:.3f}"
+    if value in (0, 1):
+        return f"{value:.0%}"
+    if 0 < value < 0.00001:
+        return "<0.001%"
+    if 0.9999 < value < 1:
+        return ">99.99%"
+    if 0 < value < 0.001:
+        return f"{value:.3%}"
+    return f"{value:.2%}" if 0 < value < 0.01 or value > 0.999 else f"{value:.1%}"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

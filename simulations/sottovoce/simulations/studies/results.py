@@ -5,8 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
-from sottovoce.auditor.report.wording import share
-from sottovoce.common.output.display import text_table
+from sottovoce.common.output.display import share, text_table
 from sottovoce.simulations.studies.answers import (
     Choice,
     Joining,

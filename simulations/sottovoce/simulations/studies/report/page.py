@@ -6,10 +6,11 @@ from pathlib import Path
 from markupsafe import Markup
 
 from sottovoce.auditor.intervals import Estimate
-from sottovoce.auditor.report.axes import Axis
-from sottovoce.auditor.report.plots import interval_plot
-from sottovoce.auditor.report.rendering import render
-from sottovoce.auditor.report.wording import share, with_span
+from sottovoce.auditor.report import render
+from sottovoce.auditor.wording import with_span
+from sottovoce.client.pages.axes import Axis
+from sottovoce.client.pages.plots import interval_plot
+from sottovoce.common.output.display import share
 from sottovoce.simulations.studies.answers import TOLERANCE, Joining, points_with_span
 from sottovoce.simulations.studies.experiments.classifiers import TREES
 from sottovoce.simulations.studies.measurements import Measurement, mean_of, select

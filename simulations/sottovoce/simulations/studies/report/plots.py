@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from markupsafe import Markup
 
-from sottovoce.auditor.report.axes import Axis
-from sottovoce.auditor.report.plots import Series, bar_plot, interval_plot, line_plot
+from sottovoce.client.pages.axes import Axis
+from sottovoce.client.pages.plots import Series, bar_plot, interval_plot, line_plot
 from sottovoce.simulations.studies.measurements import Measurement, mean_of, select
 from sottovoce.simulations.studies.settings import CLASSIFIERS, VARIANTS, Settings
 

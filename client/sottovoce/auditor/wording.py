@@ -6,26 +6,11 @@ from sottovoce.auditor.intervals import Estimate, auc_ceiling
 from sottovoce.auditor.risk import Risk
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
 from sottovoce.common.accounting import epsilon_of
-from sottovoce.common.output.display import counted, listed
+from sottovoce.common.output.display import counted, listed, share
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import Plan
 
 RESULTS = ["Measured (95% interval)", "Chance", "Control", "No protection"]
-
-
-def share(value: float, percent: bool = True) -> str:
-    """A fraction as a percentage, never rounded to none or all; or else to three decimals."""
-    if not percent:
-        return f"{value:.3f}"
-    if value in (0, 1):
-        return f"{value:.0%}"
-    if 0 < value < 0.00001:
-        return "<0.001%"
-    if 0.9999 < value < 1:
-        return ">99.99%"
-    if 0 < value < 0.001:
-        return f"{value:.3%}"
-    return f"{value:.2%}" if 0 < value < 0.01 or value > 0.999 else f"{value:.1%}"
 
 
 def with_span(estimate: Estimate, percent: bool = True) -> str:

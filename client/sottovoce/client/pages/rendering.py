@@ -2,28 +2,32 @@
 
 import base64
 import hashlib
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
-from inspect import getmembers, isfunction
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from sottovoce.auditor.report import wording
+from sottovoce.common.output.display import share
 
 TEMPLATES = Path(__file__).with_name("templates")
 
 
-def render(template: Path, /, **values: object) -> str:
-    """Fill a template, which also finds its neighbours, `base.html` and `pieces.html`."""
+def render(template: Path, /, *filters: Callable[..., object], **values: object) -> str:
+    """Fill a template, which also finds its neighbours, `base.html` and `pieces.html`.
+
+    It can use each of `filters` by that function's name.
+    """
     made = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
-    return _environment(template.parent).get_template(template.name).render(made=made, **values)
+    environment = _environment(template.parent, filters)
+    return environment.get_template(template.name).render(made=made, **values)
 
 
 @cache
-def _environment(folder: Path) -> Environment:
+def _environment(folder: Path, filters: tuple[Callable[..., object], ...]) -> Environment:
     environment = Environment(
         loader=FileSystemLoader([folder, TEMPLATES]),
         autoescape=True,
@@ -36,8 +40,8 @@ def _environment(folder: Path) -> Environment:
         stylesheet=Markup(stylesheet),
         # The policy admits this stylesheet alone, so `style` attributes have no effect.
         stylesheet_hash=base64.b64encode(hashlib.sha256(stylesheet.encode()).digest()).decode(),
-        RESULTS=wording.RESULTS,
         version=version("sottovoce"),
     )
-    environment.filters.update(getmembers(wording, isfunction), thousands="{:,}".format)
+    environment.filters.update({one.__name__: one for one in (share, *filters)})
+    environment.filters["thousands"] = "{:,}".format
     return environment

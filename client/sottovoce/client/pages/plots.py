@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 from numpy.typing import ArrayLike
 
-from sottovoce.auditor.intervals import Estimate, roc
-from sottovoce.auditor.report.axes import Axis, fit
-from sottovoce.auditor.report.rendering import TEMPLATES, render
+from sottovoce.client.pages.axes import Axis, fit
+from sottovoce.client.pages.rendering import TEMPLATES, render
 from sottovoce.common.protocol.linear import Floats
 
 # The drawing area, in a picture of 400 by 270: about one unit a pixel on a phone.
@@ -53,35 +54,18 @@ def line_plot(title: str, series: Sequence[Series], x: Axis, y: Axis, note: str 
     return Markup(render(TEMPLATES / "chart.html", **values, **_FRAME))
 
 
-def roc_plot(
-    title: str,
-    scores: Mapping[str, tuple[ArrayLike, ArrayLike]],
-    note: str = "",
-    *,
-    log: bool = False,
-    extra: Sequence[Series] = (),
-) -> Markup:
-    """A curve for each pair of members' and others' scores. `log` opens up the low corner."""
-    limits = (0.001 if log else 0.0, 1.0)
-    curves = [Series(name, *roc(*pair)) for name, pair in scores.items()]
-    return line_plot(
-        title,
-        [*curves, *extra, Series("Chance", limits, limits, dashed=True)],
-        Axis("False positives", log=log, percent=True, limits=limits),
-        Axis("True positives", log=log, percent=True, limits=limits),
-        note,
-    )
-
-
 def bar_plot(title: str, bars: Mapping[str, float], axis: Axis = SHARES, note: str = "") -> Markup:
     """One horizontal bar for each name."""
-    spans = {name: Estimate(value, min(value, 0), max(value, 0), 0) for name, value in bars.items()}
+    spans = {
+        name: SimpleNamespace(value=value, low=min(value, 0), high=max(value, 0))
+        for name, value in bars.items()
+    }
     return interval_plot(title, spans, axis, note, dots=False)
 
 
 def interval_plot(
     title: str,
-    estimates: Mapping[str, Estimate],
+    estimates: Mapping[str, Any],  # each with a value, a low and a high
     axis: Axis = SHARES,
     note: str = "",
     *,

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sottovoce.auditor.intervals import rate
-from sottovoce.auditor.report import plots as plot
-from sottovoce.auditor.report.axes import Axis, fit
-from sottovoce.auditor.report.plots import Series
-from sottovoce.auditor.report.rendering import render
-from sottovoce.auditor.report.wording import share
+from sottovoce.auditor.report import render, roc_plot
+from sottovoce.client.pages import plots as plot
+from sottovoce.client.pages.axes import Axis, fit
+from sottovoce.client.pages.plots import Series
+from sottovoce.common.output.display import share
 from tests.auditor.test_risk import risk
 from tests.browser import MARKUP, open_page
 
@@ -20,7 +20,7 @@ GALLERY = """
 {% block content %}
 {% call pieces.verdict("serious", text) %}<p>{{ text }}</p>{% endcall %}
 {{ pieces.figures([(text, "95.0%", text), ("Documents", "1,000", "")]) }}
-{{ pieces.risks(text, [(text, risk)]) }}
+{{ [(text, risk)] | risks_table(text) }}
 <div class="plots">{% for plot in plots %}{{ plot }}{% endfor %}</div>
 {{ pieces.table([text, "Count"], [(text, 1)]) }}{{ pieces.facts([(text, text)]) }}
 {% endblock %}
@@ -39,7 +39,7 @@ def gallery(folder, text):
     ]
     plots = [
         plot.line_plot(text, lines, Axis(text, log=True), Axis(text, percent=True), text),
-        plot.roc_plot(text, {text: (high, low)}, log=True),
+        roc_plot(text, {text: (high, low)}, log=True),
         plot.bar_plot(text, {text: 0.8, "Second": 0.3}),
         plot.interval_plot(text, {text: rate(30, 50), "Second": rate(9, 10)}, reference=0.5),
     ]
