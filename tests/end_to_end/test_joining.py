@@ -57,9 +57,9 @@ class Pair:
         )
 
     @contextmanager
-    def joined(self, **changes):
+    def joined(self, names=NAMES, **changes):
         with ThreadPoolExecutor() as threads:
-            yield [threads.submit(self.join, name, wait=10, **changes) for name in NAMES]
+            yield [threads.submit(self.join, name, wait=10, **changes) for name in names]
 
     def run(self, **changes):
         with self.joined(**changes) as owners:
@@ -160,11 +160,13 @@ def test_a_roster_needs_confirming_and_so_does_each_change(tmp_path):
             pair.join("a", prepare, fingerprint=answer)
 
 
-def test_a_key_that_a_former_owner_knows_is_never_dealt_again(tmp_path):
+def test_a_key_that_was_replaced_is_never_dealt_again(tmp_path):
     pair, key = Pair(tmp_path), tmp_path / "key"
     keygen(key)
     pair.join("a", prepare, key=key)
     pair.admit(enrol(tmp_path / "c", name="c"), remove=["b"])
+    pair.join("a", prepare, key=key)
+    pair.admit(new_key=True)
     with pytest.raises(SottovoceError, match="every owner on that roster knows it"):
         pair.join("a", prepare, key=key)
 

@@ -6,9 +6,11 @@ from msgspec.structs import replace
 
 from benchmarks.loopback import Loopback
 from benchmarks.year import operate
-from sottovoce.client import budget
+from sottovoce.client import budget, enrol
 from sottovoce.client.privacy.budget.policy import Policy
+from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.settings.changes import new_key_reason
 from sottovoce.common.settings.federation import FEDERATION
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server import serve
@@ -20,9 +22,9 @@ AMPLE = Policy(epsilon_total=100)
 
 
 def run(pair, **options):
-    with pair.joined() as owners:
+    with pair.joined([member.name for member in pair.federation.roster]) as owners:
         result = serve(pair.home, deadlines=DEADLINES, **options).result
-    assert [owner.result() for owner in owners] == [result] * 2
+    assert [owner.result() for owner in owners] == [result] * len(owners)
     return result
 
 
@@ -45,6 +47,23 @@ def test_learning_outlives_a_new_epsilon_but_not_a_new_key_or_split(tmp_path):
         with pytest.raises(SottovoceError, match=problem):
             serve(pair.home, build_on=name)
     assert run(pair).builds_on == ()
+
+
+def test_learning_outlives_every_founder(tmp_path):
+    pair = Pair(tmp_path, Plan("bayes", validation=0, test=0), AMPLE)
+    runs = [run(pair).run]
+    for newcomer, leaver in (("c", "a"), ("d", "b")):
+        card = enrol(tmp_path / newcomer, name=newcomer, policy=AMPLE)
+        pair.admit(card, remove=[leaver], dealer=newcomer)
+        result = run(pair)
+        assert result.builds_on == tuple(runs)
+        runs.append(result.run)
+    keys = {one.key.read_bytes() for name in "abcd" for one in Site(tmp_path / name).runs()}
+    assert len(keys) == 1
+
+    # The first dealer's identity has leaked, and it comes back with another.
+    pair.admit(enrol(tmp_path / "again" / "a", name="a", policy=AMPLE))
+    assert new_key_reason(stored_runs(pair.home)[-1].federation(), pair.federation)
 
 
 def test_a_run_with_swapped_labels_is_not_built_on(tmp_path):

@@ -199,8 +199,10 @@ def test_refusals_at_the_coordinators_door_send_no_update(rig):
     coordinator.await_log("owner2 refused to join")
 
     # The coordinator is still waiting, and finds the odd key before the first round.
-    keygen(rig.folder / "odd.key")
-    owners = [rig.join("owner1").await_log("Connected"), rig.join("owner2")]
+    for name in ("odd.key", "dealt.key"):
+        keygen(rig.folder / name)
+    dealer = rig.join("owner1", "--key", rig.folder / "dealt.key").await_log("Connected")
+    owners = [dealer, rig.join("owner2")]
     assert "in use by another `join`" in rig.join("owner1").error()
     owners.append(rig.join("owner3", "--key", rig.folder / "odd.key"))
     for process in (coordinator, *owners):

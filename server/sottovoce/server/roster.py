@@ -12,6 +12,7 @@ from sottovoce.common.features.spec import Spec
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.settings.address import parse_address
 from sottovoce.common.settings.card import read_card
+from sottovoce.common.settings.changes import new_key_reason, replaced_identities
 from sottovoce.common.settings.defaults import spec_for
 from sottovoce.common.settings.federation import FEDERATION, Federation
 from sottovoce.common.settings.plan import Plan
@@ -22,6 +23,7 @@ from sottovoce.server.storage.folders import (
     FEDERATION_FILE,
     open_folder,
     read_federation,
+    stored_runs,
 )
 
 
@@ -73,10 +75,10 @@ def admit(
 ) -> Federation:
     """Take the owners named in `remove` off the roster, then add those on the `cards`.
 
-    The first owner deals the shared key unless `dealer` names another. Any change gives the file
-    a new fingerprint, which every owner must confirm, and with it comes a new shared key,
-    under which learning starts afresh. `new_key` asks for that with no other change. With nothing
-    to change, it only reads the federation, which it can do while `serve` runs.
+    Every owner must confirm the changed file. A private federation keeps its shared key and what
+    was learnt, unless an owner's identity is replaced or `new_key` is set. The first owner makes
+    a new key, unless `dealer` names another. With nothing to change, it only reads the
+    federation, which it can do while `serve` runs.
     """
     if not (cards or remove or new_key) and dealer is None:
         return read_federation(Path(folder))
@@ -97,9 +99,18 @@ def admit(
         elif dealer not in roster:
             raise SottovoceError(f"{dealer!r} cannot deal the key: it is not on the roster")
         after = replace(before, roster=tuple(roster.values()), dealer=dealer)
-        if after == before and not new_key:
-            return before
-        # A roster that returns to what it was must not bring back its old key, or old consent.
+        # An identity may also be replaced in two steps, with runs in between.
+        earlier = [run.federation() for run in stored_runs(Path(folder))]
+        under_this_key = [before, *(one for one in earlier if one.id == before.id)]
+        if new_key or any(replaced_identities(one, after) for one in under_this_key):
+            after = replace(after, id=secrets.token_hex(16))
+        return _amend(Path(folder), before, after)
+
+
+def _amend(folder: Path, before: Federation, after: Federation) -> Federation:
+    if before.id == after.id and new_key_reason(before, after):
+        # So that an owner who skips this file also sees, in any later one, that the key is new.
         after = replace(after, id=secrets.token_hex(16))
-        FEDERATION.write(Path(folder) / FEDERATION_FILE, after)
-        return after
+    if after != before:
+        FEDERATION.write(folder / FEDERATION_FILE, after)
+    return after

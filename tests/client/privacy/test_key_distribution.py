@@ -20,7 +20,7 @@ KEY = SharedKey(bytes(range(32)))
 
 @given(st.binary(min_size=32, max_size=32))
 def test_each_owner_opens_its_own_envelope(secret):
-    envelopes = seal_key(SharedKey(secret), DEALER, FEDERATION)
+    envelopes = seal_key(SharedKey(secret), OTHER, FEDERATION)
     for owner, envelope in zip(OWNERS, envelopes, strict=True):
         assert secret not in envelope
         assert open_key(envelope, owner, FEDERATION).secret == secret
@@ -30,11 +30,11 @@ def test_each_owner_opens_its_own_envelope(secret):
     "envelope",
     [
         seal_key(KEY, DEALER, FEDERATION)[2],
-        seal_key(KEY, OTHER, FEDERATION)[1],
+        seal_key(KEY, Identity.generate("a"), FEDERATION)[1],
         seal_key(KEY, DEALER, replace(FEDERATION, id="earlier"))[1],
         b"",
     ],
-    ids=["another's", "not the dealer's", "replayed", "empty"],
+    ids=["another's", "a stranger's", "replayed", "empty"],
 )
 def test_no_other_envelope_is_accepted(envelope):
     with pytest.raises(Refusal):

@@ -13,10 +13,10 @@ from sottovoce.client.privacy.storage.documents import Documents
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.privacy.storage.provenance import Counts, Origin, now
 from sottovoce.client.reading import ReadOptions, Source
-from sottovoce.client.site.consent import changes_between
 from sottovoce.client.site.preview import Offer, offer_of
 from sottovoce.common.protocol.request import digest
 from sottovoce.common.records import Record
+from sottovoce.common.settings.changes import changes_between
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.files import StrPath
 from sottovoce.common.storage.formats import Format
@@ -79,7 +79,7 @@ def adherence(files: OwnerFiles) -> Adherence:
     for one in sorted(stored, key=lambda one: one.date, reverse=True):
         departures = ["its record fails a check"] * bool(files.checks.failed)
         if one.federation != opening.federation:
-            departures.append(changes_between(one.federation, opening.federation))
+            departures.append(", ".join(changes_between(one.federation, opening.federation)))
         if not files.erased and _digest(accounts.names_of(documents), documents) != one.documents:
             departures.append(f"other documents or labels than those stated for {one.origin.file}")
         status = "departed" if departures else "unchecked" if files.erased else "kept"

@@ -1,7 +1,8 @@
-"""The shared key's journey: signed by the dealer, then sealed to one owner (HPKE, RFC 9180).
+"""The shared key: when an owner keeps it, and how it reaches one who lacks it.
 
-The coordinator carries the envelopes. It cannot open one, and without the dealer's signature it
-cannot make one for a key that it knows.
+An owner signs it, and seals it to each of the others (HPKE, RFC 9180). The coordinator carries the
+envelopes. It cannot open one, and without an owner's signature it cannot make one for a key that
+it knows. Any owner may deal, since any could also tell the coordinator the key.
 """
 
 from cryptography.exceptions import InvalidTag
@@ -10,18 +11,53 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
 
 from sottovoce.client.keys.identity import Identity
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.common.errors import Code, Refusal
+from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.common.errors import Code, Refusal, SottovoceError
+from sottovoce.common.settings.changes import new_key_reason
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.signatures import is_signed
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
-_SIGNATURE_BYTES = 64
+_ADVICE = "ask the coordinator for `sottovoce admit --new-key`"
+
+
+def key_under(site: Site, pinned: Federation | None, federation: Federation) -> SharedKey | None:
+    """The key that the site would use, if it confirmed `federation` after `pinned`.
+
+    A key passes only from one confirmed file to the next, so the coordinator cannot bring back
+    one that was replaced by offering an earlier file, or its id.
+    """
+    stored = _stored_key(site, federation)
+    if pinned is None:
+        return stored
+    kept = None if new_key_reason(pinned, federation) else _stored_key(site, pinned)
+    # A site may take turns in the federations of two coordinators.
+    if stored not in (None, kept) and pinned.certificate == federation.certificate:
+        raise SottovoceError(
+            f"this federation file would bring back a shared key that was replaced; {_ADVICE}"
+        )
+    return stored or kept
+
+
+def was_held(site: Site, key: SharedKey) -> bool:
+    """Whether the site, or the one that it succeeds, has had this key."""
+    paths = [*site.path.glob("keys/*.key"), *(run.key for run in site.runs())]
+    return any(path.exists() and SharedKey.read(path).secret == key.secret for path in paths)
+
+
+def require_expected(site: Site, held: SharedKey | None, dealt: SharedKey) -> None:
+    """Whoever deals, an owner takes no key but its own, and no old one where a new one is owed."""
+    if held is None and was_held(site, dealt):
+        raise Refusal(Code.KEY, f"the shared key that was dealt is due to be replaced; {_ADVICE}")
+    if held is not None and held.secret != dealt.secret:
+        raise Refusal(Code.KEY, "the shared key that was dealt differs from this owner's")
 
 
 def seal_key(key: SharedKey, dealer: Identity, federation: Federation) -> tuple[bytes, ...]:
     """An envelope for each owner, in roster order."""
     context = _context(federation)
-    letter = dealer.sign("shared key", context + key.secret) + key.secret
+    signature = dealer.sign("shared key", context + key.secret)
+    letter = dealer.member().signing_key + signature + key.secret
     return tuple(
         _SUITE.encrypt(letter, X25519PublicKey.from_public_bytes(member.exchange_key), context)
         for member in federation.roster
@@ -34,13 +70,18 @@ def open_key(envelope: bytes, identity: Identity, federation: Federation) -> Sha
         letter = _SUITE.decrypt(envelope, identity.exchange_key(), context)
     except (InvalidTag, ValueError):
         raise Refusal(Code.KEY) from None
-    signature, secret = letter[:_SIGNATURE_BYTES], letter[_SIGNATURE_BYTES:]
-    dealer = federation.roster[federation.dealer_index()]
-    if not is_signed(dealer.signing_key, signature, "shared key", context + secret):
+    dealer, signature, secret = letter[:32], letter[32:96], letter[96:]
+    on_roster = any(member.signing_key == dealer for member in federation.roster)
+    if not (on_roster and is_signed(dealer, signature, "shared key", context + secret)):
         raise Refusal(Code.KEY)
     return SharedKey(secret)
 
 
+def _stored_key(site: Site, federation: Federation) -> SharedKey | None:
+    path = site.key(federation)
+    return SharedKey(SharedKey.read(path).secret) if path.exists() else None
+
+
 def _context(federation: Federation) -> bytes:
-    """Stops the replay of a key from an earlier roster, which a removed owner would know."""
+    """Stops the replay of an envelope that was sealed under another federation file."""
     return f"sottovoce shared key {federation.fingerprint()} ".encode()

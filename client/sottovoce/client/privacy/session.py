@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sottovoce.client.keys.identity import Identity
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.key_distribution import open_key, seal_key
+from sottovoce.client.privacy.key_distribution import open_key, require_expected, seal_key
 from sottovoce.client.privacy.owner import Owner, well_formed
 from sottovoce.client.privacy.storage.folders import RunFolder, Site
 from sottovoce.common.errors import Code, Refusal, SottovoceError
@@ -49,10 +49,6 @@ class Session:
     def of(cls, owner: Owner) -> "Session":
         """The session of an owner who already has the key, as in a simulation."""
         return cls(owner.site, owner.federation, owner.identity, lambda _: owner, owner.key)
-
-    @property
-    def deals(self) -> bool:
-        return self.federation.roster[self.federation.dealer_index()].name == self.identity.name
 
     @property
     def over(self) -> bool:
@@ -108,15 +104,13 @@ class Session:
         return {"greeting": greeting, "signature": self.identity.sign("greeting", greeting)}
 
     def _deal_key(self, message: "_Received") -> Fields:
-        if not self.deals or self.key is None:
-            raise Refusal(Code.KEY)
+        self.key = self.site.keep_key(self.key or SharedKey.generate(), self.federation)
         sealed = seal_key(self.key, self.identity, self.federation)
-        return {"envelopes": pack(wire.Envelopes(sealed))}
+        return {"envelopes": pack(wire.Envelopes(sealed, self.key.fingerprint))}
 
     def _receive_key(self, message: "_Received") -> Fields:
         key = open_key(message["envelope"], self.identity, self.federation)
-        if self.key is not None and self.key.fingerprint != key.fingerprint:
-            raise Refusal(Code.KEY, "the shared key that was dealt differs from this owner's")
+        require_expected(self.site, self.key, key)
         self.key = self.site.keep_key(key, self.federation)
         self.owner()
         return {}

@@ -2,13 +2,22 @@
 
 from collections.abc import Callable
 
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.key_distribution import key_under
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.output.display import listed
 from sottovoce.common.output.progress import log
+from sottovoce.common.settings.changes import changes_between, describe_changes, new_key_reason
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.formats import Format, as_stored
 
 PINNED = Format("pinned", Federation, earlier={1: as_stored})
+
+
+def held_key(site: Site, federation: Federation) -> SharedKey | None:
+    """The shared key that the site has for these terms, or would keep on confirming them."""
+    return key_under(site, _pinned(site), federation)
 
 
 def obtain_consent(
@@ -19,14 +28,16 @@ def obtain_consent(
     A roster of the coordinator's own puppets would strip an owner's masks and most of its noise.
     The fingerprint, compared among the owners, shows that all were given the same roster.
     """
-    pinned = PINNED.read(site.pinned) if site.pinned.exists() else None
+    pinned, key = _pinned(site), held_key(site, federation)
     if pinned == federation and not isinstance(fingerprint, str):
         return
     change = ""
     if pinned is not None and pinned != federation:
-        changes = changes_between(pinned, federation)
-        change = f"the federation file has changed since you confirmed it ({changes})"
-        log.warning("Note: %s", change)
+        change = "the federation file has changed since you confirmed it"
+        log.warning("Note: %s\n%s\n", change, describe_changes(pinned, federation))
+        if key is not None and new_key_reason(pinned, federation):
+            log.warning("This site has used the file before, so it goes back to that file's key")
+        change += f" ({listed(changes_between(pinned, federation))})"
     answer = (fingerprint() if callable(fingerprint) else fingerprint) or ""
     if not answer.strip():
         raise SottovoceError(
@@ -39,16 +50,10 @@ def obtain_consent(
             f"other owners have{change and f': {change}'}. Nothing was sent"
         )
     if pinned != federation:
+        if key is not None:
+            site.keep_key(key, federation)
         PINNED.write(site.pinned, federation)
 
 
-def changes_between(old: Federation, new: Federation) -> str:
-    before, after = ({member.name: member for member in one.roster} for one in (old, new))
-    changes = [f"{name} removed" for name in before if name not in after]
-    for name, member in after.items():
-        if before.get(name) != member:
-            changes.append(f"{name} has new keys" if name in before else f"{name} added")
-    for field in ("labels", "spec", "plan", "dealer", "address", "certificate"):
-        if getattr(old, field) != getattr(new, field):
-            changes.append(f"different {field}")
-    return ", ".join(changes) or "a new shared key"
+def _pinned(site: Site) -> Federation | None:
+    return PINNED.read(site.pinned) if site.pinned.exists() else None

@@ -47,7 +47,7 @@ def admission_of(site: Site, federation: Federation, documents: Documents) -> Ad
 def open_session(
     site: Site, federation: Federation, admission: Admission, key: SharedKey | None = None
 ) -> Session:
-    """The key is the one given, or the one stored, or a new one if this owner deals."""
+    """The key is the one given, or the one stored. Without either, it will be dealt."""
     name = federation.spec.attachment
     attachment = None if name is None else pack(WORD_LIST.read(site.attachment(name)))
 
@@ -57,10 +57,7 @@ def open_session(
 
     if key is None and site.key(federation).exists():
         key = SharedKey.read(site.key(federation))
-    session = Session(site, federation, IDENTITY.read(site.identity), make_owner, key)
-    if session.deals:
-        session.key = site.keep_key(key or SharedKey.generate(), federation)
-    return session
+    return Session(site, federation, IDENTITY.read(site.identity), make_owner, key)
 
 
 def with_embeddings(site: Site, spec: Spec, documents: Documents) -> Documents:

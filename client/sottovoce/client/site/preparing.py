@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.key_distribution import was_held
 from sottovoce.client.privacy.session import Session
 from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.reading import ReadOptions, Source
-from sottovoce.client.site.consent import obtain_consent
+from sottovoce.client.site.consent import held_key, obtain_consent
 from sottovoce.client.site.history.promotion import hold_current
 from sottovoce.client.site.loading import (
     open_session,
@@ -110,18 +111,15 @@ def _require_same_reading(shown: Preview, accept: bool | Callable[[], bool]) -> 
 
 
 def _given_key(site: Site, federation: Federation, path: StrPath | None) -> SharedKey | None:
+    held = held_key(site, federation)
     if path is None:
         return None
-    key, own = SharedKey.read(path), site.key(federation)
-    for stored in own.parent.glob("*.key"):
-        same = SharedKey.read(stored).fingerprint == key.fingerprint
-        if stored == own and not same:
-            raise SottovoceError(
-                f"{path} is a different key from this federation's, {own}; leave out --key"
-            )
-        if stored != own and same:
-            raise SottovoceError(
-                f"{path} was the key of another federation file, and every owner on that roster "
-                "knows it; leave out --key to have a new one dealt"
-            )
+    key = SharedKey.read(path)
+    if held is not None and held.secret != key.secret:
+        raise SottovoceError(f"{path} is a different key from this federation's; leave out --key")
+    if held is None and was_held(site, key):
+        raise SottovoceError(
+            f"{path} was the key of another federation file, and every owner on that roster "
+            "knows it; leave out --key to have a new one dealt"
+        )
     return key

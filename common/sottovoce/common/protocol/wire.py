@@ -6,7 +6,7 @@ from sottovoce.common.output.display import listed
 from sottovoce.common.records import Record
 from sottovoce.common.settings.federation import Federation
 
-PROTOCOL = b"2"  # changes whenever two releases could not make a run together
+PROTOCOL = b"3"  # changes whenever two releases could not make a run together
 
 HELLO = "hello"  # protocol, invitation -> greeting, signature
 DEAL = "deal"  # nothing -> envelopes
@@ -47,9 +47,10 @@ class Greeting(Record, frozen=True):
 
 
 class Envelopes(Record, frozen=True):
-    """The shared key, sealed to each owner in roster order."""
+    """The shared key, sealed to each owner in roster order, and its fingerprint."""
 
     sealed: tuple[bytes, ...]
+    key: str
 
 
 class Waiting(Record, frozen=True):

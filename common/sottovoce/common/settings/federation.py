@@ -61,11 +61,7 @@ class Federation(Record, frozen=True):
         return _fingerprint(self)
 
     def key_scope(self) -> str:
-        """A digest of the settings that cannot change without a new shared key.
-
-        Whoever leaves knows the key. And what exact sums, or other vectors, tell the coordinator
-        of a key's positions must not carry over to a private run.
-        """
+        """A digest of the roster, labels and vectors, which names an owner's key file."""
         scope = self.id, self.roster, self.dealer, self.labels, _settings(self.spec)
         encoded = msgspec.json.encode((*scope, self.plan.exact), order="sorted")
         return hashlib.sha256(encoded).hexdigest()
@@ -77,7 +73,7 @@ class Federation(Record, frozen=True):
         return self.roster.index(member)
 
     def dealer_index(self) -> int:
-        """The index of the owner who deals the shared key: the first, if none is named."""
+        """The index of the owner to ask first for the shared key: by default, the first."""
         for index, member in enumerate(self.roster):
             if self.dealer in (member.name, ""):
                 return index

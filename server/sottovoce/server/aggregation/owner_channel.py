@@ -61,17 +61,7 @@ class OwnerChannel:
         ):
             raise SottovoceError(f"{self.names(absent)} did not join in time")
 
-        holders = [index for index in wanted if self._keys.get(index)]
-        dealer = self._federation.dealer_index()
-        first = holders[0] if holders and dealer not in holders else dealer
-        key = self._keys.get(first, "")
-        if others := [index for index in holders if self._keys[index] != key]:
-            raise SottovoceError(
-                f"the shared key at {self.names(others)} differs from that at {self.names([first])}"
-            )
-        if keyless := [index for index in wanted if self._keys.get(index) == ""]:
-            self._distribute_key(keyless)
-        return key
+        return self._share_key()
 
     def exchange(
         self,
@@ -145,19 +135,35 @@ class OwnerChannel:
             )
         self._warn(f"{self.names([index])} declined this run; going on with the others")
 
-    def _distribute_key(self, keyless: list[int]) -> None:
-        """Carry the dealer's envelopes. Opening one includes sanitising, which may take long."""
-        dealer = self._federation.dealer_index()
+    def _share_key(self) -> str:
+        """Have an owner who holds the key deal it to those who do not. If none does, one makes it.
+
+        Opening an envelope includes sanitising, which may take long.
+        """
+        named = self._federation.dealer_index()
+        present = sorted(self._wanted & self._nodes.keys(), key=lambda i: (i != named, i))
+        holders = [index for index in present if self._keys[index]]
+        keyless = [index for index in present if not self._keys[index]]
+        dealer = (holders or keyless)[0]
+        key = self._keys[dealer]
+        if others := [index for index in holders if self._keys[index] != key]:
+            raise SottovoceError(
+                f"the shared key at {self.names(others)} differs from that at "
+                f"{self.names([dealer])}; check any `join --key`, or use `admit --new-key`"
+            )
+        if not keyless:
+            return key
         log.info("Passing on the shared key, sealed by %s", self.names([dealer]))
         replies = dict(self.exchange(wire.DEAL, {dealer: {}}))
         try:
-            sealed = unpack(flower.field_of(replies[dealer], "envelopes"), wire.Envelopes).sealed
-            envelopes = {index: {"envelope": sealed[index]} for index in keyless}
+            dealt = unpack(flower.field_of(replies[dealer], "envelopes"), wire.Envelopes)
+            envelopes = {index: {"envelope": dealt.sealed[index]} for index in keyless}
         except (LookupError, ValueError):
             raise SottovoceError(f"{self.names([dealer])} did not deal the shared key") from None
         opened = dict(self.exchange(wire.KEY, envelopes, patience=self._deadlines.join))
         if late := [index for index in keyless if index not in opened]:
             raise SottovoceError(f"{self.names(late)} did not take the shared key in time")
+        return dealt.key
 
     def _may_recover(self, index: int, code: int, *, optional: bool) -> bool:
         # Only the code is read: the text of an error is whatever its sender chose.

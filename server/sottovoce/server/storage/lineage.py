@@ -5,12 +5,9 @@ from collections.abc import Sequence
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.progress import log
 from sottovoce.common.results.result import Result
+from sottovoce.common.settings.changes import afresh_reason
 from sottovoce.common.settings.federation import Federation
 from sottovoce.server.storage.folders import StoredRun
-
-# With another unit, the model would hold more than its guarantee covers. With other shares, it
-# would be scored on documents that it was trained on.
-_SAME = {"model": "model", "unit": "privacy unit", "validation": "split", "test": "split"}
 
 
 def latest_sound(runs: Sequence[StoredRun], federation: Federation) -> StoredRun | None:
@@ -62,10 +59,5 @@ def _accuracy(result: Result) -> tuple[float, float]:
 def _obstacle(run: StoredRun, federation: Federation) -> str | None:
     if not (run.finished and run.learnt.exists()):
         return f"run {run.number} did not finish, or was made by release 0.1"
-    before = run.federation()
-    if before.key_scope() != federation.key_scope():
-        return f"run {run.number} had another shared key"
-    for field, name in _SAME.items():
-        if getattr(before.plan, field) != getattr(federation.plan, field):
-            return f"run {run.number} had another {name}"
-    return None
+    reason = afresh_reason(run.federation(), federation)
+    return reason and f"run {run.number} had {reason}"

@@ -131,7 +131,7 @@ class Site:
         return self.path / "stamp"
 
     def key(self, federation: Federation) -> Path:
-        """The owner works the key's scope out itself, so one who leaves knows no later key."""
+        """Consent copies the key here, if it outlives a change to the federation file."""
         of_file = self.path / "keys" / f"{federation.fingerprint()}.key"  # as release 0.1 had it
         return of_file if of_file.exists() else of_file.with_stem(federation.key_scope())
 

@@ -1,0 +1,144 @@
+"""What a change to the federation file is, and what follows from it.
+
+The coordinator and each owner work this out for themselves, from the two files alone.
+"""
+
+from msgspec.structs import replace
+
+from sottovoce.common.features.encoders.pin import EncoderPin, describe_encoder
+from sottovoce.common.output.display import listed, printable
+from sottovoce.common.settings.federation import Federation
+
+# With another unit, the model would hold more than its guarantee covers. With other shares, it
+# would be scored on documents that it was trained on.
+_LEARNT_UNDER = {"model": "model", "unit": "privacy unit", "validation": "split", "test": "split"}
+
+
+def replaced_identities(before: Federation, after: Federation) -> list[str]:
+    earlier = {member.name: member for member in before.roster}
+    return [one.name for one in after.roster if earlier.get(one.name, one) != one]
+
+
+def new_key_reason(before: Federation, after: Federation) -> str | None:
+    """Why the shared key cannot be kept, or None if it can.
+
+    ε holds against a coordinator that has the key, so a private federation's roster may change.
+    Without noise, the key and a model tell which documents were used. And what exact sums, or
+    other vectors, tell the coordinator of a key's positions must not carry over to a private run.
+    """
+    if replaced := replaced_identities(before, after):
+        return f"the identity of {listed(replaced)} is replaced"
+    if before.plan.exact != after.plan.exact:
+        return "exact and private runs never share a key"
+    if after.plan.exact and set(before.roster) != set(after.roster):
+        return "an exact federation's roster has changed"
+    if replace(before.spec, encoder=None) != replace(after.spec, encoder=None):
+        return "the vectors have changed"
+    if before.id != after.id:
+        return "the coordinator asks for one"
+    return None
+
+
+def afresh_reason(before: Federation, after: Federation) -> str | None:
+    """What keeps a run under `after` from building on one under `before`, if anything."""
+    if new_key_reason(before, after):
+        return "another shared key"
+    for field, name in _LEARNT_UNDER.items():
+        if getattr(before.plan, field) != getattr(after.plan, field):
+            return f"another {name}"
+    if len(set(before.labels) & set(after.labels)) < 2:
+        return "other labels"
+    return None
+
+
+def changes_between(before: Federation, after: Federation) -> list[str]:
+    old, new = ({member.name: member for member in one.roster} for one in (before, after))
+    changes = [f"{name} removed" for name in old if name not in new]
+    for name, member in new.items():
+        if old.get(name) != member:
+            changes.append(f"{name} has new keys" if name in old else f"{name} added")
+    changes += [f"label {label} removed" for label in before.labels if label not in after.labels]
+    changes += [f"label {label} added" for label in after.labels if label not in before.labels]
+    for first, second, fields in (
+        (before.plan, after.plan, before.plan.__struct_fields__),
+        (before.spec, after.spec, before.spec.__struct_fields__),
+        (before, after, ("dealer", "address")),
+    ):
+        for field in fields:
+            was, now = getattr(first, field), getattr(second, field)
+            if was != now:
+                changes.append(f"{field.replace('_', ' ')} from {_shown(was)} to {_shown(now)}")
+    if before.certificate != after.certificate:
+        changes.append("a new certificate")
+    if not changes and before != after:
+        changes.append("a new shared key" if before.id != after.id else "another order")
+    return changes
+
+
+def consequences(before: Federation, after: Federation) -> list[str]:
+    """What the change costs, and who can then read what."""
+    old, new = ({member.name for member in one.roster} for one in (before, after))
+    lines = []
+    if reason := new_key_reason(before, after):
+        lines.append(f"A new shared key is dealt, since {reason}.")
+    else:
+        lines.append("The shared key is kept.")
+        if joining := sorted(new - old):
+            lines.append(f"{listed(joining)} can read what was learnt before joining.")
+        if leaving := sorted(old - new):
+            lines.append(
+                f"{listed(leaving)} could read later models, but only with the coordinator's help."
+            )
+    if reason := afresh_reason(before, after):
+        lines.append(f"Learning starts afresh, with {reason}. What documents spent stays spent.")
+    else:
+        lines.append("Later runs build on what was learnt.")
+        if added := [label for label in after.labels if label not in before.labels]:
+            lines.append(f"Of {listed(added)}, the model knows only what later runs teach it.")
+        if removed := [label for label in before.labels if label not in after.labels]:
+            lines.append(f"What was learnt of {listed(removed)} is lost.")
+        if before.spec.encoder not in (None, after.spec.encoder):
+            lines.append("What was learnt of the earlier encoder's columns is lost.")
+    if after.spec.encoder not in (None, before.spec.encoder):
+        lines.append("Each owner needs the encoder, and encodes all its documents once.")
+    return lines + _privacy_costs(before, after)
+
+
+def describe_changes(before: Federation, after: Federation) -> str:
+    rows = {"Changes": changes_between(before, after), "What follows": consequences(before, after)}
+    return "\n".join(
+        f"{'' if number else title:<14}{printable(line)}"
+        for title, lines in rows.items()
+        for number, line in enumerate(lines)
+    )
+
+
+def _privacy_costs(before: Federation, after: Federation) -> list[str]:
+    old, new, lines = before.plan, after.plan, []
+    if new.exact and not old.exact:
+        lines.append("Runs add NO noise, and every owner's policy must allow that.")
+    if old.rho and new.rho and old.rho != new.rho:
+        lines.append(
+            f"A run charges a new document {new.rho / old.rho:.2g} times as much, and has "
+            f"{(old.rho / new.rho) ** 0.5:.2g} times the noise. Every owner's policy must allow it."
+        )
+    if new.colluders < old.colluders:
+        lines.append("The guarantee allows for fewer colluders, if every owner's policy does.")
+    if new.colluders > old.colluders:
+        lines.append("Each owner adds more noise, to allow for more colluders.")
+    if new.dropouts > old.dropouts:
+        lines.append("By leaving an owner out, the coordinator can work out its noisy sums.")
+    if new.unit != old.unit:
+        need = "with" if new.unit == "author" else "without"
+        lines.append(f"ε covers each {new.unit}, and owners join {need} --author-column.")
+    return lines
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, EncoderPin):
+        return f"{describe_encoder(value)} with digest {value.digest[:8]}"
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, float):
+        return f"{value:g}"
+    return "none" if value in (None, "") else str(value)
