@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from sottovoce.auditor.intervals import auc, paired_difference, roc
+from sottovoce.auditor.intervals import auc, roc
 
 scores = st.lists(st.integers(0, 6), min_size=1, max_size=30)
 
@@ -32,9 +32,3 @@ def test_auc_interval_covers_the_true_area(shift, spread):
 def test_auc_with_an_empty_group_says_nothing():
     found = auc([1.0], [])
     assert (found.low, found.high, found.trials) == (0, 1, 0)
-
-
-def test_paired_difference_covers_the_true_gap():
-    draws = np.random.default_rng(0).random((400, 150))
-    found = [paired_difference(row < 0.8, (row > 0.05) & (row < 0.82)) for row in draws]
-    assert 0.925 <= np.mean([each.low <= 0.03 <= each.high for each in found]) < 1

@@ -1,6 +1,6 @@
 import pytest
 
-from sottovoce.auditor.intervals import least_rate, rate
+from sottovoce.auditor.intervals import least_rate
 from sottovoce.auditor.risk import (
     FALSE_ALARM,
     Gate,
@@ -11,6 +11,7 @@ from sottovoce.auditor.risk import (
     guarantee_of,
     overall,
 )
+from sottovoce.common.results.intervals import rate
 
 
 def risk(hits, trials=1000, *, chance=0.001, control=0.001, unprotected=1.0, ceiling=1.0):

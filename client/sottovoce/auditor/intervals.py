@@ -1,62 +1,21 @@
-"""Measured values with their 95% intervals: shares, paired differences and AUC."""
+"""How well scores tell members from others: the AUC, the ROC curve and a rate's lower end."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
 from sottovoce.common.protocol.linear import Floats
-from sottovoce.common.results.intervals import Z, wilson
+from sottovoce.common.results.intervals import Estimate
 
 TAIL = 0.025  # how often the truth lies beyond one end of a 95% interval
-
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    low: float
-    high: float
-    trials: int  # how many cases it rests on; for an AUC, the smaller group
-
-
-def rate(successes: float, trials: int) -> Estimate:
-    """The share of trials that succeeded."""
-    successes, trials = float(successes), int(trials)
-    return Estimate(successes / trials if trials else 0.0, *wilson(successes, trials), trials)
-
-
-def mean_rate(outcomes: ArrayLike, groups: ArrayLike | None = None) -> Estimate:
-    """The mean of outcomes from 0 to 1. Fractions vary less than a coin, so this errs wide.
-
-    Outcomes with one number in `groups` may all fall alike, so they make fewer trials (Kish).
-    """
-    values = np.asarray(outcomes, dtype=np.float64)
-    if groups is None or not values.size:
-        return rate(values.sum(), values.size)
-    trials = round(values.size**2 / np.sum(np.unique(groups, return_counts=True)[1] ** 2))
-    return rate(values.mean() * trials, trials)
 
 
 def least_rate(share: float, trials: int, tail: float) -> float:
     """Clopper and Pearson's lower end. Wilson's is too high for a few successes, or a far tail."""
     hits = share * trials
     return float(special.betaincinv(hits, trials - hits + 1, tail)) if hits > 0 else 0.0
-
-
-def paired_difference(first: ArrayLike, second: ArrayLike) -> Estimate:
-    """How much more often `first` is true than `second`, over the same cases.
-
-    Half a case is added to each cell of the table (Agresti and Min), so that two methods which
-    always agree on a few cases are not declared exactly equal.
-    """
-    gaps = np.asarray(first, dtype=np.int64) - np.asarray(second, dtype=np.int64)
-    padded = gaps.size + 2
-    centre = float(gaps.sum()) / padded
-    reach = Z * math.sqrt(((np.count_nonzero(gaps) + 1) / padded - centre**2) / padded)
-    value = float(gaps.mean()) if gaps.size else 0.0
-    return Estimate(value, max(centre - reach, -1.0), min(centre + reach, 1.0), gaps.size)
 
 
 def auc(members: ArrayLike, others: ArrayLike, tail: float = TAIL) -> Estimate:
@@ -68,7 +27,7 @@ def auc(members: ArrayLike, others: ArrayLike, tail: float = TAIL) -> Estimate:
     inside, outside = _sorted(members), _sorted(others)
     m, n = inside.size, outside.size
     if not (m and n):
-        return Estimate(0.5, 0.0, 1.0, 0)
+        return Estimate(0.5, (0.0, 1.0))
     wins, losses = _share_below(inside, outside), _share_below(outside, inside)
     value, z = float(wins.mean()), float(special.ndtri(tail))
     delong = float(wins.var() / max(m - 1, 1) + losses.var() / max(n - 1, 1))
@@ -79,7 +38,7 @@ def auc(members: ArrayLike, others: ArrayLike, tail: float = TAIL) -> Estimate:
         return 1 if (area - value) ** 2 <= z * z * max(delong, newcombe) else -1
 
     low, high = (end if side(end) > 0 else optimize.bisect(side, value, end) for end in (0.0, 1.0))
-    return Estimate(value, low, high, min(m, n))
+    return Estimate(value, (low, high), min(m, n))
 
 
 def auc_ceiling(rho: float) -> float:

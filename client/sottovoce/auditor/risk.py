@@ -1,15 +1,14 @@
 """One test of one observer, and what may be concluded from it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from enum import Enum, IntEnum
 
-from sottovoce.auditor.intervals import Estimate
+from sottovoce.common.results.intervals import FEWEST_TRIALS, Estimate
 
 # Both are on the scale of `Risk.excess`.
 SERIOUS_EXCESS = 0.10
 WIDEST_MARGIN = 0.20
-FEWEST_TRIALS = 30
 # The most often that luck alone may raise an alarm in one audit. Its tests share this equally.
 FALSE_ALARM = 0.005
 
@@ -76,7 +75,7 @@ class Risk:
     def excess(self) -> Estimate:
         found = self.measured
         high = self.scaled(found.high) if self.chance < 1 else 1.0
-        return Estimate(self.scaled(found.value), self.scaled(found.low), high, found.trials)
+        return Estimate(self.scaled(found.value), (self.scaled(found.low), high), found.trials)
 
     @property
     def above_ceiling(self) -> bool:
@@ -97,8 +96,8 @@ class Risk:
         return Verdict.NONE_FOUND if self.unprotected.low > baseline else Verdict.NO_POWER
 
     def as_json(self) -> dict[str, object]:
-        fields = {name: value for name, value in asdict(self).items() if name != "percent"}
-        found = {"excess": asdict(self.excess), "above_ceiling": self.above_ceiling}
+        fields = {name: value for name, value in vars(self).items() if name != "percent"}
+        found = {"excess": self.excess, "above_ceiling": self.above_ceiling}
         return fields | found | {"verdict": self.verdict.key}
 
 

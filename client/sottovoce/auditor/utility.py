@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
-from sottovoce.auditor.intervals import Estimate, mean_rate, paired_difference
 from sottovoce.client.release.matrices import Integers, frequencies, placement, presence
 from sottovoce.client.sanitiser.tokens.hashing import Positions
 from sottovoce.common.features.blocks import encoder_block
 from sottovoce.common.features.spec import Spec
+from sottovoce.common.results.intervals import Estimate, mean_rate
+from sottovoce.common.results.metrics import paired_differences
 
 _MOST_WEIGHTS = 2**20
 _SMOOTHING = 10
@@ -62,7 +63,9 @@ def accuracy_lost(truth: Integers, unsanitised: Integers, sanitised: Integers) -
     """Compare two models' predictions of the same held-out documents."""
     before, after = unsanitised == truth, sanitised == truth
     chance = float(np.bincount(truth, minlength=1).max() / max(truth.size, 1))
-    lost = paired_difference(before, after)
+    lost = paired_differences(
+        truth, unsanitised, sanitised, 2 + int(np.max([truth, unsanitised, sanitised], initial=0))
+    )["accuracy"]
     return AccuracyLost(mean_rate(before), mean_rate(after), lost, chance)
 
 

@@ -1,21 +1,34 @@
 """Figures and risks as text, the same on a page and in a terminal."""
 
 from collections.abc import Iterable
+from dataclasses import fields, is_dataclass
+from typing import Any
 
-from sottovoce.auditor.intervals import Estimate, auc_ceiling
+from msgspec import to_builtins
+
+from sottovoce.auditor.intervals import auc_ceiling
 from sottovoce.auditor.risk import Risk
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
 from sottovoce.common.accounting import epsilon_of
 from sottovoce.common.output.display import counted, listed, share
+from sottovoce.common.results.intervals import Estimate, with_span
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import Plan
 
 RESULTS = ["Measured (95% interval)", "Chance", "Control", "No protection"]
 
 
-def with_span(estimate: Estimate, percent: bool = True) -> str:
-    ends = (share(one, percent) for one in (estimate.value, estimate.low, estimate.high))
-    return "{} ({} to {})".format(*ends) if estimate.trials else "–"
+def json_of(value: Any) -> Any:
+    """Records as plain values. In an audit or a study, an estimate gives its ends by name."""
+    if isinstance(value, Estimate):
+        return {"value": value.value, "low": value.low, "high": value.high, "trials": value.trials}
+    if is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, dict):
+        return {name: json_of(part) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_of(part) for part in value]
+    return to_builtins(value)
 
 
 def results(risk: Risk) -> list[str]:

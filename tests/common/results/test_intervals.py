@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from sottovoce.common.results.intervals import Z, wilson
+from sottovoce.common.results.intervals import Estimate, Z, verdict_of, wilson
 
 
 @given(st.integers(0, 5000), st.integers(0, 5000))
@@ -26,3 +26,17 @@ def test_with_noise_each_end_is_where_the_score_test_rejects(successes, trials, 
     for p in wilson(successes, trials, noise):
         variance = trials * p * (1 - p) + noise**2 * (p**2 + (1 - p) ** 2)
         assert abs(successes - trials * p) == pytest.approx(Z * variance**0.5)
+
+
+@pytest.mark.parametrize(
+    ("interval", "trials", "verdict"),
+    [
+        ((0.01, 0.7), 12, "gains"),
+        ((-0.2, -0.01), 200, "loses"),
+        ((-0.05, 0.1), 200, "unproven"),
+        ((-0.05, 0.1), 29, "unmeasured"),
+        ((-0.08, 0.72), 200, "unmeasured"),
+    ],
+)
+def test_a_verdict_follows_the_interval(interval, trials, verdict):
+    assert verdict_of(Estimate(sum(interval) / 2, interval, trials)) == verdict

@@ -4,7 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from sottovoce.common.results.metrics import confusion_matrix, copies_in, quality_of
+from sottovoce.common.results.metrics import (
+    confusion_matrix,
+    copies_in,
+    paired_differences,
+    quality_of,
+)
 
 LABELS = ("a", "b", "c", "d")
 
@@ -38,3 +43,24 @@ def test_the_interval_covers_the_true_accuracy(copies):
 def test_copies_are_counted_as_the_mean_document_finds_them():
     assert copies_in([7, 8, 9]) == 1
     assert copies_in([7, 7, 7, 9]) == (3 + 3 + 3 + 1) / 4
+
+
+@pytest.mark.parametrize(("documents", "classes"), [(20, 2), (150, 2), (40, 12), (400, 12)])
+def test_a_paired_difference_is_unbiased_and_its_interval_covers(documents, classes):
+    random, found = np.random.default_rng(0), []
+    for _ in range(150):
+        truth, luck = random.integers(classes, size=documents), random.random(documents)
+        wrong = (truth + random.integers(1, classes, documents)) % classes
+        first = np.where(luck < 0.8, truth, wrong)
+        second = np.where((luck > 0.1) & (luck < 0.85), truth, wrong)
+        found.append(paired_differences(truth, first, second, classes)["accuracy"])
+    assert np.mean([one.value for one in found]) == pytest.approx(0.05, abs=0.015)
+    assert np.mean([one.low <= 0.05 <= one.high for one in found]) >= 0.91
+
+
+def test_paired_differences_are_those_of_scikit_learns_scores():
+    truth, first, second = np.random.default_rng(0).integers(4, size=(3, 90))
+    found = paired_differences(truth, first, second, 5)
+    for name, score in (("macro_recall", metrics.recall_score), ("macro_f1", metrics.f1_score)):
+        expected = score(truth, first, average="macro") - score(truth, second, average="macro")
+        assert found[name].value == pytest.approx(expected)

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from markupsafe import Markup
 
-from sottovoce.auditor.intervals import Estimate
 from sottovoce.auditor.report import render, roc_plot
 from sottovoce.auditor.run import summary
 from sottovoce.auditor.run.attacks.attack_metrics import true_positive_ceiling
@@ -16,6 +15,7 @@ from sottovoce.auditor.run.results import RunResults
 from sottovoce.auditor.wording import excerpt, size
 from sottovoce.client.pages import plots as plot
 from sottovoce.client.pages.axes import Axis
+from sottovoce.common.results.intervals import Estimate
 
 _MOST_EXPOSED = 10
 _FEWEST_VALUES = 100  # from which the noise found is worth showing
@@ -49,7 +49,7 @@ def run_page(audit: RunResults, *, internal: bool = False) -> str:
 def _auc_plot(audit: RunResults) -> Markup:
     worst, ceiling = audit.worst_case_auc, audit.epsilon and audit.strongest.membership.ceiling
     estimates = {name: risk.measured for name, risk in audit.tests("membership")}
-    estimates["Worst case, calculated"] = Estimate(worst, worst, worst, 0)
+    estimates["Worst case, calculated"] = Estimate(worst, (worst, worst))
     title = "How often each observer tells a training document from a held-out one"
     note = "Bars are 95% intervals." + " The dashed line is the ceiling." * bool(ceiling)
     axis = Axis(percent=True, limits=(0.4, 1.0), ticks=(0.5, 0.75, 1.0))

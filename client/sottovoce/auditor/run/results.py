@@ -1,11 +1,9 @@
 """The outcome of a run's audit."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from msgspec import to_builtins
-
-from sottovoce.auditor.intervals import TAIL, Estimate, auc, auc_ceiling
+from sottovoce.auditor.intervals import TAIL, auc, auc_ceiling
 from sottovoce.auditor.risk import Guarantee, Risk, Verdict, guarantee_of
 from sottovoce.auditor.run.attacks.attack_metrics import worst_case_auc
 from sottovoce.auditor.run.attacks.candidates import Candidates
@@ -16,8 +14,10 @@ from sottovoce.auditor.run.checks.replay import Replay
 from sottovoce.auditor.run.measured_epsilon import MeasuredEpsilon
 from sottovoce.auditor.run.statement import Adherence
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
+from sottovoce.auditor.wording import json_of
 from sottovoce.client.privacy.storage.provenance import began
 from sottovoce.common.accounting import epsilon_of
+from sottovoce.common.results.intervals import Estimate
 from sottovoce.common.settings.federation import Federation
 
 
@@ -140,12 +140,12 @@ class RunResults:
         return self.guarantee.verdict
 
     def as_json(self) -> dict[str, object]:
-        best, accuracy, spent = self.strongest, self.accuracy, self.spending
+        best, spent = self.strongest, self.spending
         each = {one.observer.key: one.as_json() for one in self.findings}
         measured = each[best.observer.key] | {"observer": best.observer.key}
-        measured |= {"gap": asdict(best.gap), "worst_case_auc": self.worst_case_auc}
+        measured |= {"gap": best.gap, "worst_case_auc": self.worst_case_auc}
         total = spent.total if spent and not spent.exact else None
-        return {
+        found = {
             "run": self.run,
             "date": began(self.replays[0].files.folder).isoformat(),
             "file": self.file,
@@ -153,20 +153,21 @@ class RunResults:
             "roster": [member.name for member in self.federation.roster],
             "verdict": self.verdict.key,
             "guarantee": self.guarantee.value,
-            "statement": to_builtins(self.statement),
+            "statement": self.statement,
             **(dict.fromkeys(measured) if self.erased else measured),
             "auc_ceiling": self.auc_ceiling,
             "epsilon": self.epsilon,
             "delta": None if self.epsilon is None else self.federation.plan.delta,
             "epsilon_spent": total and epsilon_of(total, self.top_spender.files.policy.delta),
             "auc_ceiling_spent": None if total is None else auc_ceiling(total),
-            "measured_epsilon": to_builtins(self.measured_epsilon),
+            "measured_epsilon": self.measured_epsilon,
             "totals": "rebuilt" if len(self.owners) < len(self.federation.roster) else "recorded",
             "checks_passed": self.sound,
             "checks": {one.check.name.lower(): one.as_json() for one in self.checks},
             "observers": each,
             "risks": [risk.as_json() for risk in self.risks],
-            "words_lost": asdict(self.words_lost),
-            "accuracy_lost": accuracy and asdict(accuracy),
+            "words_lost": self.words_lost,
+            "accuracy_lost": self.accuracy,
             "owners": [owner.as_json() for owner in self.owners],
         }
+        return {name: json_of(value) for name, value in found.items()}

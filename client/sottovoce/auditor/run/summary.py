@@ -7,9 +7,9 @@ from sottovoce.auditor import wording
 from sottovoce.auditor.risk import Guarantee, Verdict
 from sottovoce.auditor.run.measured_epsilon import describe_epsilon
 from sottovoce.auditor.run.results import RunResults
-from sottovoce.auditor.wording import with_span
 from sottovoce.client.privacy.storage.provenance import began
 from sottovoce.common.output.display import counted, listed, printable, share, text_table
+from sottovoce.common.results.intervals import with_span
 
 _MOST_OWNERS = 20  # in a terminal
 _WEAK = 1.64  # the ρ from which an observer could be right nine times in ten

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from scipy import special
 from scipy.sparse import csr_array
 
-from sottovoce.auditor.intervals import TAIL, Estimate, auc, least_rate, mean_rate
+from sottovoce.auditor.intervals import TAIL, auc, least_rate
 from sottovoce.auditor.risk import FALSE_ALARM, Risk
 from sottovoce.auditor.vectors.frequency import recover_words
 from sottovoce.auditor.vectors.inputs import Inputs
@@ -23,6 +23,7 @@ from sottovoce.client.sanitiser import Vocabulary, vocabulary
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_POSITIONS
 from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.results.intervals import Estimate, mean_rate
 
 # Enough to show that a test has power, or that its control is at chance.
 _SIDE_TARGETS = 1000

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 
-from sottovoce.auditor.intervals import Estimate, mean_rate
 from sottovoce.client.release.matrices import Integers, frequencies, lengths, presence, row_slices
 from sottovoce.client.sanitiser.tokens.hashing import Positions
 from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.results.intervals import Estimate, mean_rate
 
 _FIRST_GUESSES = 16
 _ROUNDS_PER_SIZE = 3

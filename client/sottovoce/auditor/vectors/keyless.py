@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array, vstack
 
-from sottovoce.auditor.intervals import Estimate, mean_rate
 from sottovoce.auditor.vectors.frequency import guess_positions
 from sottovoce.client.release import matrices
 from sottovoce.client.release.matrices import Integers, compact, frequencies, lengths, presence
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.results.intervals import Estimate, mean_rate
 
 Scores = NDArray[np.float32]
 

@@ -7,9 +7,9 @@ unrelated, so it stays at chance however much the vectors disclose. It is here f
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from sottovoce.auditor.intervals import Estimate, mean_rate
 from sottovoce.auditor.utility import first_to_a_position
 from sottovoce.client.release.matrices import frequencies, lengths, over_keys, presence, row_slices
+from sottovoce.common.results.intervals import Estimate, mean_rate
 
 
 def paper_disclosure_risk(originals: csr_array, vectors: csr_array) -> Estimate:

@@ -1,25 +1,24 @@
 """What an audit of vectors found, and how it reads in JSON, in a terminal and on a page."""
 
 import textwrap
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from msgspec import to_builtins
 
 from sottovoce.auditor import wording
-from sottovoce.auditor.intervals import Estimate
 from sottovoce.auditor.report import render, roc_plot
 from sottovoce.auditor.risk import Guarantee, Risk, Verdict, guarantee_of, overall
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
 from sottovoce.auditor.vectors.experiments import WordsRead
 from sottovoce.auditor.vectors.keyed import Matches
 from sottovoce.auditor.vectors.paper import wrong_link_rate
-from sottovoce.auditor.wording import RESULTS, results, with_span
+from sottovoce.auditor.wording import RESULTS, json_of, results
 from sottovoce.client.pages import plots as plot
 from sottovoce.client.pages.axes import Axis
 from sottovoce.client.release.file import Header
 from sottovoce.common.output.display import counted, share, text_table
+from sottovoce.common.results.intervals import Estimate, with_span
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -87,7 +86,7 @@ class VectorsAudit:
     def as_json(self) -> dict[str, object]:
         linked = max(self.keyless.measured.value, self.keyed.measured.value)
         worst = max(self.risks[:3], key=lambda risk: risk.measured.value)  # membership is no rate
-        return {
+        found = {
             "verdict": self.verdict.key,
             "guarantee": self.guarantee.value,
             "disclosure_risk": self.disclosure_risk,
@@ -99,14 +98,15 @@ class VectorsAudit:
             "paper_information_loss_links": self.paper_wrong_links,
             "paper_information_loss_collisions": self.filter_false_positive_rate,
             "words_recovered": len(self.words_read.words),
-            "words_lost": asdict(self.words_lost),
-            "accuracy": asdict(self.accuracy),
+            "words_lost": self.words_lost,
+            "accuracy": self.accuracy,
             "documents": self.documents,
             "candidates": self.candidates,
             "risks": [risk.as_json() for risk in self.risks],
-            "spec": to_builtins(self.header.spec),
+            "spec": self.header.spec,
             "sha256": self.file_sha256,
         }
+        return {name: json_of(value) for name, value in found.items()}
 
     def as_text(self) -> str:
         table = text_table([["", *RESULTS], *([risk.test, *results(risk)] for risk in self.risks)])

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 from markupsafe import Markup
@@ -12,6 +10,7 @@ from numpy.typing import ArrayLike
 from sottovoce.client.pages.axes import Axis, fit
 from sottovoce.client.pages.rendering import TEMPLATES, render
 from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.results.intervals import Estimate
 
 # The drawing area, in a picture of 400 by 270: about one unit a pixel on a phone.
 _FRAME = {"left": 58, "right": 382, "top": 10, "bottom": 222}
@@ -56,16 +55,13 @@ def line_plot(title: str, series: Sequence[Series], x: Axis, y: Axis, note: str 
 
 def bar_plot(title: str, bars: Mapping[str, float], axis: Axis = SHARES, note: str = "") -> Markup:
     """One horizontal bar for each name."""
-    spans = {
-        name: SimpleNamespace(value=value, low=min(value, 0), high=max(value, 0))
-        for name, value in bars.items()
-    }
+    spans = {name: Estimate(value, (min(value, 0), max(value, 0))) for name, value in bars.items()}
     return interval_plot(title, spans, axis, note, dots=False)
 
 
 def interval_plot(
     title: str,
-    estimates: Mapping[str, Any],  # each with a value, a low and a high
+    estimates: Mapping[str, Estimate],
     axis: Axis = SHARES,
     note: str = "",
     *,

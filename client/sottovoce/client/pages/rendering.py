@@ -12,6 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from sottovoce.common.output.display import share
+from sottovoce.common.results.intervals import in_points, with_span
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -42,6 +43,8 @@ def _environment(folder: Path, filters: tuple[Callable[..., object], ...]) -> En
         stylesheet_hash=base64.b64encode(hashlib.sha256(stylesheet.encode()).digest()).decode(),
         version=version("sottovoce"),
     )
-    environment.filters.update({one.__name__: one for one in (share, *filters)})
+    environment.filters.update(
+        {one.__name__: one for one in (share, with_span, in_points, *filters)}
+    )
     environment.filters["thousands"] = "{:,}".format
     return environment

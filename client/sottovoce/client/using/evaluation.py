@@ -21,8 +21,8 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.display import listed
 from sottovoce.common.protocol.linear import Classes
 from sottovoce.common.records import Record
+from sottovoce.common.results.intervals import Estimate
 from sottovoce.common.results.metrics import (
-    Difference,
     Quality,
     confusion_matrix,
     copies_in,
@@ -41,7 +41,7 @@ class Comparison(Record, frozen=True):
     name: str
     model: Quality
     other: Quality
-    difference: dict[str, Difference]
+    difference: dict[str, Estimate]
     left_out: int
     matched_by: str | None
     renamed: dict[str, str]

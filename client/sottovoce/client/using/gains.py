@@ -13,11 +13,10 @@ from sottovoce.common.output.display import counted, printable, text_table
 from sottovoce.common.output.progress import advance, step
 from sottovoce.common.protocol.linear import Classes
 from sottovoce.common.records import Record
+from sottovoce.common.results.intervals import Estimate, in_points
 from sottovoce.common.results.metrics import (
-    Difference,
     confusion_matrix,
     copies_in,
-    in_points,
     margins_of,
     paired_differences,
     summary,
@@ -28,7 +27,7 @@ Measure = Literal["accuracy", "macro_recall"]
 Verdict = Literal["gains", "unproven", "alone", "loses", "unmeasured", "too_few"]
 
 _FEWEST_HELD_OUT = 10
-_SAME_MODEL = Difference(0.0, (0.0, 0.0))
+_SAME_MODEL = Estimate(0.0, (0.0, 0.0))
 
 
 class ModelScores(Record, frozen=True):
@@ -38,8 +37,8 @@ class ModelScores(Record, frozen=True):
     alone: float
     shared: float
     personal: float
-    shared_gain: Difference
-    gain: Difference
+    shared_gain: Estimate
+    gain: Estimate
 
 
 class OwnerGain(Record, frozen=True):
@@ -79,26 +78,13 @@ def gain(run: StrPath, *, owner: str | None = None) -> Gains:
     return Gains(_measure(next(iter(models.values()))), owners, overall)
 
 
-def difference_between(first: Personal, second: Personal) -> Difference | None:
-    """The first model's score less the second's, on the documents that both runs held out.
-
-    Both must have been fitted on the same documents. None if too few are left to tell by.
-    """
-    one, other = first.trial, second.trial
-    _, here, there = np.intersect1d(one.places, other.places, return_indices=True)
-    if len(here) < _FEWEST_HELD_OUT:
-        return None
-    pair = one.personal[here], other.personal[there]
-    return _difference(one.truth[here], *pair, copies_in(one.digests[here]), first)
-
-
 def _measure(personal: Personal) -> Measure:
     return "macro_recall" if personal.own.favour else "accuracy"
 
 
 def _difference(
     truth: Classes, first: Classes, second: Classes, copies: float, like: Personal
-) -> Difference:
+) -> Estimate:
     found = paired_differences(truth, first, second, len(like.own.labels), copies=copies)
     return found[_measure(like)]
 

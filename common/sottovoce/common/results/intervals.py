@@ -1,8 +1,77 @@
-"""Confidence intervals for shares. Every interval in Sottovoce is at 95%."""
+"""A measured value with its interval, what it shows, and how it reads. Every interval is at 95%."""
 
 import math
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sottovoce.common.output.display import share
+from sottovoce.common.records import Record
 
 Z = 1.959963984540054  # the normal quantile that leaves 2.5% in each tail
+# A figure from fewer cases than this, or with a wider interval, is mostly noise.
+FEWEST_TRIALS, WIDEST = 30, 0.4
+
+Verdict = Literal["gains", "loses", "unproven", "unmeasured"]
+
+
+class Estimate(Record, frozen=True):
+    """`trials` counts the cases that it rests on; for an AUC, the smaller group."""
+
+    value: float
+    interval: tuple[float, float]
+    trials: int = 0
+
+    @property
+    def low(self) -> float:
+        return self.interval[0]
+
+    @property
+    def high(self) -> float:
+        return self.interval[1]
+
+    @property
+    def mostly_noise(self) -> bool:
+        """Such a figure is never a headline, and never stands without its interval."""
+        return self.trials < FEWEST_TRIALS or self.high - self.low > WIDEST
+
+
+def verdict_of(difference: Estimate) -> Verdict:
+    """What a difference between two models shows of the first."""
+    if difference.low > 0:
+        return "gains"
+    if difference.high < 0:
+        return "loses"
+    return "unmeasured" if difference.mostly_noise else "unproven"
+
+
+def with_span(estimate: Estimate, percent: bool = True) -> str:
+    value, low, high = (share(one, percent) for one in (estimate.value, *estimate.interval))
+    return f"{value} ({low} to {high})" if estimate.trials else "–"
+
+
+def in_points(difference: Estimate) -> str:
+    value, low, high = (100 * one for one in (difference.value, *difference.interval))
+    return f"{value:+z.1f} ({low:+z.1f} to {high:+z.1f})"
+
+
+def rate(successes: float, trials: int) -> Estimate:
+    """The share of trials that succeeded."""
+    successes, trials = float(successes), int(trials)
+    return Estimate(successes / trials if trials else 0.0, wilson(successes, trials), trials)
+
+
+def mean_rate(outcomes: ArrayLike, groups: ArrayLike | None = None) -> Estimate:
+    """The mean of outcomes from 0 to 1. Fractions vary less than a coin, so this errs wide.
+
+    Outcomes with one number in `groups` may all fall alike, so they make fewer trials (Kish).
+    """
+    values = np.asarray(outcomes, dtype=np.float64)
+    if groups is None or not values.size:
+        return rate(values.sum(), values.size)
+    trials = round(values.size**2 / np.sum(np.unique(groups, return_counts=True)[1] ** 2))
+    return rate(values.mean() * trials, trials)
 
 
 def wilson(successes: float, trials: float, noise: float = 0.0) -> tuple[float, float]:
@@ -13,12 +82,12 @@ def wilson(successes: float, trials: float, noise: float = 0.0) -> tuple[float, 
     """
     if trials <= math.sqrt(2) * Z * noise:
         return 0.0, 1.0
-    share = min(max(successes / trials, 0.0), 1.0)
-    # The p for which (share - p)² is within Z² variances, which is pull p (1 - p) + floor.
+    found = min(max(successes / trials, 0.0), 1.0)
+    # The p for which (found - p)² is within Z² variances, which is pull p (1 - p) + floor.
     floor = (Z * noise / trials) ** 2
     pull = Z * Z / trials - 2 * floor
-    centre = (share + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * share * (1 - share) + pull * pull / 4 + floor * (1 + pull))
+    centre = (found + pull / 2) / (1 + pull)
+    reach = math.sqrt(pull * found * (1 - found) + pull * pull / 4 + floor * (1 + pull))
     reach /= 1 + pull
     # The clamps undo rounding error, which could leave 0 or 1 outside its own interval.
-    return min(max(centre - reach, 0.0), share), max(min(centre + reach, 1.0), share)
+    return min(max(centre - reach, 0.0), found), max(min(centre + reach, 1.0), found)

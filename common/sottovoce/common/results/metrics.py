@@ -5,8 +5,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from sottovoce.common.protocol.linear import Classes, Floats
 from sottovoce.common.records import Record
+from sottovoce.common.results.intervals import Estimate
 
 DRAWS = 2000
+_SCORES = ("accuracy", "macro_precision", "macro_recall", "macro_f1")
 
 
 class ClassQuality(Record, frozen=True):
@@ -65,23 +67,16 @@ def quality_of(confusion: ArrayLike, labels: tuple[str, ...], *, copies: float =
     )
 
 
-class Difference(Record, frozen=True):
-    value: float
-    interval: tuple[float, float]
-
-
-def in_points(gap: Difference) -> str:
-    return "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * x for x in (gap.value, *gap.interval)))
-
-
 def paired_differences(
     truth: Classes, first: Classes, second: Classes, classes: int, *, copies: float = 1.0
-) -> dict[str, Difference]:
+) -> dict[str, Estimate]:
     """Each score of the first predictions less that of the second, on the same documents.
 
     The 95% intervals are a Bayesian bootstrap that reweighs a document for both sides at once,
-    so that what is hard for both adds no width.
+    so that what is hard for both adds no width. `copies` is as `copies_in` gives it.
     """
+    if not len(truth):
+        return dict.fromkeys(_SCORES, Estimate(0.0, (-1.0, 1.0)))
     cells, counts = np.unique((truth * classes + first) * classes + second, return_counts=True)
     # Half a document that each side alone gets right: agreement on a few proves little.
     right = np.unique(truth)
@@ -91,20 +86,21 @@ def paired_differences(
     sides = np.concatenate([ones, right, wrong]), np.concatenate([others, wrong, right])
     observed = np.concatenate([counts, np.zeros(2 * len(right))])
     shape = np.where(observed > 0, observed / copies, 0.5 / len(right))
+    weights = np.vstack([observed, np.random.default_rng(0).gamma(shape, size=(DRAWS, len(shape)))])
 
-    drawn = np.random.default_rng(0).gamma(shape, size=(DRAWS, len(shape)))
-    weights, size = np.append(observed, drawn), (1 + DRAWS) * classes**2
-    rows = np.arange(0, size, classes**2)[:, None] + true * classes
-    matrices = np.array([np.bincount((rows + side).ravel(), weights, size) for side in sides])
-    one, other = (
-        summary(margins_of(stack), margins_of(stack[0]).sum(axis=0) > 0)
-        for stack in matrices.reshape(2, -1, classes, classes)
-    )
-    gaps = {name: one[name] - other[name] for name in one}
-    return {
-        name: Difference(float(gap[0]), interval(gap[1:], float(gap[0])))
-        for name, gap in gaps.items()
-    }
+    def scores(predicted: Classes) -> dict[str, Floats]:
+        """Under each row of weights, of which the first is the documents as they are."""
+        actual, named = np.eye(classes)[true], np.eye(classes)[predicted]
+        hits = actual * named
+        margins = weights @ np.stack([hits, actual - hits, named - hits])
+        return summary(margins, margins[:, 0].sum(axis=0) > 0)
+
+    one, other = map(scores, sides)
+    differences = {}
+    for name in _SCORES:
+        gap, draws = float(one[name][0] - other[name][0]), one[name][1:] - other[name][1:]
+        differences[name] = Estimate(gap, interval(draws, gap), round(len(truth) / copies))
+    return differences
 
 
 def interval(draws: Floats, score: float) -> tuple[float, float]:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal
 
-from sottovoce.auditor.intervals import Estimate
-from sottovoce.auditor.risk import FEWEST_TRIALS
+from sottovoce.common.results.intervals import FEWEST_TRIALS, Estimate
 from sottovoce.simulations.studies.measurements import Measurement, mean_of, select
 from sottovoce.simulations.studies.settings import VARIANTS
 
@@ -162,12 +161,3 @@ def joining_for(rows: Sequence[Measurement], owner: str) -> Joining:
         verdict = "too_few"
     alone, pooled = (mean_of(rows, training=way, measure="accuracy") for way in ("alone", "pooled"))
     return Joining(owner, verdict, epsilon, risk, alone, pooled, exact, gains)
-
-
-def points(value: float) -> str:
-    """A difference in accuracy, in percentage points."""
-    return f"{value * 100:+.1f}".replace("-", "−") if round(value * 100, 1) else "0.0"
-
-
-def points_with_span(change: Estimate) -> str:
-    return f"{points(change.value)} ({points(change.low)} to {points(change.high)})"

@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 import polars as pl
 
-from sottovoce.auditor.intervals import Estimate
+from sottovoce.common.results.intervals import Estimate
 
 Experiment = Literal["sweep", "epsilon", "owners"]
 Training = Literal["private", "exact", "alone", "pooled"]
@@ -52,7 +52,7 @@ def mean_of(rows: Iterable[Measurement], **wanted: object) -> Estimate:
         for row in chosen
     ]
     value, low, high = (fmean(column) for column in zip(*ends, strict=True))
-    return Estimate(value, low, high, chosen[0].documents)
+    return Estimate(value, (low, high), chosen[0].documents)
 
 
 def table_of(rows: Iterable[Measurement]) -> pl.DataFrame:

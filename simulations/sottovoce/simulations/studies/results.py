@@ -1,18 +1,18 @@
 """A finished study, as a table, JSON and text."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 
 import polars as pl
 
+from sottovoce.auditor.wording import json_of
 from sottovoce.common.output.display import share, text_table
+from sottovoce.common.results.intervals import in_points
 from sottovoce.simulations.studies.answers import (
     Choice,
     Joining,
     choice_for,
     joining_for,
-    points,
-    points_with_span,
 )
 from sottovoce.simulations.studies.measurements import Measurement, mean_of, select, table_of
 from sottovoce.simulations.studies.settings import CLASSIFIERS, Settings
@@ -57,13 +57,14 @@ class Results:
         return [joining_for(self.rows, row.owner) for row in alone if row.owner is not None]
 
     def as_json(self) -> dict[str, object]:
-        return {
-            "corpora": [asdict(corpus) for corpus in self.corpora],
-            "choices": [asdict(choice) for choice in self.choices],
-            "joining": [asdict(owner) | {"answer": owner.answer} for owner in self.joining],
-            "notes": list(self.notes),
-            "rows": [asdict(row) for row in self.rows],
+        found = {
+            "corpora": self.corpora,
+            "choices": self.choices,
+            "joining": [vars(owner) | {"answer": owner.answer} for owner in self.joining],
+            "notes": self.notes,
+            "rows": self.rows,
         }
+        return {name: json_of(value) for name, value in found.items()}
 
     def as_text(self) -> str:
         parts = []
@@ -81,7 +82,7 @@ class Results:
                     one.owner,
                     share(one.alone.value),
                     share(self.shared_accuracy(one.owner)),
-                    points_with_span(one.gains[epsilon]),
+                    in_points(one.gains[epsilon]),
                     one.answer,
                 ]
                 for one in self.joining
@@ -108,7 +109,7 @@ def _choice_cells(choice: Choice) -> list[str]:
         CLASSIFIERS[choice.classifier],
         choice.size if choice.hashes is None else f"{choice.size}, k = {choice.hashes}",
         share(choice.accuracy.value),
-        points(choice.change.value),
+        in_points(choice.change),
         share(choice.paper_disclosure_risk.value),
         share(choice.keyless_relink.value),
     ]

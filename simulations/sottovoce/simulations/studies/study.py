@@ -151,7 +151,7 @@ def _measure(
 
     jobs = [sweep_jobs(sweep) for sweep in usable]
     points = run_jobs("Sweep", jobs, processes) if jobs else []
-    rows = [row for one in points for row in sweep_rows(one)]
+    rows = [row for pair in zip(usable, points, strict=True) for row in sweep_rows(*pair)]
     if panel is not None:
         rows += _federate(panel, processes)
     facts = [

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 from sottovoce.client import Classifier
 from sottovoce.client.privacy.storage.documents import Documents
-from sottovoce.client.using.gains import difference_between, scores_on_trial
+from sottovoce.client.using.gains import scores_on_trial
 from sottovoce.client.using.personal.fitting import personalise, train_alone
 from sottovoce.client.using.personal.regression import Design, solve
 from sottovoce.client.using.personal.weighing import swapped_pair
@@ -162,15 +162,3 @@ def test_useless_scores_are_hardly_ever_called_reversed():
     random = np.random.default_rng(0)
     draws = [(random.normal(size=(60, 4)), random.integers(0, 4, 60)) for _ in range(400)]
     assert sum(swapped_pair(*draw) is not None for draw in draws) <= 2
-
-
-def test_two_runs_are_compared_on_what_both_held_out(good):
-    documents = own(300)
-    better = personalise(good, KEY, PLAN, documents)
-    worse = personalise(replace(good, weights=-good.weights), KEY, Plan(test=0.0), documents)
-    count = len(worse.trial.places)
-    within = np.isin(better.trial.places, worse.trial.places)
-    right = (better.trial.personal == better.trial.truth)[within].sum()
-    expected = (right - (worse.trial.personal == worse.trial.truth).sum()) / count
-    assert difference_between(better, worse).value == pytest.approx(expected)
-    assert difference_between(better, personalise(good, KEY, PLAN, own(5))) is None

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from sottovoce.auditor.intervals import TAIL, Estimate, auc, least_rate, mean_rate, rate
+from sottovoce.auditor.intervals import TAIL, auc, least_rate
 from sottovoce.auditor.run.attacks.candidates import Cases, Flags
 from sottovoce.common.protocol.linear import Floats
-from sottovoce.common.results.intervals import wilson
+from sottovoce.common.results.intervals import Estimate, mean_rate, rate, wilson
 
 FALSE_POSITIVES = 0.01
 _QUANTILES = 500
@@ -42,8 +42,8 @@ class Scores:
         random, held_out = np.random.default_rng(0), self.values[~self.cases.member]
         orders = (random.permutation(held_out) for _ in range(_DIVISIONS))
         found = [statistic(order[::2], order[1::2]) for order in orders]
-        value, low, high, _ = np.mean([astuple(one) for one in found], axis=0).tolist()
-        return Estimate(value, low, high, found[0].trials)
+        value, low, high = np.mean([(one.value, *one.interval) for one in found], axis=0).tolist()
+        return Estimate(value, (low, high), found[0].trials)
 
     def threshold(self) -> float:
         """The score above which to link, chosen for the greatest DR − IL."""
@@ -96,7 +96,7 @@ def confident_rate(members: Floats, others: Floats, tail: float = TAIL) -> Estim
     observer whose rate is too high can thin its guesses at random, which gives the lower end.
     """
     if not (len(members) and len(others)):
-        return Estimate(0.0, 0.0, 1.0, 0)
+        return Estimate(0.0, (0.0, 1.0))
     ordered, count = np.sort(others), len(others)
     below, not_above = (np.searchsorted(ordered, members, side) for side in ("left", "right"))
 
@@ -112,7 +112,7 @@ def confident_rate(members: Floats, others: Floats, tail: float = TAIL) -> Estim
     )
     most = next((w for w in range(allowed, count) if wilson(w, count)[0] >= FALSE_POSITIVES), count)
     high = rate(found(most + 1) * len(members), len(members)).high
-    return Estimate(found(FALSE_POSITIVES * (count + 1)), low, high, min(len(members), count))
+    return Estimate(found(FALSE_POSITIVES * (count + 1)), (low, high), min(len(members), count))
 
 
 def worst_case_auc(exposure: Floats) -> float:

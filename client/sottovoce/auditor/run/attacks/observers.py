@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sottovoce.auditor.intervals import Estimate, auc
+from sottovoce.auditor.intervals import auc
 from sottovoce.auditor.risk import FALSE_ALARM, SERIOUS_EXCESS, Risk
 from sottovoce.auditor.run.attacks import attack_metrics as metrics
 from sottovoce.auditor.run.attacks.attack_scores import AttackScores
@@ -15,6 +15,7 @@ from sottovoce.auditor.run.attacks.model import model_attacks
 from sottovoce.auditor.run.checks.totals import ObservedTotal
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.using.classifier import Classifier
+from sottovoce.common.results.intervals import Estimate
 from sottovoce.common.settings.federation import Federation
 
 # An AUC of 0.55 is a coin with a slight bias, not one document in ten laid bare. It is serious
@@ -55,7 +56,7 @@ class Finding:
         gap = hits.value - errors.value
         low = gap - math.hypot(hits.value - hits.low, errors.high - errors.value)
         high = gap + math.hypot(hits.high - hits.value, errors.value - errors.low)
-        return Estimate(gap, low, high, min(hits.trials, errors.trials))
+        return Estimate(gap, (low, high), min(hits.trials, errors.trials))
 
     @property
     def risks(self) -> tuple[Risk, Risk, Risk]:

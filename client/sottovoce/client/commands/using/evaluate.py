@@ -89,7 +89,7 @@ def run(arguments: Namespace) -> Outcome:
 
 def _describe(comparison: Comparison) -> str:
     from sottovoce.common.output.display import printable, text_table
-    from sottovoce.common.results.metrics import in_points
+    from sottovoce.common.results.intervals import in_points, verdict_of
     from sottovoce.common.results.result import describe_quality
 
     name = printable(comparison.name)
@@ -100,10 +100,12 @@ def _describe(comparison: Comparison) -> str:
             for side in (comparison.model, comparison.other)
         ]
         rows.append([title, *cells, in_points(comparison.difference[score])])
-    low, high = comparison.difference["accuracy"].interval
-    verdict = "These documents do not show that either is more accurate."
-    if low > 0 or high < 0:
-        verdict = f"The model is {'more' if low > 0 else 'less'} accurate than {name}."
+    verdict = {
+        "gains": f"The model is more accurate than {name}.",
+        "loses": f"The model is less accurate than {name}.",
+        "unproven": "These documents do not show that either is more accurate.",
+        "unmeasured": "These documents are too few to show that either is more accurate.",
+    }[verdict_of(comparison.difference["accuracy"])]
     lines = [
         describe_quality(comparison.other, f"Other, {name}"),
         "",

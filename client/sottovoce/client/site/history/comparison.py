@@ -19,10 +19,11 @@ from sottovoce.client.using.personal.model import PERSONAL, Personal
 from sottovoce.client.using.personal.weighing import swapped_pair
 from sottovoce.common.protocol.linear import Classes
 from sottovoce.common.records import Record
-from sottovoce.common.results.metrics import Difference, paired_differences
+from sottovoce.common.results.intervals import Estimate
+from sottovoce.common.results.metrics import paired_differences
 from sottovoce.common.results.model import MODEL, Model
 from sottovoce.common.results.result import RESULT
-from sottovoce.common.storage.formats import Format
+from sottovoce.common.storage.formats import Format, as_stored
 
 Verdict = Literal["first", "new_labels", "no_worse", "doubtful", "worse", "reversed", "unchecked"]
 Mask = NDArray[np.bool_]
@@ -37,7 +38,7 @@ class Gap(Record, frozen=True):
 
     documents: int
     held_out: bool
-    difference: Difference
+    difference: Estimate
 
 
 class ModelCheck(Record, frozen=True):
@@ -49,7 +50,7 @@ class ModelCheck(Record, frozen=True):
     personal: Gap | None = None
 
 
-COMPARISON = Format("comparison", ModelCheck, private=True)
+COMPARISON = Format("comparison", ModelCheck, earlier={1: as_stored}, private=True)
 
 
 def compare_runs(accounts: Accounts, new: str, old: str, documents: Documents) -> ModelCheck:

@@ -9,7 +9,7 @@ from sottovoce.client.using.personal.fitting import keep_personal
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.display import counted
 from sottovoce.common.output.progress import log, step
-from sottovoce.common.results.metrics import in_points
+from sottovoce.common.results.intervals import in_points
 
 ACCEPTED: tuple[Verdict, ...] = ("first", "new_labels", "no_worse")
 ALARMING: tuple[Verdict, ...] = ("worse", "reversed", "unchecked")

@@ -8,8 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 from sklearn.metrics import f1_score
 
-from sottovoce.auditor.intervals import mean_rate
 from sottovoce.common.protocol.linear import Classes
+from sottovoce.common.results.intervals import mean_rate
 from sottovoce.simulations.running.partitions import Indices
 from sottovoce.simulations.studies.measurements import Measurement
 

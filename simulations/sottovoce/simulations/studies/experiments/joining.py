@@ -11,7 +11,6 @@ from msgspec import structs
 from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from sottovoce.auditor.intervals import mean_rate, paired_difference
 from sottovoce.auditor.run.attacks.observers import KEY_HOLDER
 from sottovoce.auditor.run.audit import audit_run
 from sottovoce.auditor.utility import fit_logistic
@@ -21,6 +20,8 @@ from sottovoce.client.sanitiser import keyed_digests, vectorise, vocabulary
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.client.using.personal.fitting import personalise, train_alone
 from sottovoce.common.protocol.linear import Classes
+from sottovoce.common.results.intervals import mean_rate
+from sottovoce.common.results.metrics import paired_differences
 from sottovoce.common.results.model import Model
 from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations.running.federate import federate, set_up
@@ -130,7 +131,8 @@ def accuracy_rows(panel: Panel, predictions: dict[Measurement, Classes]) -> Iter
             row = replace(trial, owner=who)
             yield from quality_rows(row, truth[part], predicted[part])
             if trial.training != "alone":
-                gain = paired_difference((predicted == truth)[part], (alone == truth)[part])
+                sides = truth[part], predicted[part], alone[part]
+                gain = paired_differences(*sides, len(panel.labels))["accuracy"]
                 yield row.estimated("gain", gain)
             elif who is not None:
                 yield row.measured("classes", np.unique(truth[part]).size, int(part.sum()))

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from sottovoce.auditor.intervals import paired_difference
 from sottovoce.auditor.vectors.keyless import keyless_relink
 from sottovoce.auditor.vectors.paper import (
     filter_false_positive_rate,
@@ -25,6 +24,7 @@ from sottovoce.client.sanitiser import bloom_matrix, vectorise, vocabulary
 from sottovoce.client.tables.classes import class_indices
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.linear import Classes
+from sottovoce.common.results.metrics import paired_differences
 from sottovoce.simulations.running.randomness import Randomness
 from sottovoce.simulations.studies.experiments.classifiers import COSTLY, fit_and_predict
 from sottovoce.simulations.studies.experiments.folds import deal, held_out, quality_rows, sample_of
@@ -58,10 +58,10 @@ class Sweep:
 
 @dataclass(frozen=True)
 class Point:
-    """The results at one m and k, and which held-out documents each classifier got right."""
+    """The results at one m and k, and each classifier's predictions with their truth."""
 
     rows: list[Measurement]
-    right: dict[Measurement, NDArray[np.bool]]
+    predictions: dict[Measurement, tuple[Classes, Classes]]
 
 
 def prepare_sweep(name: str, corpus: Corpus, settings: Settings) -> Sweep | None:
@@ -92,14 +92,16 @@ def sweep_jobs(sweep: Sweep) -> list[Job[Point]]:
     return [partial(_point, sweep, spec) for spec in (None, *sweep.settings.specs())]
 
 
-def sweep_rows(points: Sequence[Point]) -> Iterator[Measurement]:
+def sweep_rows(sweep: Sweep, points: Sequence[Point]) -> Iterator[Measurement]:
     """The points' rows, and what sanitising changed. The first point is that of plain words."""
-    plain = points[0].right
-    for point in points:
+    plain, *sanitised = points
+    yield from plain.rows
+    for point in sanitised:
         yield from point.rows
-        for row, right in point.right.items() if point.right is not plain else ():
-            before = plain[replace(row, positions=None, hashes=None)]
-            yield row.estimated("accuracy_change", paired_difference(right, before))
+        for row, (truth, after) in point.predictions.items():
+            _, before = plain.predictions[replace(row, positions=None, hashes=None)]
+            changes = paired_differences(truth, after, before, int(sweep.classes.max()) + 1)
+            yield row.estimated("accuracy_change", changes["accuracy"])
 
 
 def _point(sweep: Sweep, spec: Spec | None) -> Point:
@@ -119,16 +121,16 @@ def _point(sweep: Sweep, spec: Spec | None) -> Point:
         collisions = filter_false_positive_rate(placement(terms.positions, spec.positions))
         rows.append(base.measured("information_loss_collisions", collisions, len(sweep.texts)))
 
-    right = {}
+    predictions = {}
     for name in sweep.settings.classifiers:
         if folds := sweep.folds_for(name):
             row = replace(base, classifier=name)
             truth = np.concatenate([sweep.classes[: len(fold)][fold] for fold in folds])
             predicted, seconds = _cross_validate(sweep, name, vectors)
-            right[row] = truth == predicted
+            predictions[row] = truth, predicted
             rows += quality_rows(row, truth, predicted)
             rows.append(row.measured("seconds", seconds, len(folds[0])))
-    return Point(rows, right)
+    return Point(rows, predictions)
 
 
 def _cross_validate(sweep: Sweep, name: str, vectors: csr_array) -> tuple[Classes, float]:

@@ -5,13 +5,12 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from sottovoce.auditor.intervals import Estimate
 from sottovoce.auditor.report import render
-from sottovoce.auditor.wording import with_span
 from sottovoce.client.pages.axes import Axis
 from sottovoce.client.pages.plots import interval_plot
 from sottovoce.common.output.display import share
-from sottovoce.simulations.studies.answers import TOLERANCE, Joining, points_with_span
+from sottovoce.common.results.intervals import Estimate, in_points, with_span
+from sottovoce.simulations.studies.answers import TOLERANCE, Joining
 from sottovoce.simulations.studies.experiments.classifiers import TREES
 from sottovoce.simulations.studies.measurements import Measurement, mean_of, select
 from sottovoce.simulations.studies.report import plots
@@ -43,11 +42,12 @@ def study_page(study: Results) -> str:
         tolerance=TOLERANCE,
         trees=TREES,
         table=TABLE,
-        points=points_with_span,
+        points=in_points,
         headline=_headline(study.joining),
         gains=[_gain_plot(owner, study.joining) for owner in study.joining],
         usual_gain=everyone and mean_of(everyone, epsilon=study.usual_epsilon, measure="gain"),
         smallest=next(reversed(select(rows, experiment="owners", measure="gain")), None),
+        mean_of=mean_of,
         trade_off=_trade_off(everyone),
         sizes=[f"m = {size:,}" for size in settings.positions],
         preprocessing=[f"{name} = {value}" for name, value in settings.preprocessing.items()],
@@ -87,7 +87,7 @@ def _gain_plot(owner: Joining, owners: Sequence[Joining]) -> Markup:
     def scaled(one: Joining) -> dict[str, Estimate]:
         named = {f"ε = {epsilon:g}": gain for epsilon, gain in one.gains.items()}
         return {
-            name: Estimate(round(100 * gain.value, 1), 100 * gain.low, 100 * gain.high, gain.trials)
+            name: Estimate(round(100 * gain.value, 1), (100 * gain.low, 100 * gain.high))
             for name, gain in (named | {"No noise": one.exact_gain}).items()
         }
 
@@ -110,7 +110,7 @@ def _trade_off(rows: Sequence[Measurement]) -> list[list[str]]:
                     names.get(training) or f"Joining at ε = {row.epsilon:g}",
                     with_span(mean_of([row])),
                     share(mean_of(own, measure="macro_f1").value),
-                    "" if training == "alone" else points_with_span(mean_of(own, measure="gain")),
+                    "" if training == "alone" else in_points(mean_of(own, measure="gain")),
                     unaudited.get(training)
                     or with_span(mean_of(own, measure="membership_auc"), percent=False),
                 ]
