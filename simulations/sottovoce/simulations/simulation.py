@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.storage.folders import RunFolder
 from sottovoce.client.reading import ReadOptions, Source, read_corpus
-from sottovoce.client.sanitiser import vectorise
-from sottovoce.client.sanitiser.blocks import encoder as encoder_block
+from sottovoce.client.sanitiser import embed, vectorise
+from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder
 from sottovoce.client.tables.classes import agree_labels, class_indices
 from sottovoce.client.tables.word_lists import read_word_list
 from sottovoce.client.using.classifier import Classifier
@@ -97,7 +97,7 @@ def simulate(
         agree_labels(corpora) if labels is None else tuple(sorted(map(normalise_label, labels)))
     )
     truth = None if public is None else class_indices(public, classes)
-    pin = None if encoder is None else encoder_block.obtain_encoder(encoder)
+    pin = None if encoder is None else obtain_encoder(encoder)
     spec = spec_for(plan, spec, None if words is None else words.name, pin)
     check_fit(plan, spec, len(classes))
 
@@ -123,7 +123,7 @@ def simulate(
     if spec.encoder is not None:  # this is slow, so it waits until nothing can be refused
         population = Population(population.documents.embedded(spec), population.owners)
         vectors = population.documents.vectorise(key, spec)
-        public_embeddings = encoder_block.embed(public_texts, spec.encoder)
+        public_embeddings = embed(public_texts, spec)
 
     with _workspace(out) as folder:
         # The rounds leave a core idle much of the time.

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from sottovoce.client.keys.identity import Identity
 from sottovoce.common.errors import SottovoceError
@@ -68,3 +69,12 @@ def test_a_failed_write_leaves_the_old_state(tmp_path):
     with pytest.raises(ZeroDivisionError), new_folder(tmp_path / "folder") as folder:
         (folder / "file").write_bytes(b"new" * (1 // 0))
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("file", b"old")]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_federation_file_that_omits_its_vectors_version_keeps_the_one_of_its_day(version):
+    meant = replace(TWO_OWNERS, spec=replace(TWO_OWNERS.spec, version=version))
+    text = FEDERATION.encode(meant).decode()
+    text = text.replace(FEDERATION.tag, f"sottovoce-federation/{version}")
+    read = FEDERATION.decode(text.replace(f"version = {version}\n", "").encode(), "file")
+    assert read.fingerprint() == meant.fingerprint()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
@@ -10,7 +11,7 @@ from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser.blocks import Batch, Vocabulary, bloom, module_of
 from sottovoce.client.sanitiser.blocks.bloom.terms import dropped
 from sottovoce.client.sanitiser.tokens.hashing import text_digests
-from sottovoce.client.sanitiser.tokens.tokeniser import Texts, Tokens, tokenise
+from sottovoce.client.sanitiser.tokens.tokeniser import Texts, Tokens, as_read, tokenise
 from sottovoce.common.features.spec import Spec
 
 
@@ -42,6 +43,14 @@ def vectorise(
     parts = [module_of(block).features(batch) for block in spec.blocks]
     columns = np.hstack([part.columns for part in parts])
     return Vectors(parts[0].matrix, columns, text_digests(batch.tokens, key))
+
+
+def embed(texts: pl.Series, spec: Spec) -> NDArray[np.float32]:
+    """The `embeddings` that `vectorise` takes, for a spec with an encoder."""
+    from sottovoce.client.sanitiser.blocks import encoder
+
+    assert spec.encoder is not None
+    return encoder.embed(as_read(texts, spec.version), spec.encoder)
 
 
 def vocabulary(texts: Texts, key: SharedKey, spec: Spec) -> Vocabulary:

@@ -10,7 +10,7 @@ from sottovoce.common.features.languages import LANGUAGES, LEMMAS, STEMS, STOP_W
 from sottovoce.common.limits import MAX_HASHES, MAX_NGRAM, MAX_POSITIONS
 from sottovoce.common.records import Record
 
-SPEC_VERSION = 2
+SPEC_VERSION = 3
 
 Scheme = Literal["summed", "classic"]
 # The last two are presence with a public weight for each term. "emphasis" suits training under

@@ -116,6 +116,11 @@ def from_version_1(fields: Fields) -> Fields:
     return fields | {"spec": {"version": 1, **fields["spec"]}}
 
 
+def from_version_2(fields: Fields) -> Fields:
+    """A file that leaves its vectors' version out meant the latest that there was."""
+    return fields | {"spec": {"version": 2, **fields["spec"]}}
+
+
 # The fields with defaults that version 1 had. Never add to these, or change a field's default.
 _FIRST_FIELDS = {
     Federation: "roster dealer address certificate",
@@ -124,4 +129,4 @@ _FIRST_FIELDS = {
     "stop_words stem lemmatise word_list version",
 }
 
-FEDERATION = TomlFormat("federation", Federation, earlier={1: from_version_1})
+FEDERATION = TomlFormat("federation", Federation, earlier={1: from_version_1, 2: from_version_2})

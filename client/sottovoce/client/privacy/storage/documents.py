@@ -8,8 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.sanitiser import Vectors, vectorise
-from sottovoce.client.sanitiser.blocks import encoder
+from sottovoce.client.sanitiser import Vectors, embed, vectorise
 from sottovoce.client.sanitiser.tokens.tokeniser import Tokens, tokenise
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
@@ -77,7 +76,7 @@ class Documents:
         if spec.encoder is None or "embedding" in self.table.columns:
             return self
         if earlier is None:
-            rows = encoder.embed(self.texts, spec.encoder)
+            rows = embed(self.texts, spec)
             return Documents(self.table.with_columns(embedding=pl.Series(rows)))
         new = Documents(self.table.filter(~self.texts.is_in(earlier.texts.implode())))
         known = pl.concat(

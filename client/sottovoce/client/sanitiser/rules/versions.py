@@ -28,6 +28,8 @@ class Rules(NamedTuple):
     # The faces that are read as words straight after a negator: "I don't ❤ it".
     verbs: str = ""
     idioms: tuple[Idiom, ...] = ()
+    # Whether a text is repaired before anything reads it.
+    repairs: bool = False
 
 
 _UNABLE = "can't cant cannot couldn't couldnt"
@@ -48,3 +50,4 @@ RULES = {
         ),
     ),
 }
+RULES[3] = RULES[2]._replace(repairs=True)

@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sottovoce.client.sanitiser.repairing import repair
 from sottovoce.client.sanitiser.rules.text import (
     COMMON_ENTITIES,
     MARKUP,
@@ -44,7 +45,8 @@ _SPAN_CHUNKS = 2**17
 class Tokens:
     """The distinct words, and the word numbers of each document, in spans of documents.
 
-    They are the tokens of `texts`, less those in `without`.
+    They are the tokens of `texts`, which are already repaired if the version does that, less
+    those in `without`.
     """
 
     texts: pl.Series
@@ -71,6 +73,7 @@ def tokenise(
     without |= MARKUP
     faces = _lone_faces(version, without)
     series, sizes = checked_texts(texts)
+    series = as_read(series, version)
     if sizes.sum() + len(sizes) < _FEW_BYTES:
         words, documents = _cut_in_python(series, without, faces)
         return Tokens(series, without, words, [documents])
@@ -82,6 +85,11 @@ def tokenise(
     words, chunks = _cut(distinct, without, faces)
     spans = [part.slice(*span) for part in lists for span in _spans(part.sizes, _SPAN_CHUNKS)]
     return Tokens(series, without, words, in_threads(lambda span: span.expand(chunks), spans))
+
+
+def as_read(texts: pl.Series, version: int) -> pl.Series:
+    """The texts that a version's tokens, and its encoder, start from."""
+    return repair(texts) if RULES[version].repairs else texts
 
 
 @cache

@@ -1,0 +1,154 @@
+"""A text as its author wrote it: without the markup, escapes and mojibake of its journey since.
+
+Version 3 of the vectors starts here, so these rules never change. That is also why ftfy, whose
+rules improve with each release, is not used. Every pattern takes time linear in the text.
+"""
+
+import html
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+import polars as pl
+
+_ROUNDS = 16  # one kind of damage often wraps another, as in "&amp;lt;p&amp;gt;"
+_FEW = 64  # texts, which Python finishes before polars has started
+
+# Only these names make a tag without attributes, so that "<sarcasm>" stays.
+INLINE = (
+    "a abbr b bdi bdo big cite code color del dfn em font i ins kbd mark nobr q s samp size small "
+    "span strike strong sub sup time tt u url var wbr"
+)
+BLOCKS = (
+    "address article aside blockquote body br button caption center col colgroup dd details div "
+    "dl dt figcaption figure footer form h1 h2 h3 h4 h5 h6 head header hr html iframe img input "
+    "label li link list main meta nav ol p picture pre quote section source summary svg table "
+    "tbody td tfoot th thead title tr ul"
+)
+_INLINE = frozenset(INLINE.split())
+_BLOCKS = frozenset(BLOCKS.split())
+
+_HIDDEN = re.compile(
+    r"<(?:!--(?:(?!<!--|-->).)*+-->|(style|script)\b[^<>]*+>(?:(?!</?\1).)*+</\1>"
+    r"|(?:!doctype|\?xml|!\[(?:end)?if)[^<>]*+>)",
+    re.ASCII | re.IGNORECASE | re.DOTALL,
+)
+# An attribute needs a value, so that "a<b and c>d" stays.
+_TAG = re.compile(
+    r"</?([a-z](?::[a-z])?[a-z0-9-]*+)"
+    r"""(?:(\s++(?=[\w:-]++=|[^<>=]*+=\s*+["'])(?:"[^"<]*+"|[^<>])*+)|\s*+/?)>""",
+    re.ASCII | re.IGNORECASE,
+)
+_BBCODE = re.compile(r"\[/?([a-z][a-z0-9]*+)(?:=[^\[\]]*+)?\]", re.ASCII | re.IGNORECASE)
+_LINK = re.compile(r"\[([^\[\]]*+)\]\(https?://[^ ()\[]*+\)")
+_BOLD = re.compile(r"(?<![\w*])\*\*(\w[^*]*+)\*\*(?![\w*])")
+_ESCAPE = re.compile(
+    r"""\\{1,4}(?:(['"/])|[nrt]|x(H{2})|u(H{4})|U(000H{5}))|<U\+(H{4}|000H{5})>|_x000D_""".replace(
+        "H", "[0-9A-Fa-f]"
+    )
+)
+ENTITY = re.compile(r"&#?[0-9A-Za-z]{1,8};")
+_APOSTROPHE = re.compile(
+    r"(?<=[a-z])(?:''|\ufffd{1,3})(?=(?:[dmst]|ll|re|ve)\b)|(?<=n)\?(?=t\b(?!=))",
+    re.ASCII | re.IGNORECASE,
+)
+_unescape = lru_cache(html.unescape)
+
+
+def repair(texts: pl.Series) -> pl.Series:
+    """Each text repaired, by itself alone. Nearly every plain text stays as it is."""
+    if len(texts) < _FEW:
+        written = texts.to_list()
+        mended = [text and repaired(text) for text in written]
+        return texts if mended == written else pl.Series(texts.name, mended, pl.String)
+    # This is what `repaired` would give for a text with no other damage.
+    quick = texts.str.replace_many({"<br />": " ", "&quot;": '"', "&amp;": "&"})
+    damaged = quick.str.contains(_DAMAGE.pattern).arg_true()
+    return quick.scatter(damaged, [repaired(text) for text in texts.gather(damaged).to_list()])
+
+
+def repaired(text: str) -> str:
+    """Take the first step that changes the text, until none does."""
+    for _ in range(_ROUNDS):
+        if not _DAMAGE.search(text):
+            break
+        for sign, mend in _STEPS:
+            if sign.search(text) and (mended := mend(text)) != text:
+                text = mended
+                break
+        else:
+            break
+    return text
+
+
+def without_entities(text: str) -> str:
+    return ENTITY.sub(lambda entity: _unescape(entity[0]), text)
+
+
+def _without_html(text: str) -> str:
+    return _TAG.sub(_gap, _HIDDEN.sub(" ", text))
+
+
+def _gap(tag: re.Match[str]) -> str:
+    """What stands in a tag's place. Word's tags have a colon in their names, as in "<o:p>"."""
+    name = tag[1].lower()
+    if name in _INLINE:
+        return ""
+    has_attributes = tag.lastindex == 2
+    return " " if has_attributes or name in _BLOCKS or name[1:2] == ":" else tag[0]
+
+
+def _without_escapes(text: str) -> str:
+    def character(escape: re.Match[str]) -> str:
+        if escape.lastindex is None:
+            return " "
+        return escape[1] or chr(int(escape[escape.lastindex], 16))
+
+    # JSON writes an emoji as two surrogates, which UTF-16 joins.
+    halves = _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass")
+    return halves.decode("utf-16", "replace")
+
+
+class _Misreading:
+    """UTF-8 that was read in an encoding of one byte for each character."""
+
+    def __init__(self, encoding: str) -> None:
+        # Windows passes on the five bytes that it has no character for.
+        self.characters = [bytes([n]).decode(encoding, "ignore") or chr(n) for n in range(256)]
+        self._bytes = {character: n for n, character in enumerate(self.characters)}
+        self.tail = self.among(0x80, 0xBF)
+        self.sequence = (
+            f"(?:{self.among(0xC2, 0xDF)}{self.tail}|{self.among(0xE0, 0xEF)}{self.tail}{{2}}"
+            f"|{self.among(0xF0, 0xF4)}{self.tail}{{3}})"
+        )
+
+    def among(self, first: int, last: int) -> str:
+        return f"[{''.join(self.characters[first : last + 1])}]"
+
+    def undo(self, text: str) -> str:
+        def character(sequence: re.Match[str]) -> str:
+            return bytes(map(self._bytes.__getitem__, sequence[0])).decode("utf-8", "ignore")
+
+        return re.sub(self.sequence, lambda sequence: character(sequence) or sequence[0], text)
+
+
+_WINDOWS, _MAC = _Misreading("cp1252"), _Misreading("mac_roman")
+_CONTROLS = dict(enumerate(_WINDOWS.characters[0x80:0xA0], 0x80))
+
+# Each step runs on a text that shows its sign. polars reads the signs too, so they are plain.
+# A sequence alone is no sign of mojibake: "CAFÉ’s" and "Spaß…" are also valid as UTF-8.
+_SIGNS: dict[str, Callable[[str], str]] = {
+    r"<[A-Za-z/!?]": _without_html,
+    r"\[/": lambda text: _BBCODE.sub(_gap, text),
+    r"\]\(http|\*\*": lambda text: _BOLD.sub(r"\1", _LINK.sub(r"\1", text)),
+    r"\\|<U\+|_x000D_": _without_escapes,
+    ENTITY.pattern: without_entities,
+    r"[\x80-\x9f]": lambda text: text.translate(_CONTROLS),
+    f"[ÂÃ]{_WINDOWS.tail}|[âð]{_WINDOWS.tail}{{2}}|ï»¿|[a-z][Ä-Å]{_WINDOWS.tail}"
+    f"|{_WINDOWS.sequence}{{2}}": _WINDOWS.undo,
+    "â€": lambda text: re.sub(f"â€(?!{_WINDOWS.tail})[?\ufffd]?", "”", text),
+    f"[¬√]{_MAC.tail}|[‚\uf8ff]{_MAC.tail}{{2}}": _MAC.undo,
+    "''|\ufffd|[Nn]\\?[Tt]": lambda text: _APOSTROPHE.sub("'", text),
+}
+_STEPS = [(re.compile(sign), mend) for sign, mend in _SIGNS.items()]
+_DAMAGE = re.compile("|".join(_SIGNS))
