@@ -3,7 +3,7 @@
 from sottovoce.client.using.personal.model import Personal
 from sottovoce.common.records import Record
 from sottovoce.common.results.model import Model
-from sottovoce.common.storage.formats import Format
+from sottovoce.common.storage.formats import Format, as_stored
 
 
 class Portable(Record, frozen=True):
@@ -15,4 +15,4 @@ class Portable(Record, frozen=True):
     personal: Personal | None
 
 
-PORTABLE = Format("export", Portable, private=True)
+PORTABLE = Format("export", Portable, earlier={1: as_stored}, private=True)

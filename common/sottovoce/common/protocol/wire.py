@@ -6,7 +6,7 @@ from sottovoce.common.output.display import listed
 from sottovoce.common.records import Record
 from sottovoce.common.settings.federation import Federation
 
-PROTOCOL = b"3"  # changes whenever two releases could not make a run together
+PROTOCOL = b"4"  # changes whenever two releases could not make a run together
 
 HELLO = "hello"  # protocol, invitation -> greeting, signature
 DEAL = "deal"  # nothing -> envelopes

@@ -17,6 +17,7 @@ class Model(Record, frozen=True):
 
     Scores times `sharpness` are calibrated log-odds. `epsilon` is None for an exact run.
     A balanced model adds `favour`, a value for each output, to them when it picks a class.
+    `counts` has each class's training documents, with the run's noise; before 0.3.0 it was empty.
     """
 
     run: str
@@ -29,6 +30,7 @@ class Model(Record, frozen=True):
     sharpness: float
     epsilon: float | None
     favour: tuple[float, ...] = ()
+    counts: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         self.view.check(self.spec)
@@ -37,6 +39,9 @@ class Model(Record, frozen=True):
             raise ValueError("the weights do not fit the view")
         if len(self.favour) not in (0, outputs) or not np.isfinite(self.favour).all():
             raise ValueError("the favour does not fit the classes")
+        sound = all(0 < count < np.inf for count in self.counts)
+        if len(self.counts) not in (0, len(self.labels)) or not sound:
+            raise ValueError("the counts do not fit the classes")
         if not (np.isfinite(self.weights).all() and 0 < self.sharpness < np.inf):
             raise ValueError("the weights are not finite")
 
@@ -44,11 +49,11 @@ class Model(Record, frozen=True):
         """What is left of an erased model: its run's settings, and nothing that it learnt."""
         view = View(0, np.zeros(self.spec.columns + 1, np.float32), np.zeros(0, np.int32))
         weights = np.zeros(view.width * output_count(len(self.labels)), np.float32)
-        return replace(self, view=view, weights=weights, sharpness=1.0, favour=())
+        return replace(self, view=view, weights=weights, sharpness=1.0, favour=(), counts=())
 
     @property
     def is_blank(self) -> bool:
         return not (self.view.kept or self.view.dense.any())
 
 
-MODEL = Format("model", Model, earlier={1: as_stored}, private=True)
+MODEL = Format("model", Model, earlier={1: as_stored, 2: as_stored}, private=True)

@@ -98,6 +98,7 @@ def _train(channel: OwnerChannel, job: Job) -> tuple[Model, Result]:
         sharpness=calibrated.sharpness,
         epsilon=epsilon,
         favour=calibrated.favour,
+        counts=tuple(calibrated.fit.counts.tolist()),
     )
     stayed = set(ask.cohort)
     result = Result(

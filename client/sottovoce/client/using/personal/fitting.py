@@ -84,6 +84,8 @@ def personalise(shared: Model, key: SharedKey, plan: Plan, documents: Documents)
     )
 
     own = _own_model(shared, learner.view, np.asarray(weights), _favour(examples, plan))
+    counts = np.bincount(classes, shares, examples.class_count) + 0.5  # no class is impossible
+    own = replace(own, counts=tuple(counts.tolist()))
     tried = held_out[checked]
     places = checked[tried]
     mixed = (1 - part) * alone.scores + part * refit.scores

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from sottovoce.common.records import Record
 from sottovoce.common.results.model import Model
-from sottovoce.common.storage.formats import Format
+from sottovoce.common.storage.formats import Format, as_stored
 
 
 class Trial(Record, frozen=True):
@@ -38,4 +38,4 @@ class Personal(Record, frozen=True):
     trial: Trial
 
 
-PERSONAL = Format("personal", Personal, private=True)
+PERSONAL = Format("personal", Personal, earlier={1: as_stored}, private=True)
