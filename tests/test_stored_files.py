@@ -18,7 +18,7 @@ from sottovoce.client import (
     obtain_encoder,
     prepare,
 )
-from sottovoce.client.sanitiser.rules.word_list import WORD_LIST
+from sottovoce.client.sanitiser.dictionary import WORD_LIST
 from sottovoce.client.site.consent import PINNED
 from sottovoce.client.transport.supernode import client
 from sottovoce.common.records import pack

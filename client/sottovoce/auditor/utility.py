@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
 from sottovoce.client.release.matrices import Integers, frequencies, placement, presence
-from sottovoce.client.sanitiser.tokens.hashing import Positions
+from sottovoce.client.sanitiser import Positions
 from sottovoce.common.features.blocks import encoder_block
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.results.intervals import Estimate, mean_rate

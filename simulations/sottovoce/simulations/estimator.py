@@ -12,8 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from sottovoce.client.reading import Corpus
-from sottovoce.client.sanitiser import Texts
-from sottovoce.client.sanitiser.tokens.tokeniser import checked_texts
+from sottovoce.client.sanitiser import Texts, checked_texts
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.labels import normalise_label

@@ -15,14 +15,14 @@ import mmh3
 import regex
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from sottovoce.client.sanitiser.rules import faces, lexicons
-from sottovoce.client.sanitiser.tokens import cues
+from sottovoce.client.sanitiser import cues, faces, lexicons
 
 COMMON, NEGATORS, CONTRASTS, UNREAL = (
     set(cues.LISTS[flag].split())
     for flag in (cues.COMMON, cues.NEGATOR, cues.CONTRAST, cues.UNREAL)
 )
 RATED = {1: lexicons.lexicon() | lexicons.emoji_lexicon(), 2: faces.RATINGS | lexicons.lexicon()}
+RATED[3] = RATED[2]
 ADJECTIVES, MOODS = lexicons.adjective_lexicon(), set(faces.FACES.split())
 UNABLE = {"can't", "cant", "cannot", "couldn't", "couldnt"}
 IDIOMS = [

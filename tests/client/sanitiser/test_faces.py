@@ -8,10 +8,9 @@ from msgspec.structs import replace
 
 from sottovoce.client import BloomVectorizer, evaluate_lexicon
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.sanitiser import vectorise, vocabulary
-from sottovoce.client.sanitiser.blocks.dictionary import public_list
-from sottovoce.client.sanitiser.rules import faces
-from sottovoce.client.sanitiser.rules.text import tokens_of
+from sottovoce.client.sanitiser import faces, vectorise, vocabulary
+from sottovoce.client.sanitiser.dictionary import public_list
+from sottovoce.client.sanitiser.text import tokens_of
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.settings.defaults import default_spec, spec_for
 from sottovoce.common.settings.plan import Plan

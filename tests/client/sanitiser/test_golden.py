@@ -7,10 +7,8 @@ import polars as pl
 import pytest
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.sanitiser import keyed_digests, vectorise
-from sottovoce.client.sanitiser.blocks.bloom.preprocessing import stop_words
-from sottovoce.client.sanitiser.rules import faces
-from sottovoce.client.sanitiser.tokens import cues
+from sottovoce.client.sanitiser import cues, faces, keyed_digests, vectorise
+from sottovoce.client.sanitiser.terms import stop_words
 from sottovoce.common.features.languages import STOP_WORDS
 from sottovoce.common.features.spec import Spec
 from tests.client.sanitiser.reference import ADJECTIVES, MOODS, RATED

@@ -4,7 +4,7 @@ from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser import lexicon, vectorise, vocabulary
-from sottovoce.client.sanitiser.rules.lexicons import adjective_lexicon, emoji_lexicon
+from sottovoce.client.sanitiser.lexicons import adjective_lexicon, emoji_lexicon
 from sottovoce.common.features.spec import Spec
 
 KEY = SharedKey(bytes(32))

@@ -13,10 +13,11 @@ from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser import (
     bloom_matrix,
     keyed_digests,
+    ragged,
+    tokens,
     vectorise,
     vocabulary,
 )
-from sottovoce.client.sanitiser.tokens import numbering, tokeniser
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.limits import MAX_DOCUMENT_BYTES
@@ -74,7 +75,7 @@ SPECS = st.builds(
 def as_a_large_corpus():
     """Send a few documents down the path that millions take, in many blocks."""
     sizes = {"_FEW_BYTES": 1, "_SPLIT_BYTES": 90, "_CUT_BYTES": 40, "_SPAN_CHUNKS": 7}
-    with patch.multiple(tokeniser, **sizes), patch.object(numbering, "_FEW", 2):
+    with patch.multiple(tokens, **sizes), patch.object(ragged, "_FEW", 2):
         yield
 
 

@@ -11,10 +11,8 @@ from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.privacy.storage.transcript import read_transcript
 from sottovoce.client.privacy.sums.snapshot import Snapshot
-from sottovoce.client.sanitiser import vectorise
-from sottovoce.client.sanitiser.blocks.dictionary import Layout, forms_in
-from sottovoce.client.sanitiser.rules.word_list import WordList
-from sottovoce.client.sanitiser.tokens.tokeniser import tokenise
+from sottovoce.client.sanitiser import tokenise, vectorise
+from sottovoce.client.sanitiser.dictionary import Layout, WordList, forms_in
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.records import pack
 from sottovoce.common.settings.defaults import spec_for

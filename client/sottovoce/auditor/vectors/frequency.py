@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 
 from sottovoce.client.release.matrices import Integers, frequencies, lengths, presence, row_slices
-from sottovoce.client.sanitiser.tokens.hashing import Positions
+from sottovoce.client.sanitiser import Positions
 from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.results.intervals import Estimate, mean_rate
 

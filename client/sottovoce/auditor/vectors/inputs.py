@@ -16,8 +16,7 @@ from sottovoce.client.release.file import Header, Release
 from sottovoce.client.release.matrices import Integers, row_groups
 from sottovoce.client.release.randomiser import Randomiser, randomise
 from sottovoce.client.release.selection import kept_positions, one_of_each
-from sottovoce.client.sanitiser import bloom_matrix, vocabulary
-from sottovoce.client.sanitiser.tokens.hashing import Positions
+from sottovoce.client.sanitiser import Positions, bloom_matrix, vocabulary
 from sottovoce.client.tables.classes import class_indices
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.progress import log

@@ -20,8 +20,7 @@ from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import RunFolder, Site
 from sottovoce.client.privacy.storage.provenance import Counts
 from sottovoce.client.privacy.storage.transcript import read_transcript
-from sottovoce.client.sanitiser import keyed_digests
-from sottovoce.client.sanitiser.tokens.hashing import text_digests
+from sottovoce.client.sanitiser import keyed_digests, text_digests
 from sottovoce.common.protocol.linear import Classes, Floats
 from sottovoce.common.records import Record
 from sottovoce.common.settings.plan import Plan, Unit

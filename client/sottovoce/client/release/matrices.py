@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
-from sottovoce.client.sanitiser.tokens.hashing import Positions
+from sottovoce.client.sanitiser import Positions
 
 Integers = NDArray[np.int64]
 

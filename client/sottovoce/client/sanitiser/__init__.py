@@ -1,18 +1,26 @@
-"""Texts to keyed Bloom vectors, as docs/vectors.md specifies."""
+"""Texts to keyed Bloom vectors, as docs/vectors.md specifies.
+
+ε needs each row to depend on its own document alone. To check that, read in this order:
+`repairing` and `text` (one document's tokens), `tokens` and `ragged` (the same for a batch),
+`hashing`, `cues`, `terms`, then the blocks that `vectors` puts together. `versions`, `lexicons`,
+`faces` and `emphasis` are public tables.
+"""
 
 from sottovoce.client.sanitiser.blocks import Vocabulary
+from sottovoce.client.sanitiser.hashing import Positions, keyed_digests, text_digests
+from sottovoce.client.sanitiser.lexicons import lexicon
 from sottovoce.client.sanitiser.repairing import repair
-from sottovoce.client.sanitiser.rules.lexicons import lexicon
-from sottovoce.client.sanitiser.tokens.hashing import keyed_digests, text_digests
-from sottovoce.client.sanitiser.tokens.tokeniser import Texts, Tokens, tokenise
+from sottovoce.client.sanitiser.tokens import Texts, Tokens, checked_texts, tokenise
 from sottovoce.client.sanitiser.vectors import Vectors, bloom_matrix, embed, vectorise, vocabulary
 
 __all__ = [
+    "Positions",
     "Texts",
     "Tokens",
     "Vectors",
     "Vocabulary",
     "bloom_matrix",
+    "checked_texts",
     "embed",
     "keyed_digests",
     "lexicon",

@@ -61,17 +61,14 @@ def repair(texts: pl.Series) -> pl.Series:
         written = texts.to_list()
         mended = [text and repaired(text) for text in written]
         return texts if mended == written else pl.Series(texts.name, mended, pl.String)
-    # This is what `repaired` would give for a text with no other damage.
-    quick = texts.str.replace_many({"<br />": " ", "&quot;": '"', "&amp;": "&"})
-    damaged = quick.str.contains(_DAMAGE.pattern).arg_true()
+    quick = texts.str.replace_many(_QUICK)
+    damaged = quick.str.contains("|".join(_SIGNS)).arg_true()
     return quick.scatter(damaged, [repaired(text) for text in texts.gather(damaged).to_list()])
 
 
 def repaired(text: str) -> str:
     """Take the first step that changes the text, until none does."""
     for _ in range(_ROUNDS):
-        if not _DAMAGE.search(text):
-            break
         for sign, mend in _STEPS:
             if sign.search(text) and (mended := mend(text)) != text:
                 text = mended
@@ -133,22 +130,28 @@ class _Misreading:
 
 
 _WINDOWS, _MAC = _Misreading("cp1252"), _Misreading("mac_roman")
-_CONTROLS = dict(enumerate(_WINDOWS.characters[0x80:0xA0], 0x80))
+_CONTROLS = {chr(n): _WINDOWS.characters[n] for n in range(0x80, 0xA0)}
+# One sequence alone proves nothing: "CAFÉ’s" and "Spaß…" are also valid as UTF-8.
+_MOJIBAKE = re.compile(
+    f"[ÂÃ]{_WINDOWS.tail}|[âð]{_WINDOWS.tail}{{2}}|ï»¿|[a-z][ÄÅ]{_WINDOWS.tail}"
+    f"|{_WINDOWS.sequence}{{2}}"
+)
 
-# Each step runs on a text that shows its sign. polars reads the signs too, so they are plain.
-# A sequence alone is no sign of mojibake: "CAFÉ’s" and "Spaß…" are also valid as UTF-8.
+# A step runs only on a text that shows its sign. Signs are simple, so that they are quick to find
+# and mean the same to polars.
 _SIGNS: dict[str, Callable[[str], str]] = {
-    r"<[A-Za-z/!?]": _without_html,
+    "<[A-Za-z/!?]": _without_html,
     r"\[/": lambda text: _BBCODE.sub(_gap, text),
-    r"\]\(http|\*\*": lambda text: _BOLD.sub(r"\1", _LINK.sub(r"\1", text)),
+    r"\]\(http": lambda text: _LINK.sub(r"\1", text),
+    r"\*\*[^ *]": lambda text: _BOLD.sub(r"\1", text),
     r"\\|<U\+|_x000D_": _without_escapes,
     ENTITY.pattern: without_entities,
-    r"[\x80-\x9f]": lambda text: text.translate(_CONTROLS),
-    f"[ÂÃ]{_WINDOWS.tail}|[âð]{_WINDOWS.tail}{{2}}|ï»¿|[a-z][Ä-Å]{_WINDOWS.tail}"
-    f"|{_WINDOWS.sequence}{{2}}": _WINDOWS.undo,
+    r"[\x80-\x9f]": lambda text: re.sub(r"[\x80-\x9f]", lambda found: _CONTROLS[found[0]], text),
+    f"[Â-ô]{_WINDOWS.tail}": lambda text: _WINDOWS.undo(text) if _MOJIBAKE.search(text) else text,
     "â€": lambda text: re.sub(f"â€(?!{_WINDOWS.tail})[?\ufffd]?", "”", text),
-    f"[¬√]{_MAC.tail}|[‚\uf8ff]{_MAC.tail}{{2}}": _MAC.undo,
-    "''|\ufffd|[Nn]\\?[Tt]": lambda text: _APOSTROPHE.sub("'", text),
+    f"[¬√]{_MAC.tail}|‚{_MAC.tail}{{2}}|\uf8ff{_MAC.tail}": _MAC.undo,
+    r"''[A-Za-z]|\ufffd|\?[Tt](?:[^A-Za-z]|$)": lambda text: _APOSTROPHE.sub("'", text),
 }
 _STEPS = [(re.compile(sign), mend) for sign, mend in _SIGNS.items()]
-_DAMAGE = re.compile("|".join(_SIGNS))
+# What `repaired` does to a text that has only the commonest damage.
+_QUICK = {"<br />": " ", "&quot;": '"', "&amp;": "&", "&lt;": "<", "&gt;": ">"} | _CONTROLS

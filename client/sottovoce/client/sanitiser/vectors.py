@@ -8,11 +8,21 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.sanitiser.blocks import Batch, Vocabulary, bloom, module_of
-from sottovoce.client.sanitiser.blocks.bloom.terms import dropped
-from sottovoce.client.sanitiser.tokens.hashing import text_digests
-from sottovoce.client.sanitiser.tokens.tokeniser import Texts, Tokens, as_read, tokenise
+from sottovoce.client.sanitiser import bloom, dictionary, lexicon_columns
+from sottovoce.client.sanitiser.blocks import Batch, Vocabulary, encoder
+from sottovoce.client.sanitiser.hashing import text_digests
+from sottovoce.client.sanitiser.terms import dropped
+from sottovoce.client.sanitiser.tokens import Texts, Tokens, as_read, tokenise
 from sottovoce.common.features.spec import Spec
+
+# By the names that `Spec.blocks` gives them.
+_FEATURES = {
+    "bloom": bloom.features,
+    "dictionary": dictionary.features,
+    "lexicon": lexicon_columns.features,
+    "encoder": encoder.features,
+}
+_VOCABULARIES = {"bloom": bloom.vocabulary, "dictionary": dictionary.vocabulary}
 
 
 @dataclass(frozen=True)
@@ -40,22 +50,20 @@ def vectorise(
     """
     tokens = texts if isinstance(texts, Tokens) else tokenise(texts, version=spec.version)
     batch = Batch(tokens, key, spec, embeddings)
-    parts = [module_of(block).features(batch) for block in spec.blocks]
+    parts = [_FEATURES[block.name](batch) for block in spec.blocks]
     columns = np.hstack([part.columns for part in parts])
     return Vectors(parts[0].matrix, columns, text_digests(batch.tokens, key))
 
 
 def embed(texts: pl.Series, spec: Spec) -> NDArray[np.float32]:
     """The `embeddings` that `vectorise` takes, for a spec with an encoder."""
-    from sottovoce.client.sanitiser.blocks import encoder
-
     assert spec.encoder is not None
     return encoder.embed(as_read(texts, spec.version), spec.encoder)
 
 
 def vocabulary(texts: Texts, key: SharedKey, spec: Spec) -> Vocabulary:
     batch = Batch(tokenise(texts, version=spec.version), key, spec)
-    return module_of(spec.blocks[0]).vocabulary(batch)
+    return _VOCABULARIES[spec.blocks[0].name](batch)
 
 
 def bloom_matrix(texts: Texts, key: SharedKey, spec: Spec) -> sparse.csr_array:

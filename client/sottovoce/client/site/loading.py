@@ -15,7 +15,7 @@ from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.privacy.storage.transcript import read_transcript
 from sottovoce.client.reading import Corpus, Source
 from sottovoce.client.sanitiser.blocks.encoder import load, obtain_encoder
-from sottovoce.client.sanitiser.rules.word_list import WORD_LIST
+from sottovoce.client.sanitiser.dictionary import WORD_LIST
 from sottovoce.client.tables.classes import class_indices
 from sottovoce.client.tables.word_lists import read_word_list
 from sottovoce.common.errors import SottovoceError

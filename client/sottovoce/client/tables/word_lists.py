@@ -10,10 +10,10 @@ import polars as pl
 from sottovoce.client.reading import ReadOptions, Source
 from sottovoce.client.reading.loading import read_numbered
 from sottovoce.client.reading.table import numbered
-from sottovoce.client.sanitiser.rules.text import normalise
-from sottovoce.client.sanitiser.rules.word_list import WordList
-from sottovoce.client.sanitiser.tokens.ragged import joined
-from sottovoce.client.sanitiser.tokens.tokeniser import tokenise
+from sottovoce.client.sanitiser import tokenise
+from sottovoce.client.sanitiser.dictionary import WordList
+from sottovoce.client.sanitiser.ragged import joined
+from sottovoce.client.sanitiser.text import normalise
 from sottovoce.client.tables.spellings import polarity_of
 from sottovoce.client.tables.writing import unguarded
 from sottovoce.common.errors import SottovoceError

@@ -5,7 +5,7 @@ import polars as pl
 from scipy import sparse
 
 from sottovoce.client.sanitiser import Vectors
-from sottovoce.client.sanitiser.blocks.dictionary import Layout
+from sottovoce.client.sanitiser.dictionary import Layout
 from sottovoce.client.tables.word_lists import INTERCEPT
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.errors import SottovoceError

@@ -1,6 +1,6 @@
 """The named blocks that a row is made of, as far as the coordinator may know them.
 
-An owner computes each in the module of the same name under `sottovoce.client.sanitiser.blocks`.
+`sottovoce.client.sanitiser.vectors` names the module in which an owner computes each.
 """
 
 import re

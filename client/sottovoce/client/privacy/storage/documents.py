@@ -8,8 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.sanitiser import Vectors, embed, vectorise
-from sottovoce.client.sanitiser.tokens.tokeniser import Tokens, tokenise
+from sottovoce.client.sanitiser import Tokens, Vectors, embed, tokenise, vectorise
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.limits import MAX_OWNER_DOCUMENTS

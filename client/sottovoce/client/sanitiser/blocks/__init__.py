@@ -1,12 +1,11 @@
-"""One module for each feature block, under the name that the spec gives it.
+"""What a feature block takes and gives. `vectors` lists the blocks' modules.
 
 Each has `features(batch)`, and one with positions also has `vocabulary(batch)`. What a document
 gets must depend on no other document, bit for bit: the privacy bound rests on that.
 """
 
 from dataclasses import dataclass
-from importlib import import_module
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,9 +13,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.sanitiser.tokens.hashing import Positions
-from sottovoce.client.sanitiser.tokens.tokeniser import Tokens
-from sottovoce.common.features.blocks import Block
+from sottovoce.client.sanitiser.hashing import Positions
+from sottovoce.client.sanitiser.tokens import Tokens
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.linear import Floats
 
@@ -49,12 +47,3 @@ class Vocabulary:
     positions: Positions
     matrix: sparse.csr_array
     columns: Floats
-
-
-class BlockModule(Protocol):
-    def features(self, batch: Batch) -> Features: ...
-    def vocabulary(self, batch: Batch) -> Vocabulary: ...
-
-
-def module_of(block: Block) -> BlockModule:
-    return import_module(f"{__name__}.{block.name}")

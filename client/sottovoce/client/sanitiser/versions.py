@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from sottovoce.client.sanitiser.rules import faces
-from sottovoce.client.sanitiser.rules.lexicons import emoji_lexicon
+from sottovoce.client.sanitiser import faces
+from sottovoce.client.sanitiser.lexicons import emoji_lexicon
 
 
 class Idiom(NamedTuple):

@@ -7,10 +7,10 @@ from threading import Lock
 import numpy as np
 from numpy.typing import NDArray
 
-from sottovoce.client.sanitiser.rules.lexicons import adjective_lexicon, lexicon
-from sottovoce.client.sanitiser.rules.text import PUNCTUATION
-from sottovoce.client.sanitiser.rules.versions import RULES
-from sottovoce.client.sanitiser.tokens.ragged import Integers, Ragged
+from sottovoce.client.sanitiser.lexicons import adjective_lexicon, lexicon
+from sottovoce.client.sanitiser.ragged import Integers, Ragged
+from sottovoce.client.sanitiser.text import PUNCTUATION
+from sottovoce.client.sanitiser.versions import RULES
 
 Flags = NDArray[np.uint8]
 Mask = NDArray[np.bool_]

@@ -1,10 +1,11 @@
 """What a token is: how text is normalised, and the pattern that cuts it."""
 
-import html
 import re
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 from unicodedata import normalize
+
+from sottovoce.client.sanitiser.repairing import without_entities
 
 PUNCTUATION = frozenset("!?.,;。、،؛؟।")
 # Matched, so that ":/" is not read as a face nor "br" as a word, and then dropped.
@@ -21,8 +22,6 @@ PLAIN_TOKEN = rf"[a-z0-9]+(?:'[a-z0-9]+)*|{_SIGNS}"
 COMMON_ENTITIES = {"&amp;": " ", "&quot;": '"', "&lt;": "<", "&gt;": ">"}
 
 _PLAIN = re.compile(PLAIN_TOKEN)
-_ENTITY = re.compile(r"&#?[0-9A-Za-z]{1,8};")
-_unescape = lru_cache(html.unescape)
 _APOSTROPHE = re.compile("[`´ʼ‘’′]")
 # Soft hyphen, Arabic tatweel, joiners, direction marks, variation selectors, byte-order mark.
 _INVISIBLE = re.compile(
@@ -43,7 +42,7 @@ def tokens_of(text: str) -> list[str]:
 def normalise(text: str) -> str:
     """One spelling for texts that differ only in case, composition, width or escaping."""
     if "&" in text:
-        text = _ENTITY.sub(lambda entity: _unescape(entity[0]), text)
+        text = without_entities(text)
     if text.isascii():
         return text.lower().replace("`", "'")
     text = _INVISIBLE.sub("", _APOSTROPHE.sub("'", text))

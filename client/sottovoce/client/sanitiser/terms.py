@@ -1,14 +1,16 @@
 """Which terms a document has. Every term is a run of symbols from one of a few streams."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.sanitiser.blocks.bloom.emphasis import (
+from sottovoce.client.sanitiser import cues
+from sottovoce.client.sanitiser.cues import Cues
+from sottovoce.client.sanitiser.emphasis import (
     ALL_COMMON,
     HAN,
     LONG,
@@ -18,17 +20,32 @@ from sottovoce.client.sanitiser.blocks.bloom.emphasis import (
     Grades,
     grades_for,
 )
-from sottovoce.client.sanitiser.blocks.bloom.preprocessing import base_forms, stop_words
-from sottovoce.client.sanitiser.rules.text import PUNCTUATION
-from sottovoce.client.sanitiser.rules.versions import RULES
-from sottovoce.client.sanitiser.tokens import cues
-from sottovoce.client.sanitiser.tokens.cues import Cues
-from sottovoce.client.sanitiser.tokens.hashing import Digests, digests_of, extended
-from sottovoce.client.sanitiser.tokens.ragged import Ragged, numbered
-from sottovoce.client.sanitiser.tokens.tokeniser import among
+from sottovoce.client.sanitiser.hashing import Digests, digests_of, extended
+from sottovoce.client.sanitiser.ragged import Ragged, numbered
+from sottovoce.client.sanitiser.text import PUNCTUATION, normalise
+from sottovoce.client.sanitiser.tokens import among
+from sottovoce.client.sanitiser.versions import RULES
+from sottovoce.common.features.languages import LEMMAS, STOP_WORDS
 from sottovoce.common.features.spec import Spec
 
 _MARK, _EDGE = "(not)", "(edge)"
+
+# Words on the stop lists that carry sentiment, nearly all of them negations.
+_KEPT = {
+    "danish": "ej ikke ingen intet uden",
+    "dutch": "geen niet niets zonder",
+    "english": "against no nor not t ain aren couldn didn doesn don hadn hasn haven isn mightn "
+    "mustn needn shan shouldn wasn weren won wouldn",
+    "french": "n ne pas",
+    "german": "kein keine keinem keinen keiner keines nicht nichts ohne",
+    "italian": "non",
+    "norwegian": "ikke ikkje ingen ingi inkje uten",
+    "portuguese": "nem não sem",
+    "russian": "без лучше не нельзя нет ни никогда ничего хорошо",
+    "spanish": "nada ni no poco sin",
+    "swedish": "ej icke ingen inte utan",
+    "turkish": "değil hiç hiçbir hiçbiri",
+}
 
 
 class Runs(NamedTuple):
@@ -169,4 +186,34 @@ def _pieces(word: str, shortest: int, longest: int) -> list[str]:
         f"[{padded[start : start + length]}]"
         for length in range(shortest, longest + 1)
         for start in range(len(padded) - length + 1)
+    ]
+
+
+@cache
+def stop_words(language: str) -> frozenset[str]:
+    # The packages made for stop words have long lists, which include "good" and "best".
+    from bm25s import stopwords
+
+    listed = map(normalise, getattr(stopwords, f"STOPWORDS_{STOP_WORDS[language]}"))
+    kept = _KEPT[language].split()
+    return frozenset(word for word in listed if word not in kept and not word.endswith("n't"))
+
+
+def base_forms(words: list[str], spec: Spec) -> list[str]:
+    """The stem or lemma of each word, if the spec asks for either."""
+    if spec.stem:
+        from Stemmer import Stemmer
+
+        forms = Stemmer(spec.language, 0).stemWords(words)
+    elif spec.lemmatise:
+        from simplemma import Lemmatizer
+
+        lemmatise, code = Lemmatizer(cache_max_size=0).lemmatize, LEMMAS[spec.language]
+        forms = [lemmatise(word, code).casefold() for word in words]
+    else:
+        return words
+    # The lemma of "didn't" is "do", which would lose the negation.
+    return [
+        form if form and not word.endswith("n't") else word
+        for word, form in zip(words, forms, strict=True)
     ]

@@ -4,6 +4,7 @@ The key shuffles the positions. The list's own scores are added up here, into on
 since scores laid out by position would tell the coordinator which word is where.
 """
 
+import hashlib
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
@@ -13,19 +14,41 @@ from scipy import sparse
 
 from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.sanitiser import cues
 from sottovoce.client.sanitiser.blocks import Batch, Features, Vocabulary
-from sottovoce.client.sanitiser.rules.lexicons import lexicon
-from sottovoce.client.sanitiser.rules.versions import RULES
-from sottovoce.client.sanitiser.rules.word_list import WordList
-from sottovoce.client.sanitiser.tokens import cues
-from sottovoce.client.sanitiser.tokens.ragged import Integers, Ragged
-from sottovoce.client.sanitiser.tokens.tokeniser import Tokens
+from sottovoce.client.sanitiser.lexicons import lexicon
+from sottovoce.client.sanitiser.ragged import Integers, Ragged
+from sottovoce.client.sanitiser.tokens import Tokens
+from sottovoce.client.sanitiser.versions import RULES
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.blocks import word_list_name
 from sottovoce.common.features.spec import SPEC_VERSION, Spec
 from sottovoce.common.protocol.linear import Floats
-from sottovoce.common.records import unpack
+from sottovoce.common.records import Record, pack, unpack
+from sottovoce.common.storage.formats import Format
 
 NEGATED_SCORE = -0.74  # VADER's factor (Hutto and Gilbert 2014)
+
+
+class WordList(Record, frozen=True):
+    """The words, with their scores, from which a dictionary starts. Only owners hold them.
+
+    `entries` are distinct and sorted. Each is one token, or several with spaces between.
+    """
+
+    entries: tuple[str, ...]
+    scores: tuple[float, ...]
+
+    def __repr__(self) -> str:
+        return f"WordList({self.name})"
+
+    @property
+    def name(self) -> str:
+        """How a spec refers to this list. The file's layout and order do not change it."""
+        return word_list_name(len(self.entries), hashlib.sha256(pack(self)).hexdigest())
+
+
+WORD_LIST = Format("words", WordList, private=True)
 
 
 @cache

@@ -14,17 +14,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sottovoce.client.sanitiser.repairing import repair
-from sottovoce.client.sanitiser.rules.text import (
-    COMMON_ENTITIES,
-    MARKUP,
-    PLAIN_TOKEN,
-    UNUSUAL,
-    tokens_of,
+from sottovoce.client.sanitiser.ragged import (
+    Integers,
+    Numbered,
+    Ragged,
+    bounds_of,
+    joined,
+    merged,
+    number,
+    numbered,
 )
-from sottovoce.client.sanitiser.rules.versions import RULES
-from sottovoce.client.sanitiser.tokens.numbering import Numbered, merged, number
-from sottovoce.client.sanitiser.tokens.ragged import Integers, Ragged, bounds_of, joined, numbered
+from sottovoce.client.sanitiser.repairing import repair
+from sottovoce.client.sanitiser.text import COMMON_ENTITIES, MARKUP, PLAIN_TOKEN, UNUSUAL, tokens_of
+from sottovoce.client.sanitiser.versions import RULES
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import SPEC_VERSION
 from sottovoce.common.limits import MAX_DOCUMENT_BYTES

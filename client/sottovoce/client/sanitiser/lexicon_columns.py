@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from sottovoce.client.sanitiser import cues
 from sottovoce.client.sanitiser.blocks import Batch, Features
-from sottovoce.client.sanitiser.tokens import cues
-from sottovoce.client.sanitiser.tokens.ragged import Ragged
+from sottovoce.client.sanitiser.ragged import Ragged
 from sottovoce.common.protocol.linear import Floats
 
 

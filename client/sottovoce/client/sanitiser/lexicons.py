@@ -9,7 +9,7 @@ from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
-from sottovoce.client.sanitiser.rules.text import tokens_of
+from sottovoce.client.sanitiser.text import tokens_of
 
 _SENSE = re.compile(r'<word form="([^"]+)"[^>]*? polarity="([^"]+)"')
 

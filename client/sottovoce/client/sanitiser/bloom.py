@@ -1,31 +1,43 @@
-"""Sparse rows from terms, by one sort of integers that each hold a row and a position."""
+"""The Bloom block: terms at keyed positions, and the readable terms behind them.
+
+Rows come from one sort of integers that each hold a row and a position.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from scipy import sparse
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.sanitiser.blocks.bloom.emphasis import GRADE_BITS, GRADE_WEIGHT, grades_for
-from sottovoce.client.sanitiser.blocks.bloom.terms import Runs, Terms
-from sottovoce.client.sanitiser.tokens.hashing import positions_of
-from sottovoce.client.sanitiser.tokens.ragged import Integers, Ragged, bounds_of, side_by_side
+from sottovoce.client.sanitiser.blocks import Batch, Features, Vocabulary
+from sottovoce.client.sanitiser.emphasis import GRADE_BITS, GRADE_WEIGHT, grades_for
+from sottovoce.client.sanitiser.hashing import positions_of
+from sottovoce.client.sanitiser.ragged import Integers, Ragged, bounds_of, joined, side_by_side
+from sottovoce.client.sanitiser.terms import Runs, Terms, dropped
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.threads import in_threads
 
 _WINDOW = 512
 
 
-class PackedRows(NamedTuple):
+def features(batch: Batch) -> Features:
+    tokens, key, spec, _ = batch
+    terms = Terms(tokens.words, key, spec, dropped(spec) - tokens.without)
+    matrix = _stacked(tokens.map(_RowMaker(terms, key, spec)), spec)
+    return Features(np.empty((matrix.shape[0], 0), np.float32), matrix)
+
+
+class _PackedRows(NamedTuple):
     sizes: Integers
     positions: NDArray[np.int32]
     values: NDArray[np.unsignedinteger] | None  # grades, counts, or None where all are 1
 
 
-class RowMaker:
+class _RowMaker:
     """A cell is 32 bits: the low bits of a row's number, then a position, then a grade."""
 
     def __init__(self, terms: Terms, key: SharedKey, spec: Spec) -> None:
@@ -35,7 +47,7 @@ class RowMaker:
         self._singles = positions_of(terms.digests, key, spec) << self._grade_bits
         self._position_bits = (spec.positions - 1).bit_length()
 
-    def __call__(self, words: Ragged) -> PackedRows:
+    def __call__(self, words: Ragged) -> _PackedRows:
         cells = side_by_side([self._cells(group) for group in self._terms.runs(words)])
         values, used = cells.values, self._position_bits + self._grade_bits
         values |= (np.arange(len(cells), dtype=np.uint32) << used).repeat(cells.sizes)
@@ -53,13 +65,13 @@ class RowMaker:
         if self._graded:
             # Of the terms at one position, the sort left the highest grade last.
             grades = graded.take(lasts).astype(np.uint8) & (2**GRADE_BITS - 1)
-            return PackedRows(sizes, positions, grades)
+            return _PackedRows(sizes, positions, grades)
         if self._spec.weighting == "presence":
-            return PackedRows(sizes, positions, None)
+            return _PackedRows(sizes, positions, None)
         counts = np.empty_like(lasts)
         counts[:1] = lasts[:1] + 1
         np.subtract(lasts[1:], lasts[:-1], out=counts[1:])
-        return PackedRows(
+        return _PackedRows(
             sizes, positions, counts.astype(np.min_scalar_type(counts.max(initial=0)))
         )
 
@@ -89,7 +101,7 @@ def _sort(cells: NDArray[np.integer]) -> None:
     cells.sort(kind="stable")
 
 
-def stacked(parts: Sequence[PackedRows], spec: Spec) -> sparse.csr_array:
+def _stacked(parts: Sequence[_PackedRows], spec: Spec) -> sparse.csr_array:
     bounds = bounds_of(np.concatenate([part.sizes for part in parts]))
     positions, values = np.empty(bounds[-1], np.int32), np.empty(bounds[-1], np.float32)
     starts = bounds_of([len(part.positions) for part in parts])
@@ -107,3 +119,48 @@ def stacked(parts: Sequence[PackedRows], spec: Spec) -> sparse.csr_array:
     )
     matrix.has_canonical_format = True
     return matrix
+
+
+def vocabulary(batch: Batch) -> Vocabulary:
+    """The terms in alphabetical order, so that their order does not depend on the key."""
+    tokens, key, spec, _ = batch
+    terms = Terms(tokens.words, key, spec, dropped(spec))
+    symbols = pl.Series(terms.symbols(), dtype=pl.String).str.replace_all("ı", "i", literal=True)
+    documents = joined(tokens.map(lambda words: words))
+    graded = grades_for(spec.weighting) is not None
+    names, digests, counts = [], [], []
+    for runs in (runs for group in terms.runs(documents) for runs in group):
+        every = terms.digests[runs.stream.values] if runs.digests is None else runs.digests
+        starts, matrix = _distinct(runs, every[:, 0], graded)
+        words = [symbols.gather(runs.stream.values[starts + n]) for n in range(runs.length)]
+        names.append(pl.select(pl.concat_str(words, separator=" ")).to_series())
+        digests.append(every[starts])
+        counts.append(matrix)
+    spelt = pl.concat(names).rename("term")
+    order = spelt.arg_sort().to_numpy()
+    matrix = sparse.hstack(counts, format="csr")[:, order]
+    matrix.sort_indices()
+    positions = positions_of(np.concatenate(digests)[order], key, spec)
+    return Vocabulary(
+        spelt.gather(order), positions.view(np.int32), matrix, np.empty((len(order), 0))
+    )
+
+
+def _distinct(
+    runs: Runs, identities: np.ndarray, graded: bool
+) -> tuple[np.ndarray, sparse.csr_array]:
+    """Where each distinct run starts once, and what each document has of each."""
+    starts = runs.grades.nonzero()[0]
+    distinct, numbers = np.unique(identities[starts], return_inverse=True)
+    examples = np.empty(len(distinct), np.intp)
+    examples[numbers] = starts
+    cells = runs.stream.rows.take(starts) * len(distinct) + numbers
+    cells = np.sort(cells << GRADE_BITS | runs.grades.take(starts))
+    lasts = np.diff(cells >> GRADE_BITS, append=-1).nonzero()[0]
+    cells, grades = np.divmod(cells.take(lasts), 2**GRADE_BITS)
+    values = grades * GRADE_WEIGHT if graded else np.diff(lasts, prepend=-1)
+    rows, columns = np.divmod(cells, len(distinct))
+    return examples, sparse.csr_array(
+        (values.astype(np.float32), (rows.astype(np.int32), columns.astype(np.int32))),
+        shape=(len(runs.stream), len(distinct)),
+    )

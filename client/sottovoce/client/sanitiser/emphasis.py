@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sottovoce.client.sanitiser.tokens.cues import COMMON, CONTRAST, NEGATOR, POLAR, Flags
+from sottovoce.client.sanitiser.cues import COMMON, CONTRAST, NEGATOR, POLAR, Flags
 
 GRADE_BITS = 5
 GRADE_WEIGHT = 1 / 16

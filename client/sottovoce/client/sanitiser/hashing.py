@@ -14,8 +14,8 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.sanitiser.tokens.ragged import Ragged
-from sottovoce.client.sanitiser.tokens.tokeniser import Tokens
+from sottovoce.client.sanitiser.ragged import Ragged
+from sottovoce.client.sanitiser.tokens import Tokens
 from sottovoce.common.features.spec import Spec
 
 Digests = NDArray[np.uint64]  # one row of two halves for each term

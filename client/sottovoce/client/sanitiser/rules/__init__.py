@@ -1,1 +1,0 @@
-"""The fixed knowledge behind the vectors: what a token is, and public ratings of words."""

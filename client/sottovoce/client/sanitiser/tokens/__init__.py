@@ -1,1 +1,0 @@
-"""Documents as numbered tokens, with their cues and keyed digests."""
