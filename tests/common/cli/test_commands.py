@@ -36,3 +36,24 @@ def test_help_lists_every_command_and_starts_with_a_simulation(capsys):
     listed = [line.split()[0] for line in lines if len(line) - len(line.lstrip()) == 4]
     assert listed[:3] == ["simulate", "audit", "predict"]
     assert sorted(listed) == sorted(COMMANDS.names)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "inspect a.csv --label-column a --label-column b",
+        "inspect a.csv --label-map a=b --label-m=c=d",
+        "explain run --top 15 --top 3",  # the first is the default
+        "simulate --epsilon 1 --epsilon 8",
+        "simulate --lexicon --no-lexicon",
+    ],
+)
+def test_no_option_is_overridden_by_a_repeat(capsys, line):
+    with pytest.raises(SystemExit, match="2"):
+        main(line.split())
+    assert "given twice" in capsys.readouterr().err
+
+
+def test_a_repeat_that_agrees_is_harmless(tmp_path):
+    (tmp_path / "a.csv").write_text("text,b\nFine,1\n")
+    assert main(["inspect", str(tmp_path / "a.csv"), *["--label-column", "b"] * 2]) == 0

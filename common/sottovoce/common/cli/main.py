@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import distribution
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from sottovoce.common.cli.process import tune_process
 from sottovoce.common.errors import SottovoceError
@@ -60,7 +60,29 @@ def _unwinding_on_signals() -> Iterator[None]:
             signal.signal(number, handler)
 
 
+class _Once(argparse.Action):
+    """Store an option's value. argparse would let a second one replace it without a word."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        if parser.given.setdefault(self.dest, values) != values:
+            raise argparse.ArgumentError(self, "given twice, with different values; keep one")
+        setattr(namespace, self.dest, values)
+
+
+class _Switch(_Once, argparse.BooleanOptionalAction):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        super().__call__(parser, namespace, not option_string.startswith("--no-"))
+
+
 class _Parser(argparse.ArgumentParser):
+    """A parser for one command line, on which no option overrides itself."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.given: dict[str, object] = {}
+        self.register("action", None, _Once)
+        self.register("action", argparse.BooleanOptionalAction, _Switch)
+
     def error(self, message: str) -> NoReturn:
         super().error(terminal_safe(message))
 
