@@ -2,10 +2,11 @@ import csv
 import io
 import sys
 
+import msgspec
 import polars as pl
 import pytest
 
-from sottovoce.client.reading import ReadOptions, read_batches
+from sottovoce.client.reading import ReadOptions, read_batches, read_corpus
 from sottovoce.client.reading.loading import read_numbered
 from sottovoce.client.tables.writing import write_csv
 from sottovoce.common.errors import SottovoceError
@@ -110,3 +111,43 @@ def test_formulas_stay_text_and_numbers_stay_numbers():
     assert header == ["'=name", "n", "tags"]
     assert [row[0] for row in rows] == ["'" + cell for cell in risky] + safe + ["'=1+1"]
     assert {row[1] for row in rows} == {"-2"}
+
+
+REVIEWS = "stars,title,pros,cons\n5,Not bad , Kind team!,Parking\n1,,,Paid late\n4,Solid,,\n2, ,,\n"
+
+
+def test_several_text_columns_are_one_text_everywhere(save, sottovoce_json):
+    path, joined = save(REVIEWS), ["Not bad. Kind team! Parking", "Paid late", "Solid"]
+    corpus = read_corpus(path, ReadOptions(text_column=["title", 3, "CONS", "cons"]))
+    assert (corpus.texts.to_list(), corpus.skipped) == (joined, (5,))
+    assert texts(path, text_column=["title", "pros", "cons"]) == [*joined, ""]
+    found = sottovoce_json("inspect", path, "--text-column", "cons", "--text-column", "pros")
+    assert (found["text_columns"], found["documents"]) == (["cons", "pros"], 2)
+    with pytest.raises(SottovoceError, match="repeat it to join"):
+        texts(path, text_column="pros,cons")
+
+
+@pytest.mark.parametrize("text", [None, "a", ["a"], ["a", "b"], 2])
+def test_options_can_be_stored(text):
+    options = ReadOptions(text_column=text, separator="none", thresholds=[3], label_map={1: "A"})
+    stored = msgspec.msgpack.encode(options)
+    assert msgspec.msgpack.decode(stored, type=ReadOptions) == options
+
+
+@pytest.mark.parametrize(("option", "value"), [("--thresholds", "3"), ("--label-map", "3=")])
+def test_rows_that_an_option_leaves_out_are_reported_so(save, sottovoce_json, option, value):
+    path = save("text,stars\nGood,5\nFair,3\n,3\nUnrated,NA\nBad,1\n")
+    found = sottovoce_json("inspect", path, option, value)
+    assert found["skipped_for"] == {
+        "with no text or no label": [4, 5],
+        f"left out by {option}": [3],
+    }
+    assert found["skipped_rows"] == [3, 4, 5]
+
+
+def test_scores_up_to_ten_suggest_thresholds(save, caplog):
+    with caplog.at_level("INFO", "sottovoce"):
+        read_corpus(save("text,stars\nGood,5\nBad,1\n"))
+        assert not caplog.text
+        read_corpus(save("text,nps\nGood,10\nBad,0\n"))
+    assert "--thresholds 7,8" in caplog.text

@@ -16,4 +16,4 @@ def run(arguments: Namespace) -> Outcome:
     from sottovoce.client.tables.inspection import describe_inspection, inspect
 
     found = inspect(arguments.file, reading_options(arguments))
-    return Outcome(asdict(found), describe_inspection(found))
+    return Outcome({**asdict(found), "text_column": found.text_column}, describe_inspection(found))

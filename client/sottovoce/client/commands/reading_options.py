@@ -15,7 +15,12 @@ def add_reading_arguments(parser: ArgumentParser, *, labelled: bool = True) -> N
     add = parser.add_argument_group(
         "reading", "worked out from the file when left out"
     ).add_argument
-    add("--text-column", metavar="COLUMN", help="the documents' column, by name or number")
+    add(
+        "--text-column",
+        action="append",
+        metavar="COLUMN",
+        help="the documents' column, by name or number; repeat it to join several",
+    )
     if labelled:
         # Before Python 3.14, argparse takes values such as -1,1 and -1=negative for options.
         parser._negative_number_matcher = re.compile(r"-\.?\d")

@@ -14,9 +14,15 @@ class Reading:
     format: str = "list"
     encoding: str | None = None
     separator: str | None = None
-    text_column: str = "text"
+    text_columns: tuple[str, ...] = ("text",)
     label_columns: tuple[str, ...] = ("label",)
+    """One, or a positivity and a negativity column."""
     label_rule: str | None = None
+
+    @property
+    def text_column(self) -> str:
+        """One name for all the columns that make the text."""
+        return " + ".join(self.text_columns)
 
 
 def describe_reading(reading: Reading) -> str:
@@ -35,12 +41,16 @@ class Corpus:
     owners: pl.Series | None = field(default=None, repr=False)
     authors: pl.Series | None = field(default=None, repr=False)
     source: str = "the documents"
-    skipped: tuple[int, ...] = field(default=(), repr=False)
-    """The rows that had no text or no label."""
+    skipped_for: dict[str, tuple[int, ...]] = field(default_factory=dict, repr=False)
+    """The rows that were left out, under words that say why: "with no text or no label"."""
     reading: Reading = Reading()
 
     def __len__(self) -> int:
         return len(self.texts)
+
+    @property
+    def skipped(self) -> tuple[int, ...]:
+        return tuple(sorted(row for rows in self.skipped_for.values() for row in rows))
 
     @property
     def classes(self) -> dict[str, int]:

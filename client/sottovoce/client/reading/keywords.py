@@ -1,13 +1,16 @@
 """The words and shapes by which columns and labels are recognised, and how messages show them."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 
 from sottovoce.common.labels import normalise_label
 
 
 def _names(names: str) -> frozenset[str]:
-    return frozenset(map(normalise_label, names.split()))
+    """Each name, and its spelling without accents."""
+    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", names))
+    return frozenset(map(normalise_label, f"{names} {bare}".split()))
 
 
 TEXT_NAMES = _names("""
@@ -21,15 +24,20 @@ LABEL_NAMES = _names("""
     etiqueta étiquette etichetta sentimiento sentimento polaridad polarité stimmung duygu
     метка тональность 标签 情感 ラベル 感情
 """)
-# These name a label only if nothing better does: an airline's reviews have a class too.
-WEAK_LABEL_NAMES = _names("""
-    class target rating ratings stars star score overall liked clase classe klasse bewertung sterne
+RATING_NAMES = _names("""
+    rating ratings stars star score overall nps csat
+    puntuación calificación valoración estrellas nota note notation évaluation étoiles voto
+    valutazione punteggio stelle avaliação classificação pontuação estrelas bewertung sterne punkte
+    beoordeling waardering cijfer sterren ocena hodnocení puan puanı yıldız değerlendirme
+    оценка рейтинг 评分 評分 打分 星级 評価 評点 평점 별점 تقييم التقييم
 """)
+# These name a label only if nothing better does: an airline's reviews have a class too.
+WEAK_LABEL_NAMES = RATING_NAMES | _names("class target liked clase classe klasse")
 # A word that makes a name describe something else, as in review_id or sentiment_confidence.
 OTHER_NAMES = _names("""
     id index date time timestamp created url title length count confidence probability reason
     author user username name owner shop store source domain product country language lang
-    split type version link email votes headline
+    split type version link email votes headline year month city branch restaurant hotel
 """)
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "-", "?"}) | _names(
     "#value! #ref! #name? #div/0! #num! #null! #error!"

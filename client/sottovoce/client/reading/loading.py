@@ -11,10 +11,10 @@ from sottovoce.client.reading.corpus import Corpus, Reading
 from sottovoce.client.reading.keywords import quoted
 from sottovoce.client.reading.options import DEFAULTS, ReadOptions
 from sottovoce.client.reading.parsers.decoding import log_encoding
-from sottovoce.client.reading.schema.columns import choose_labels, choose_text, find_column
+from sottovoce.client.reading.schema.columns import choose_labels, choose_texts, find_column
 from sottovoce.client.reading.schema.labelling import make_labels
 from sottovoce.client.reading.sources import Source, is_file, open_source
-from sottovoce.client.reading.table import Part, Table, as_text, is_blank, require_shape
+from sottovoce.client.reading.table import Part, Table, as_text, is_blank, joined, require_shape
 from sottovoce.common import limits
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.display import counted, listed
@@ -40,36 +40,44 @@ def read_corpus(source: Source, options: ReadOptions = DEFAULTS) -> Corpus:
     name = table.name
     first, parts = _start(table, map(_without_blank_rows, table.parts))
     if table.format == "list" and first.columns == ["column 1", "column 2"] and not options.columns:
-        text, *labels = first.columns
+        texts, labels = ["column 1"], ["column 2"]
     else:
-        text = choose_text(first, name, options)
-        labels = choose_labels(first, name, options, text)
-    if text in labels:
-        raise SottovoceError(f"{name}: one column cannot hold both the texts and the labels")
+        texts = choose_texts(first, name, options)
+        labels = choose_labels(first, name, options, texts)
+    if len({*texts, *labels}) < len(texts) + len(labels):
+        raise SottovoceError(f"{name}: one column cannot hold texts and labels, or both scores")
     given = {one: find_column(first, one, name, option) for one, option in options.columns.items()}
     owner, author = given.get(options.owner_column or ""), given.get(options.author_column or "")
-    whole = _gather(parts, [text, *labels, *given.values(), "answer"], name)
+    whole = _gather(parts, [*texts, *labels, *given.values(), "answer"], name)
+    documents = _texts(whole, texts, name)
     # A totals row or a note has no text, and what stands in its label column is no label.
-    written = whole.filter(~is_blank(_texts(whole, text, name)))
-    made, rule = make_labels(written, labels, owner, name, options)
-    kept = written.filter(made.is_not_null().to_numpy())
+    has_text = ~is_blank(documents)
+    written = whole.filter(has_text)
+    made, rule, unwanted = make_labels(written, labels, owner, name, options)
+    has_label = made.is_not_null()
+    kept = written.filter(has_label.to_numpy())
+    left_out = written.rows[unwanted]
+    empty = np.setdiff1d(whole.rows, np.concatenate([kept.rows, left_out]), assume_unique=True)
+    reasons = {"with no text or no label": empty, f"left out by {_rules(options)}": left_out}
+    skipped = {why: tuple(rows.tolist()) for why, rows in reasons.items() if len(rows)}
+    if not len(kept.rows) and len(left_out):
+        raise SottovoceError(f"{name}: every labelled row is left out by {_rules(options)}")
     if not len(kept.rows):
         raise SottovoceError(
-            f"{name} has no row with both a text in {quoted(text)} and a label in "
+            f"{name} has no row with both a text in {listed(map(quoted, texts))} and a label in "
             f"{quoted(labels[0])}; choose the columns with --text-column and --label-column"
         )
-    if skipped := np.setdiff1d(whole.rows, kept.rows, assume_unique=True).tolist():
-        count = counted(len(skipped), "row")
-        log.info("%s: skipped %s with no text or no label: %s", name, count, listed(skipped))
+    for why, rows in skipped.items():
+        log.info("%s: skipped %s %s: %s", name, counted(len(rows), "row"), why, listed(rows))
     return Corpus(
-        texts=kept.cells[text].str.strip_chars().alias("text"),
+        texts=documents.filter(has_text).filter(has_label).str.strip_chars().alias("text"),
         labels=made.drop_nulls().alias("label"),
         rows=kept.rows,
         owners=_members(kept, owner, "owner", name),
         authors=_members(kept, author, "author", name),
         source=name,
-        skipped=tuple(skipped),
-        reading=Reading(table.format, table.encoding, table.separator, text, tuple(labels), rule),
+        skipped_for=skipped,
+        reading=Reading(table.format, table.encoding, table.separator, (*texts,), (*labels,), rule),
     )
 
 
@@ -78,7 +86,7 @@ def read_batches(source: Source, options: ReadOptions = DEFAULTS) -> Iterator[Ro
     table = open_source(source, options, labelled=False)
     # In Python, to predict for no documents is a fair request.
     first, parts = _start(table, table.parts, table.format in ("list", "data frame"))
-    text, columns = choose_text(first, table.name, options), dict.fromkeys(first.columns)
+    chosen, columns = choose_texts(first, table.name, options), dict.fromkeys(first.columns)
     if table.format.endswith("JSON Lines") and is_file(source):
         # A late record may bring a key that needs a column.
         for part in open_source(source, options, labelled=False).parts:
@@ -88,7 +96,7 @@ def read_batches(source: Source, options: ReadOptions = DEFAULTS) -> Iterator[Ro
         for late in set(part.cells.columns) - set(columns):
             problem = f"the key {quoted(late)} comes too late for a column; name a saved file"
             part.refuse(part.cells[late].is_not_null(), table.name, problem)
-        cells, texts = _selected(part, [*columns]), _texts(part, text, table.name)
+        cells, texts = _selected(part, [*columns]), _texts(part, chosen, table.name)
         for start in range(0, max(1, len(cells)), _BATCH_ROWS):
             yield RowBatch(cells.slice(start, _BATCH_ROWS), texts.slice(start, _BATCH_ROWS))
 
@@ -136,8 +144,16 @@ def _selected(part: Part, columns: Sequence[str]) -> pl.DataFrame:
     return pl.DataFrame({name: part.cells.get_column(name, default=absent) for name in columns})
 
 
-def _texts(part: Part, column: str, name: str) -> pl.Series:
-    texts = as_text(_selected(part, [column]).to_series()).fill_null("")
+def _rules(options: ReadOptions) -> str:
+    """What can leave out a row that has a label."""
+    given = ["--thresholds"] if len(options.thresholds or ()) == 1 else []
+    if "" in (options.label_map or {}).values():
+        given.append("--label-map")
+    return " or ".join(given) or "the column 'answer'"
+
+
+def _texts(part: Part, columns: Sequence[str], name: str) -> pl.Series:
+    texts = joined(_selected(part, columns))
     problem = f"the document is longer than the limit of {limits.MAX_DOCUMENT_BYTES:,} bytes"
     part.refuse(texts.str.len_bytes() > limits.MAX_DOCUMENT_BYTES, name, f"{problem}; shorten it")
     return texts

@@ -16,7 +16,8 @@ class ReadOptions:
     A column is given by its name, in any letter case, or by its number, from 1.
     """
 
-    text_column: str | None = None
+    text_column: str | Sequence[str] | None = None
+    """Several are joined into one text, in the order given."""
     label_column: str | None = None
     owner_column: str | None = None
     author_column: str | None = None
@@ -34,6 +35,13 @@ class ReadOptions:
     def __post_init__(self) -> None:
         # Equivalent ways to give an option are reduced to one, here.
         settle = partial(object.__setattr__, self)
+        if self.text_column is not None:
+            given = self.text_column
+            names = [str(one) for one in ([given] if isinstance(given, str | int) else given)]
+            settle("text_column", tuple(names) if len(names) > 1 else next(iter(names), None))
+        for option in "label_column", "owner_column", "author_column":
+            if isinstance(number := getattr(self, option), int):
+                settle(option, str(number))
         if self.encoding is not None:
             try:
                 "".encode(self.encoding)
@@ -45,7 +53,7 @@ class ReadOptions:
                 raise SottovoceError("--separator takes one ASCII character, tab or none")
             settle("separator", separator)
         if self.thresholds is not None:
-            cuts = tuple(self.thresholds)
+            cuts = tuple(map(float, self.thresholds))
             if len(cuts) not in (1, 2) or not all(map(isfinite, cuts)) or cuts[0] > cuts[-1]:
                 raise SottovoceError("--thresholds takes one number, or a low and a high one")
             settle("thresholds", cuts)
@@ -56,10 +64,16 @@ class ReadOptions:
             settle("label_map", dict(spelt))
 
     @property
+    def text_columns(self) -> list[str]:
+        given = self.text_column or ()
+        return [given] if isinstance(given, str) else list(given)
+
+    @property
     def columns(self) -> dict[str, str]:
         """Every column that an option names, with that option."""
-        roles = ("text", "label", "owner", "author")
-        named = {getattr(self, f"{role}_column"): f"--{role}-column" for role in roles}
+        named = dict.fromkeys(self.text_columns, "--text-column")
+        for role in "label", "owner", "author":
+            named[getattr(self, f"{role}_column")] = f"--{role}-column"
         named |= dict.fromkeys(self.score_columns or (), "--score-columns")
         return {column: option for column, option in named.items() if column}
 

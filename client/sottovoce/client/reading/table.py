@@ -15,6 +15,8 @@ from sottovoce.common import limits
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.display import listed
 
+_VISIBLE = r"[^\s\x00\u200b\ufeff]"
+
 
 @dataclass(frozen=True)
 class Part:
@@ -76,7 +78,22 @@ def require_shape(name: str, columns: int, rows: int = 1) -> None:
 
 
 def is_blank(cells: pl.Series) -> NDArray[np.bool_]:
-    return ~as_text(cells).str.contains(r"[^\s\x00\u200b\ufeff]").fill_null(False).to_numpy()
+    return ~as_text(cells).str.contains(_VISIBLE).fill_null(False).to_numpy()
+
+
+def joined(columns: pl.DataFrame) -> pl.Series:
+    """Each row's cells as one text, which is empty if they all are.
+
+    A full stop ends a cell that another follows, so that a title's "not" negates nothing below it.
+    """
+    texts, *others = (as_text(column).fill_null("") for column in columns)
+    for other in others:
+        before, after = pl.lit(texts).str.strip_chars(), pl.lit(other).str.strip_chars()
+        both = before.str.replace(r"\w$", "${0}.") + " " + after
+        first = pl.when(~after.str.contains(_VISIBLE)).then(before)
+        second = first.when(~before.str.contains(_VISIBLE)).then(after)
+        texts = pl.select(second.otherwise(both)).to_series()
+    return texts
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -90,7 +107,10 @@ def cell_text(value: object) -> str | None:
     """Any Python value as a string that can be encoded, or None if it holds nothing."""
     if isinstance(value, list | dict):
         value = json.dumps(value, ensure_ascii=False, default=str) if value else None
-    if value is None or (isinstance(value, float) and value != value):
+    # pandas has two marks of its own for a missing value, and need not be installed.
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, float | np.floating) and np.isnan(value):
         return None
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")

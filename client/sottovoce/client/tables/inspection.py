@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from sottovoce.client.reading import keywords
+from sottovoce.client.reading.corpus import Reading
 from sottovoce.client.reading.loading import read_corpus
 from sottovoce.client.reading.options import DEFAULTS, ReadOptions
 from sottovoce.client.reading.sources import Source
@@ -10,20 +11,14 @@ from sottovoce.client.tables.classes import stray_labels
 from sottovoce.common.output.display import listed
 
 
-@dataclass(frozen=True)
-class Inspection:
+@dataclass(frozen=True, kw_only=True)
+class Inspection(Reading):
     documents: int
     classes: dict[str, int]
     skipped: int
     skipped_rows: tuple[int, ...]
+    skipped_for: dict[str, tuple[int, ...]]
     stray_labels: tuple[str, ...]
-    format: str
-    encoding: str | None
-    separator: str | None
-    text_column: str
-    label_columns: tuple[str, ...]
-    """One, or a positivity and a negativity column."""
-    label_rule: str | None
 
 
 def inspect(source: Source, options: ReadOptions = DEFAULTS) -> Inspection:
@@ -35,22 +30,23 @@ def inspect(source: Source, options: ReadOptions = DEFAULTS) -> Inspection:
         classes=classes,
         skipped=len(corpus.skipped),
         skipped_rows=corpus.skipped,
+        skipped_for=corpus.skipped_for,
         stray_labels=tuple(stray_labels(classes)) if classes else (),
         **vars(corpus.reading),
     )
 
 
 def describe_inspection(found: Inspection) -> str:
-    skipped = f"{found.skipped:,}"
-    if found.skipped:
-        skipped += f" (no text or no label in row {listed(found.skipped_rows, 20)})"
+    skipped = "; ".join(
+        f"{len(rows):,} {why} (row {listed(rows, 20)})" for why, rows in found.skipped_for.items()
+    )
     facts = {
         "Format": found.format,
         "Encoding": found.encoding,
         "Text": repr(found.text_column),
         "Label": found.label_rule or repr(found.label_columns[0]),
         "Documents": f"{found.documents:,}",
-        "Skipped": skipped,
+        "Skipped": skipped or "0",
     }
     lines = [f"{fact:<11}{value}" for fact, value in facts.items() if value] + [""]
     for label, count in found.classes.items():

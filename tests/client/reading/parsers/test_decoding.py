@@ -3,6 +3,7 @@ import logging
 import pytest
 
 from sottovoce.client.reading import describe_reading, read_batches, read_corpus
+from sottovoce.client.reading.parsers.decoding import encoding_of
 from sottovoce.common.errors import SottovoceError
 
 TEXTS = {
@@ -43,3 +44,16 @@ def test_the_option_is_for_what_is_not_unicode(read, encoding):
 def test_a_bad_byte_is_refused_with_its_line(read):
     with pytest.raises(SottovoceError, match=r"line 4: not valid utf-8.*--encoding"):
         read(content(TEXTS["gb18030"]).encode() + b"caf\xe9\t0\n")
+
+
+@pytest.mark.parametrize("language", [name for name in TEXTS if not name.startswith("utf")])
+@pytest.mark.parametrize("damage", [b"", b"C", b"\xff"])
+def test_no_damaged_byte_makes_utf8_another_encoding(language, damage):
+    data = content(TEXTS[language]).encode()
+    for at in [at for at, byte in enumerate(data) if byte > 127][::5]:
+        assert encoding_of(data[:at] + damage + data[at + 1 :], None) == "utf-8"
+
+
+def test_the_option_does_not_garble_damaged_utf8(read):
+    with pytest.raises(SottovoceError, match="line 4: not valid utf-8"):
+        read(content(TEXTS["cp1251"]).encode() + b"caf\xe9\t0\n", encoding="cp1251")

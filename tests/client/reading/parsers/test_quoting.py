@@ -34,3 +34,41 @@ def test_a_stray_mark_changes_no_other_row(read, monkeypatch, chunk):
 )
 def test_prose_over_several_lines_is_one_document(read, text):
     assert read(content([(f'"{text}"', "1"), *PAIRS], ",")) == [(text, "1"), *PAIRS]
+
+
+@pytest.mark.parametrize("labels", [("0", "1"), ("negative", "positive"), ("kehu", "moite")])
+@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_stray_marks_in_neighbouring_rows_are_text(read, caplog, labels, separator, ending):
+    texts = ["Quiet room", "Cold tea", '"Deluxe room was tiny', 'A screen of 40"', "Kind", "Late"]
+    pairs = [(text, labels[n % 2]) for n, text in enumerate(texts)]
+    assert read(content(pairs, separator).replace("\n", ending)) == pairs
+    assert caplog.text.count("lines 4 and 5") == 1
+
+
+@pytest.mark.parametrize("text", ["I give it 4,1\nreally", "Rooms, 1\nand all", "good,cheap\nok"])
+def test_two_lines_that_only_resemble_rows_are_one_document(read, text):
+    assert read(content([*PAIRS, (f'"{text}"', "1")], ",")) == [*PAIRS, (text, "1")]
+
+
+def test_a_recurring_last_line_is_no_row(read):
+    texts = [f"Order {n} came\nThanks, Ann" for n in range(5)]
+    rows = "".join(f'good,"{text}"\n' for text in texts)
+    assert read("label,text\n" + rows) == [(text, "good") for text in texts]
+
+
+@pytest.mark.parametrize("null", ["NA", "NULL", "\\N"])
+@pytest.mark.parametrize(
+    ("header", "separator"),
+    [('"label","text"', ","), ("label;text", ";"), ('"label"\t"text"', "\t")],
+)
+def test_a_bare_null_among_quoted_texts_is_missing(read, null, header, separator):
+    texts = ["Very good", null, f"a{separator}{null}{separator}b"]
+    cells = [null, *(f'"{text}"' for text in texts), null]
+    rows = "".join(f"1{separator}{cell}\r\n" for cell in cells)
+    assert read(f"{header}\r\n{rows}") == [(text, "1") for text in texts]
+
+
+def test_where_quoting_is_minimal_na_is_a_text(read):
+    assert read('text,label\nNA,0\n"Good, cheap",1\n') == [("NA", "0"), ("Good, cheap", "1")]
+    assert read('text\tlabel\nNA\t0\n"Best"\t1\n')[0] == ("NA", "0")

@@ -15,8 +15,7 @@ from sottovoce.common.output.progress import log
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # Left to choose among all that it knows, chardet takes one curly apostrophe for MacLatin2.
 _LEGACY = ("cp1250", "cp1251", "cp1252", "cp1254", "cp1256", "gb18030", "cp932", "cp949")
-# Real text in these scores over 0.02; UTF-8 with a bad byte, taken for one of them, often less.
-_LEAST_CONFIDENCE = 0.015
+_LEAST_CONFIDENCE = 0.015  # real text in one of these scores over 0.02
 
 
 def encoding_of(start: bytes, given: str | None) -> str:
@@ -31,7 +30,21 @@ def encoding_of(start: bytes, given: str | None) -> str:
         compat_names=False,
     )
     sure = found["encoding"] != "ascii" and found["confidence"] > _LEAST_CONFIDENCE
-    return codecs.lookup((sure and found["encoding"]) or given or "utf-8").name.removesuffix("-sig")
+    name = codecs.lookup((sure and found["encoding"]) or given or "utf-8").name.removesuffix("-sig")
+    return name if name.startswith("utf") or not _is_damaged_utf8(start, bool(given)) else "utf-8"
+
+
+def _is_damaged_utf8(data: bytes, named_otherwise: bool) -> bool:
+    """One bad byte rules UTF-8 out for chardet, and any other encoding would garble every line.
+
+    Text in another encoding forms UTF-8 by chance: about one character for three faults at most.
+    """
+    text = data.decode(errors="replace")
+    faults = text.count("\N{REPLACEMENT CHARACTER}")
+    whole = len(text) - len(text.encode("ascii", "ignore")) - faults
+    if named_otherwise:
+        return whole > 10 * faults
+    return whole >= faults or (whole > 0 and faults <= 3)  # one bad byte can make three
 
 
 def log_encoding(name: str, encoding: str | None) -> None:

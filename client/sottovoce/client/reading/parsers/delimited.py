@@ -11,7 +11,7 @@ import polars as pl
 from sottovoce.client.reading import keywords
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.parsers.decoding import require_short_row, whole_lines
-from sottovoce.client.reading.parsers.quoting import split_rows
+from sottovoce.client.reading.parsers.quoting import emptied_nulls, quotes_all_text, split_rows
 from sottovoce.client.reading.schema import header
 from sottovoce.client.reading.table import Part, Table, is_blank, named_frame, numbered
 from sottovoce.common import limits
@@ -65,6 +65,8 @@ def _parts(blocks: Blocks, name: str, separator: str, layout: header.Layout) -> 
     width, row, rest = len(names), 1, b""
     overlong = f"more than its {counted(width, 'column')}; quote any text that holds the separator"
     for (line, block), (more, _) in pairwise(chain(blocks, [(0, b"")])):
+        if line == 1:
+            bare_nulls = quotes_all_text(block, separator)
         line -= rest.count(b"\n")
         require_short_row(rest, name, line)
         # Between tabs, or in one column, many writers do not quote at all.
@@ -76,6 +78,8 @@ def _parts(blocks: Blocks, name: str, separator: str, layout: header.Layout) -> 
         filled = np.diff(bounds) > 1 + (np.frombuffer(data, np.uint8)[bounds[:-1]] == ord("\r"))
         for low, high in pairwise([*range(0, len(ends), _PART_CELLS // width), len(ends)]):
             rows = data[bounds[low] : bounds[high]]
+            if bare_nulls:
+                rows = emptied_nulls(rows, separator)
             *cells, spare, last = _parse_cells(rows, separator, width + 2)
             part = numbered(named_frame(names, cells), row + low)
             keep = (part.rows > start) & (filled[low:high] | (width == 1))

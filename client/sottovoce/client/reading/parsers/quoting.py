@@ -4,12 +4,16 @@ A mark opens a quotation only at the start of a cell, and only if the closing ma
 """
 
 import re
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sottovoce.client.reading import keywords
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.output.progress import log
 
 _QUOTE, _NEWLINE, _RETURN = b'"\n\r'
 # G stands for the separator.
@@ -18,6 +22,26 @@ _CLOSING = r'(?:"(?= *+(?:G|\r?\n))|\Z)) *+'
 _QUOTED = rf' *+(?P<regular>"(?:[^"]++|"")*+{_CLOSING}'
 # MySQL, Spark and R escape a mark with a backslash.
 _ESCAPED = rf'(?P<escaped>"(?:[^"\\]++|\\(?s:.)|"")*+{_CLOSING}'
+_NEEDLESSLY_QUOTED = r'(?<![^G\n])"[^G\s",;][^G",;\t\r\n]*+(?<! )"(?![^G\r\n])'
+_NULL = r"(?:NA|NULL|\\N)(?=G|\r?\n)"  # as R and databases write it
+
+
+def quotes_all_text(head: bytes, separator: str) -> bool:
+    """Whether a file's writer quotes a text even where it need not, so a bare word is no text."""
+    # Between tabs many writers quote nothing, and marks below the header may be a document's own.
+    start = head.partition(b"\n")[0] if separator in "\t\x1f" else head[: 2**16]
+    return bool(_pattern(_NEEDLESSLY_QUOTED, separator).search(start))
+
+
+def emptied_nulls(rows: bytes, separator: str) -> bytes:
+    """Whole rows, without the bare words that stand for a missing value."""
+    if not _pattern(_NULL, separator).search(rows):
+        return rows
+    pieces = rows.split(b'"')  # every other one is inside a quotation
+    pieces[::2] = (
+        _pattern(rf"(?<![^G\n]){_NULL}", separator).sub(b"", b'"'.join(pieces[::2])).split(b'"')
+    )
+    return b'"'.join(pieces)
 
 
 def split_rows(
@@ -30,20 +54,40 @@ def split_rows(
     """
 
     def cells(*forms: str) -> re.Pattern[bytes]:
-        pattern = rf"(?<![^G\n])(?:{'|'.join(forms)})".replace("G", rf"\x{ord(separator):02x}")
-        return re.compile(pattern.encode())
+        return _pattern(rf"(?<![^G\n])(?:{'|'.join(forms)})", separator)
+
+    @cache
+    def codes() -> set[tuple[int, str]]:
+        """The cells that recur in a column of the first lines, with that column's number."""
+        lines = re.findall('(?m)^[^"\r\n]+(?=\r?$)', block[: 2**16].decode(errors="ignore"))
+        seen = Counter(cell for line in lines for cell in enumerate(line.split(separator)))
+        return {cell for cell, count in seen.items() if count > 1 and cell[1].strip()}
+
+    def joins_rows(span: bytes) -> bool:
+        return _are_rows(span, separator, width, codes)
 
     def rewritten(found: re.Match[bytes]) -> bytes:
         cell, stray = found[found.lastgroup or 0], found.lastgroup == "literal"
+        two_rows = False
         if b"\n" in cell:
             start, end = block.rfind(b"\n", 0, found.start()) + 1, block.find(b"\n", found.end())
-            stray = (final and end < 0) or _are_rows(block[start:end], separator, width)
+            stray = (final and end < 0) or joins_rows(block[start:end])
+            two_rows = end >= 0 and cell.count(b"\n") == 1
         if not stray:
             return re.sub(rb'\\(?:(")|(\\))', rb"\1\1\2", cell) if found["escaped"] else cell
         if place and cell.lstrip().startswith(b'"') and (b"\n" in cell or cell.count(b'"') % 2):
-            raise SottovoceError(
-                f"{place[0]}, line {place[1] + block.count(_NEWLINE, 0, found.start())}: a "
-                "quotation mark opens a cell and is not closed in its row; close or double it"
+            name, line = place[0], place[1] + block.count(_NEWLINE, 0, found.start())
+            # A guess about more lines could turn one document into many.
+            if not two_rows:
+                raise SottovoceError(
+                    f"{name}, line {line}: a quotation mark opens a cell and is not closed in "
+                    "its row; close or double it"
+                )
+            log.warning(
+                "%s: lines %d and %d are read as two rows, each with a stray quotation mark",
+                name,
+                line,
+                line + 1,
             )
         return literal.sub(lambda one: b'"%b"' % one[0].replace(b'"', b'""'), found[0])
 
@@ -51,11 +95,15 @@ def split_rows(
     bounds = [0, *ends.tolist(), len(block)]
     in_order = in_order and not (final and bounds[-2] < len(block))
     spans = (block[bounds[row] : bounds[row + 1]] for row in spanning)
-    if in_order and not any(_are_rows(span, separator, width) for span in spans):
+    if in_order and not any(map(joins_rows, spans)):
         return block, ends
     literal = cells(_LITERAL)
     regular = cells(_QUOTED, _ESCAPED, _LITERAL).sub(rewritten, block)
     return regular, _survey(regular, separator)[0]
+
+
+def _pattern(pattern: str, separator: str) -> re.Pattern[bytes]:
+    return re.compile(pattern.replace("G", rf"\x{ord(separator):02x}").encode())
 
 
 def _survey(block: bytes, separator: str) -> tuple[NDArray[np.intp], list[int], bool]:
@@ -71,12 +119,24 @@ def _survey(block: bytes, separator: str) -> tuple[NDArray[np.intp], list[int], 
     return ends, np.unique(np.cumsum(~inside)[inside]).tolist(), bool(edges.all())
 
 
-def _are_rows(span: bytes, separator: str, width: int) -> bool:
+def _are_rows(
+    span: bytes, separator: str, width: int, codes: Callable[[], set[tuple[int, str]]]
+) -> bool:
     """Whether the lines that a quotation runs over are rows, which two stray marks have joined."""
     rows = [line.split(separator) for line in span.decode().replace('"', "").splitlines() if line]
     whole = [row for row in rows if len(row) == (width or len(rows[0])) > 1]
     if len(whole) < max(2, 0.8 * len(rows)):
         return False
     # Prose seldom holds tabs, but a few lines of it may well have a comma each.
-    coded = len(whole) > 2 and any(map(keywords.are_codes, zip(*whole, strict=True)))
-    return coded or separator == "\t" or len(whole) >= 20
+    if separator == "\t" or len(whole) >= 20:
+        return True
+    columns = [*enumerate(zip(*whole, strict=True))]
+    if len(whole) > 2:
+        return any(keywords.are_codes(column) for _, column in columns)
+    # Two lines are little evidence: they must be alike, and hold no comma as prose or 1,500 does.
+    alike = all(keywords.is_figure(one) == keywords.is_figure(other) for _, (one, other) in columns)
+    if not alike or re.match(rb'[^"]*"(?:[^,]*\d,\d+\r?\n|[^"]*[,;] )', span):
+        return False
+    return any(
+        keywords.are_codes(cells) or {(at, c) for c in cells} <= codes() for at, cells in columns
+    )

@@ -20,6 +20,9 @@ from sottovoce.common.output.display import listed
 
 _SAMPLE_CELLS = 200
 _SIDES = {"pos", "positive", "positivity"}, {"neg", "negative", "negativity"}
+_MEASURES = {"score", "scores", "strength", "mean", "sentiment"}  # and not votes or words
+_AGGREGATES = {"avg", "average", "mean", "median", "total", "num", "number"}
+_WRITERS = keywords.TEXT_NAMES | {"user", "reviewer", "author", "customer", "my"}
 _LABELS = keywords.LABEL_NAMES | {"cats", "choices", "accept"}  # spaCy, Label Studio, Prodigy
 _REPLIES = {"reply", "replies", "response", "answer", "developer"}
 # Label Studio keeps a model's guesses beside the annotations, and neither holds the document.
@@ -70,7 +73,8 @@ def find_column(cells: pl.DataFrame, wanted: str, name: str, option: str) -> str
     if wanted.isdecimal() and len(wanted) < 9 and 1 <= int(wanted) <= cells.width:
         return cells.columns[int(wanted) - 1]
     every = listed(_free_columns(cells, name, ReadOptions()), 20)
-    raise SottovoceError(f"{name} has no column {wanted!r}; give {option} one of {every}")
+    several = ", or repeat it to join several" if option == "--text-column" else ""
+    raise SottovoceError(f"{name} has no column {wanted!r}; give {option} one of {every}{several}")
 
 
 def _free_columns(cells: pl.DataFrame, name: str, options: ReadOptions) -> list[Column]:
@@ -79,9 +83,15 @@ def _free_columns(cells: pl.DataFrame, name: str, options: ReadOptions) -> list[
     return [Column(one, at) for at, one in enumerate(cells, 1) if one.name not in taken]
 
 
-def choose_text(cells: pl.DataFrame, name: str, options: ReadOptions) -> str:
-    if options.text_column or cells.width == 1:
-        return find_column(cells, options.text_column or "1", name, "--text-column")
+def choose_texts(cells: pl.DataFrame, name: str, options: ReadOptions) -> list[str]:
+    """The columns that make the text. Only an option joins several."""
+    given = (find_column(cells, one, name, "--text-column") for one in options.text_columns)
+    return [*dict.fromkeys(given)] or [_evident_text(cells, name, options)]
+
+
+def _evident_text(cells: pl.DataFrame, name: str, options: ReadOptions) -> str:
+    if cells.width == 1:
+        return cells.columns[0]
     free = _free_columns(cells, name, options)
     own = [column for column in free if not column.name.startswith(("annotations.", *_GUESSES))]
     texts = [c for c in own if c.own_words == ["text"] and not c.mentions(_REPLIES)]
@@ -102,11 +112,13 @@ def choose_text(cells: pl.DataFrame, name: str, options: ReadOptions) -> str:
     return _the_one(next(filled, [*dict.fromkeys(sparse + wordy)]), free, name, "text")
 
 
-def choose_labels(cells: pl.DataFrame, name: str, options: ReadOptions, text: str) -> list[str]:
+def choose_labels(
+    cells: pl.DataFrame, name: str, options: ReadOptions, texts: list[str]
+) -> list[str]:
     """The label column, or a positivity and a negativity column."""
     if given := options.score_columns or [*filter(None, [options.label_column])]:
         return [find_column(cells, one, name, options.columns[one]) for one in given]
-    every = [column for column in _free_columns(cells, name, options) if column.name != text]
+    every = [column for column in _free_columns(cells, name, options) if column.name not in texts]
     free = [column for column in every if not column.empty and not column.name.startswith(_GUESSES)]
     added = keywords.added_among(cells.columns)  # against these, a model would always be right
     free = [column for column in free if column.name not in added]
@@ -119,22 +131,35 @@ def choose_labels(cells: pl.DataFrame, name: str, options: ReadOptions, text: st
         or mentioning
         or [column for column in free if column.sentiments]
     )
-    pair = [[c.name for c in free if c.mentions(names) and c.figures] for names in _SIDES]
+    scores = [column for column in free if column.figures]
+    pair = [[c for c in scores if c.mentions(s) and c.is_named(s | _MEASURES)] for s in _SIDES]
     if not found and len(pair[0]) == len(pair[1]) == 1:
-        return [*pair[0], *pair[1]]
-    weak = [c for c in free if c.mentions(keywords.WEAK_LABEL_NAMES) and c.words[-1] != "text"]
-    found = found or _outermost(weak) or [c for c in free if _holds_codes(c, every, options)]
+        return [pair[0][0].name, pair[1][0].name]
+    found = found or _ratings(free) or [c for c in free if _holds_codes(c, every, options)]
     return [_the_one(_without_copies(found), every, name, "label")]
+
+
+def _ratings(columns: list[Column]) -> list[Column]:
+    """Those with a name such as `rating` or `class`, less averages and ratings of one aspect."""
+    named = [column for column in columns if column.mentions(keywords.WEAK_LABEL_NAMES)]
+    # A `note` is a rating in French, and a remark in English.
+    coded = [c for c in named if (c.repeats or c.length <= 3) and not c.mentions({"note", "nota"})]
+    named = _outermost([c for c in named if (c.figures or c in coded) and c.words[-1] != "text"])
+    named = [column for column in named if not column.mentions(_AGGREGATES)] or named
+    plain = [{*c.words} for c in named if c.is_named(keywords.WEAK_LABEL_NAMES)]
+    # Beside `review_rating`, a plain `rating` may well be the product's.
+    return [c for c in named if c.mentions(_WRITERS) or not any(p < {*c.words} for p in plain)]
 
 
 def _holds_codes(column: Column, others: list[Column], options: ReadOptions) -> bool:
     """Whether a column that nothing names as the label holds codes, and not names of places."""
     alone = all(other is column or not other.name for other in others)
+    few = column.repeats and not column.figures and column.length <= 4
     if column.name == f"column {column.number}":
         words = not any(cell[:1].isupper() for cell in column.sample) and column.length <= 1
-        return words and (alone or column.repeats)
+        return (alone and few) or (words and (alone or column.repeats))
     small = column.figures and all(len(value) <= 2 for value in column.values)
-    return alone and not column.describes and (small or bool(options.thresholds))
+    return alone and not column.describes and (few or small or bool(options.thresholds))
 
 
 def _outermost(columns: list[Column]) -> list[Column]:
@@ -156,6 +181,7 @@ def _the_one(found: list[Column], every: list[Column], name: str, role: str) -> 
         return found[0].name
     if found:
         problem = f"the {role} could be in any of {listed(found)}; choose with --{role}-column"
+        problem += ", or repeat it to join several" if role == "text" else ""
     elif every:
         problem = f"no evident {role} column among {listed(every, 20)}; give --{role}-column"
     elif name in ("the list", "the data frame"):

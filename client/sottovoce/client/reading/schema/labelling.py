@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from sottovoce.client.reading.keywords import MISSING, POLARITIES, WEAK_LABEL_NAMES, quoted
+from sottovoce.client.reading.keywords import MISSING, POLARITIES, RATING_NAMES, name_words, quoted
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.table import Part
 from sottovoce.common.errors import SottovoceError
@@ -22,17 +24,29 @@ _ELSE = "or choose another column with --label-column"
 
 def make_labels(
     part: Part, columns: Sequence[str], owner: str | None, name: str, options: ReadOptions
+) -> tuple[pl.Series, str | None, NDArray[np.bool_]]:
+    """Each row's label or null, any rule used, and the rows that had a label but are left out."""
+    cells = [_single(part, column, dict(options.label_map or {}), name) for column in columns]
+    labels, rule = _labels(cells, part, owner, name, options)
+    unwanted = labels.is_null().to_numpy()
+    for column in cells if unwanted.any() else []:
+        unwanted = unwanted & _spelled(column, {}).is_not_null().to_numpy()
+    return labels, rule, unwanted
+
+
+def _labels(
+    columns: list[pl.Series], part: Part, owner: str | None, name: str, options: ReadOptions
 ) -> tuple[pl.Series, str | None]:
-    """Each row's label or null, from one column or two of opposed scores, and any rule used."""
+    """The labels in one column, or in two of opposed scores."""
     renames, thresholds = dict(options.label_map or {}), options.thresholds
-    cells = [_spelled(_single(part, column, renames, name), renames) for column in columns]
+    cells = [_spelled(column, renames) for column in columns]
     if len(cells) == 1 and "-1" not in renames:
         _require_labelled(cells[0], part.cells[owner] if owner else None, name)
     cells[0], rule = _answered(cells[0], part.cells["answer"])
     if len(cells) == 1 and not thresholds and not _are_signed_scores(cells[0], name):
         if (count := cells[0].drop_nulls().n_unique()) > MAX_CLASSES:
             raise SottovoceError(
-                f"{name}: column {quoted(columns[0])} has {count:,} different labels, and the "
+                f"{name}: column {quoted(cells[0].name)} has {count:,} different labels, and the "
                 f"limit is {MAX_CLASSES}; merge some with --label-map, {_ELSE}"
             )
         return cells[0], rule
@@ -44,7 +58,7 @@ def make_labels(
     middle = None if thresholds and len(thresholds) == 1 else "neutral"
     sides = pl.when(score < low).then(pl.lit("negative")).when(score > high)
     cut = sides.then(pl.lit("positive")).when(score.is_not_null()).then(pl.lit(middle, pl.String))
-    rule = f"{' minus '.join(map(quoted, columns))} is negative below {low:g}, "
+    rule = f"{' minus '.join(quoted(one.name) for one in columns)} is negative below {low:g}, "
     rule += f"positive above {high:g} and otherwise {middle or 'left out'}"
     if not thresholds:
         log.info("%s: %s; change this with --thresholds", name, rule)
@@ -69,7 +83,7 @@ def _single(part: Part, column: str, renames: dict[str, str], name: str) -> pl.S
 def _joined(cells: pl.Series, compound: list[str]) -> list[str]:
     """The cells that list labels, as "joy;fear" and "2,3" do and "4,5" among stars does not."""
     pairs = [cell.split(",") for cell in compound if re.fullmatch(r"[-+−]?\d*,\d+", cell)]
-    stars = any(word in cells.name.casefold() for word in WEAK_LABEL_NAMES - {"class", "target"})
+    stars = any(word in cells.name.casefold() for word in RATING_NAMES)
     halves = all(fraction.rstrip("0") in ("", "5" if stars else "") for _, fraction in pairs)
     rising = all(whole.isdecimal() and 0 < int(whole) < int(rest) for whole, rest in pairs)
     scores = 2 * cells.str.contains(",").sum() > cells.count() and not rising
@@ -128,6 +142,10 @@ def _are_signed_scores(cells: pl.Series, name: str) -> bool:
     """Whether labels are measurements about zero. Other measurements have no safe default."""
     distinct = cells.drop_nulls().unique()
     numbers = _numbers(distinct).drop_nulls().to_numpy()
+    rated = not RATING_NAMES.isdisjoint(name_words(cells.name))
+    if (rated or len(numbers) >= 10) and 5 < numbers.max(initial=0) <= 10:
+        advice = "--thresholds 7,8 groups them as detractors, passives and promoters are"
+        log.info("%s: each score up to 10 is a class; %s", name, advice)
     if 2 * len(numbers) <= len(distinct) or not ((numbers % 1).any() or len(numbers) > MAX_CLASSES):
         return False
     low, high = numbers.min(), numbers.max()

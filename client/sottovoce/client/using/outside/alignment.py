@@ -7,6 +7,7 @@ import polars as pl
 
 from sottovoce.client.reading import Corpus, keywords
 from sottovoce.client.reading.schema.columns import find_column
+from sottovoce.client.reading.table import joined
 from sottovoce.client.tables.writing import unguarded
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.display import counted
@@ -38,6 +39,8 @@ def shared_keys(
     texts = _plain(corpus.texts)
     # A document may read "good", as a prediction does; a column of texts matches more of them.
     found = {column.name: _plain(column) for column in other}
+    if len(parts := corpus.reading.text_columns) > 1 and found.keys() >= set(parts):
+        found[parts[0]] = _plain(joined(pl.DataFrame([unguarded(other[one]) for one in parts])))
     matches = {column: texts.is_in(cells.implode()).sum() for column, cells in found.items()}
     best = max(matches, key=matches.__getitem__)
     mostly = 2 * matches[best] > min(len(texts), len(other))
@@ -48,7 +51,7 @@ def shared_keys(
         for column in other.columns
         if keywords.name_words(mine) == keywords.name_words(column)
         and column != text
-        and mine not in (corpus.reading.text_column, *corpus.reading.label_columns)
+        and mine not in (*corpus.reading.text_columns, *corpus.reading.label_columns)
         and _plain(own[mine]).n_unique() == len(own)
     ]
     if match_by not in (None, ORDER):
