@@ -166,7 +166,8 @@ def test_a_private_run_survives_kills_and_then_the_roster_changes(rig):
     assert coordinator.result()["owners"] == 2
     for owner in owners.values():
         assert 4.3 < owner.result()["budget"]["epsilon_spent"] < 4.5
-    assert "owner1 removed, owner2 has new keys" in owners["owner3"].log
+    for line in ("owner1 removed", "owner2 has new keys", "identity of owner2 is replaced"):
+        assert line in owners["owner3"].log
     first, second = Site(site).runs()
     assert SharedKey.read(first.key) != SharedKey.read(second.key)
     assert np.array_equal(classifier_of(first).predict_proba(texts_of(rig)), before)

@@ -93,10 +93,11 @@ def test_no_series_of_files_brings_back_a_replaced_key(tmp_path_factory, files):
             assert key == keys[-1] != KEY
 
 
-def test_a_site_may_take_turns_in_two_federations(tmp_path):
+def test_an_earlier_file_is_refused_once_its_key_is_replaced(tmp_path):
     site = site_at(tmp_path)
-    assert confirm(site, replace(FIRST, id="other", certificate="another")) is None
-    assert confirm(site, FIRST) == KEY
+    assert confirm(site, replace(FIRST, id="other")) is None
+    with pytest.raises(SottovoceError, match="bring back a shared key that was replaced"):
+        confirm(site, replace(FIRST, certificate="another"))
 
 
 def test_a_key_that_release_0_1_named_is_kept_too(tmp_path):

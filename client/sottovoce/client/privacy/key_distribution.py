@@ -31,12 +31,11 @@ def key_under(site: Site, pinned: Federation | None, federation: Federation) -> 
     if pinned is None:
         return stored
     kept = None if new_key_reason(pinned, federation) else _stored_key(site, pinned)
-    # A site may take turns in the federations of two coordinators.
-    if stored not in (None, kept) and pinned.certificate == federation.certificate:
+    if stored not in (None, kept):
         raise SottovoceError(
             f"this federation file would bring back a shared key that was replaced; {_ADVICE}"
         )
-    return stored or kept
+    return kept
 
 
 def was_held(site: Site, key: SharedKey) -> bool:

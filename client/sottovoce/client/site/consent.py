@@ -8,7 +8,7 @@ from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.display import listed
 from sottovoce.common.output.progress import log
-from sottovoce.common.settings.changes import changes_between, describe_changes, new_key_reason
+from sottovoce.common.settings.changes import changes_between, describe_changes
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.formats import Format, as_stored
 
@@ -35,8 +35,6 @@ def obtain_consent(
     if pinned is not None and pinned != federation:
         change = "the federation file has changed since you confirmed it"
         log.warning("Note: %s\n%s\n", change, describe_changes(pinned, federation))
-        if key is not None and new_key_reason(pinned, federation):
-            log.warning("This site has used the file before, so it goes back to that file's key")
         change += f" ({listed(changes_between(pinned, federation))})"
     answer = (fingerprint() if callable(fingerprint) else fingerprint) or ""
     if not answer.strip():
