@@ -29,6 +29,7 @@ _CONTENTS = {
     "confusion": "Counts of each class's predictions",
     "margins": "Counts of right and wrong predictions for each class",
     "tally": "Counts of right and wrong predictions",
+    "brier": "How far an earlier model's probabilities are from the labels",
 }
 
 

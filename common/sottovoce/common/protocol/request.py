@@ -26,9 +26,10 @@ from sottovoce.common.settings.plan import Split
 #   margins      if right, 1 at its class; if wrong, ERROR_PART at its class in a second row, and
 #                at the predicted class in a third
 #   tally        1 at right, or else at wrong
+#   brier        half the squared distance from its probabilities to its class, from 0 to 1
 Kind = Literal[
     "counts", "pooled", "sums", "gradient",
-    "calibration", "residuals", "confusion", "margins", "tally",
+    "calibration", "residuals", "confusion", "margins", "tally", "brier",
 ]  # fmt: skip
 ERROR_PART = math.sqrt(0.5)  # an error is counted twice, and must still have unit length
 
@@ -77,6 +78,7 @@ class Query(Record, frozen=True):
             "confusion": classes**2,
             "margins": 3 * classes,
             "tally": 2,
+            "brier": 1,
         }
         return lengths.get(self.kind, size)
 

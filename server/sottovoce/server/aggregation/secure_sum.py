@@ -38,6 +38,7 @@ _STEPS = {
     "confusion": "evaluating",
     "margins": "evaluating",
     "tally": "evaluating",
+    "brier": "comparing the earlier models",
 }
 
 

@@ -69,6 +69,9 @@ def outcomes(kind: Kind, scores: Floats, classes: Classes, count: int) -> Floats
     if kind == "residuals":
         chances = probabilities(scores)
         return np.hstack([chances * (1 - own), (1 - chances) * own])
+    if kind == "brier":
+        errors: Floats = ((probabilities(scores) - own) ** 2).sum(axis=1, keepdims=True) / 2
+        return errors
     if kind == "confusion":
         return _one_hot(classes * count + predicted, count**2)
     if kind == "margins":
