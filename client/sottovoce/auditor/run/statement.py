@@ -19,7 +19,7 @@ from sottovoce.common.records import Record
 from sottovoce.common.settings.changes import changes_between
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.files import StrPath
-from sottovoce.common.storage.formats import Format
+from sottovoce.common.storage.formats import Format, as_stored
 
 
 class Statement(Record, frozen=True):
@@ -33,7 +33,7 @@ class Statement(Record, frozen=True):
     documents: bytes
 
 
-STATEMENT = Format("statement", Statement, private=True)
+STATEMENT = Format("statement", Statement, earlier={1: as_stored}, private=True)
 
 
 def make_statement(

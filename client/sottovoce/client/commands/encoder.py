@@ -14,8 +14,7 @@ def run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
     from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder
-    from sottovoce.common.features.encoders.defaults import DEFAULTS
-    from sottovoce.common.features.encoders.pin import describe_encoder
+    from sottovoce.common.features.encoders.pin import DEFAULTS, describe_encoder
 
     pin = obtain_encoder(arguments.name)
     option = pin.name if pin.name in DEFAULTS else str(pin)

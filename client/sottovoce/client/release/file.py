@@ -37,7 +37,7 @@ class Header(Record, frozen=True):
         return self.randomiser.epsilon if self.randomiser else None
 
 
-_VECTORS = Format("vectors", Header, earlier={1: as_stored})
+_VECTORS = Format("vectors", Header, earlier={1: as_stored, 2: as_stored})
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from sottovoce.common.settings.changes import changes_between, describe_changes
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.formats import Format, as_stored
 
-PINNED = Format("pinned", Federation, earlier={1: as_stored})
+PINNED = Format("pinned", Federation, earlier={1: as_stored, 2: as_stored})
 
 
 def held_key(site: Site, federation: Federation) -> SharedKey | None:

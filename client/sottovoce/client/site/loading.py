@@ -14,7 +14,7 @@ from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.privacy.storage.transcript import read_transcript
 from sottovoce.client.reading import Corpus, Source
-from sottovoce.client.sanitiser.blocks.encoder import load, obtain_encoder
+from sottovoce.client.sanitiser.blocks.encoder import load, obtain_pinned
 from sottovoce.client.sanitiser.dictionary import WORD_LIST
 from sottovoce.client.tables.classes import class_indices
 from sottovoce.client.tables.word_lists import read_word_list
@@ -77,11 +77,8 @@ def take_encoder(spec: Spec, name: StrPath | None) -> None:
             load(spec.encoder)
     elif spec.encoder is None:
         raise SottovoceError("this federation uses no encoder; leave out --encoder")
-    elif (found := obtain_encoder(name)).digest != spec.encoder.digest:
-        raise SottovoceError(
-            f"your encoder's digest is {found.digest}, and the federation's is "
-            f"{spec.encoder.digest}; get the same model as the other owners"
-        )
+    else:
+        obtain_pinned(name, spec.encoder)
 
 
 def take_word_list(site: Site, spec: Spec, source: Source | None, *, keep: bool = True) -> None:

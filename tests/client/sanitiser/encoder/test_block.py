@@ -18,9 +18,9 @@ from sottovoce.client.sanitiser.blocks import encoder
 from sottovoce.client.sanitiser.blocks.encoder import load, rotate
 from sottovoce.client.site.loading import with_embeddings
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.features.encoders import locating
-from sottovoce.common.features.encoders.locating import pin_of
+from sottovoce.common.features.encoders import pretrained
 from sottovoce.common.features.encoders.pin import EncoderPin
+from sottovoce.common.features.encoders.pretrained import pin_of
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.request import Query
 from sottovoce.common.protocol.view import View, dense_factors
@@ -128,7 +128,7 @@ def test_a_folder_is_found_by_its_digest_until_it_changes(tmp_path):
 
     load.cache_clear()
     (folder / "sentence_bert_config.json").write_text("{}")
-    with pytest.raises(SottovoceError, match="are pinned"):
+    with pytest.raises(SottovoceError, match="an unchanged copy"):
         load(pin)
     shutil.rmtree(folder)
     with pytest.raises(SottovoceError, match="sottovoce encoder FOLDER"):
@@ -159,7 +159,7 @@ def test_a_counting_model_refuses_an_encoder(model):
 
 
 def test_without_the_extra_a_default_can_be_pinned_but_not_run(monkeypatch):
-    monkeypatch.setattr(locating, "find_spec", lambda _: None)
+    monkeypatch.setattr(pretrained, "find_spec", lambda _: None)
     assert pin_of("multilingual").width == 384
     with pytest.raises(SottovoceError, match=r"\.\[encoder\]"):
         simulate(reviews(9), owners=3, encoder="multilingual")

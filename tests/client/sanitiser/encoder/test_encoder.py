@@ -4,30 +4,33 @@ reference.json has the first 16 columns that sentence-transformers 6.3 and PyTor
 float32. For the two defaults, they are pooled from the hidden states of layers 10 and 11.
 """
 
+import hashlib
 import json
 import os
+import random
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import huggingface_hub
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from sottovoce.client.sanitiser.blocks.encoder import load, obtain_encoder
-from sottovoce.client.sanitiser.blocks.encoder.loading import download
+from sottovoce.client.sanitiser.blocks.encoder import load, obtain_encoder, obtain_pinned
+from sottovoce.client.sanitiser.blocks.encoder.obtaining import download
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.features.encoders import files
-from sottovoce.common.features.encoders.defaults import DEFAULTS
-from sottovoce.common.features.encoders.locating import pin_of, read_folder
-from sottovoce.common.features.encoders.pin import EncoderPin
+from sottovoce.common.features.encoders.pin import DEFAULTS, EncoderPin
+from sottovoce.common.features.encoders.pretrained import FILES, REQUIRED, pin_folder, pin_of
 
 REFERENCE = json.loads(Path(__file__).with_name("reference.json").read_bytes())
 TEXTS = REFERENCE["texts"]
 SMALL = "sentence-transformers/all-MiniLM-L6-v2"
 POOLING, PROMPTS = "1_Pooling/config.json", "config_sentence_transformers.json"
+LIMITS, LENGTH = "sentence_bert_config.json", "tokenizer_config.json"
 PROMPT = {"prompts": {"review": "Review: "}, "default_prompt_name": "review"}
 FILLER = "The story takes place in a town by the river, some years after the war. "
 
@@ -45,10 +48,10 @@ def copy_of(name, folder, changes):
     """A model's folder with some settings updated, or files replaced by bytes or removed."""
     source = download(name)
     (folder / "1_Pooling").mkdir()
-    for file in files.FILES:
+    for file in FILES:
         change = changes.get(file, ...)
         if isinstance(change, dict):
-            change = files.read_settings(source, file) | change
+            change = json.loads((source / file).read_bytes()) | change
         if isinstance(change, dict | list):
             change = json.dumps(change).encode()
         if isinstance(change, bytes):
@@ -66,13 +69,15 @@ def error_against(case, encoder):
 
 
 def words_read(encoder, text):
-    excerpter = encoder._excerpter
-    return excerpter._tokenizer.decode(excerpter.excerpt(text).tolist())
+    tokenizer = json.loads((download("english") / "tokenizer.json").read_bytes())  # SMALL's too
+    words = {number: word for word, number in tokenizer["model"]["vocab"].items()}
+    read = " ".join(words[token] for token in encoder._excerpter.excerpt(text)[1:-1])
+    return read.replace(" ##", "").replace(" .", ".")
 
 
 @pytest.mark.parametrize("name", DEFAULTS)
 def test_a_default_matches_pytorch_and_its_constants(name):
-    assert read_folder(download(name)).pin == pin_of(name)
+    assert pin_folder(download(name)) == pin_of(name)
     assert error_against(name, loaded(name)) < 0.04
 
 
@@ -148,24 +153,105 @@ def test_a_huge_text_without_stops_keeps_both_ends(name):
     assert read.endswith("then last")
 
 
-def test_a_copy_of_a_default_is_that_default(tmp_path):
-    assert pin_of(copy_of("english", tmp_path, {})) == pin_of("english")
+@pytest.mark.parametrize(
+    ("name", "digest"), [("english", "6d63eb3adf46e29b"), ("multilingual", "388a2ee3d288e61a")]
+)
+def test_every_line_of_tokenizers_gives_the_same_tokens(name, digest):
+    """The digests are of release 0.2's tokens. CI runs this under tokenizers 0.23 and 1."""
+    draws, excerpter = random.Random(0), loaded(name)._excerpter
+    pieces = [*map(chr, range(0x3100)), *"".join(TEXTS).split() * 50, *"😀👍🏽中文한글ﬁ１"]
+    pieces += [" ", "[SEP]", "</s>", "<mask>"] * 300
+    texts = ["".join(draws.choices(pieces, k=draws.randrange(150))) for _ in range(300)]
+    tokens = np.concatenate([excerpter.excerpt(text) for text in [*TEXTS, *texts]])
+    assert hashlib.sha256(tokens.astype("<i8")).hexdigest()[:16] == digest
 
 
-@pytest.mark.parametrize("file", files.FILES)
-def test_the_digest_covers_every_file(file, tmp_path):
-    (tmp_path / "1_Pooling").mkdir()
-    digests = {files.digest_of_files(tmp_path)}
-    for content in (b"1", b"2"):
-        (tmp_path / file).write_bytes(content)
-        digests.add(files.digest_of_files(tmp_path))
-    assert len(digests) == 3
+@pytest.mark.parametrize("left_out", [(), (POOLING,), FILES[3:]])
+def test_a_copy_of_a_default_is_that_default(left_out, tmp_path):
+    folder = copy_of("english", tmp_path, dict.fromkeys(left_out))
+    assert obtain_encoder(folder) == pin_of("english")
+
+
+def test_the_digest_covers_every_file(tmp_path):
+    digests = {pin_of(download(SMALL)).digest}
+    for number, file in enumerate(FILES[:-1]):
+        (folder := tmp_path / str(number)).mkdir()
+        longer = (download(SMALL) / file).read_bytes() + b" "
+        digests.add(pin_of(copy_of(SMALL, folder, {file: longer})).digest)
+    assert len(digests) == len(FILES)
+
+
+def test_the_length_and_width_that_sentence_transformers_6_saves_are_honoured(tmp_path):
+    changes = {LIMITS: b"{}", LENGTH: {"model_max_length": 16}, PROMPTS: {"truncate_dim": 16}}
+    pin = obtain_encoder(copy_of(SMALL, tmp_path, changes))
+    assert pin.width == 16 and len(load(pin)._excerpter.excerpt(FILLER * 3)) == 16
+    expected = np.array(REFERENCE["vectors"][SMALL][1])
+    assert load(pin).encode([TEXTS[1]])[0] @ expected / np.linalg.norm(expected) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("changes", "digest"),
+    [
+        ({}, "4558afec94df7dacbce01812cebf22316edd61c71844c7c744357b5c680d7135"),
+        ({}, "66375f14e5be7aae33d0163670a56786b135305d84fb4f2039336344dee1811d"),  # no pooling
+        (
+            {LIMITS: b"{}", LENGTH: {"model_max_length": 16}, PROMPTS: {"truncate_dim": 16}},
+            "27c764a75dd162344306dd8e4c15cc791b6fbb50288a35da363b31449946a7db",
+        ),
+    ],
+)
+def test_a_pin_of_0_2_keeps_its_vectors_whatever_it_left_unread(changes, digest, tmp_path):
+    expected = loaded(SMALL).encode(TEXTS)
+    pin = EncoderPin("folder", digest, 384)
+    obtain_pinned(copy_of(SMALL, tmp_path, changes), pin)
+    assert np.array_equal(load(pin).encode(TEXTS), expected)
+
+
+@pytest.fixture
+def partly_cached(tmp_path, monkeypatch):
+    """A cache as transformers leaves it: three of SMALL's files, and no list of the others."""
+    source = download(SMALL)
+    repository = tmp_path / "hub" / source.parents[1].name
+    (snapshot := repository / "snapshots" / source.name).mkdir(parents=True)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(source.name)
+    for file in REQUIRED:
+        (snapshot / file).symlink_to(source / file)
+    whole = pin_of(SMALL)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    load.cache_clear()
+    return snapshot, whole
+
+
+def test_a_partly_filled_cache_is_completed_or_refused(partly_cached, monkeypatch):
+    _, whole = partly_cached
+    with pytest.raises(SottovoceError, match="not on this machine"):
+        pin_of(SMALL)
+    with monkeypatch.context() as offline, pytest.raises(SottovoceError, match="the whole of"):
+        offline.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+        obtain_encoder(SMALL)
+    assert obtain_encoder(SMALL) == whole
+
+
+def test_a_pin_keeps_its_commit_when_the_publisher_moves_on(partly_cached, tmp_path):
+    snapshot, pin = partly_cached
+    assert pin.revision == snapshot.name and pin_of(str(pin)) == pin
+    (newer := snapshot.with_name("0" * 40)).mkdir()
+    for file in REQUIRED:
+        (newer / file).write_text("{}")
+    (snapshot.parents[1] / "refs/main").write_text(newer.name)
+    with pytest.raises(SottovoceError, match=f"sottovoce encoder {SMALL}@{snapshot.name}"):
+        load(pin)
+    obtain_pinned(SMALL, pin)
+    assert load(replace(pin, revision="")).width == 384  # as 0.2 pinned it
+    assert obtain_encoder(pin.source) == pin
 
 
 def test_another_model_than_the_pinned_one_is_refused():
     pin = obtain_encoder(SMALL)
     for other in (EncoderPin(SMALL, "0" * 64, pin.width), EncoderPin(SMALL, pin.digest, 8)):
-        with pytest.raises(SottovoceError, match="are pinned"):
+        with pytest.raises(SottovoceError, match="not on this machine"):
             load(other)
 
 
@@ -181,6 +267,12 @@ def test_another_model_than_the_pinned_one_is_refused():
         ({"tokenizer.json": b"{}"}, "malformed"),
         ({"model.safetensors": b"cut short"}, "malformed"),
         ({"model.safetensors": None}, "has no model.safetensors"),
+        ({"tokenizer.json": None}, r"has no tokenizer.json \(transformers"),
+        ({POOLING: None}, "has no 1_Pooling/config.json"),
+        ({"modules.json": None}, "has no modules.json"),
+        ({LIMITS: None, LENGTH: None}, "has no tokenizer_config.json"),
+        ({LIMITS: {"document_length": 20}}, "sets document_length"),
+        ({PROMPTS: {"truncate_dim": -1}}, "width must be"),
         ({"modules.json": [{"type": "models.Dense", "path": "2_Dense"}]}, "'Dense' module"),
         ({POOLING: {"pooling_mode_max_tokens": True}}, "pools by"),
     ],

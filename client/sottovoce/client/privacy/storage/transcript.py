@@ -22,7 +22,7 @@ from sottovoce.common.protocol.request import digest
 from sottovoce.common.records import Record, pack
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.files import StrPath, naming, replacing, sync, write_file
-from sottovoce.common.storage.formats import Format
+from sottovoce.common.storage.formats import Format, as_stored
 from sottovoce.common.storage.linked import LinkedFiles
 
 _LENGTHS = struct.Struct("<3Q")
@@ -50,7 +50,9 @@ class Opening(Record, frozen=True):
 
 
 _VERSION_1 = {"merges_copies": False, "any_cohort": True}
-TRANSCRIPT = Format("transcript", Opening, earlier={1: lambda fields: fields | _VERSION_1})
+TRANSCRIPT = Format(
+    "transcript", Opening, earlier={1: lambda fields: fields | _VERSION_1, 2: as_stored}
+)
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,22 @@
-"""A transformer's layers as an ONNX graph with 8-bit matrices, for one document at a time."""
+"""A BERT-family model's weights, and its layers as an ONNX graph with 8-bit matrices.
 
+The families differ in little but their weights' names. The graph takes one document at a time.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
+from safetensors.numpy import load_file
 
-from sottovoce.client.sanitiser.blocks.encoder.weights import Floats, Weights
-from sottovoce.common.features.encoders.architectures import Architecture
-from sottovoce.common.features.encoders.defaults import Recipe
+from sottovoce.common.features.encoders.pin import Recipe
+from sottovoce.common.features.encoders.pretrained import Architecture
+
+Floats = NDArray[np.float32]
+Weights = dict[str, Floats]
 
 EMBEDDINGS, BIAS = "embeddings", "bias"
 
@@ -19,11 +27,78 @@ _LARGEST_WEIGHT = 64
 _TINY = 1e-3
 
 
+@dataclass(frozen=True)
+class _LayerNames:
+    layer: str = "encoder.layer"
+    attention: tuple[str, ...] = tuple(f"attention.self.{x}" for x in ("query", "key", "value"))
+    projection: str = "attention.output.dense"
+    attention_norm: str = "attention.output.LayerNorm"
+    expansion: str = "intermediate.dense"
+    contraction: str = "output.dense"
+    output_norm: str = "output.LayerNorm"
+
+
+_BERT = _LayerNames()
+_NAMES = {
+    "bert": _BERT,
+    "roberta": _BERT,
+    "xlm-roberta": _BERT,
+    "mpnet": replace(
+        _BERT,
+        attention=tuple(f"attention.attn.{x}" for x in "qkv"),
+        projection="attention.attn.o",
+        attention_norm="attention.LayerNorm",
+    ),
+    "distilbert": _LayerNames(
+        layer="transformer.layer",
+        attention=tuple(f"attention.{x}_lin" for x in "qkv"),
+        projection="attention.out_lin",
+        attention_norm="sa_layer_norm",
+        expansion="ffn.lin1",
+        contraction="ffn.lin2",
+        output_norm="output_layer_norm",
+    ),
+}
+
+
+def read_weights(path: Path) -> Weights:
+    """The weights by a bare encoder's names, though saved under a task's head or long ago."""
+    stored = load_file(path)
+    words = "embeddings.word_embeddings.weight"
+    prefix = next((name.removesuffix(words) for name in stored if name.endswith(words)), "")
+    return {
+        name.removeprefix(prefix).replace(".gamma", ".weight").replace(".beta", ".bias"): (
+            values.astype(np.float32, copy=False)
+        )
+        for name, values in stored.items()
+    }
+
+
+def position_embeddings(weights: Weights, architecture: Architecture) -> Floats:
+    """What is added to the word at each position. A document is all of the first token type."""
+    positions = weights["embeddings.position_embeddings.weight"][architecture.first_position :]
+    types = weights.get("embeddings.token_type_embeddings.weight")
+    return positions if types is None else positions + types[0]
+
+
+def attention_bias(weights: Weights, tokens: int) -> Floats | None:
+    """MPNet's bias for each head and pair of positions, by T5's 32 buckets of distance."""
+    table = weights.get("encoder.relative_attention_bias.weight")
+    if table is None:
+        return None
+    ahead = np.arange(tokens) - np.arange(tokens)[:, None]
+    starts = [1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 23, 32, 46, 64, 91]
+    buckets = np.digitize(np.abs(ahead), starts) + 16 * (ahead > 0)
+    bias: Floats = table[buckets].transpose(2, 0, 1)[None]
+    return bias
+
+
 def build_graph(
     weights: Weights, architecture: Architecture, recipe: Recipe, *, biased: bool
 ) -> bytes:
     """From summed embeddings, and BIAS if `biased`, to the hidden states of the recipe's layers."""
-    graph, names = _Graph(weights, architecture.epsilon), architecture.names
+    graph = _Graph(weights, architecture.epsilon)
+    names = _NAMES[architecture.family]
     norm = "embeddings.LayerNorm"
     states = [graph.normalise(EMBEDDINGS, norm)]
     for number in range(max(recipe.layers)):

@@ -1,27 +1,49 @@
-"""Running a model, one document to a call.
+"""Choosing a document's tokens, and pooling their states, one document to a call.
 
 Batching would make a document's vector depend on its neighbours, through padding and the scale
 of the 8-bit inputs. One document could then move many vectors, and the sensitivity would be wrong.
 """
 
+import html
+import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
+from pathlib import Path
+from typing import Any
 
 import joblib
 import numpy as np
 import onnxruntime
+import tokenizers
+from numpy.typing import NDArray
 
-from sottovoce.client.sanitiser.blocks.encoder.excerpts import Excerpter
-from sottovoce.client.sanitiser.blocks.encoder.graph import BIAS, EMBEDDINGS, build_graph
-from sottovoce.client.sanitiser.blocks.encoder.weights import (
+from sottovoce.client.sanitiser.blocks.encoder.graph import (
+    BIAS,
+    EMBEDDINGS,
     Floats,
     attention_bias,
+    build_graph,
     position_embeddings,
     read_weights,
 )
-from sottovoce.common.features.encoders import files
-from sottovoce.common.features.encoders.locating import ModelFolder
+from sottovoce.common.features.encoders.pin import Recipe
+from sottovoce.common.features.encoders.pretrained import TOKENIZER, WEIGHTS, Pretrained
+
+Tokens = NDArray[np.int64]
+
+_END_CHARACTERS = 5000  # of a longer document, only so many at each end are looked at
+_ENTITY = re.compile(r"&#?[0-9A-Za-z]{1,8};")
+# Line breaks, links and handles take tokens and hold no opinion. Surrogates are not text.
+_CLUTTER = re.compile(r"(?a:<br ?/?>|https?://[!-~]+|(?<!\w)@\w+)|[\ud800-\udfff]")
+
+# A token counts from this many standard deviations along the line from blame to praise. Short
+# sentences are shrunk towards nothing, and the first and last, which often sum up, start ahead.
+# Together they gained a point over a text's two ends, on samples of imdb's training file.
+_NEUTRAL = 2
+_SHRINKAGE = 5
+_CLOSING_BONUS = 0.15
 
 _TASK = 8  # documents that a thread takes at a time
 
@@ -35,18 +57,18 @@ _POOLS: dict[str, Callable[[Floats], Floats]] = {
 class Encoder:
     """A frozen model, made by `load`. Threads may share it."""
 
-    def __init__(self, model: ModelFolder) -> None:
-        folder, architecture, recipe, _ = model
+    def __init__(self, model: Pretrained) -> None:
+        folder, _, architecture, recipe = model
         self.recipe = recipe
-        weights = read_weights(folder / files.WEIGHTS)
+        weights = read_weights(folder / WEIGHTS)
         self._words = weights["embeddings.word_embeddings.weight"]
-        self.width: int = self._words.shape[1]
-        if self.width != architecture.width:
+        self.width = model.width
+        if self._words.shape[1] != architecture.width:
             raise ValueError("the weights are not as wide as the settings say")
         self._positions = position_embeddings(weights, architecture)
         tokens = min(recipe.tokens, len(self._positions))
         self._bias = attention_bias(weights, tokens)
-        self._excerpter = Excerpter(folder / files.TOKENIZER, recipe, self._words, tokens=tokens)
+        self._excerpter = _Excerpter(folder / TOKENIZER, recipe, self._words, tokens=tokens)
         skips_prompt = recipe.prompt and not recipe.pool_prompt
         self._first_pooled = len(self._excerpter.opening) if skips_prompt else 0
         self._session = _session(
@@ -82,7 +104,8 @@ class Encoder:
             inputs[BIAS] = np.ascontiguousarray(self._bias[..., :count, :count])
         pool = _POOLS[self.recipe.pooling]
         layers = self._session.run(None, inputs)
-        return _unit(np.sum([_unit(pool(one[0, self._first_pooled :])) for one in layers], axis=0))
+        pooled = [_unit(pool(one[0, self._first_pooled :, : self.width])) for one in layers]
+        return _unit(np.sum(pooled, axis=0))
 
 
 def _session(graph: bytes) -> onnxruntime.InferenceSession:
@@ -99,3 +122,80 @@ def _unit(vector: Floats) -> Floats:
     """Privacy rests on a bounded row, so what has no finite length becomes zeros."""
     length = np.sqrt(np.square(vector, dtype=np.float64).sum())
     return (vector / length).astype(np.float32) if 0 < length < np.inf else np.zeros_like(vector)
+
+
+class _Excerpter:
+    def __init__(self, path: Path, recipe: Recipe, words: Floats, *, tokens: int) -> None:
+        self._encode, vocabulary = _tokenizer(path)
+        self._lower_case = recipe.lower_case
+        start, end = self._encode("", add_special_tokens=True).ids
+        prompt = recipe.prompt.rstrip()
+        self._space = recipe.prompt[len(prompt) :]  # some tokenizers join it to the next word
+        self.opening = np.array([start, *self._tokenise(prompt)])
+        self._closing = np.array([end])
+        self._room = tokens - len(self.opening) - 1
+        if self._room < 1 or vocabulary > len(words):
+            raise ValueError("the prompt or the tokenizer does not fit the weights")
+        self._stops = self._tokenise(". ! ?")
+        self._strengths = (
+            _strengths(words, *map(self._tokenise, recipe.poles)) if recipe.poles else None
+        )
+
+    def excerpt(self, text: str) -> Tokens:
+        if len(text) > 2 * _END_CHARACTERS:
+            text = f"{text[:_END_CHARACTERS]} {text[-_END_CHARACTERS:]}"
+        text = _CLUTTER.sub(" ", _ENTITY.sub(lambda entity: html.unescape(entity[0]), text))
+        tokens = self._tokenise(self._space + " ".join(text.split()))
+        if len(tokens) > self._room:
+            tokens = tokens[self._kept(tokens)]
+        return np.concatenate([self.opening, tokens, self._closing])
+
+    def _kept(self, tokens: Tokens) -> Tokens:
+        """The places of the most opinionated sentences or, with no poles, of the two ends."""
+        if self._strengths is None:
+            head = self._room // 3
+            return np.concatenate([np.arange(head), np.arange(head - self._room, 0)])
+        stops = np.isin(tokens, self._stops)
+        sentences = np.concatenate([[0], np.cumsum(stops[:-1] & ~stops[1:])])
+        sizes = np.bincount(sentences)
+        worth = np.bincount(sentences, self._strengths[tokens]) / (sizes + _SHRINKAGE)
+        worth[0] += _CLOSING_BONUS / 2
+        worth[-2:] += _CLOSING_BONUS / 2
+        worth[-1] += _CLOSING_BONUS / 2
+        # A sentence that does not fit, as a text without stops is, keeps its two ends.
+        places = np.arange(len(tokens)) - (np.cumsum(sizes) - sizes)[sentences]
+        inward = np.minimum(2 * places, sizes[sentences] - 1 - places)
+        return np.sort(np.lexsort((inward, sentences, -worth[sentences]))[: self._room])
+
+    def _tokenise(self, text: str) -> Tokens:
+        text = text.lower() if self._lower_case else text
+        return np.array(self._encode(text, add_special_tokens=False).ids, dtype=np.int64)
+
+
+def _tokenizer(path: Path) -> tuple[Callable[..., Any], int]:
+    """What encodes a text whole, and the size of its vocabulary. "[SEP]" in a document is text."""
+    tokenizer: Any = tokenizers.Tokenizer.from_file(str(path))
+    if hasattr(tokenizer, "compile"):  # tokenizers 1
+        compiled = tokenizer.compile()
+        encode = partial(compiled.encode, encode_special_tokens=True, padding=None, truncation=None)
+        return encode, compiled.get_vocab_size()
+    older: Any = tokenizers
+    splitters = older.pre_tokenizers
+    if isinstance(tokenizer.pre_tokenizer, splitters.BertPreTokenizer):
+        # In 0.23 it has an old table of Unicode's punctuation, and its regular expressions a new.
+        punctuation = splitters.Split(older.Regex(r"[\p{P}$+<=>^`|~]"), "isolated")
+        tokenizer.pre_tokenizer = splitters.Sequence([splitters.WhitespaceSplit(), punctuation])
+    tokenizer.encode_special_tokens = True
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer.encode, tokenizer.get_vocab_size()
+
+
+def _strengths(words: Floats, praise: Tokens, blame: Tokens) -> NDArray[np.float64]:
+    """How much opinion each token carries, by the model's own word embeddings."""
+    centred = words - words.mean(axis=0, dtype=np.float64)
+    centred /= np.sqrt(np.einsum("ij,ij->i", centred, centred))[:, None]
+    # Not BLAS, and rounded, so that neither threads nor processors change which sentence wins.
+    along = np.einsum("ij,j->i", centred, centred[praise].mean(0) - centred[blame].mean(0))
+    strengths: NDArray[np.float64] = np.abs(along - along.mean()) / along.std() - _NEUTRAL
+    return strengths.clip(min=0).round(2)
