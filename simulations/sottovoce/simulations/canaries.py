@@ -9,7 +9,6 @@ texts, and fewer than there are columns, so that each one's part of its class's 
 """
 
 import math
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +41,7 @@ from sottovoce.common.protocol.view import View, dense_factors
 from sottovoce.common.records import unpack
 from sottovoce.common.settings.deadlines import NO_DEADLINES
 from sottovoce.common.settings.plan import Plan
-from sottovoce.common.storage.files import StrPath
+from sottovoce.common.storage.files import StrPath, scratch_folder
 from sottovoce.common.storage.simulation_layout import is_simulation
 from sottovoce.server.aggregation.owner_channel import OwnerChannel
 from sottovoce.server.aggregation.secure_sum import SecureSum
@@ -96,8 +95,8 @@ def canary(
         log.info("This encoder's columns have room for %s canaries", f"{room:,}")
         canaries = room
 
-    with tempfile.TemporaryDirectory(prefix="sottovoce-") as folder, step("Attacking canaries"):
-        attacks, planted, rho = _attack(Path(folder), plan, pin, owners, canaries, Randomness(seed))
+    with scratch_folder() as folder, step("Attacking canaries"):
+        attacks, planted, rho = _attack(folder, plan, pin, owners, canaries, Randomness(seed))
     claimed = None if plan.exact else epsilon_of(rho, plan.delta)
     measured = _measure(attacks, planted, claimed, plan.delta, owners, name)
     if save and kept is not None:

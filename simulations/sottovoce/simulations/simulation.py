@@ -1,7 +1,6 @@
 """A whole federation on one machine."""
 
 import dataclasses
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -30,7 +29,7 @@ from sottovoce.common.results.model import MODEL
 from sottovoce.common.results.result import RESULT, Result
 from sottovoce.common.settings.defaults import check_encoder, check_fit, spec_for
 from sottovoce.common.settings.plan import Plan
-from sottovoce.common.storage.files import StrPath, new_folder, require_vacant
+from sottovoce.common.storage.files import StrPath, new_folder, require_vacant, scratch_folder
 from sottovoce.common.threads import in_background, in_threads
 from sottovoce.simulations.running.population import (
     Population,
@@ -196,5 +195,5 @@ def _workspace(out: StrPath | None) -> Iterator[Path]:
         with new_folder(Path(out)) as folder:
             yield folder
     else:
-        with tempfile.TemporaryDirectory(prefix="sottovoce-") as name:
-            yield Path(name)
+        with scratch_folder() as folder:
+            yield folder

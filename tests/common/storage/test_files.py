@@ -1,6 +1,11 @@
 import errno
 import fcntl
 import os
+import signal
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
@@ -8,7 +13,7 @@ from hypothesis import strategies as st
 
 from sottovoce.client.privacy.storage.transcript import Exchange, append_entry, read_transcript
 from sottovoce.common.output.display import terminal_safe
-from sottovoce.common.storage.files import new_folder, write_file
+from sottovoce.common.storage.files import new_folder, replacing, scratch_folder, write_file
 from tests.test_stored_files import STORED
 
 
@@ -49,6 +54,47 @@ def test_a_failure_in_a_draft_names_the_path_that_was_asked_for(tmp_path):
         write_file(draft / "missing" / "model", b"")
     assert failure.value.filename == str(tmp_path / "run" / "missing" / "model")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("writing", ["replacing(path)", "new_folder(path)", "scratch_folder()"])
+def test_a_repeat_removes_what_a_kill_left(tmp_path, monkeypatch, writing):
+    path = tmp_path / "model [1].*"
+    script = (
+        "import os, sys; from sottovoce.common.storage.files import *; path = Path(sys.argv[1])\n"
+        f"with {writing}: os.kill(os.getpid(), {signal.SIGKILL:d})"
+    )
+    subprocess.run([sys.executable, "-c", script, path], env=os.environ | {"TMPDIR": str(tmp_path)})
+    (left,) = tmp_path.iterdir()
+    (unrelated := tmp_path / ".other.0123abcd.part").touch()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    writers = {"replacing(path)": replacing(path), "new_folder(path)": new_folder(path)}
+    with writers.get(writing, scratch_folder()):
+        assert not left.exists()
+    assert set(tmp_path.iterdir()) - {path} == {unrelated}
+
+
+def test_writers_at_work_together_keep_their_drafts(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+
+    def write(number):
+        with scratch_folder() as folder:
+            (folder / "file").touch()
+            write_file(tmp_path / "model", bytes([number]) * 1000)
+            assert (folder / "file").exists()
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, range(256)))
+    (model,) = tmp_path.iterdir()
+    assert model.read_bytes() == model.read_bytes()[:1] * 1000
+
+
+def test_where_nothing_can_be_locked_files_are_still_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(fcntl, "flock", failing(errno.ENOLCK))
+    with replacing(tmp_path / "model") as file:
+        write_file(tmp_path / "model", b"first")
+        file.write(b"second")
+    assert (tmp_path / "model").read_bytes() == b"second"
 
 
 @given(st.text(st.characters(max_codepoint=0x17F)))

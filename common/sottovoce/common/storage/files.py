@@ -1,4 +1,8 @@
-"""Writing files so that a failure leaves the old state, never half of the new one."""
+"""Writing files so that a failure leaves the old state, never half of the new one.
+
+Each is written as a draft and then renamed. A draft may hold a key or documents, so one that a
+kill left behind is removed by the next write to the same path.
+"""
 
 import errno
 import fcntl
@@ -6,8 +10,9 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -36,22 +41,21 @@ def replacing(path: Path, *, private: bool = False, durable: bool = True) -> Ite
     `private` makes it mode 0600 from the start. `durable` waits until it is on the disk;
     without it a crash may lose the file, which suits only a folder that is itself a draft.
     """
-    draft = _draft(path)
-    with naming(path):
-        mode = 0o600 if private else 0o666
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                yield file
-                if durable:
-                    file.flush()
-                    sync(descriptor)
-            if not durable:
-                path.unlink(missing_ok=True)  # or ext4 would flush the new file before renaming it
-            draft.replace(path)
-        except BaseException:
-            draft.unlink(missing_ok=True)
-            raise
+    mode = 0o600 if private else 0o666
+    if durable:  # or the folder is a draft, and goes whole
+        _remove_abandoned(path)
+
+    def create(draft: Path) -> int:
+        return os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+
+    with _draft(path, create) as (draft, descriptor):
+        with os.fdopen(os.dup(descriptor), "wb") as file:
+            yield file
+        if durable:
+            sync(descriptor)
+        else:
+            path.unlink(missing_ok=True)  # or ext4 would flush the new file before renaming it
+        draft.replace(path)
     if durable:
         sync_folder(path.parent)
 
@@ -95,16 +99,72 @@ def new_folder(path: Path) -> Iterator[Path]:
     require_vacant(path)
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = _draft(path)
+    _remove_abandoned(path)
+    with _draft(path, _create_folder) as (draft, _):
+        yield draft
+        draft.replace(path)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A private temporary folder. If a kill leaves it behind, the next one removes it."""
+    path = Path(tempfile.gettempdir(), "sottovoce")
+    _remove_abandoned(path)
+    with _draft(path, _create_folder) as (draft, _):
+        yield draft
+        _remove(draft)
+
+
+@contextmanager
+def _draft(path: Path, create: Callable[[Path], int | None]) -> Iterator[tuple[Path, int]]:
+    """A new draft and its descriptor, whose lock tells others that its writer is alive."""
     with naming(path):
-        draft.mkdir(mode=0o700)
+        while True:
+            draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+            descriptor = create(draft)
+            if descriptor is None:
+                continue
+            try:
+                with suppress(OSError):  # where nothing can be locked, nothing is removed either
+                    fcntl.flock(descriptor, fcntl.LOCK_EX)
+                if draft.exists():  # or it was taken for abandoned just before the lock
+                    yield draft, descriptor
+                    return
+            except BaseException:
+                _remove(draft)
+                raise
+            finally:
+                os.close(descriptor)
+
+
+def _create_folder(draft: Path) -> int | None:
+    draft.mkdir(mode=0o700)
+    try:
+        return os.open(draft, os.O_RDONLY)
+    except FileNotFoundError:  # it was at once taken for abandoned
+        return None
+
+
+def _remove_abandoned(path: Path) -> None:
+    """Remove the drafts of `path` that no writer holds. Any that cannot be removed may stay."""
+    with suppress(OSError):
+        for draft in path.parent.iterdir():
+            if (match := _DRAFT.fullmatch(draft.name)) and match[1] == path.name:
+                _remove_unless_locked(draft)
+
+
+def _remove_unless_locked(draft: Path) -> None:
+    with suppress(OSError):
+        descriptor = os.open(draft, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:
-            yield draft
-            draft.replace(path)
-        except BaseException:
-            shutil.rmtree(draft, ignore_errors=True)
-            raise
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            _remove(draft)
+        finally:
+            os.close(descriptor)
 
 
-def _draft(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+def _remove(draft: Path) -> None:
+    if draft.is_dir():
+        shutil.rmtree(draft, ignore_errors=True)
+    else:
+        draft.unlink(missing_ok=True)

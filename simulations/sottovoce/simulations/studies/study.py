@@ -1,6 +1,5 @@
 """`study`: read the corpora, run the sweep and the federations, and write the results."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -20,7 +19,13 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.output.progress import log
 from sottovoce.common.settings.defaults import check_encoder
-from sottovoce.common.storage.files import StrPath, new_folder, replacing, write_file
+from sottovoce.common.storage.files import (
+    StrPath,
+    new_folder,
+    replacing,
+    scratch_folder,
+    write_file,
+)
 from sottovoce.simulations.running.population import (
     Population,
     check_partition,
@@ -164,10 +169,10 @@ def _measure(
 def _federate(panel: joining.Panel, processes: int | None) -> list[Measurement]:
     trials = joining.trials_of(panel)
     # Runs hold documents. This process owns their folder, so it goes even if a worker is killed.
-    with tempfile.TemporaryDirectory(prefix="sottovoce-", ignore_cleanup_errors=True) as name:
-        jobs = [joining.prediction_jobs(panel, trial, Path(name)) for trial in trials]
+    with scratch_folder() as scratch:
+        jobs = [joining.prediction_jobs(panel, trial, scratch) for trial in trials]
         folds = run_jobs("Federation", jobs, processes)
-        (audits,) = run_jobs("Audit", [joining.audit_jobs(panel, trials, Path(name))], processes)
+        (audits,) = run_jobs("Audit", [joining.audit_jobs(panel, trials, scratch)], processes)
     predictions = dict(zip(trials, map(np.hstack, folds), strict=True))
     return [*joining.accuracy_rows(panel, predictions), *(r for rows in audits for r in rows)]
 
