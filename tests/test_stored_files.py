@@ -1,4 +1,4 @@
-"""Files that releases 0.1.0 and 0.2.0 wrote, from a few of the sample's reviews. Never write them again."""
+"""Files that 0.1.0 and 0.2.0 wrote, from a few of the sample's reviews. Never write them again."""
 
 import json
 import shutil

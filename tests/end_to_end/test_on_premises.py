@@ -19,7 +19,7 @@ from sottovoce.client.keys.shared_key import SharedKey, keygen
 from sottovoce.client.privacy.budget.policy import Policy
 from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.reading import ReadOptions, read_corpus
-from sottovoce.client.tables.classes import agree_labels
+from sottovoce.client.reading.classes import agree_labels
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.results.model import MODEL

@@ -2,6 +2,8 @@ from .keys.shared_key import SharedKey as SharedKey
 from .keys.shared_key import keygen as keygen
 from .reading import ReadOptions as ReadOptions
 from .reading import read_corpus as read_corpus
+from .reading.inspection import inspect as inspect
+from .reading.word_lists import read_word_list as read_word_list
 from .release.file import load_vectors as load_vectors
 from .release.sanitising import sanitise as sanitise
 from .sanitiser.blocks.encoder import obtain_encoder as obtain_encoder
@@ -12,8 +14,6 @@ from .site.history.listing import runs as runs
 from .site.preparing import prepare as prepare
 from .site.preview import preview as preview
 from .site.spending import budget as budget
-from .tables.inspection import inspect as inspect
-from .tables.word_lists import read_word_list as read_word_list
 from .transport.declining import decline as decline
 from .transport.joining import join as join
 from .using.classifier import Classifier as Classifier

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.storage.folders import RunFolder
 from sottovoce.client.reading import ReadOptions, Source, read_corpus
+from sottovoce.client.reading.classes import agree_labels, class_indices
+from sottovoce.client.reading.word_lists import read_word_list
 from sottovoce.client.sanitiser import embed, vectorise
 from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder
-from sottovoce.client.tables.classes import agree_labels, class_indices
-from sottovoce.client.tables.word_lists import read_word_list
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec

@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sottovoce.client.reading import ReadOptions, read_batches, read_corpus
-from sottovoce.client.tables.writing import write_csv
+from sottovoce.client.reading.table import write_csv
 from sottovoce.common.errors import SottovoceError
 
 PIECES = [*',;\t|"\\\n\r {}[]:01aé😀\0\x1f\x85\ufeff', "\r\n", '""', "text", "label", "positive"]

@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import accuracy_score, f1_score
 
 from sottovoce.client import Classifier, Predictions, compare, evaluate_lexicon, predict
-from sottovoce.client.tables.writing import write_csv
+from sottovoce.client.reading.table import write_csv
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.results.metrics import paired_differences
 from sottovoce.common.settings.plan import Plan

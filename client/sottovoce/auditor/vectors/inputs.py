@@ -12,12 +12,12 @@ from sottovoce.auditor.vectors.keyed import Labelled, identities, plausibility
 from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import Corpus
+from sottovoce.client.reading.classes import class_indices
 from sottovoce.client.release.file import Header, Release
 from sottovoce.client.release.matrices import Integers, row_groups
 from sottovoce.client.release.randomiser import Randomiser, randomise
 from sottovoce.client.release.selection import kept_positions, one_of_each
 from sottovoce.client.sanitiser import Positions, bloom_matrix, vocabulary
-from sottovoce.client.tables.classes import class_indices
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.progress import log
 

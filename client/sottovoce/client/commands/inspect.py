@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Outcome:
-    from sottovoce.client.tables.inspection import describe_inspection, inspect
+    from sottovoce.client.reading.inspection import describe_inspection, inspect
 
     found = inspect(arguments.file, reading_options(arguments))
     return Outcome({**asdict(found), "text_column": found.text_column}, describe_inspection(found))

@@ -1,10 +1,29 @@
-"""Labelled documents in memory."""
+"""The three ways to read a source: as a labelled corpus, in batches to predict, or as a table."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
+from os import PathLike
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
+
+from sottovoce.client.reading.columns import choose_labels, choose_texts, find_column
+from sottovoce.client.reading.decoding import log_encoding
+from sottovoce.client.reading.keywords import quoted
+from sottovoce.client.reading.labelling import make_labels
+from sottovoce.client.reading.options import DEFAULTS, ReadOptions
+from sottovoce.client.reading.sources import is_file, open_source
+from sottovoce.client.reading.table import Part, Table, as_text, is_blank, joined, require_shape
+from sottovoce.common import limits
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.output.display import counted, listed
+from sottovoce.common.output.progress import advance, log, step
+
+Parts = Iterator[Part]
+_BATCH_ROWS = 2**16
 
 
 @dataclass(frozen=True)
@@ -23,13 +42,6 @@ class Reading:
     def text_column(self) -> str:
         """One name for all the columns that make the text."""
         return " + ".join(self.text_columns)
-
-
-def describe_reading(reading: Reading) -> str:
-    """One line, such as "comma-separated, utf-8; text: 'review'; label: 'stars'"."""
-    form = ", ".join(filter(None, [reading.format, reading.encoding]))
-    labels = reading.label_rule or repr(reading.label_columns[0])
-    return f"{form}; text: {reading.text_column!r}; label: {labels}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,3 +81,157 @@ class Corpus:
             owners=None if self.owners is None else self.owners.gather(at),
             authors=None if self.authors is None else self.authors.gather(at),
         )
+
+
+Source = str | PathLike[str] | pl.DataFrame | Iterable[Any] | Corpus
+"""A file, a folder, "-" for standard input, a polars or pandas frame, a list, or a corpus."""
+
+
+@dataclass(frozen=True, eq=False)
+class RowBatch:
+    table: pl.DataFrame
+    """Consecutive rows with all their columns, as they were read."""
+    texts: pl.Series
+    """One for each row; an empty string where the row has none."""
+
+
+def read_corpus(source: Source, options: ReadOptions = DEFAULTS) -> Corpus:
+    """Read labelled documents. Rows with no text or no label are left out, and logged."""
+    if isinstance(source, Corpus):
+        return source
+    table = open_source(source, options, labelled=True)
+    name = table.name
+    first, parts = _start(table, map(_without_blank_rows, table.parts))
+    if table.format == "list" and first.columns == ["column 1", "column 2"] and not options.columns:
+        texts, labels = ["column 1"], ["column 2"]
+    else:
+        texts = choose_texts(first, name, options)
+        labels = choose_labels(first, name, options, texts)
+    if len({*texts, *labels}) < len(texts) + len(labels):
+        raise SottovoceError(f"{name}: one column cannot hold texts and labels, or both scores")
+    given = {one: find_column(first, one, name, option) for one, option in options.columns.items()}
+    owner, author = given.get(options.owner_column or ""), given.get(options.author_column or "")
+    whole = _gather(parts, [*texts, *labels, *given.values(), "answer"], name)
+    documents = _texts(whole, texts, name)
+    # A totals row or a note has no text, and what stands in its label column is no label.
+    has_text = ~is_blank(documents)
+    written = whole.filter(has_text)
+    made, rule, unwanted = make_labels(written, labels, owner, name, options)
+    has_label = made.is_not_null()
+    kept = written.filter(has_label.to_numpy())
+    left_out = written.rows[unwanted]
+    empty = np.setdiff1d(whole.rows, np.concatenate([kept.rows, left_out]), assume_unique=True)
+    reasons = {"with no text or no label": empty, f"left out by {_rules(options)}": left_out}
+    skipped = {why: tuple(rows.tolist()) for why, rows in reasons.items() if len(rows)}
+    if not len(kept.rows) and len(left_out):
+        raise SottovoceError(f"{name}: every labelled row is left out by {_rules(options)}")
+    if not len(kept.rows):
+        raise SottovoceError(
+            f"{name} has no row with both a text in {listed(map(quoted, texts))} and a label in "
+            f"{quoted(labels[0])}; choose the columns with --text-column and --label-column"
+        )
+    for why, rows in skipped.items():
+        log.info("%s: skipped %s %s: %s", name, counted(len(rows), "row"), why, listed(rows))
+    return Corpus(
+        texts=documents.filter(has_text).filter(has_label).str.strip_chars().alias("text"),
+        labels=made.drop_nulls().alias("label"),
+        rows=kept.rows,
+        owners=_members(kept, owner, "owner", name),
+        authors=_members(kept, author, "author", name),
+        source=name,
+        skipped_for=skipped,
+        reading=Reading(table.format, table.encoding, table.separator, (*texts,), (*labels,), rule),
+    )
+
+
+def read_batches(source: Source, options: ReadOptions = DEFAULTS) -> Iterator[RowBatch]:
+    """Read every row, labelled or not, a bounded number at a time."""
+    table = open_source(_plain(source), options, labelled=False)
+    # In Python, to predict for no documents is a fair request.
+    first, parts = _start(table, table.parts, table.format in ("list", "data frame"))
+    chosen, columns = choose_texts(first, table.name, options), dict.fromkeys(first.columns)
+    if table.format.endswith("JSON Lines") and is_file(source):
+        # A late record may bring a key that needs a column.
+        for part in open_source(source, options, labelled=False).parts:
+            columns.update(dict.fromkeys(part.cells.columns))
+            require_shape(table.name, len(columns))
+    for part in parts:
+        for late in set(part.cells.columns) - set(columns):
+            problem = f"the key {quoted(late)} comes too late for a column; name a saved file"
+            part.refuse(part.cells[late].is_not_null(), table.name, problem)
+        cells, texts = _selected(part, [*columns]), _texts(part, chosen, table.name)
+        for start in range(0, max(1, len(cells)), _BATCH_ROWS):
+            yield RowBatch(cells.slice(start, _BATCH_ROWS), texts.slice(start, _BATCH_ROWS))
+
+
+def read_numbered(source: Source, options: ReadOptions, *, labelled: bool = False) -> Part:
+    """Every cell as a string, with each row's number. `labelled` expects more than one column."""
+    table = open_source(_plain(source), options, labelled=labelled)
+    return _gather(_start(table, table.parts)[1], None, table.name)
+
+
+def _plain(source: Source) -> object:
+    if isinstance(source, Corpus):
+        return pl.DataFrame({"text": source.texts, "label": source.labels})
+    return source
+
+
+def _start(table: Table, parts: Parts, may_be_empty: bool = False) -> tuple[pl.DataFrame, Parts]:
+    """The cells of the first part that has rows, and all such parts."""
+    log_encoding(table.name, table.encoding)
+    filled = (part for part in parts if len(part.rows) or may_be_empty)
+    if (first := next(filled, None)) is None:
+        below = " below the header" if table.separator else ""
+        raise SottovoceError(f"{table.name} has no documents{below}")
+    return first.cells, chain([first], filled)
+
+
+def _without_blank_rows(part: Part) -> Part:
+    blank = np.ones(len(part.rows), dtype=bool)
+    for column in part.cells:
+        if blank.any():
+            blank &= is_blank(column)
+    return part.filter(~blank)
+
+
+def _gather(parts: Parts, columns: Sequence[str] | None, name: str) -> Part:
+    """Join the parts, keeping these columns, or all of them, as strings."""
+    frames, rows, count = [], [], 0
+    with step(f"Reading {name}", delay=1):
+        for part in parts:
+            if (count := count + len(part.rows)) > limits.MAX_ROWS:
+                raise SottovoceError(f"{name} is past the limit of {limits.MAX_ROWS:,} rows")
+            cells = _selected(part, columns or part.cells.columns)
+            frames.append(pl.DataFrame({column.name: as_text(column) for column in cells}))
+            rows.append(part.rows)
+            advance(len(part.rows))
+    return Part(pl.concat(frames, how="diagonal"), np.concatenate(rows))
+
+
+def _selected(part: Part, columns: Sequence[str]) -> pl.DataFrame:
+    absent = pl.Series(dtype=pl.String).extend_constant(None, len(part.rows))
+    return pl.DataFrame({name: part.cells.get_column(name, default=absent) for name in columns})
+
+
+def _rules(options: ReadOptions) -> str:
+    """What can leave out a row that has a label."""
+    given = ["--thresholds"] if len(options.thresholds or ()) == 1 else []
+    if "" in (options.label_map or {}).values():
+        given.append("--label-map")
+    return " or ".join(given) or "the column 'answer'"
+
+
+def _texts(part: Part, columns: Sequence[str], name: str) -> pl.Series:
+    texts = joined(_selected(part, columns))
+    problem = f"the document is longer than the limit of {limits.MAX_DOCUMENT_BYTES:,} bytes"
+    part.refuse(texts.str.len_bytes() > limits.MAX_DOCUMENT_BYTES, name, f"{problem}; shorten it")
+    return texts
+
+
+def _members(part: Part, column: str | None, role: str, name: str) -> pl.Series | None:
+    """Each document's owner or author. Guessing one would misplace its privacy guarantee."""
+    if column is None:
+        return None
+    problem = f"no {role} in column {quoted(column)}; fill it in or remove the row"
+    part.refuse(is_blank(part.cells[column]), name, problem)
+    return part.cells[column].str.strip_chars().str.normalize("NFC").alias(role)

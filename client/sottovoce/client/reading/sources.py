@@ -1,11 +1,14 @@
-"""Opening a source of documents, unpacking it, and telling its format from its content."""
+"""Opening a source of documents, unpacking it, and telling its format from its content.
+
+A folder has a subfolder for each class, a file for each class, or the shards of one table.
+"""
 
 import io
 import os
 import re
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain
@@ -17,20 +20,18 @@ from zipfile import BadZipFile, ZipFile
 import polars as pl
 from isal import igzip, isal_zlib
 
-from sottovoce.client.reading.corpus import Corpus
+from sottovoce.client.reading import keywords
+from sottovoce.client.reading.decoding import as_utf8, encoding_of, log_encoding
+from sottovoce.client.reading.delimited import read_delimited
 from sottovoce.client.reading.options import ReadOptions
-from sottovoce.client.reading.parsers.decoding import as_utf8, encoding_of
-from sottovoce.client.reading.parsers.delimited import read_delimited
-from sottovoce.client.reading.parsers.directory import CLUTTER, read_directory
-from sottovoce.client.reading.parsers.parquet import parquet_parts
-from sottovoce.client.reading.parsers.values import read_json, read_values
-from sottovoce.client.reading.parsers.workbook import compacted, read_workbook
-from sottovoce.client.reading.table import Table, numbered, require_size
+from sottovoce.client.reading.records import parquet_parts, read_json, read_values
+from sottovoce.client.reading.table import Part, Table, cell_text, numbered, require_size
+from sottovoce.client.reading.workbook import compacted, read_workbook
+from sottovoce.common import limits
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.output.display import listed
+from sottovoce.common.output.progress import log
 from sottovoce.common.storage.files import naming
-
-Source = str | os.PathLike[str] | pl.DataFrame | Iterable[Any] | Corpus
-"""A file, a folder, "-" for standard input, a polars or pandas frame, a list, or a corpus."""
 
 CHUNK_BYTES = 2**22
 _DAMAGE: Any = (EOFError, BadZipFile, zlib.error, igzip.BadGzipFile, isal_zlib.error, RuntimeError)
@@ -47,22 +48,25 @@ _UNSUPPORTED = {
     "a treebank of bracketed trees": rb"\s*\(\w+ \(\w+ .*\)\)\r?\n",
     "binary, not text": rb"(?s).{0,400}?\0\0\0\0",
 }
+_CLUTTER = re.compile(
+    r"(?i)(\.|~\$).*|(.*~)?|__macosx|_success|thumbs\.db|desktop\.ini|icon\r|readme(\.\w+)?"
+)
+_TABLE = re.compile(r"\.([ct]sv|(nd)?jsonl?|parquet|xlsx?|gz|zip)$", re.I)
+_SPLITS = {"train", "training", "test", "dev", "val", "valid", "validation"}
 
 
-def open_source(source: Source, options: ReadOptions, *, labelled: bool) -> Table:
-    if isinstance(source, Corpus):
-        source = pl.DataFrame({"text": source.texts, "label": source.labels})
+def open_source(source: object, options: ReadOptions, *, labelled: bool) -> Table:
     if not isinstance(source, str | os.PathLike):
         kind = "data frame" if hasattr(source, "columns") else "list"
         return Table(f"the {kind}", kind, iter([numbered(read_values(source, f"the {kind}"))]))
     if not os.fspath(source):
         raise SottovoceError("the file's name is empty; name a file, a folder or -")
     if source != "-" and Path(source).is_dir():
-        return read_directory(Path(source), options, labelled, _open_file)
+        return _open_folder(Path(source), options, labelled)
     return _open_file(None if source == "-" else Path(source), options, labelled)
 
 
-def is_file(source: Source) -> bool:
+def is_file(source: object) -> bool:
     """Whether a source is a regular file, which unlike a pipe can be read a second time."""
     return isinstance(source, str | os.PathLike) and source != "-" and Path(source).is_file()
 
@@ -128,7 +132,7 @@ def _unzipped(data: bytes, name: str) -> tuple[str, Iterator[bytes]]:
         require_size(name, sum(member.file_size for member in archive.infolist()), len(data))
         if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
             return name, iter([compacted(archive, name, len(data))])
-        paths = [p for p in archive.namelist() if not any(map(CLUTTER.fullmatch, p.split("/")))]
+        paths = [p for p in archive.namelist() if not any(map(_CLUTTER.fullmatch, p.split("/")))]
         if len(paths) != 1 or paths[0].lower().endswith((".zip", ".gz")):
             raise SottovoceError(f"{name} holds other than one table; unpack it, and name a file")
         start, chunks = _peeked(_chunks(archive.open(paths[0]), name, len(data)))
@@ -139,3 +143,84 @@ def _unzipped(data: bytes, name: str) -> tuple[str, Iterator[bytes]]:
         raise
     except (*_DAMAGE, ValueError):
         raise SottovoceError(f"{name} is a damaged or locked workbook or zip file") from None
+
+
+def _open_folder(folder: Path, options: ReadOptions, labelled: bool) -> Table:
+    if not (entries := _entries(folder)):
+        raise SottovoceError(f"{folder} is empty")
+    words = {entry: set(keywords.name_words(entry.name)) for entry in entries}
+    classes = {entry: min(words[entry] & keywords.SENTIMENTS, default="") for entry in entries}
+    by_class = labelled and len(set(classes.values()) - {""}) == len(entries) > 1
+    subfolders = [entry for entry in entries if entry.is_dir()]
+    used = subfolders or [entry for entry in entries if by_class or _TABLE.search(entry.name)]
+    if not used and labelled:
+        raise SottovoceError(
+            f"{folder} holds text files and no subfolder for each class; move each document to "
+            "its class's folder or, if texts and labels are in separate files, join them in a table"
+        )
+    if len(splits := {word for entry in used for word in words[entry] & _SPLITS}) > 1:
+        raise SottovoceError(f"{folder} mixes splits ({listed(sorted(splits))}); name one of them")
+    if loose := [repr(entry.name) for entry in entries if used and entry not in used]:
+        log.info("%s: left out %s", folder, listed(loose))
+    if subfolders or not used:
+        files = [file for one in subfolders for file in _entries(one)] if used else entries
+        return _documents(folder, files, options, labelled=bool(used))
+    shards = (_open_file(file, options, labelled and not by_class) for file in used)
+    first = next(shards)
+    parts = _joined(first, shards, [classes[file] if by_class else "" for file in used])
+    kind = f"folder of {len(used)} files, {first.format}"
+    return replace(first, name=str(folder), format=kind, parts=parts)
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted((one for one in folder.iterdir() if not _CLUTTER.fullmatch(one.name)), key=str)
+
+
+def _joined(first: Table, rest: Iterator[Table], labels: list[str]) -> Iterator[Part]:
+    """The rows of all shards, numbered through. A shard's label goes to rows that have none."""
+    columns, last = None, 0
+    for shard, label in zip(chain([first], rest), labels, strict=True):
+        if shard.encoding != first.encoding:
+            log_encoding(shard.name, shard.encoding)
+        before = last
+        for part in (part for part in shard.parts if len(part.rows)):
+            columns, last = columns or set(part.cells.columns), before + part.rows[-1]
+            if columns != set(part.cells.columns) and shard.format != "JSON Lines":
+                raise SottovoceError(f"{shard.name} has other columns than {first.name}; name one")
+            added = {"label": pl.coalesce("^label$", pl.lit(label))} if label else {}
+            yield Part(part.cells.with_columns(**added), before + part.rows)
+
+
+def _documents(folder: Path, files: list[Path], options: ReadOptions, labelled: bool) -> Table:
+    require_size(str(folder), sum(map(_document_size, files)))
+    contents = [file.read_bytes() for file in files]
+    encodings = [encoding_of(content, options.encoding) for content in contents]
+    found = sorted(set(encodings) - {"utf-8"})
+    texts = [*map(bytes.decode, contents, encodings, ["replace"] * len(files))]
+    names = [cell_text(file.relative_to(folder)) for file in files]
+    rows = zip(names, texts, contents, encodings, strict=True)
+    damaged = [name for name, text, data, code in rows if text != data.decode(code, "ignore")]
+    legacy = [encoding for encoding in found if not encoding.startswith("utf")]
+    if len(legacy) > 1 or len(damaged) > (len(files) / 2 if options.encoding else 0):
+        raise SottovoceError(
+            f"{folder}: the encoding is unclear ({listed(damaged or legacy)}); give that of the "
+            "files that are not in UTF-8, as in --encoding cp1252"
+        )
+    if damaged:
+        log.warning("%s: invalid bytes became \ufffd in %s", folder, listed(damaged))
+    cells = {"file": names, "text": [text.lstrip("\ufeff").strip() for text in texts]}
+    if labelled:
+        cells["label"] = [cell_text(file.parent.name) for file in files]
+    parts = iter([numbered(pl.DataFrame(cells))])
+    return Table(str(folder), "folder", parts, encoding=" and ".join(found) or "utf-8")
+
+
+def _document_size(path: Path) -> int:
+    if _TABLE.search(path.name) or path.suffix.lower() in (".docx", ".pdf") or not path.is_file():
+        raise SottovoceError(
+            f"{path} is not a plain text file; a class's folder must hold a text file for each "
+            "document. To read a table, name its file or the folder of its shards"
+        )
+    if (size := path.stat().st_size) > (most := limits.MAX_DOCUMENT_BYTES):
+        raise SottovoceError(f"{path} is longer than the limit of {most:,} bytes; shorten it")
+    return size

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import Corpus, ReadOptions, Source, read_corpus
+from sottovoce.client.reading.classes import class_indices
 from sottovoce.client.release.defaults import release_spec
 from sottovoce.client.release.file import Header, Release, write_vectors
 from sottovoce.client.release.matrices import Integers, row_groups
 from sottovoce.client.release.randomiser import check_epsilon, design, randomise
 from sottovoce.client.release.selection import kept_positions, one_of_each
 from sottovoce.client.sanitiser import bloom_matrix, vocabulary
-from sottovoce.client.tables.classes import class_indices
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.labels import normalise_label

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from sottovoce.client.reading.word_lists import INTERCEPT
 from sottovoce.client.sanitiser import Vectors
 from sottovoce.client.sanitiser.dictionary import Layout
-from sottovoce.client.tables.word_lists import INTERCEPT
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.protocol.linear import Floats

@@ -4,11 +4,10 @@ import numpy as np
 import polars as pl
 
 from sottovoce.client.reading import Corpus, ReadOptions, Source, keywords, read_corpus
+from sottovoce.client.reading.classes import by_polarity, class_indices
+from sottovoce.client.reading.word_lists import read_word_list
 from sottovoce.client.sanitiser import tokenise
 from sottovoce.client.sanitiser.dictionary import forms_in, public_list, starting_scores
-from sottovoce.client.tables.classes import class_indices
-from sottovoce.client.tables.spellings import by_polarity
-from sottovoce.client.tables.word_lists import read_word_list
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.client.using.outside.predictions import (
     LEFT_OUT,

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from sottovoce.client.reading import ReadOptions, Source, read_batches
+from sottovoce.client.reading.corpus import RowBatch
 from sottovoce.client.reading.keywords import added_columns
-from sottovoce.client.reading.loading import RowBatch
 from sottovoce.client.reading.table import is_blank
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.protocol.linear import probabilities

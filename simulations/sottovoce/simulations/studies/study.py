@@ -11,10 +11,10 @@ from msgspec import structs
 
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import Corpus, ReadOptions, Source, read_corpus
+from sottovoce.client.reading.classes import agree_labels
+from sottovoce.client.reading.table import write_csv
 from sottovoce.client.sanitiser import vectorise
 from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder
-from sottovoce.client.tables.classes import agree_labels
-from sottovoce.client.tables.writing import write_csv
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.output.progress import log

@@ -16,8 +16,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Outcome:
-    from sottovoce.client.tables.word_lists import read_word_list
-    from sottovoce.client.tables.writing import write_csv
+    from sottovoce.client.reading.table import write_csv
+    from sottovoce.client.reading.word_lists import read_word_list
     from sottovoce.client.using.dictionary import export_dictionary
 
     out: Path | None = arguments.out

@@ -54,7 +54,7 @@ def run(arguments: Namespace) -> Outcome:
     prepare_reading()
     import polars as pl
 
-    from sottovoce.client.tables.writing import write_csv
+    from sottovoce.client.reading.table import write_csv
     from sottovoce.client.using.prediction import predict_batches
 
     out: Path | None = arguments.out

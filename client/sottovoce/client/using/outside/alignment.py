@@ -6,9 +6,8 @@ import numpy as np
 import polars as pl
 
 from sottovoce.client.reading import Corpus, keywords
-from sottovoce.client.reading.schema.columns import find_column
-from sottovoce.client.reading.table import joined
-from sottovoce.client.tables.writing import unguarded
+from sottovoce.client.reading.columns import find_column
+from sottovoce.client.reading.table import joined, unguarded
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.display import counted
 from sottovoce.common.protocol.linear import Classes

@@ -8,11 +8,10 @@ import numpy as np
 import polars as pl
 
 from sottovoce.client.reading import Corpus, ReadOptions, Source, keywords
-from sottovoce.client.reading.loading import read_numbered
-from sottovoce.client.reading.schema.columns import find_column
+from sottovoce.client.reading.classes import by_polarity, class_indices, polarities
+from sottovoce.client.reading.columns import find_column
+from sottovoce.client.reading.corpus import read_numbered
 from sottovoce.client.reading.sources import is_file
-from sottovoce.client.tables.classes import class_indices
-from sottovoce.client.tables.spellings import by_polarity, polarities
 from sottovoce.client.using.outside.alignment import ORDER, rows_by_key, rows_by_order, shared_keys
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label

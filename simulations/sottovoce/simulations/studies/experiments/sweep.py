@@ -19,9 +19,9 @@ from sottovoce.auditor.vectors.paper import (
 )
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import Corpus
+from sottovoce.client.reading.classes import class_indices
 from sottovoce.client.release.matrices import compact, placement
 from sottovoce.client.sanitiser import bloom_matrix, vectorise, vocabulary
-from sottovoce.client.tables.classes import class_indices
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.linear import Classes
 from sottovoce.common.results.metrics import paired_differences

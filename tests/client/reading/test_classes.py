@@ -1,7 +1,7 @@
 import pytest
 
 from sottovoce.client.reading import read_corpus
-from sottovoce.client.tables.classes import agree_labels, class_indices
+from sottovoce.client.reading.classes import agree_labels, class_indices
 from sottovoce.common.errors import SottovoceError
 
 

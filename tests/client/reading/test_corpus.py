@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 from sottovoce.client.reading import ReadOptions, read_batches, read_corpus
-from sottovoce.client.reading.loading import read_numbered
-from sottovoce.client.tables.writing import write_csv
+from sottovoce.client.reading.corpus import read_numbered
+from sottovoce.client.reading.table import write_csv
 from sottovoce.common.errors import SottovoceError
 
 

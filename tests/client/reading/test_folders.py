@@ -7,7 +7,7 @@ import pytest
 from sottovoce.client.reading import ReadOptions, read_batches, read_corpus
 from sottovoce.common.errors import SottovoceError
 
-FIXTURES = Path(__file__).parents[3] / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 ROWS = "text,label\nWorks well,1\nBroke at once,0\n"
 
 

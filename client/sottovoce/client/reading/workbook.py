@@ -6,8 +6,8 @@ from zipfile import ZipFile
 
 import polars as pl
 
+from sottovoce.client.reading import header
 from sottovoce.client.reading.options import ReadOptions
-from sottovoce.client.reading.schema import header
 from sottovoce.client.reading.table import Table, named_frame, numbered, require_shape, require_size
 from sottovoce.common import limits
 from sottovoce.common.errors import SottovoceError

@@ -2,8 +2,8 @@ import logging
 
 import pytest
 
-from sottovoce.client.reading import describe_reading, read_batches, read_corpus
-from sottovoce.client.reading.parsers.decoding import encoding_of
+from sottovoce.client.reading import read_batches, read_corpus
+from sottovoce.client.reading.decoding import encoding_of
 from sottovoce.common.errors import SottovoceError
 
 TEXTS = {
@@ -31,8 +31,7 @@ def test_an_encoding_is_found_and_named_once(save, caplog, encoding):
         corpus = read_corpus(path)
         assert next(read_batches(path)).texts.to_list() == corpus.texts.to_list() == TEXTS[encoding]
     assert caplog.text.count(f"read as {encoding}, not UTF-8") == 2
-    described = f"tab-separated, {encoding}; text: 'text'; label: 'label'"
-    assert (describe_reading(corpus.reading), corpus.reading.separator) == (described, "\t")
+    assert (corpus.reading.encoding, corpus.reading.separator) == (encoding, "\t")
 
 
 @pytest.mark.parametrize("encoding", ["koi8-r", "utf-8", "utf-8-sig", "utf-16"])

@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 
 from sottovoce.client.reading import keywords
-from sottovoce.client.reading.corpus import Reading
-from sottovoce.client.reading.loading import read_corpus
+from sottovoce.client.reading.classes import stray_labels
+from sottovoce.client.reading.corpus import Reading, Source, read_corpus
 from sottovoce.client.reading.options import DEFAULTS, ReadOptions
-from sottovoce.client.reading.sources import Source
-from sottovoce.client.tables.classes import stray_labels
 from sottovoce.common.output.display import listed
 
 

@@ -8,11 +8,10 @@ from itertools import chain, pairwise
 import numpy as np
 import polars as pl
 
-from sottovoce.client.reading import keywords
+from sottovoce.client.reading import header, keywords
+from sottovoce.client.reading.decoding import require_short_row, whole_lines
 from sottovoce.client.reading.options import ReadOptions
-from sottovoce.client.reading.parsers.decoding import require_short_row, whole_lines
-from sottovoce.client.reading.parsers.quoting import emptied_nulls, quotes_all_text, split_rows
-from sottovoce.client.reading.schema import header
+from sottovoce.client.reading.quoting import emptied_nulls, quotes_all_text, split_rows
 from sottovoce.client.reading.table import Part, Table, is_blank, named_frame, numbered
 from sottovoce.common import limits
 from sottovoce.common.output.display import counted

@@ -7,15 +7,14 @@ from os import PathLike
 
 import polars as pl
 
-from sottovoce.client.reading import ReadOptions, Source
-from sottovoce.client.reading.loading import read_numbered
-from sottovoce.client.reading.table import numbered
+from sottovoce.client.reading.classes import polarity_of
+from sottovoce.client.reading.corpus import Source, read_numbered
+from sottovoce.client.reading.options import ReadOptions
+from sottovoce.client.reading.table import numbered, unguarded
 from sottovoce.client.sanitiser import tokenise
 from sottovoce.client.sanitiser.dictionary import WordList
 from sottovoce.client.sanitiser.ragged import joined
 from sottovoce.client.sanitiser.text import normalise
-from sottovoce.client.tables.spellings import polarity_of
-from sottovoce.client.tables.writing import unguarded
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_LISTED_WORDS

@@ -1,1 +1,0 @@
-"""What is done with a table once it is read: inspecting it, matching its labels, writing it."""
