@@ -35,7 +35,10 @@ def test_each_owner_gets_its_own_answer(run):
     assert [name for name, one in owners.items() if one.swapped] == ["reversed"]
     assert owners["reversed"].verdict == "alone"
     assert owners["reversed"].scores.shared < 0.3 < 0.7 < owners["reversed"].scores.personal
-    assert owners["small"].verdict in ("gains", "unproven")
+    assert (
+        owners["small"].verdict in ("gains", "unmeasured") and owners["small"].scores.held_out < 30
+    )
+    assert f"{owners['small'].scores.alone:.1%}" not in describe_gains(gain(run, owner="small"))
     assert owners["tiny"].verdict == "too_few"
     overall = gains.overall
     assert overall.gain.value == pytest.approx(overall.personal - overall.alone)

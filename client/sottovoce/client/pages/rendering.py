@@ -12,7 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from sottovoce.common.output.display import share
-from sottovoce.common.results.intervals import in_points, with_span
+from sottovoce.common.results.intervals import bare, in_points, with_span
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -44,7 +44,7 @@ def _environment(folder: Path, filters: tuple[Callable[..., object], ...]) -> En
         version=version("sottovoce"),
     )
     environment.filters.update(
-        {one.__name__: one for one in (share, with_span, in_points, *filters)}
+        {one.__name__: one for one in (share, bare, with_span, in_points, *filters)}
     )
     environment.filters["thousands"] = "{:,}".format
     return environment

@@ -23,10 +23,9 @@ from sottovoce.common.records import Record
 from sottovoce.common.results.intervals import Estimate
 from sottovoce.common.results.metrics import (
     Quality,
-    confusion_matrix,
     copies_in,
     paired_differences,
-    quality_of,
+    quality_on,
 )
 from sottovoce.common.storage.files import StrPath
 
@@ -89,21 +88,21 @@ def compare(
     for name, other in others:
         kept = other.classes != LEFT_OUT
         true, ours, theirs = truth[kept], predicted[kept], other.classes[kept]
-        texts = corpus.texts.filter(kept)
+        copies = _copies(corpus.texts.filter(kept))
         comparisons.append(
             Comparison(
                 name=name,
-                model=_quality(true, ours, labels, texts),
-                other=_quality(true, theirs, labels, texts),
-                difference=paired_differences(
-                    true, ours, theirs, len(labels), copies=_copies(texts)
-                ),
+                model=quality_on(true, ours, labels, copies=copies),
+                other=quality_on(true, theirs, labels, copies=copies),
+                difference=paired_differences(true, ours, theirs, len(labels), copies=copies),
                 left_out=int((~kept).sum()),
                 matched_by=other.matched_by,
                 renamed=other.renamed,
             )
         )
-    return Evaluation(_quality(truth, predicted, labels, corpus.texts), comparisons)
+    return Evaluation(
+        quality_on(truth, predicted, labels, copies=_copies(corpus.texts)), comparisons
+    )
 
 
 def evaluate_lexicon(
@@ -113,7 +112,9 @@ def evaluate_lexicon(
     corpus = read_corpus(source, options or ReadOptions())
     labels = tuple(corpus.classes)
     predicted = _by_listed_scores(corpus, labels, word_list)
-    return _quality(class_indices(corpus, labels), predicted, labels, corpus.texts)
+    return quality_on(
+        class_indices(corpus, labels), predicted, labels, copies=_copies(corpus.texts)
+    )
 
 
 def _by_listed_scores(corpus: Corpus, labels: tuple[str, ...], source: Source | None) -> Classes:
@@ -134,7 +135,3 @@ def _by_listed_scores(corpus: Corpus, labels: tuple[str, ...], source: Source | 
 
 def _copies(texts: pl.Series) -> float:
     return copies_in(texts.hash().to_numpy())
-
-
-def _quality(truth: Classes, found: Classes, labels: tuple[str, ...], texts: pl.Series) -> Quality:
-    return quality_of(confusion_matrix(truth, found, len(labels)), labels, copies=_copies(texts))

@@ -13,7 +13,13 @@ from sottovoce.common.output.display import counted, printable, text_table
 from sottovoce.common.output.progress import advance, step
 from sottovoce.common.protocol.linear import Classes
 from sottovoce.common.records import Record
-from sottovoce.common.results.intervals import Estimate, in_points
+from sottovoce.common.results.intervals import (
+    FEWEST_TRIALS,
+    Estimate,
+    Verdict,
+    in_points,
+    verdict_of,
+)
 from sottovoce.common.results.metrics import (
     confusion_matrix,
     copies_in,
@@ -24,10 +30,21 @@ from sottovoce.common.results.metrics import (
 from sottovoce.common.storage.files import StrPath
 
 Measure = Literal["accuracy", "macro_recall"]
-Verdict = Literal["gains", "unproven", "alone", "loses", "unmeasured", "too_few"]
 
 _FEWEST_HELD_OUT = 10
-_SAME_MODEL = Estimate(0.0, (0.0, 0.0))
+_ADVICE = {
+    "too_few": f"Training alone takes {FEWEST_TEXTS} different documents, of two classes or more, "
+    "so the shared model is the only one. Stay in, and label more.",
+    "alone": "The shared model adds nothing here, so the personal model is the one trained alone. "
+    "Joining cost no accuracy, and would take more members or a larger ε to pay.",
+    "unmeasured": "The personal model draws on the shared one, but too few documents were held "
+    "out to measure the gain. Stay in, and label more.",
+    "gains": "Joining pays: {points} points over alone. Stay in.",
+    "loses": "The personal model did worse than alone on the held-out documents, though better on "
+    "the rest. Check it on new ones with `evaluate` before relying on it.",
+    "unproven": "The difference is too small for {documents} to show. Use the personal model, and "
+    "look again after a run with more documents.",
+}
 
 
 class ModelScores(Record, frozen=True):
@@ -47,7 +64,7 @@ class OwnerGain(Record, frozen=True):
     owner: str
     documents: int
     scores: ModelScores | None
-    verdict: Verdict
+    verdict: Verdict | Literal["alone", "too_few"]
     advice: str
     swapped: tuple[str, str] | None
 
@@ -75,79 +92,55 @@ def gain(run: StrPath, *, owner: str | None = None) -> Gains:
     models = {name: one for name, one in models.items() if one.documents} or models
     owners = [_owner_gain(name, personal) for name, personal in models.items()]
     overall = scores_on_trial(*models.values()) if len(owners) > 1 else None
-    return Gains(_measure(next(iter(models.values()))), owners, overall)
+    return Gains(measure_of(next(iter(models.values()))), owners, overall)
 
 
-def _measure(personal: Personal) -> Measure:
+def measure_of(personal: Personal) -> Measure:
     return "macro_recall" if personal.own.favour else "accuracy"
 
 
-def _difference(
-    truth: Classes, first: Classes, second: Classes, copies: float, like: Personal
-) -> Estimate:
-    found = paired_differences(truth, first, second, len(like.own.labels), copies=copies)
-    return found[_measure(like)]
+def joint_trial(*models: Personal) -> Trial:
+    """Several owners' held-out documents and predictions, one after another."""
+    trials = (astuple(one.trial) for one in models)
+    return Trial(*map(np.concatenate, zip(*trials, strict=True)))
 
 
 def scores_on_trial(*models: Personal) -> ModelScores | None:
-    like, trials = models[0], (astuple(one.trial) for one in models)
-    trial = Trial(*map(np.concatenate, zip(*trials, strict=True)))
+    trial, labels, measure = joint_trial(*models), models[0].own.labels, measure_of(models[0])
     if len(trial.truth) < _FEWEST_HELD_OUT:
         return None
 
     def score(predicted: Classes) -> float:
-        confusion = confusion_matrix(trial.truth, predicted, len(like.own.labels)).astype(float)
-        return float(summary(margins_of(confusion), confusion.sum(axis=1) > 0)[_measure(like)])
+        margins = margins_of(confusion_matrix(trial.truth, predicted, len(labels)).astype(float))
+        return float(summary(margins, margins.sum(axis=0) > 0)[measure])
 
-    shared, personal = (
-        _difference(trial.truth, predicted, trial.alone, copies_in(trial.digests), like)
+    alone, shared, personal = map(score, (trial.alone, trial.shared, trial.personal))
+    copies = copies_in(trial.digests)
+    shared_gain, gained = (
+        paired_differences(trial.truth, predicted, trial.alone, len(labels), copies=copies)[measure]
         for predicted in (trial.shared, trial.personal)
     )
     if not any(one.trust for one in models):  # then they are one model, on any documents
-        personal = _SAME_MODEL
-    scores = score(trial.alone), score(trial.shared), score(trial.personal)
-    return ModelScores(len(trial.truth), *scores, shared, personal)
+        gained = Estimate(0.0, (0.0, 0.0), gained.trials)
+    return ModelScores(len(trial.truth), alone, shared, personal, shared_gain, gained)
 
 
 def _owner_gain(name: str, personal: Personal) -> OwnerGain:
     scores = scores_on_trial(personal)
-    verdict, advice = _verdict(personal, scores)
+    found = Estimate(0.0, (-1.0, 1.0)) if scores is None else scores.gain
+    verdict: Verdict | Literal["alone", "too_few"] = verdict_of(found)
+    if not personal.fitted:
+        verdict = "too_few"
+    elif not personal.trust:
+        verdict = "alone"
+    documents = counted(len(personal.trial.truth), "held-out document")
+    advice = _ADVICE[verdict].format(points=in_points(found), documents=documents)
     if personal.swapped is not None:
         advice = (
             "Check the labels: the shared model takes this owner's {!r} for {!r}, and the other "
             "way round, so either its labels or most of the others' are reversed. {}"
         ).format(*personal.swapped, advice)
     return OwnerGain(name, personal.documents, scores, verdict, advice, personal.swapped)
-
-
-def _verdict(personal: Personal, scores: ModelScores | None) -> tuple[Verdict, str]:
-    if not personal.fitted:
-        return "too_few", (
-            f"Training alone takes {FEWEST_TEXTS} different documents, of two classes or more, so "
-            "the shared model is the only one. Stay in, and label more."
-        )
-    if not personal.trust:
-        return "alone", (
-            "The shared model adds nothing here, so the personal model is the one trained alone. "
-            "Joining cost no accuracy, and would take more members or a larger ε to pay."
-        )
-    if scores is None:
-        return "unmeasured", (
-            "The personal model draws on the shared one, but too few documents were held out to "
-            "measure the gain. Stay in, and label more."
-        )
-    low, high = scores.gain.interval
-    if low > 0:
-        return "gains", f"Joining pays: {100 * scores.gain.value:.1f} points over alone. Stay in."
-    if high < 0:
-        return "loses", (
-            "The personal model did worse than alone on the held-out documents, though better on "
-            "the rest. Check it on new ones with `evaluate` before relying on it."
-        )
-    return "unproven", (
-        f"The difference is too small for {counted(scores.held_out, 'held-out document')} to "
-        "show. Use the personal model, and look again after a run with more documents."
-    )
 
 
 def describe_gains(gains: Gains) -> str:
@@ -175,6 +168,8 @@ def describe_gains(gains: Gains) -> str:
 def _row(name: str, scores: ModelScores | None) -> list[str]:
     if scores is None:
         return [name, "too few", *"----"]
-    shares = (f"{score:.1%}" for score in (scores.alone, scores.shared, scores.personal))
-    gained = "none: the same model" if scores.gain == _SAME_MODEL else in_points(scores.gain)
+    shares = [f"{score:.1%}" for score in (scores.alone, scores.shared, scores.personal)]
+    if scores.gain.trials < FEWEST_TRIALS:  # a score with no interval would be mostly noise
+        shares = ["-"] * 3
+    gained = "none: the same model" if scores.gain.interval == (0, 0) else in_points(scores.gain)
     return [name, f"{scores.held_out:,}", *shares, gained]

@@ -10,8 +10,8 @@ from sottovoce.common.output.display import share
 from sottovoce.common.records import Record
 
 Z = 1.959963984540054  # the normal quantile that leaves 2.5% in each tail
-# A figure from fewer cases than this, or with a wider interval, is mostly noise.
-FEWEST_TRIALS, WIDEST = 30, 0.4
+FEWEST_TRIALS = 30  # from which finding nothing means something
+_WIDEST = 0.4  # an interval wider than this is most of the way from a coin to certainty
 
 Verdict = Literal["gains", "loses", "unproven", "unmeasured"]
 
@@ -33,8 +33,8 @@ class Estimate(Record, frozen=True):
 
     @property
     def mostly_noise(self) -> bool:
-        """Such a figure is never a headline, and never stands without its interval."""
-        return self.trials < FEWEST_TRIALS or self.high - self.low > WIDEST
+        """Such a figure is never a headline: a summary gives its interval alone."""
+        return self.high - self.low > _WIDEST
 
 
 def verdict_of(difference: Estimate) -> Verdict:
@@ -43,17 +43,27 @@ def verdict_of(difference: Estimate) -> Verdict:
         return "gains"
     if difference.high < 0:
         return "loses"
-    return "unmeasured" if difference.mostly_noise else "unproven"
+    too_few = difference.mostly_noise or difference.trials < FEWEST_TRIALS
+    return "unmeasured" if too_few else "unproven"
 
 
 def with_span(estimate: Estimate, percent: bool = True) -> str:
+    """A share or an AUC with its interval, or the interval alone if it is mostly noise."""
     value, low, high = (share(one, percent) for one in (estimate.value, *estimate.interval))
-    return f"{value} ({low} to {high})" if estimate.trials else "–"
+    if not estimate.trials:
+        return "–"
+    return f"between {low} and {high}" if estimate.mostly_noise else f"{value} ({low} to {high})"
+
+
+def bare(estimate: Estimate) -> str:
+    """A share in a table that has no room for intervals."""
+    return "–" if estimate.mostly_noise else share(estimate.value)
 
 
 def in_points(difference: Estimate) -> str:
-    value, low, high = (100 * one for one in (difference.value, *difference.interval))
-    return f"{value:+z.1f} ({low:+z.1f} to {high:+z.1f})"
+    """The same for a difference, in percentage points."""
+    value, low, high = (f"{100 * one:+z.1f}" for one in (difference.value, *difference.interval))
+    return f"between {low} and {high}" if difference.mostly_noise else f"{value} ({low} to {high})"
 
 
 def rate(successes: float, trials: int) -> Estimate:

@@ -35,6 +35,13 @@ class Quality(Record, frozen=True):
     documents: int | None
     noise: float
 
+    def estimate(self, score: str) -> Estimate:
+        """A score with its interval. One that the noise swamps could be anything."""
+        bounds = self.intervals.get(score)
+        if bounds is None or not self.documents:
+            return Estimate(0.0, (0.0, 1.0))
+        return Estimate(getattr(self, score), bounds, self.documents)
+
 
 def confusion_matrix(truth: Classes, predicted: Classes, classes: int) -> Classes:
     return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
@@ -65,6 +72,12 @@ def quality_of(confusion: ArrayLike, labels: tuple[str, ...], *, copies: float =
         documents=round(counts.sum()),
         noise=0.0,
     )
+
+
+def quality_on(
+    truth: Classes, predicted: Classes, labels: tuple[str, ...], *, copies: float = 1.0
+) -> Quality:
+    return quality_of(confusion_matrix(truth, predicted, len(labels)), labels, copies=copies)
 
 
 def paired_differences(

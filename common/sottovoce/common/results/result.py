@@ -2,11 +2,11 @@
 
 from sottovoce.common.output.display import counted, printable, text_table
 from sottovoce.common.records import Record
+from sottovoce.common.results.intervals import with_span
 from sottovoce.common.results.metrics import Quality
 from sottovoce.common.settings.plan import ModelKind
 from sottovoce.common.storage.formats import JsonFormat, as_stored
 
-_WIDEST = 0.6  # an interval of accuracy beyond which a score says nothing
 _USELESS = (
     "As far as these figures show, the shared model is no better than guessing. It needs more "
     "documents, an encoder or a larger ε, or else the owners' labels disagree; `sottovoce gain` "
@@ -43,9 +43,11 @@ def describe_result(result: Result) -> str:
     privacy = "exact run: no noise, so no guarantee"
     if result.epsilon is not None:
         privacy = f"ε = {result.epsilon:.2f} spent, at δ = {result.delta:g}"
+    owners = counted(result.owners, "owner")
+    if result.dropped:
+        owners = f"{result.owners - len(result.dropped):,} of {owners}"
     lines = [
-        f"Model       {result.model}, from {counted(result.owners, 'owner')} "
-        f"in {result.rounds} rounds",
+        f"Model       {result.model}, from {owners} in {result.rounds} rounds",
         f"Privacy     {privacy}",
         f"Sent        {result.bytes_sent / 1e6:.2f} MB an owner",
     ]
@@ -67,22 +69,20 @@ def beats_guessing(result: Result) -> bool | None:
 
     A guess names the commonest class for accuracy, and any class for macro recall.
     """
-    measured = [one for one in (result.validation, result.test) if one and _is_measured(one)]
-    for quality in measured:
+    measured = False
+    for quality in (result.validation, result.test):
+        if quality is None or not quality.estimate("accuracy").trials:
+            continue
         sizes = [one.documents for one in quality.classes.values()]
         even = 1 / max(sum(size != 0 for size in sizes), 1)
         commonest = max(size or 0 for size in sizes) / (quality.documents or 1)
         for score, guess in (("accuracy", max(commonest, even)), ("macro_recall", even)):
-            if (quality.intervals.get(score) or (0, 1))[0] > guess:
+            if quality.estimate(score).low > guess:
                 return True
         if even == 1:  # on one class, nothing beats a guess
             return None
+        measured |= not quality.estimate("accuracy").mostly_noise
     return False if measured else None
-
-
-def _is_measured(quality: Quality) -> bool:
-    low, high = quality.intervals["accuracy"] or (0, 1)
-    return bool(quality.documents) and high - low <= _WIDEST
 
 
 def describe_quality(quality: Quality, title: str) -> str:
@@ -90,11 +90,14 @@ def describe_quality(quality: Quality, title: str) -> str:
     if quality.documents is not None:
         size = counted(quality.documents, "document")
         size = f"about {size}, counted with noise" if quality.noise else size
-    if not _is_measured(quality):
+    accuracy = quality.estimate("accuracy")
+    if not accuracy.trials:
         return f"{title}: too few to measure ({size})"
-    low, high = quality.intervals["accuracy"] or (0, 1)
+    if accuracy.mostly_noise:
+        return f"{title}: too few to measure ({size}; accuracy is {with_span(accuracy)})"
     headline = (
-        f"{title}: accuracy {quality.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}; {size})"
+        f"{title}: accuracy {accuracy.value:.1%} "
+        f"(95% interval {accuracy.low:.1%} to {accuracy.high:.1%}; {size})"
     )
     scores = [(one.precision, one.recall, one.f1) for one in quality.classes.values()]
     scores.append((quality.macro_precision, quality.macro_recall, quality.macro_f1))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal
 
-from sottovoce.common.results.intervals import FEWEST_TRIALS, Estimate
+from sottovoce.common.results.intervals import FEWEST_TRIALS, Estimate, with_span
 from sottovoce.simulations.studies.measurements import Measurement, mean_of, select
 from sottovoce.simulations.studies.settings import VARIANTS
 
@@ -88,7 +88,7 @@ class Joining:
         if self.risk is not None:
             first = (
                 f"Joining beats training alone from ε = {self.epsilon:g}, where the measured "
-                f"risk is an AUC of {self.risk.value:.2f}."
+                f"risk is an AUC of {with_span(self.risk, percent=False)}."
             )
         elif self.verdict == "only_exact":
             first = "An exact run beats training alone, but it protects no document."

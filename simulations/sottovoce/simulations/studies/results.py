@@ -6,8 +6,8 @@ from functools import cached_property
 import polars as pl
 
 from sottovoce.auditor.wording import json_of
-from sottovoce.common.output.display import share, text_table
-from sottovoce.common.results.intervals import in_points
+from sottovoce.common.output.display import text_table
+from sottovoce.common.results.intervals import Estimate, bare, in_points
 from sottovoce.simulations.studies.answers import (
     Choice,
     Joining,
@@ -80,8 +80,8 @@ class Results:
             rows = [
                 [
                     one.owner,
-                    share(one.alone.value),
-                    share(self.shared_accuracy(one.owner)),
+                    bare(one.alone),
+                    bare(self.shared_accuracy(one.owner)),
                     in_points(one.gains[epsilon]),
                     one.answer,
                 ]
@@ -92,10 +92,10 @@ class Results:
             parts.append(f"{title}\n{text_table([heads, *rows])}")
         return "\n\n".join([*parts, *self.notes])
 
-    def shared_accuracy(self, owner: str) -> float:
+    def shared_accuracy(self, owner: str) -> Estimate:
         """The shared model's on one owner's documents, at the usual ε."""
         rows = select(self.rows, owner=owner, epsilon=self.usual_epsilon)
-        return mean_of(rows, measure="shared_accuracy").value
+        return mean_of(rows, measure="shared_accuracy")
 
     @property
     def usual_epsilon(self) -> float:
@@ -108,8 +108,8 @@ def _choice_cells(choice: Choice) -> list[str]:
         choice.corpus,
         CLASSIFIERS[choice.classifier],
         choice.size if choice.hashes is None else f"{choice.size}, k = {choice.hashes}",
-        share(choice.accuracy.value),
+        bare(choice.accuracy),
         in_points(choice.change),
-        share(choice.paper_disclosure_risk.value),
-        share(choice.keyless_relink.value),
+        bare(choice.paper_disclosure_risk),
+        bare(choice.keyless_relink),
     ]

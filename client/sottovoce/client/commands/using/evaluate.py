@@ -89,16 +89,13 @@ def run(arguments: Namespace) -> Outcome:
 
 def _describe(comparison: Comparison) -> str:
     from sottovoce.common.output.display import printable, text_table
-    from sottovoce.common.results.intervals import in_points, verdict_of
+    from sottovoce.common.results.intervals import in_points, verdict_of, with_span
     from sottovoce.common.results.result import describe_quality
 
     name = printable(comparison.name)
     rows = [["", "model", "other", "difference, in points"]]
     for score, title in _SCORES.items():
-        cells = [
-            "{:.1%} ({:.1%} to {:.1%})".format(getattr(side, score), *side.intervals[score] or ())
-            for side in (comparison.model, comparison.other)
-        ]
+        cells = [with_span(side.estimate(score)) for side in (comparison.model, comparison.other)]
         rows.append([title, *cells, in_points(comparison.difference[score])])
     verdict = {
         "gains": f"The model is more accurate than {name}.",

@@ -33,6 +33,7 @@ def study_page(study: Results) -> str:
     settings, rows = study.settings, study.rows
     sweeps = [(facts, select(rows, corpus=facts.name)) for facts in study.corpora]
     everyone = select(rows, experiment="epsilon", owner=None)
+    smallest = next(reversed(select(rows, experiment="owners", measure="gain")), None)
     return render(
         Path(__file__).with_name("study.html"),
         study=study,
@@ -42,12 +43,11 @@ def study_page(study: Results) -> str:
         tolerance=TOLERANCE,
         trees=TREES,
         table=TABLE,
-        points=in_points,
         headline=_headline(study.joining),
         gains=[_gain_plot(owner, study.joining) for owner in study.joining],
         usual_gain=everyone and mean_of(everyone, epsilon=study.usual_epsilon, measure="gain"),
-        smallest=next(reversed(select(rows, experiment="owners", measure="gain")), None),
-        mean_of=mean_of,
+        smallest=smallest,
+        smallest_gain=smallest and mean_of([smallest]),
         trade_off=_trade_off(everyone),
         sizes=[f"m = {size:,}" for size in settings.positions],
         preprocessing=[f"{name} = {value}" for name, value in settings.preprocessing.items()],
