@@ -25,7 +25,7 @@ RISK = keys(
 FIGURES = "disclosure_risk information_loss membership_auc"
 OBSERVER = keys(f"{FIGURES} chance", intervals=keys(FIGURES))
 WORDS = keys("words lost share share_of_text")
-ACCURACY = keys("chance", unsanitised=ESTIMATE, sanitised=ESTIMATE, lost=ESTIMATE)
+ACCURACY = keys("measure chance", unsanitised=ESTIMATE, sanitised=ESTIMATE, lost=ESTIMATE)
 
 
 def test_the_keys_of_a_runs_audit(tmp_path):
@@ -36,6 +36,7 @@ def test_the_keys_of_a_runs_audit(tmp_path):
         "run date file coordinator roster verdict guarantee observer worst_case_auc auc_ceiling "
         "epsilon delta epsilon_spent auc_ceiling_spent measured_epsilon totals checks_passed",
         statement=keys("status reference date departures"),
+        attendance=keys("throughout dropped_out absent"),
         gap=ESTIMATE,
         checks=dict.fromkeys(checks.split(), keys("status cases problems")),
         observers=dict.fromkeys(["coordinator", "key_holder", "together"], OBSERVER),

@@ -1,23 +1,20 @@
 """Information loss as users mean it: words lost to collisions, and accuracy lost."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array
 
 from sottovoce.client.release.matrices import Integers, frequencies, placement, presence
 from sottovoce.client.sanitiser import Positions
-from sottovoce.common.features.blocks import encoder_block
-from sottovoce.common.features.spec import Spec
-from sottovoce.common.results.intervals import Estimate, mean_rate
-from sottovoce.common.results.metrics import paired_differences
+from sottovoce.client.using.gains import Measure, joint_trial, measure_of
+from sottovoce.client.using.personal.model import Personal
+from sottovoce.common.results.intervals import Estimate
+from sottovoce.common.results.metrics import copies_in, paired_differences, quality_on
 
-_MOST_WEIGHTS = 2**20
 _SMOOTHING = 10
-_FULL_WEIGHT_ROWS = 200_000  # more share this weight, or the fit would take ever more steps
-_LEXICON_SCALE = 0.2  # about the size of a word's value, so that the fit converges quickly
 
 
 @dataclass(frozen=True)
@@ -32,6 +29,7 @@ class WordsLost:
 
 @dataclass(frozen=True)
 class AccuracyLost:
+    measure: Measure
     unsanitised: Estimate
     sanitised: Estimate
     lost: Estimate
@@ -59,67 +57,34 @@ def first_to_a_position(positions: csr_array) -> NDArray[np.bool_]:
     return first
 
 
-def accuracy_lost(truth: Integers, unsanitised: Integers, sanitised: Integers) -> AccuracyLost:
+def accuracy_lost(
+    truth: Integers,
+    unsanitised: Integers,
+    sanitised: Integers,
+    labels: tuple[str, ...],
+    *,
+    measure: Measure = "accuracy",
+    copies: float = 1.0,
+) -> AccuracyLost:
     """Compare two models' predictions of the same held-out documents."""
-    before, after = unsanitised == truth, sanitised == truth
-    chance = float(np.bincount(truth, minlength=1).max() / max(truth.size, 1))
-    lost = paired_differences(
-        truth, unsanitised, sanitised, 2 + int(np.max([truth, unsanitised, sanitised], initial=0))
-    )["accuracy"]
-    return AccuracyLost(mean_rate(before), mean_rate(after), lost, chance)
+    commonest = np.full_like(truth, np.bincount(truth, minlength=1).argmax())
+    before, after, guess = (
+        quality_on(truth, predicted, labels, copies=copies).estimate(measure)
+        for predicted in (unsanitised, sanitised, commonest)
+    )
+    lost = paired_differences(truth, unsanitised, sanitised, len(labels), copies=copies)[measure]
+    return AccuracyLost(measure, before, after, lost, guess.value)
 
 
-def dense_features(
-    columns: NDArray[np.float32], spec: Spec, training: Integers, test: Integers
-) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """These rows of the dense columns, on the scale of tf-idf.
-
-    An encoder's vectors have most of their length in common, so theirs are centred first.
-    """
-    centre, scale = np.zeros(spec.columns, np.float32), np.full(spec.columns, _LEXICON_SCALE, "f4")
-    if spec.encoder is not None and len(training):
-        span = spec.spans[encoder_block(spec.encoder)]
-        seen = columns[training, span]
-        centre[span], scale[span] = seen.mean(axis=0), 1 / (np.sqrt(seen.var(axis=0).sum()) or 1)
-    return (columns[training] - centre) * scale, (columns[test] - centre) * scale
-
-
-def learn_and_predict(
-    training: csr_array,
-    classes: Integers,
-    test: csr_array,
-    dense: tuple[NDArray[np.float32], NDArray[np.float32]] | None = None,
-) -> Integers:
-    """The baseline model: logistic regression on tf-idf, over words or over positions.
-
-    `dense` adds columns to the training and the test rows.
-    """
-    from sklearn.feature_extraction.text import TfidfTransformer
-    from threadpoolctl import threadpool_limits
-
-    uses, labels = frequencies(training), np.unique(classes)
-    columns = np.argsort(-uses, kind="stable")[: _MOST_WEIGHTS // max(labels.size, 1)]
-    columns = np.sort(columns[uses[columns] > 0])
-    if labels.size < 2 or not columns.size or not test.shape[0]:
-        return np.full(test.shape[0], np.bincount(classes, minlength=1).argmax())
-    tfidf = TfidfTransformer(sublinear_tf=True)
-    rows = [tfidf.fit_transform(training[:, columns]), tfidf.transform(test[:, columns])]
-    if dense is not None:
-        rows = [
-            hstack([words, csr_array(scores)], format="csr")
-            for words, scores in zip(rows, dense, strict=True)
-        ]
-    with threadpool_limits(1):  # its vectors are too short to gain from threads
-        c = 4 * min(_FULL_WEIGHT_ROWS / len(classes), 1)
-        model = fit_logistic(rows[0], classes, c=c, max_iter=1000)
-    return np.asarray(model.predict(rows[1]))
-
-
-def fit_logistic(rows: csr_array, classes: Integers, *, c: float, **settings: object) -> Any:
-    """Weighing every row by C equals setting it, which scikit-learn 1.10 warns against."""
-    from sklearn.linear_model import LogisticRegression
-
-    return LogisticRegression(**settings).fit(rows, classes, np.full(len(classes), c))
+def shared_against_alone(models: Sequence[Personal]) -> AccuracyLost | None:
+    """The very figures that `gain` gives, so that the two never disagree."""
+    trial = joint_trial(*models)
+    if not len(trial.truth):
+        return None
+    labels, measure, copies = models[0].own.labels, measure_of(models[0]), copies_in(trial.digests)
+    return accuracy_lost(
+        trial.truth, trial.alone, trial.shared, labels, measure=measure, copies=copies
+    )
 
 
 def learn_from_randomised(training: csr_array, classes: Integers, test: csr_array) -> Integers:

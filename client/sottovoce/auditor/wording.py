@@ -1,6 +1,6 @@
 """Figures and risks as text, the same on a page and in a terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from sottovoce.auditor.risk import Risk
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
 from sottovoce.common.accounting import epsilon_of
 from sottovoce.common.output.display import counted, listed, share
-from sottovoce.common.results.intervals import Estimate, with_span
+from sottovoce.common.results.intervals import FEWEST_TRIALS, Estimate, in_points, with_span
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import Plan
 
@@ -43,18 +43,20 @@ def footnote(risks: Iterable[Risk]) -> list[str]:
     return ["  * Too few cases, or too little power, to conclude."] * undecided
 
 
-def costs(words: WordsLost, accuracy: AccuracyLost | None) -> str:
+def costs(words: WordsLost, accuracy: AccuracyLost | None, protected: str, plain: str) -> str:
+    """`protected` and `plain` say how each of the two scores was reached."""
     text = (
         f"{words.lost:,} of {words.words:,} distinct words ({share(words.share)}) are lost to "
         f"collisions with commoner words. They make up {share(words.share_of_text)} of the text."
     )
-    if accuracy is not None:
-        text += (
-            f" Accuracy on held-out documents is {with_span(accuracy.sanitised)}, against "
-            f"{share(accuracy.unsanitised.value)} for the owner's own model of its readable words, "
-            f"and {share(accuracy.chance)} for always answering the commonest label."
-        )
-    return text
+    if accuracy is None or accuracy.lost.trials < FEWEST_TRIALS:
+        return f"{text} The accuracy lost was not measured, which takes more held-out documents."
+    return (
+        f"{text} On held-out documents, {accuracy.measure.replace('_', ' ')} is "
+        f"{with_span(accuracy.sanitised)} {protected}, {with_span(accuracy.unsanitised)} {plain}, "
+        f"and {share(accuracy.chance)} for always answering the commonest label. The loss, in "
+        f"points, is {in_points(accuracy.lost)}."
+    )
 
 
 def excerpt(text: str) -> str:
@@ -86,9 +88,10 @@ def guarantee(plan: Plan, rho: float | None, stands: bool = True) -> str:
     )
 
 
-def parties(federation: Federation) -> list[tuple[str, str]]:
-    names, colluders = [one.name for one in federation.roster], federation.plan.colluders
-    owners = f"{listed(names, 8)}. Up to {colluders} may side with the coordinator."
+def parties(federation: Federation, without: Sequence[str] = ()) -> list[tuple[str, str]]:
+    """The coordinator and the roster, less those that a run went on `without`."""
+    names = [one.name for one in federation.roster if one.name not in without]
+    owners = f"{listed(names, 8)}. Up to {federation.plan.colluders} may side with the coordinator."
     return [
         (counted(len(names), "owner"), owners),
         ("Coordinator", federation.address or "None: this was a simulation on one machine"),

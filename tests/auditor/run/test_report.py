@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from sottovoce.auditor import audit_run
+from sottovoce.client import gain
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import ReadOptions
 from tests.auditor.run.runs import first_owner, make_run, named_reviews
@@ -93,3 +94,28 @@ def test_a_guarantee_that_protects_little_holds_and_is_not_green(tmp_path):
     audit = audit_run(make_run(tmp_path / "run", named_reviews(90), model="bayes", epsilon=30))
     assert audit.as_json()["verdict"] == "holds"
     assert 'class="verdict some"' in audit.as_page() and "little protection" in audit.as_text()
+
+
+@pytest.mark.parametrize("balanced", [False, True])
+def test_the_audit_and_gain_have_one_alone(tmp_path, balanced):
+    rows = named_reviews(600)
+    run = make_run(tmp_path / "run", rows + rows[:100], balanced=balanced)
+    before = audit_run(run).accuracy
+    assert not list(run.rglob("personal"))
+    gains = gain(run)
+    assert before == audit_run(run).accuracy and before.measure == gains.measure
+    assert before.unsanitised.value == gains.overall.alone
+    assert before.sanitised.value == gains.overall.shared
+    assert before.lost.value == -gains.overall.shared_gain.value
+    own = audit_run(run, owner="owner-2")
+    assert f"{gains.owners[1].scores.alone:.1%} (" in " ".join(own.as_text().split())
+    assert own.accuracy.unsanitised.value == gains.owners[1].scores.alone
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_owners_first_page_has_no_figure_that_is_mostly_noise(tmp_path, seed):
+    audit = audit_run(make_run(tmp_path / "run", named_reviews(120), seed=seed), owner="owner-1")
+    assert audit.strongest.gap.trials and audit.strongest.gap.mostly_noise
+    for text in (audit.as_text(), Page(audit.as_page()).text):
+        assert re.search(r"Disclosure over chance\s*Not measured", text)
+        assert not re.search(r"\d points", text) and "those tried reached" not in text

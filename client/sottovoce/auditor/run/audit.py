@@ -1,6 +1,7 @@
 """`audit_run`: check the records, rebuild what was seen, and try each observer's tests."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from sottovoce.auditor import utility
-from sottovoce.auditor.run.attacks.candidates import Candidates, candidates_of, single_words
+from sottovoce.auditor.run.attacks.candidates import candidates_of, single_words
 from sottovoce.auditor.run.attacks.observers import findings_of
 from sottovoce.auditor.run.checks.checklist import Checklist
 from sottovoce.auditor.run.checks.owner_files import OwnerFiles, open_owner_files
@@ -21,8 +22,9 @@ from sottovoce.auditor.run.statement import adherence
 from sottovoce.auditor.run.summary import run_text
 from sottovoce.client.privacy.storage.documents import Documents
 from sottovoce.client.privacy.storage.provenance import INTAKE
-from sottovoce.client.sanitiser import Vocabulary
 from sottovoce.client.using.classifier import Classifier
+from sottovoce.client.using.personal.fitting import personalise
+from sottovoce.client.using.personal.model import PERSONAL, Personal
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.progress import advance, step
 from sottovoce.common.results.model import MODEL
@@ -49,7 +51,8 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
     first, erased = owner_files[0], any(one.erased for one in owner_files)
     key, federation, name = first.key, first.opening.federation, first.opening.run
     model, kept = None if erased else _model(owner_files), first.folder
-    builds = kept.result.exists() and RESULT.read(kept.result).builds_on
+    result = RESULT.read(kept.result) if kept.result.exists() else None
+    builds = result is not None and result.builds_on
     tables = [one.documents.table.with_columns(owner=one.owner_index) for one in owner_files]
     pool = pl.concat(tables).drop("row", "embedding", strict=False).with_row_index()
     # One document stands for all its exact copies at an owner.
@@ -61,7 +64,9 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
     # The work on readable words needs nothing from the messages, so it takes a second core. That
     # is a better use for it than BLAS's threads, which spin between our many short products.
     with threadpool_limits(1), ThreadPoolExecutor(1) as background:
-        words, replays = background.submit(single_words, documents, key, federation.spec), []
+        words = background.submit(single_words, documents, key, federation.spec)
+        accuracy = background.submit(_accuracy_lost, owner_files) if model else None
+        replays = []
         with step("Checking every message", total=len(owner_files)):
             starts = np.cumsum([len(table) for table in tables[:-1]], dtype=int)
             for files, own in zip(owner_files, np.split(copy_of, starts), strict=True):
@@ -71,7 +76,6 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
         shares = np.bincount(copy_of, np.concatenate([one.shares for one in replays])).astype(float)
         candidates = candidates_of(documents, vectors, member, shares, words.result(), key)
         lost = utility.words_lost(words.result().matrix, words.result().positions)
-        accuracy = model and background.submit(_accuracy_lost, words.result(), model, candidates)
         del words
 
         if (folder / COORDINATOR).is_dir():
@@ -91,6 +95,7 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
         file=INTAKE.read(kept.intake).origin.file if kept.intake.exists() else None,
         erased=erased,
         finished=any(one.folder.model.exists() for one in owner_files),
+        dropped=() if result is None else result.dropped,
         statement=adherence(first),
         rho=rho,
         checks=tuple(checks.values()),
@@ -115,21 +120,14 @@ def _model(owner_files: list[OwnerFiles]) -> Classifier | None:
     return None
 
 
-def _accuracy_lost(
-    words: Vocabulary, model: Classifier, candidates: Candidates
-) -> utility.AccuracyLost | None:
-    """Each owner's held-out documents are labelled by the model, and by one of the owner's own."""
-    if not len(held_out := np.flatnonzero(~candidates.member)):
-        return None
-    classes, owners = candidates.documents.classes, candidates.owner_indices
-    counts, alone = words.matrix, np.zeros(len(classes), np.int64)
-    columns = candidates.vectors.columns
-    for owner in np.unique(owners[held_out]):
-        trained = np.flatnonzero(candidates.member & (owners == owner))
-        tested = held_out[owners[held_out] == owner]
-        # An owner has the public lexicon and encoder without joining, so their help is no gain.
-        dense = utility.dense_features(columns, model.model.spec, trained, tested)
-        rows = counts[trained], classes[trained], counts[tested]
-        alone[tested] = utility.learn_and_predict(*rows, dense)
-    joined = model.decide(model.scores_of(candidates.vectors.take(held_out)))
-    return utility.accuracy_lost(classes[held_out], alone[held_out], joined)
+def _accuracy_lost(owner_files: list[OwnerFiles]) -> utility.AccuracyLost | None:
+    finished = [files for files in owner_files if files.folder.model.exists()]
+    return utility.shared_against_alone([_personal(files) for files in finished])
+
+
+def _personal(files: OwnerFiles) -> Personal:
+    """The one that `gain` reads, or else as much of it as is needed. An audit stores nothing."""
+    with suppress(SottovoceError, FileNotFoundError):
+        return PERSONAL.read(files.folder.personal)
+    model, plan = MODEL.read(files.folder.model), files.opening.federation.plan
+    return personalise(model, files.key, plan, files.documents, mix=False)

@@ -22,6 +22,15 @@ from sottovoce.common.settings.federation import Federation
 
 
 @dataclass(frozen=True)
+class Attendance:
+    """The roster's names, by whether they answered every round, only some, or none."""
+
+    throughout: list[str]
+    dropped_out: list[str]
+    absent: list[str]
+
+
+@dataclass(frozen=True)
 class OwnerFinding:
     """One owner's share of the findings."""
 
@@ -60,6 +69,7 @@ class RunResults:
     file: str | None
     erased: bool
     finished: bool
+    dropped: tuple[str, ...]  # by the coordinator's word
     statement: Adherence
     rho: float
     checks: tuple[Checked, ...]
@@ -98,6 +108,25 @@ class RunResults:
 
     def tests(self, name: str) -> list[tuple[str, Risk]]:
         return [(one.observer.name, getattr(one, name)) for one in self.findings]
+
+    @cached_property
+    def attendance(self) -> Attendance:
+        """Masks cancel only if a request's whole cohort answers, or else it is asked again."""
+        requests = [message.request for one in self.replays for message in one.messages]
+        requests.sort(key=lambda request: (request.round, request.attempt))
+        # Each round's last attempt. An erased run has none, which leaves the coordinator's word.
+        cohorts = list({request.round: set(request.cohort) for request in requests}.values())
+        answered = {one.files.owner_index for one in self.replays if one.messages}
+        answered = answered.union(*cohorts)
+        found = Attendance([], [], [])
+        for index, member in enumerate(self.federation.roster):
+            if member.name not in self.dropped and all(index in cohort for cohort in cohorts):
+                found.throughout.append(member.name)
+            elif index in answered or not cohorts:
+                found.dropped_out.append(member.name)
+            else:
+                found.absent.append(member.name)
+        return found
 
     @property
     def sound(self) -> bool:
@@ -151,6 +180,7 @@ class RunResults:
             "file": self.file,
             "coordinator": self.federation.address or None,
             "roster": [member.name for member in self.federation.roster],
+            "attendance": self.attendance,
             "verdict": self.verdict.key,
             "guarantee": self.guarantee.value,
             "statement": self.statement,

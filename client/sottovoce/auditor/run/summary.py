@@ -8,8 +8,8 @@ from sottovoce.auditor.risk import Guarantee, Verdict
 from sottovoce.auditor.run.measured_epsilon import describe_epsilon
 from sottovoce.auditor.run.results import RunResults
 from sottovoce.client.privacy.storage.provenance import began
-from sottovoce.common.output.display import counted, listed, printable, share, text_table
-from sottovoce.common.results.intervals import with_span
+from sottovoce.common.output.display import counted, listed, printable, text_table
+from sottovoce.common.results.intervals import bare, with_span
 
 _MOST_OWNERS = 20  # in a terminal
 _WEAK = 1.64  # the ρ from which an observer could be right nine times in ten
@@ -114,13 +114,15 @@ def figures_of(audit: RunResults) -> list[tuple[str, str, str]]:
             note += f"; {wording.epsilon(spent.repeated, policy.delta)} for a repeated text"
         total = wording.epsilon(spent.total, policy.delta), note
         total = ("Unbounded", "an exact run has no ceiling") if spent.exact else total
-    best, gap = audit.strongest, ("Not measured", "there are too few documents to compare")
-    if (points := best.gap).trials:
+    best, points = audit.strongest, audit.strongest.gap
+    span = f"95% interval {100 * points.low:z.0f} to {100 * points.high:z.0f}".replace("-", "−")
+    if points.mostly_noise or not best.membership.verdict.conclusive:
+        gap = "Not measured", "the test had too few cases or too little power to count"
+    else:
         gap = (
             f"{round(100 * points.value)} points".replace("-", "−"),
-            f"95% interval {100 * points.low:.0f} to {100 * points.high:.0f}; an observer flags "
-            f"{best.disclosure_risk.value:.0%} of used {plan.unit}s (DR) and "
-            f"{best.information_loss.value:.0%} of unused ones (IL)",
+            f"{span}; an observer flags {best.disclosure_risk.value:.0%} of used {plan.unit}s (DR) "
+            f"and {best.information_loss.value:.0%} of unused ones (IL)",
         )
     runs = f"All runs so far ({spent.runs})" if spent else "All runs so far"
     figures = [("This run", *this), (runs, *total), ("Disclosure over chance", *gap)]
@@ -128,7 +130,7 @@ def figures_of(audit: RunResults) -> list[tuple[str, str, str]]:
 
 
 def facts_of(audit: RunResults) -> list[tuple[str, str]]:
-    sent, federation, stated = audit.top_spender, audit.federation, audit.statement
+    sent, stated = audit.top_spender, audit.statement
     source = f" from {audit.file}" if audit.file else ""
     rows = sum(len(owner.sent.member) for owner in audit.owners)
     left = (
@@ -140,10 +142,23 @@ def facts_of(audit: RunResults) -> list[tuple[str, str]]:
     return [
         ("When", when + "; no final model was found" * (not audit.finished)),
         ("Documents", ("An unknown number" if audit.erased else f"{rows:,}") + source),
-        *wording.parties(federation),
+        *_who_took_part(audit),
         *([] if audit.erased else [("What left" if audit.sound else "Should have left", left)]),
         ("Statement", _STATEMENTS[stated.status].format(stated, "; ".join(stated.departures))),
     ]
+
+
+def _who_took_part(audit: RunResults) -> list[tuple[str, str]]:
+    dropped, absent = audit.attendance.dropped_out, audit.attendance.absent
+    owners, coordinator = wording.parties(audit.federation, dropped + absent)
+    others = {"Dropped out": dropped, "Took no part": absent}
+    return [owners, *((how, listed(who, 8)) for how, who in others.items() if who), coordinator]
+
+
+def costs_of(audit: RunResults) -> str:
+    return wording.costs(
+        audit.words_lost, audit.accuracy, "with the shared model", "when trained alone"
+    )
 
 
 def owner_table(audit: RunResults) -> list[list[str]]:
@@ -152,7 +167,7 @@ def owner_table(audit: RunResults) -> list[list[str]]:
         [
             printable(owner.name),
             f"{len(owner.sent.member):,}",
-            *(share(one.value) if one.trials else "–" for one in owner.linked),
+            *map(bare, owner.linked),
             with_span(owner.membership, False),
             "passed" if owner.sound else "failed",
         ]
@@ -183,7 +198,7 @@ def run_text(audit: RunResults) -> str:
         owners = [[row[0][:40], *row[1:]] for row in owner_table(audit)[: _MOST_OWNERS + 1]]
         more = len(audit.owners) - _MOST_OWNERS
         lines += [text_table(owners) + f"\n  and {more:,} more, in --json" * (more > 0), ""]
-    lines.append(filled(wording.costs(audit.words_lost, audit.accuracy), ""))
+    lines.append(filled(costs_of(audit), ""))
     if audit.measured_epsilon and not audit.measured_epsilon.refuted:
         lines.append(filled(describe_epsilon(audit.measured_epsilon), ""))
     return "\n".join([*lines, "These figures were computed without noise, and lie outside ε."])

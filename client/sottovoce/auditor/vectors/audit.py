@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from msgspec import structs
+from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
 from sottovoce.auditor import utility
@@ -15,15 +17,19 @@ from sottovoce.auditor.vectors.inputs import Inputs, load_inputs
 from sottovoce.auditor.vectors.results import VectorsAudit
 from sottovoce.auditor.wording import excerpt
 from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.sums.snapshot import copy_shares
 from sottovoce.client.reading import ReadOptions, Source, read_batches, read_corpus
 from sottovoce.client.release.file import load_vectors
 from sottovoce.client.release.matrices import Integers, frequencies, placement, presence
+from sottovoce.client.sanitiser import Vectors
+from sottovoce.client.using.personal.learner import Examples, Learner
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.progress import advance, step
+from sottovoce.common.protocol.linear import output_count, predictions
+from sottovoce.common.results.metrics import copies_in
 from sottovoce.common.storage.files import StrPath
 
 _FOLDS = 5
-_ENOUGH_TESTED = 4000
 _EXPOSED = 10
 
 
@@ -102,21 +108,34 @@ def _texts(source: Source, options: ReadOptions) -> pl.Series:
 
 
 def _accuracy(inputs: Inputs) -> utility.AccuracyLost:
-    """Cross-validate until enough documents are tested. Copies of a document share a fold."""
-    truth = inputs.plain.classes
-    folds = inputs.order[inputs.groups] % _FOLDS
-    learn = utility.learn_from_randomised if inputs.header.randomiser else utility.learn_and_predict
-    before, after = np.full((2, truth.size), -1)
-    for fold in range(_FOLDS):
-        test, train = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
-        if test.size and train.size and np.count_nonzero(before >= 0) < _ENOUGH_TESTED:
-            before[test] = utility.learn_and_predict(
-                inputs.words[train], truth[train], inputs.words[test]
-            )
-            given = inputs.released.take(train)
-            after[test] = learn(given.matrix, given.classes, inputs.plain.matrix[test])
-    tested = before >= 0
-    return utility.accuracy_lost(truth[tested], before[tested], after[tested])
+    """Cross-validate the learner that trains alone. Copies of a document share a fold."""
+    truth, labels = inputs.plain.classes, inputs.header.label_names
+    if len(labels) == 1:  # a model needs a second class, though no document has it
+        labels = (*labels, "")
+    groups = inputs.order[inputs.groups].astype(np.uint64)
+    shares, no_columns = copy_shares(groups), np.zeros((truth.size, 0), np.float32)
+    spec = structs.replace(inputs.header.spec, lexicon=False)
+
+    def learnt(matrix: csr_array) -> tuple[Integers, Integers]:
+        """The documents that were tested, and the predictions for them."""
+        vectors = Vectors(presence(matrix), no_columns, groups)
+        learner = Learner(Examples(vectors, truth, shares, groups, spec, len(labels)))
+        offsets = np.zeros((truth.size, output_count(len(labels))))
+        return learner.checked, predictions(learner.tune(offsets, shares[learner.checked]).scores)
+
+    tested, before = learnt(inputs.words)
+    if inputs.header.randomiser is None:
+        _, after = learnt(inputs.plain.matrix)
+    else:
+        names, ranks = np.unique(groups, return_inverse=True)
+        folds, after = ranks * _FOLDS // len(names), np.zeros_like(before)
+        for fold in np.unique(folds[tested]):
+            given, own = inputs.released.take(np.flatnonzero(folds != fold)), folds[tested] == fold
+            if given.classes.size:
+                unseen = inputs.plain.matrix[tested[own]]
+                after[own] = utility.learn_from_randomised(given.matrix, given.classes, unseen)
+    copies = copies_in(groups[tested])
+    return utility.accuracy_lost(truth[tested], before, after, labels, copies=copies)
 
 
 def _most_exposed(inputs: Inputs, linked: Integers) -> list[tuple[str, str, int, int]]:

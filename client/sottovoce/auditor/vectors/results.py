@@ -83,6 +83,10 @@ class VectorsAudit:
             "observer can learn about one document."
         )
 
+    @property
+    def costs(self) -> str:
+        return wording.costs(self.words_lost, self.accuracy, "from the vectors", "from the words")
+
     def as_json(self) -> dict[str, object]:
         linked = max(self.keyless.measured.value, self.keyed.measured.value)
         worst = max(self.risks[:3], key=lambda risk: risk.measured.value)  # membership is no rate
@@ -117,7 +121,7 @@ class VectorsAudit:
             f"  DR: {with_span(self.paper_disclosure_risk)}\n"
             f"  IL: {share(self.paper_wrong_links)} as wrong links, "
             f"{share(self.filter_false_positive_rate)} as filter collisions\n\n"
-        ) + textwrap.fill(wording.costs(self.words_lost, self.accuracy), 100)
+        ) + textwrap.fill(self.costs, 100)
 
     def as_page(self, *, internal: bool = False) -> str:
         """The report. Only an `internal` one holds any document, word or label."""

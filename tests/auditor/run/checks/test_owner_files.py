@@ -155,6 +155,20 @@ def test_owners_with_few_documents_or_none_are_audited(tmp_path):
     assert "Too few documents to conclude" in audit_run(owner.site.path).as_page()
 
 
+@pytest.mark.parametrize(("lost_in", "how"), [(1, "Took no part"), (2, "Dropped out")])
+def test_an_audit_lists_who_really_took_part(tmp_path, lost_in, how):
+    owners = make_owners(tmp_path, 4, plan=Plan(dropouts=1))
+    for round in range(1, lost_in + 1):
+        answer(owners[0], request_for(owners=4, round=round))
+    answer(owners[0], request_for(round=lost_in, attempt=2, cohort=(0, 1, 3)))
+    audit, names = audit_run(owners[0].site.path), [one.name for one in owners[0].federation.roster]
+    lost = names.pop(2)
+    assert audit.as_json()["attendance"]["throughout"] == names
+    lines = [" ".join(line.split()) for line in audit.as_text().splitlines()]
+    assert f"3 owners {', '.join(names)}. Up to 1 may side with the coordinator." in lines
+    assert f"{how} {lost}" in lines
+
+
 def test_rounds_from_which_an_owner_dropped_out_are_audited(tmp_path):
     owners = make_owners(tmp_path / "owners", 4, plan=Plan(dropouts=1))
     for attempt, cohort in ((1, (0, 1, 2, 3)), (2, (0, 1, 3))):

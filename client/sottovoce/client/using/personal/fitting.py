@@ -59,8 +59,13 @@ def keep_personal(folder: RunFolder, documents: Documents | None = None) -> Pers
     return personal
 
 
-def personalise(shared: Model, key: SharedKey, plan: Plan, documents: Documents) -> Personal:
-    """`shared` may have trained on any of the documents that `plan` does not hold out."""
+def personalise(
+    shared: Model, key: SharedKey, plan: Plan, documents: Documents, *, mix: bool = True
+) -> Personal:
+    """`shared` may have trained on any of the documents that `plan` does not hold out.
+
+    Without `mix` it stays alone, which takes half the time and gives the same other two trials.
+    """
     examples = _examples(documents, key, shared.spec, shared.labels)
     classes, shares = examples.classes, examples.shares
     held_out = split_numbers(examples.groups, plan) > 0
@@ -74,7 +79,8 @@ def personalise(shared: Model, key: SharedKey, plan: Plan, documents: Documents)
     unseen, reliance = as_if_unseen(scores, classes, held_out, plan)
     votes = shares * reliance
     refit, part = alone, 0.0
-    if sharpness := sharpness_of(unseen, classes, votes):
+    sharpness = sharpness_of(unseen, classes, votes) if mix else 0.0
+    if sharpness:
         refit = learner.tune(sharpness * unseen, votes[checked])
         part = mixture(alone.scores, refit.scores, classes[checked], votes[checked])
     weights = sum(

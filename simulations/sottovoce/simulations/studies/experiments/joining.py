@@ -9,14 +9,12 @@ from pathlib import Path
 import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
-from sklearn.feature_extraction.text import TfidfTransformer
 
 from sottovoce.auditor.run.attacks.observers import KEY_HOLDER
 from sottovoce.auditor.run.audit import audit_run
-from sottovoce.auditor.utility import fit_logistic
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.storage.documents import Documents
-from sottovoce.client.sanitiser import keyed_digests, vectorise, vocabulary
+from sottovoce.client.sanitiser import keyed_digests, vectorise
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.client.using.personal.fitting import personalise, train_alone
 from sottovoce.common.protocol.linear import Classes
@@ -143,14 +141,17 @@ def accuracy_rows(panel: Panel, predictions: dict[Measurement, Classes]) -> Iter
 def _predict(panel: Panel, trial: Measurement, fold: int, scratch: Path) -> Classes:
     """Two rows of predictions for a fold: by each document's owner, and by the shared model."""
     held, spec = panel.folds[fold], panel.settings.shared_spec
-    if trial.training == "pooled":
-        return np.tile(_pooled(panel, held), (2, 1))
     # The fold stands in for the test split. All its trials share a key.
     plan = structs.replace(panel.settings.plan_at(trial.epsilon), test=0.0)
     randomness = Randomness(panel.settings.seed + fold)
     key, shares = SharedKey(randomness.draw("key")), _shares(panel, trial, ~held, randomness)
     unseen = panel.documents.take(np.flatnonzero(held)).vectorise(key, spec)
     predicted, shared = np.zeros((2, len(unseen)), np.int64), None
+    if trial.training == "pooled":
+        everyone = panel.documents.take(np.flatnonzero(~held))
+        pooled = Classifier(train_alone(everyone, key, spec, panel.labels, plan), key)
+        predicted[:] = pooled.decide(pooled.scores_of(unseen))
+        return predicted
     if trial.training != "alone":
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
             shared = Classifier(_federate(panel, shares, plan, randomness, Path(folder)), key)
@@ -209,17 +210,3 @@ def _federate(
     owners = set_up(folder, population, vectors, panel.labels, spec, plan, key, randomness)
     del vectors
     return federate(folder, owners, randomness)[0]
-
-
-def _pooled(panel: Panel, held: Mask) -> Classes:
-    """The usual baseline: logistic regression on the tf-idf of unhashed words and pairs."""
-    spec = structs.replace(panel.settings.spec, ngrams=(1, 2))
-    counts = vocabulary(panel.documents.texts, SharedKey.generate(), spec).matrix
-    seen = np.unique(counts[~held].indices)
-    if not seen.size:
-        return np.full(held.sum(), np.bincount(panel.classes[~held]).argmax())
-    counts = counts[:, seen]
-    tfidf = TfidfTransformer(sublinear_tf=True)
-    rows = tfidf.fit_transform(counts[~held])
-    model = fit_logistic(rows, panel.classes[~held], c=10, solver="newton-cg")
-    return np.asarray(model.predict(tfidf.transform(counts[held])))
