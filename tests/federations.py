@@ -6,9 +6,9 @@ import numpy as np
 
 from sottovoce.client.keys.identity import Identity
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.budget.policy import Policy
+from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.owner import Owner
-from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.policy import Policy
 from sottovoce.client.reading import read_corpus
 from sottovoce.client.site import loading
 from sottovoce.common.features.spec import Spec

@@ -18,10 +18,10 @@ import polars as pl
 
 from sottovoce.client.keys.identity import Identity
 from sottovoce.client.privacy.accounts import PARTICIPANTS, Accounts, Admission, participants_of
-from sottovoce.client.privacy.budget.ledger import Charge, Ledger, RunCharges
-from sottovoce.client.privacy.budget.policy import Policy
-from sottovoce.client.privacy.storage.documents import Documents
-from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.documents import Documents
+from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.ledger import Charge, Ledger, RunCharges
+from sottovoce.client.privacy.policy import Policy
 from sottovoce.client.reading import read_corpus
 from sottovoce.common.settings.plan import Plan
 

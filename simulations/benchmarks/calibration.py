@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from harness import data_folder, row
 
-from sottovoce.client.privacy.sums.snapshot import Snapshot
+from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.client.reading import read_corpus
 from sottovoce.client.sanitiser import vectorise
 from sottovoce.client.site.loading import documents_of

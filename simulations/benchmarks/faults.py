@@ -23,8 +23,8 @@ from benchmarks.forwarder import forwarder
 from benchmarks.ledger_checks import check_ledgers
 from benchmarks.loopback import Loopback, Process, free_port
 from sottovoce.client import Classifier, budget
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Site
 from sottovoce.common.results.model import MODEL
 from sottovoce.common.settings.address import parse_address
 from sottovoce.server.storage.folders import stored_runs

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from sottovoce.client.keys.identity import IDENTITY
-from sottovoce.client.privacy.budget.ledger import read_ledger
-from sottovoce.client.privacy.storage.folders import Site
-from sottovoce.client.privacy.storage.transcript import read_transcript
+from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.ledger import read_ledger
+from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.common.protocol.fixed_point import residue_type
 from sottovoce.common.results.attempt import ATTEMPT
 from sottovoce.server.storage.folders import stored_runs

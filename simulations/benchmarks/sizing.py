@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.deployment import deal_out
 from benchmarks.loopback import PATIENCE, Loopback
-from sottovoce.client.privacy.budget.policy import Policy
+from sottovoce.client.privacy.policy import Policy
 from sottovoce.client.site.enrolment import enrol
 from sottovoce.client.transport.joining import join
 from sottovoce.common.settings.plan import Plan

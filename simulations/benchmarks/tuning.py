@@ -14,8 +14,8 @@ from embeddings import add_cache_argument, encoder_for
 from harness import row
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.sums.rows import scores_of
-from sottovoce.client.privacy.sums.snapshot import Snapshot
+from sottovoce.client.privacy.rows import scores_of
+from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.client.reading import read_corpus
 from sottovoce.client.site.loading import documents_of
 from sottovoce.common.features.encoders.pin import stated_pin

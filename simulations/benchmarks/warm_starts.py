@@ -11,8 +11,8 @@ from embeddings import add_cache_argument
 from harness import row
 from tuning import KEY, STRIDE, PooledSum, sanitised
 
-from sottovoce.client.privacy.sums.rows import scores_of
-from sottovoce.client.privacy.sums.snapshot import Snapshot
+from sottovoce.client.privacy.rows import scores_of
+from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.common.protocol.linear import predictions
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server.training import train, warm_start

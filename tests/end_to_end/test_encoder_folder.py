@@ -5,8 +5,8 @@ from simulations.benchmarks.loopback import Loopback
 
 from sottovoce.auditor import audit_run
 from sottovoce.client import Classifier, enrol, prepare
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Site
 from sottovoce.server import admit
 from tests.client.sanitiser.encoder.test_encoder import SMALL, copy_of
 from tests.federations import reviews

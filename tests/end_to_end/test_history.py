@@ -27,13 +27,13 @@ from sottovoce.client import (
 )
 from sottovoce.client.keys.identity import IDENTITY
 from sottovoce.client.privacy.accounts import Accounts
-from sottovoce.client.privacy.budget.policy import Policy
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.owner import Owner
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.folders import Site
-from sottovoce.client.privacy.storage.transcript import read_transcript
-from sottovoce.client.site.history import promotion
-from sottovoce.client.site.history.comparison import compare_runs
+from sottovoce.client.privacy.policy import Policy
+from sottovoce.client.privacy.transcript import read_transcript
+from sottovoce.client.site import promotion
+from sottovoce.client.site.comparison import compare_runs
 from sottovoce.client.using.personal.fitting import keep_personal
 from sottovoce.client.using.personal.model import PERSONAL
 from sottovoce.common.cli.main import main

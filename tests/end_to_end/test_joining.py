@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from benchmarks.loopback import free_port
 from sottovoce.client import budget, enrol, join, prepare
 from sottovoce.client.keys.shared_key import keygen
-from sottovoce.client.privacy.budget.policy import Policy
-from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.policy import Policy
 from sottovoce.client.reading import ReadOptions
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec

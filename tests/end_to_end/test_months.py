@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from benchmarks.loopback import Loopback
 from benchmarks.year import operate
 from sottovoce.client import budget, enrol
-from sottovoce.client.privacy.budget.policy import Policy
-from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.policy import Policy
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.settings.changes import new_key_reason
 from sottovoce.common.settings.federation import FEDERATION

@@ -16,8 +16,8 @@ from benchmarks.ledger_checks import check_ledgers
 from benchmarks.loopback import Loopback
 from sottovoce.client import budget, enrol
 from sottovoce.client.keys.shared_key import SharedKey, keygen
-from sottovoce.client.privacy.budget.policy import Policy
-from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.policy import Policy
 from sottovoce.client.reading import ReadOptions, read_corpus
 from sottovoce.client.reading.classes import agree_labels
 from sottovoce.client.using.classifier import Classifier

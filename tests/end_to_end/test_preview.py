@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from sottovoce.client import ReadOptions, prepare, preview
-from sottovoce.client.privacy.budget.policy import Policy
-from sottovoce.client.privacy.storage.folders import Site
-from sottovoce.client.privacy.storage.provenance import INTAKE, Counts
+from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.policy import Policy
+from sottovoce.client.privacy.provenance import INTAKE, Counts
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.encoders.pin import UNPUBLISHED, EncoderPin
 from sottovoce.common.settings.federation import FEDERATION

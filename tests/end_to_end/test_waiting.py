@@ -8,8 +8,8 @@ import pytest
 
 from sottovoce.client import budget, decline, enrol
 from sottovoce.client.keys.identity import IDENTITY
+from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.session import Session
-from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.common.errors import Refusal, SottovoceError
 from sottovoce.common.protocol import wire
 from sottovoce.common.records import pack

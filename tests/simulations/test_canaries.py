@@ -4,8 +4,8 @@ import pytest
 from msgspec import structs
 
 from sottovoce.auditor import audit_run
-from sottovoce.client.privacy.sums import snapshot
-from sottovoce.client.privacy.sums.rows import rows_of
+from sottovoce.client.privacy import snapshot
+from sottovoce.client.privacy.rows import rows_of
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import canary

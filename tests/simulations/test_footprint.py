@@ -8,7 +8,7 @@ import pytest
 
 from sottovoce.auditor.run.audit import audit_run
 from sottovoce.auditor.run.checks.checklist import Check
-from sottovoce.client.privacy.storage.transcript import cut_to_opening
+from sottovoce.client.privacy.transcript import cut_to_opening
 from sottovoce.common.settings.plan import Plan
 from sottovoce.common.storage.linked import LinkedFiles
 from sottovoce.simulations import simulate

@@ -6,8 +6,8 @@ import logging
 import pytest
 
 from sottovoce.client.keys.identity import IDENTITY
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.sums.snapshot import Snapshot
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.settings.plan import Plan

@@ -8,9 +8,9 @@ from .release.file import load_vectors as load_vectors
 from .release.sanitising import sanitise as sanitise
 from .sanitiser.blocks.encoder import obtain_encoder as obtain_encoder
 from .site.enrolment import enrol as enrol
-from .site.history.exporting import export as export
-from .site.history.forgetting import forget as forget
-from .site.history.listing import runs as runs
+from .site.exporting import export as export
+from .site.forgetting import forget as forget
+from .site.listing import runs as runs
 from .site.preparing import prepare as prepare
 from .site.preview import preview as preview
 from .site.spending import budget as budget

@@ -23,9 +23,9 @@ from sottovoce.auditor.run.attacks.candidates import Cases, Flags, as_if_trained
 from sottovoce.auditor.run.checks.owner_files import open_owner_files
 from sottovoce.auditor.run.measured_epsilon import CANARY, MEASURED_EPSILON, MeasuredEpsilon
 from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.privacy.owner import Owner
-from sottovoce.client.privacy.storage.documents import Documents
-from sottovoce.client.privacy.storage.transcript import read_transcript
+from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.client.sanitiser import Vectors, lexicon
 from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder, rotate
 from sottovoce.common.accounting import epsilon_of

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.storage.folders import RunFolder
+from sottovoce.client.privacy.layout import Run
 from sottovoce.client.reading import ReadOptions, Source, read_corpus
 from sottovoce.client.reading.classes import agree_labels, class_indices
 from sottovoce.client.reading.word_lists import read_word_list
@@ -144,7 +144,7 @@ def simulate(
             copies = copies_in(unseen.result().digests)
             result = replace(result, test=quality_of(confusion, classes, copies=copies))
         if out is not None:
-            top = RunFolder(folder)
+            top = Run(folder)
             key.write(top.key)
             MODEL.write(top.model, model)
             RESULT.write(top.result, result)

@@ -2,7 +2,7 @@
 
 import random
 
-from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.layout import Site
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.settings.plan import Plan
 from sottovoce.common.storage.simulation_layout import simulated_sites

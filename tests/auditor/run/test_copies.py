@@ -9,8 +9,8 @@ from sottovoce.auditor import audit_run
 from sottovoce.auditor.risk import Gate, Guarantee, gate
 from sottovoce.auditor.run.checks import owner_files
 from sottovoce.auditor.run.checks.checklist import Check
-from sottovoce.client.privacy.storage.transcript import read_transcript
-from sottovoce.client.privacy.sums import snapshot
+from sottovoce.client.privacy import snapshot
+from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.common.accounting import rho_of
 from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import simulate

@@ -5,7 +5,7 @@ import pytest
 
 from sottovoce.auditor import audit_run, make_statement
 from sottovoce.client import ReadOptions, budget, enrol, forget
-from sottovoce.client.privacy.budget.policy import Policy
+from sottovoce.client.privacy.policy import Policy
 from sottovoce.common.accounting import epsilon_of, rho_of
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server import admit

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from sottovoce.client import budget, enrol
-from sottovoce.client.privacy.budget.policy import Policy
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.owner import Owner
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.folders import Site
-from sottovoce.client.privacy.storage.provenance import Counts
+from sottovoce.client.privacy.policy import Policy
+from sottovoce.client.privacy.provenance import Counts
 from sottovoce.client.site.loading import admission_of
 from sottovoce.common.accounting import epsilon_of, rho_of
 from sottovoce.common.errors import Code, Refusal

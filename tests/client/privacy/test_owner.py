@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.budget.ledger import read_ledger
-from sottovoce.client.privacy.budget.policy import Policy
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.ledger import read_ledger
 from sottovoce.client.privacy.owner import Owner
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.transcript import BrokenTranscript, read_transcript
+from sottovoce.client.privacy.policy import Policy
+from sottovoce.client.privacy.transcript import BrokenTranscript, read_transcript
 from sottovoce.common.accounting import rho_of
 from sottovoce.common.errors import Code, Refusal, SottovoceError
 from sottovoce.common.features.spec import Spec

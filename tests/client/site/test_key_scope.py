@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from sottovoce.client.keys.identity import Identity
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.budget.policy import Policy
 from sottovoce.client.privacy.key_distribution import require_expected
-from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.policy import Policy
 from sottovoce.client.site.consent import PINNED, held_key, obtain_consent
 from sottovoce.common.errors import Refusal, SottovoceError
 from sottovoce.common.features.encoders.pin import stated_pin

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from sottovoce.client import enrol
-from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.layout import Site
 from sottovoce.client.site.rollback_guard import exclusive_use
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.records import Record

@@ -10,7 +10,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from sottovoce.client import Classifier, evaluate, predict
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.sums.rows import rows_of
+from sottovoce.client.privacy.rows import rows_of
 from sottovoce.client.sanitiser import vectorise
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.settings.plan import Plan

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from sottovoce.client import Classifier, evaluate_lexicon, export_dictionary, read_word_list
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.folders import Site
-from sottovoce.client.privacy.storage.transcript import read_transcript
-from sottovoce.client.privacy.sums.snapshot import Snapshot
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.snapshot import Snapshot
+from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.client.sanitiser import tokenise, vectorise
 from sottovoce.client.sanitiser.dictionary import Layout, WordList, forms_in
 from sottovoce.common.errors import SottovoceError

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from sklearn.metrics import balanced_accuracy_score
 
 from sottovoce.client import evaluate, explain, predict
-from sottovoce.client.privacy.sums.clipping import outcomes
+from sottovoce.client.privacy.clipping import outcomes
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.view import View
 from sottovoce.common.settings.plan import Plan

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
-from sottovoce.client.privacy.sums.clipping import outcomes
+from sottovoce.client.privacy.clipping import outcomes
 from sottovoce.common.protocol.linear import as_outputs
 from sottovoce.common.results.result import describe_quality
 from sottovoce.common.settings.federation import Federation

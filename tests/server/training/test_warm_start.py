@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from sottovoce.client.privacy.sums.rows import scores_of
-from sottovoce.client.privacy.sums.snapshot import Snapshot
+from sottovoce.client.privacy.rows import scores_of
+from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.client.sanitiser import vectorise
 from sottovoce.common.protocol.linear import predictions
 from sottovoce.common.protocol.view import View

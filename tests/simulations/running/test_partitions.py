@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.reading import ReadOptions, read_corpus
 from sottovoce.common.features.spec import Spec
 from sottovoce.simulations import simulate

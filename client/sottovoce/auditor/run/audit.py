@@ -20,8 +20,8 @@ from sottovoce.auditor.run.report import run_page
 from sottovoce.auditor.run.results import RunResults
 from sottovoce.auditor.run.statement import adherence
 from sottovoce.auditor.run.summary import run_text
-from sottovoce.client.privacy.storage.documents import Documents
-from sottovoce.client.privacy.storage.provenance import INTAKE
+from sottovoce.client.privacy.documents import Documents
+from sottovoce.client.privacy.provenance import INTAKE
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.client.using.personal.fitting import personalise
 from sottovoce.client.using.personal.model import PERSONAL, Personal

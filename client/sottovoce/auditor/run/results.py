@@ -15,7 +15,7 @@ from sottovoce.auditor.run.measured_epsilon import MeasuredEpsilon
 from sottovoce.auditor.run.statement import Adherence
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
 from sottovoce.auditor.wording import json_of
-from sottovoce.client.privacy.storage.provenance import began
+from sottovoce.client.privacy.provenance import began
 from sottovoce.common.accounting import epsilon_of
 from sottovoce.common.results.intervals import Estimate
 from sottovoce.common.settings.federation import Federation

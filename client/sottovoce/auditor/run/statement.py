@@ -9,9 +9,9 @@ import polars as pl
 from sottovoce.auditor.report import render
 from sottovoce.auditor.run.checks.owner_files import OwnerFiles
 from sottovoce.client.keys.identity import IDENTITY
-from sottovoce.client.privacy.storage.documents import Documents
-from sottovoce.client.privacy.storage.folders import Site
-from sottovoce.client.privacy.storage.provenance import Counts, Origin, now
+from sottovoce.client.privacy.documents import Documents
+from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.provenance import Counts, Origin, now
 from sottovoce.client.reading import ReadOptions, Source
 from sottovoce.client.site.preview import Offer, offer_of
 from sottovoce.common.protocol.request import digest

@@ -7,7 +7,7 @@ from sottovoce.auditor import wording
 from sottovoce.auditor.risk import Guarantee, Verdict
 from sottovoce.auditor.run.measured_epsilon import describe_epsilon
 from sottovoce.auditor.run.results import RunResults
-from sottovoce.client.privacy.storage.provenance import began
+from sottovoce.client.privacy.provenance import began
 from sottovoce.common.output.display import counted, listed, printable, text_table
 from sottovoce.common.results.intervals import bare, with_span
 

@@ -17,7 +17,7 @@ from sottovoce.auditor.vectors.inputs import Inputs, load_inputs
 from sottovoce.auditor.vectors.results import VectorsAudit
 from sottovoce.auditor.wording import excerpt
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.sums.snapshot import copy_shares
+from sottovoce.client.privacy.snapshot import copy_shares
 from sottovoce.client.reading import ReadOptions, Source, read_batches, read_corpus
 from sottovoce.client.release.file import load_vectors
 from sottovoce.client.release.matrices import Integers, frequencies, placement, presence

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from sottovoce.client.keys.identity import IDENTITY
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.budget.ledger import Ledger
-from sottovoce.client.privacy.budget.policy import Policy
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.folders import RunFolder, Site
-from sottovoce.client.privacy.storage.provenance import Counts
-from sottovoce.client.privacy.storage.transcript import read_transcript
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Run, Site
+from sottovoce.client.privacy.ledger import Ledger
+from sottovoce.client.privacy.policy import Policy
+from sottovoce.client.privacy.provenance import Counts
+from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.client.sanitiser import keyed_digests, text_digests
 from sottovoce.common.protocol.linear import Classes, Floats
 from sottovoce.common.records import Record
@@ -87,7 +87,7 @@ class Accounts:
             names["author"] = keyed_digests(documents.authors, self.key)
         return pl.DataFrame(names)
 
-    def participants(self, folder: RunFolder) -> Participants | None:
+    def participants(self, folder: Run) -> Participants | None:
         """None if that is lost. The first call for a run that has no such file writes it."""
         if folder.participants.exists():
             return PARTICIPANTS.read(folder.participants)

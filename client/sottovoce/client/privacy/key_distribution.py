@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
 
 from sottovoce.client.keys.identity import Identity
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.layout import Site
 from sottovoce.common.errors import Code, Refusal, SottovoceError
 from sottovoce.common.settings.changes import new_key_reason
 from sottovoce.common.settings.federation import Federation

@@ -7,20 +7,20 @@ from sottovoce.client.keys.identity import IDENTITY
 from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.accounts import PARTICIPANTS, Accounts, Admission
-from sottovoce.client.privacy.budget.policy import POLICY, check_cohort
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Run, Site
 from sottovoce.client.privacy.masks import Masks
 from sottovoce.client.privacy.noise import discrete_gaussian
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.folders import RunFolder, Site
-from sottovoce.client.privacy.storage.provenance import ERASURE, INTAKE, ORIGIN, Intake, now
-from sottovoce.client.privacy.storage.recorder import Recorder, RunRecord
-from sottovoce.client.privacy.storage.transcript import (
+from sottovoce.client.privacy.policy import POLICY, check_cohort
+from sottovoce.client.privacy.provenance import ERASURE, INTAKE, ORIGIN, Intake, now
+from sottovoce.client.privacy.recorder import Recorder, RunRecord
+from sottovoce.client.privacy.snapshot import Snapshot
+from sottovoce.client.privacy.transcript import (
     Exchange,
     Opening,
     read_transcript,
     start_transcript,
 )
-from sottovoce.client.privacy.sums.snapshot import Snapshot
 from sottovoce.client.sanitiser import Vectors
 from sottovoce.common.errors import Code, Refusal
 from sottovoce.common.limits import MAX_REPLY_VALUES, MAX_RUN_REQUESTS
@@ -92,7 +92,7 @@ class Owner:
         self.recorder.append(record, request, exchange, rho)
         return reply
 
-    def finish(self, packed_model: bytes, packed_result: bytes) -> RunFolder:
+    def finish(self, packed_model: bytes, packed_result: bytes) -> Run:
         """Keep the model and the result of a run in which this owner took part."""
         with well_formed():
             model, result = unpack(packed_model, Model), unpack(packed_result, Result)
@@ -184,7 +184,7 @@ class Owner:
             earlier_runs=len(ledger.runs),
         )
         with new_folder(final.path) as draft:
-            folder = RunFolder(draft)
+            folder = Run(draft)
             write_file(folder.documents, documents, private=True, durable=durable)
             self.key.write(folder.key, durable=durable)
             IDENTITY.write(folder.identity, self.identity, durable=durable)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from sottovoce.client.keys.identity import Identity
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.key_distribution import open_key, require_expected, seal_key
+from sottovoce.client.privacy.layout import Run, Site
 from sottovoce.client.privacy.owner import Owner, well_formed
-from sottovoce.client.privacy.storage.folders import RunFolder, Site
 from sottovoce.common.errors import Code, Refusal, SottovoceError
 from sottovoce.common.output.display import printable
 from sottovoce.common.output.progress import advance, log
@@ -38,7 +38,7 @@ class Session:
     make_owner: Callable[[SharedKey], Owner] | None
     key: SharedKey | None = None
     run: str | None = None
-    kept: RunFolder | None = None
+    kept: Run | None = None
     trouble: str | None = None
     dismissal: str | None = None
     declined: bool = False

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.key_distribution import key_under
-from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.layout import Site
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.display import listed
 from sottovoce.common.output.progress import log

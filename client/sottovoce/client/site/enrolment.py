@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sottovoce.client.keys.identity import IDENTITY, Identity
-from sottovoce.client.privacy.budget.ledger import Ledger, write_ledger
-from sottovoce.client.privacy.budget.policy import POLICY, Policy
-from sottovoce.client.privacy.storage.folders import Site
-from sottovoce.client.privacy.storage.transcript import read_transcript
+from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.ledger import Ledger, write_ledger
+from sottovoce.client.privacy.policy import POLICY, Policy
+from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.client.site.rollback_guard import retiring, stamp
 from sottovoce.common.accounting import rho_of
 from sottovoce.common.errors import SottovoceError

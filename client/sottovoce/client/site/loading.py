@@ -7,12 +7,12 @@ import polars as pl
 from sottovoce.client.keys.identity import IDENTITY
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.accounts import Accounts, Admission
-from sottovoce.client.privacy.budget.policy import POLICY
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.owner import Owner
+from sottovoce.client.privacy.policy import POLICY
 from sottovoce.client.privacy.session import Session
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.folders import Site
-from sottovoce.client.privacy.storage.transcript import read_transcript
+from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.client.reading import Corpus, Source
 from sottovoce.client.reading.classes import class_indices
 from sottovoce.client.reading.word_lists import read_word_list

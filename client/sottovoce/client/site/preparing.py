@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.key_distribution import was_held
+from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.session import Session
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.reading import ReadOptions, Source
 from sottovoce.client.site.consent import held_key, obtain_consent
-from sottovoce.client.site.history.promotion import hold_current
 from sottovoce.client.site.loading import (
     open_session,
     take_encoder,
@@ -26,6 +25,7 @@ from sottovoce.client.site.preview import (
     offer_of,
     remember_reading,
 )
+from sottovoce.client.site.promotion import hold_current
 from sottovoce.client.site.rollback_guard import exclusive_use, require_original
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.progress import log

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from sottovoce.client.keys.identity import IDENTITY
 from sottovoce.client.privacy.accounts import Admission
-from sottovoce.client.privacy.storage.folders import Site
-from sottovoce.client.privacy.storage.provenance import ORIGIN, Counts, Origin
-from sottovoce.client.privacy.storage.transcript import read_transcript
+from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.provenance import ORIGIN, Counts, Origin
+from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.client.reading import Corpus, ReadOptions, Source, read_corpus
 from sottovoce.client.site.loading import admission_of, documents_of
 from sottovoce.common.errors import Refusal, SottovoceError

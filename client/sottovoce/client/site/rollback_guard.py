@@ -11,7 +11,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.layout import Site
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.records import Record
 from sottovoce.common.storage.formats import Format

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from sottovoce.client.privacy.accounts import Accounts
-from sottovoce.client.privacy.budget.ledger import Ledger
-from sottovoce.client.privacy.budget.policy import POLICY
-from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.ledger import Ledger
+from sottovoce.client.privacy.policy import POLICY
 from sottovoce.client.site.consent import PINNED
 from sottovoce.common.accounting import epsilon_of, rho_of
 from sottovoce.common.output.display import counted

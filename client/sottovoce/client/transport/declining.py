@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from sottovoce.client.keys.identity import IDENTITY
+from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.session import Session
-from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.transport.node import take_part
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.settings.card import check_deployable

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Unpack
 
-from sottovoce.client.privacy.storage.folders import Site
+from sottovoce.client.privacy.layout import Site
 from sottovoce.client.reading import Source
-from sottovoce.client.site.history.promotion import conclude
 from sottovoce.client.site.preparing import Choices, in_session
+from sottovoce.client.site.promotion import conclude
 from sottovoce.client.transport.node import take_part
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.results.result import RESULT, Result

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from flwr.app import Context
 
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.session import Session, refusal_for
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.site.consent import PINNED
-from sottovoce.client.site.history.promotion import conclude, hold_current
 from sottovoce.client.site.loading import admission_of, open_session
+from sottovoce.client.site.promotion import conclude, hold_current
 from sottovoce.client.site.rollback_guard import exclusive_use
 from sottovoce.client.transport.app import client_app
 from sottovoce.common.output.progress import log, show_progress

@@ -14,10 +14,10 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.sums.rows import scores_of
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.rows import scores_of
 from sottovoce.client.sanitiser import Texts, Vectors, checked_texts, vectorise
-from sottovoce.client.using.locating import chosen_personal, documents_under, finished_run
+from sottovoce.client.using.choosing import chosen_personal, documents_under, finished_run
 from sottovoce.client.using.personal.model import Personal
 from sottovoce.client.using.portable import PORTABLE
 from sottovoce.common.errors import SottovoceError

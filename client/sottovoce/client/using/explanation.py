@@ -6,12 +6,12 @@ from typing import overload
 import numpy as np
 import polars as pl
 
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.folders import RunFolder
-from sottovoce.client.privacy.sums.rows import rows_of
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Run
+from sottovoce.client.privacy.rows import rows_of
 from sottovoce.client.sanitiser import Vocabulary, vectorise, vocabulary
+from sottovoce.client.using.choosing import owners_runs
 from sottovoce.client.using.classifier import Classifier
-from sottovoce.client.using.locating import owners_runs
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.protocol.linear import Floats, probabilities
 from sottovoce.common.protocol.view import View
@@ -189,7 +189,7 @@ def _by_label(values: Floats) -> Floats:
     return np.hstack([-values, values]) if values.shape[1] == 1 else values
 
 
-def _sample(folder: RunFolder, owners: int) -> tuple[pl.Series, int]:
+def _sample(folder: Run, owners: int) -> tuple[pl.Series, int]:
     """A fixed random sample of one owner's texts, and how many it has."""
     texts = Documents.load(DOCUMENTS.read(folder.documents)).texts
     order = np.random.default_rng(0).permutation(len(texts))

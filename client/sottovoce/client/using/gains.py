@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from msgspec.structs import astuple
 
-from sottovoce.client.using.locating import owners_runs, personal_of
+from sottovoce.client.using.choosing import owners_runs, personal_of
 from sottovoce.client.using.personal.fitting import FEWEST_TEXTS
 from sottovoce.client.using.personal.model import Personal, Trial
 from sottovoce.common.output.display import counted, printable, text_table

@@ -8,10 +8,10 @@ from flwr.clientapp import ClientApp
 
 from sottovoce.client.keys.identity import Identity
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.budget.policy import Policy
+from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.owner import Owner
+from sottovoce.client.privacy.policy import Policy
 from sottovoce.client.privacy.session import Session
-from sottovoce.client.privacy.storage.folders import Site
 from sottovoce.client.sanitiser import Vectors
 from sottovoce.client.transport.app import client_app
 from sottovoce.common.errors import SottovoceError

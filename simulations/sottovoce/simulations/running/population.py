@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sottovoce.client.privacy.storage.documents import Documents
+from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.reading import Corpus, ReadOptions
 from sottovoce.client.site.loading import documents_of
 from sottovoce.common.errors import SottovoceError

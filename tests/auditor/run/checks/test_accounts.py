@@ -11,8 +11,8 @@ from sottovoce.auditor.risk import Verdict
 from sottovoce.auditor.run.checks.checklist import Check
 from sottovoce.client import budget
 from sottovoce.client.privacy.accounts import PARTICIPANTS, Accounts, Participants
-from sottovoce.client.privacy.budget.policy import Policy
 from sottovoce.client.privacy.owner import Owner
+from sottovoce.client.privacy.policy import Policy
 from sottovoce.common.accounting import epsilon_of
 from tests.auditor.run.runs import failures
 from tests.federations import KEY, answer, documents_of, make_owners, request_for, reviews

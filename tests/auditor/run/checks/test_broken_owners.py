@@ -7,12 +7,11 @@ from sottovoce.auditor import audit_run
 from sottovoce.auditor.risk import Verdict
 from sottovoce.auditor.run.checks.checklist import Check
 from sottovoce.client.keys.keystream import Keystream
-from sottovoce.client.privacy import owner
-from sottovoce.client.privacy.budget.policy import Policy
+from sottovoce.client.privacy import owner, snapshot
+from sottovoce.client.privacy.clipping import Contributions
 from sottovoce.client.privacy.masks import Masks
 from sottovoce.client.privacy.noise import discrete_gaussian
-from sottovoce.client.privacy.sums import snapshot
-from sottovoce.client.privacy.sums.clipping import Contributions
+from sottovoce.client.privacy.policy import Policy
 from sottovoce.common.protocol.request import Request
 from tests.auditor.run.runs import failures, make_run, named_reviews
 

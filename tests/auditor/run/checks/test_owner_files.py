@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sottovoce.auditor import audit_run
 from sottovoce.auditor.run.checks.checklist import Check
 from sottovoce.client.privacy.owner import Owner
-from sottovoce.client.privacy.storage.transcript import append_entry, read_transcript
+from sottovoce.client.privacy.transcript import append_entry, read_transcript
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.protocol.request import Query
 from sottovoce.common.results.attempt import attempt_path

@@ -11,8 +11,8 @@ from scipy import stats
 from sottovoce.auditor import audit_run
 from sottovoce.client import explain, obtain_encoder
 from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.privacy.owner import Owner
-from sottovoce.client.privacy.storage.documents import Documents
 from sottovoce.client.sanitiser import vectorise
 from sottovoce.client.sanitiser.blocks import encoder
 from sottovoce.client.sanitiser.blocks.encoder import load, rotate

@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from sottovoce.client import Classifier
-from sottovoce.client.privacy.storage.documents import Documents
+from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.using.gains import scores_on_trial
 from sottovoce.client.using.personal.fitting import personalise, train_alone
 from sottovoce.client.using.personal.regression import Design, solve

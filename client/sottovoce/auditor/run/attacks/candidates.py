@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.storage.documents import Documents
-from sottovoce.client.privacy.sums.snapshot import Snapshot
+from sottovoce.client.privacy.documents import Documents
+from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.client.sanitiser import Vectors, Vocabulary, keyed_digests, vocabulary
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.linear import Classes, Floats

@@ -17,7 +17,7 @@ from sottovoce.auditor.run.attacks.attack_scores import AttackScores, Peers, acc
 from sottovoce.auditor.run.attacks.candidates import Candidates
 from sottovoce.auditor.run.checks.totals import ObservedTotal
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.sums.snapshot import Snapshot
+from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.settings.federation import Federation
 

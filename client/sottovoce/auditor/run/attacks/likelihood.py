@@ -18,8 +18,8 @@ from sottovoce.auditor.run.attacks.candidates import Candidates, Cases
 from sottovoce.auditor.run.attacks.columns import principal_axes
 from sottovoce.auditor.run.checks.message_checks import squared, variance_fault
 from sottovoce.auditor.run.checks.totals import ObservedTotal
-from sottovoce.client.privacy.sums.rows import Rows
-from sottovoce.client.privacy.sums.snapshot import Snapshot
+from sottovoce.client.privacy.rows import Rows
+from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.common.protocol.linear import Classes, Floats
 from sottovoce.common.protocol.view import View
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sottovoce.auditor.run.checks.checklist import Check
 from sottovoce.auditor.run.checks.owner_files import OwnerFiles
 from sottovoce.client.privacy.accounts import Accounts, participants_of
-from sottovoce.client.privacy.budget.ledger import Charge, Ledger, RunCharges
+from sottovoce.client.privacy.ledger import Charge, Ledger, RunCharges
 from sottovoce.common.errors import REASONS, Refusal, SottovoceError
 from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.protocol.request import Request

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-from sottovoce.client.privacy.sums.clipping import Contributions
+from sottovoce.client.privacy.clipping import Contributions
 from sottovoce.common.protocol.fixed_point import Residues
 from sottovoce.common.protocol.linear import Classes, Floats
 

@@ -12,11 +12,11 @@ from sottovoce.auditor.run.checks.checklist import Check, Checked, Checklist
 from sottovoce.client.keys.identity import IDENTITY, Identity
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.accounts import Accounts
-from sottovoce.client.privacy.budget.policy import POLICY, Policy
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.folders import RunFolder, Site
-from sottovoce.client.privacy.storage.provenance import ERASURE
-from sottovoce.client.privacy.storage.transcript import Opening, read_transcript
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Run, Site
+from sottovoce.client.privacy.policy import POLICY, Policy
+from sottovoce.client.privacy.provenance import ERASURE
+from sottovoce.client.privacy.transcript import Opening, read_transcript
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.display import listed, printable
 from sottovoce.common.protocol.request import digest
@@ -30,7 +30,7 @@ _PINNED = attrgetter("run", "key", "federation")
 class OwnerFiles:
     """`accounts` is None without a soundly signed ledger. An `erased` run has no documents."""
 
-    folder: RunFolder
+    folder: Run
     opening: Opening
     documents: Documents
     key: SharedKey
@@ -82,14 +82,14 @@ def _named(sites: list[Path], owner: str) -> list[Path]:
 
 def _open(path: Path, run: str | None, table: dict[Check, Checked]) -> OwnerFiles:
     """`path` is a site, or one of its runs."""
-    inside = RunFolder(path).transcript.exists()
+    inside = Run(path).transcript.exists()
     site = Site(path.resolve().parent.parent if inside else path)
     accounts, fault = None, ""
     try:
         accounts = Accounts(site, site.read_ledger(), keep=False)
     except (SottovoceError, OSError) as error:
         fault = _without_path(error, site.path)
-    folder = RunFolder(path) if inside else _chosen_run(site, accounts, run)
+    folder = Run(path) if inside else _chosen_run(site, accounts, run)
     opening, _, _ = read_transcript(folder.transcript)
     if not opening.run.startswith(run or ""):
         raise SottovoceError(f"{path} holds run {opening.run}, not {printable(run or '')}")
@@ -119,7 +119,7 @@ def _no_documents(federation: Federation) -> Documents:
     return Documents(pl.DataFrame(schema=schema))
 
 
-def _chosen_run(site: Site, accounts: Accounts | None, prefix: str | None) -> RunFolder:
+def _chosen_run(site: Site, accounts: Accounts | None, prefix: str | None) -> Run:
     """The latest run, or the one whose name starts with `prefix`."""
     kept = sorted(site.path.glob("runs/[!.]*/transcript"), key=lambda file: file.stat().st_mtime)
     charged = list(accounts.ledger.runs) if accounts else []

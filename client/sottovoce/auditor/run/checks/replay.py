@@ -18,10 +18,10 @@ from sottovoce.auditor.run.checks.ledger_checks import (
 )
 from sottovoce.auditor.run.checks.owner_files import OwnerFiles
 from sottovoce.auditor.run.checks.totals import Round
+from sottovoce.client.privacy.clipping import Contributions
 from sottovoce.client.privacy.masks import Masks
-from sottovoce.client.privacy.storage.transcript import BrokenTranscript, Entry, read_transcript
-from sottovoce.client.privacy.sums.clipping import Contributions
-from sottovoce.client.privacy.sums.snapshot import Snapshot
+from sottovoce.client.privacy.snapshot import Snapshot
+from sottovoce.client.privacy.transcript import BrokenTranscript, Entry, read_transcript
 from sottovoce.client.sanitiser import Vectors
 from sottovoce.common.accounting import epsilon_of
 from sottovoce.common.protocol import fixed_point

@@ -35,8 +35,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> Outcome:
     from msgspec.structs import replace
 
-    from sottovoce.client.privacy.budget.policy import POLICY, Policy
-    from sottovoce.client.privacy.storage.folders import Site
+    from sottovoce.client.privacy.layout import Site
+    from sottovoce.client.privacy.policy import POLICY, Policy
     from sottovoce.client.site.enrolment import enrol
 
     policy = Policy()

@@ -9,7 +9,7 @@ from sottovoce.common.cli.command import Outcome
 from sottovoce.common.output.display import counted
 
 if TYPE_CHECKING:
-    from sottovoce.client.site.history.forgetting import Forgetting
+    from sottovoce.client.site.forgetting import Forgetting
 
 _AUDIT = (
     "Audit       of those runs still gives their cost, from the signed ledger. It can no\n"
@@ -65,7 +65,7 @@ def _describe_erasure(done: "Forgetting") -> list[str]:
 def run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
-    from sottovoce.client.site.history.forgetting import forget
+    from sottovoce.client.site.forgetting import forget
 
     done = forget(
         arguments.site,

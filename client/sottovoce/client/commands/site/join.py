@@ -81,7 +81,7 @@ def _choices(arguments: Namespace) -> "Choices":
 def dry_run(arguments: Namespace) -> tuple["Offer", Outcome]:
     from msgspec import to_builtins
 
-    from sottovoce.client.privacy.storage.folders import Site
+    from sottovoce.client.privacy.layout import Site
     from sottovoce.client.site.preparing import rehearse
     from sottovoce.client.site.preview import describe_preview
     from sottovoce.common.settings.description import describe_federation
@@ -104,14 +104,14 @@ def run(arguments: Namespace) -> Outcome:
 
     from msgspec import to_builtins
 
-    from sottovoce.client.privacy.storage.folders import Site
-    from sottovoce.client.site.history.comparison import COMPARISON
-    from sottovoce.client.site.history.promotion import ALARMING, describe_comparison
+    from sottovoce.client.privacy.layout import Site
+    from sottovoce.client.site.comparison import COMPARISON
     from sottovoce.client.site.preparing import prepare
+    from sottovoce.client.site.promotion import ALARMING, describe_comparison
     from sottovoce.client.site.spending import budget, describe_budget
     from sottovoce.client.transport.joining import join
+    from sottovoce.client.using.choosing import current_run
     from sottovoce.client.using.gains import describe_gains, gain
-    from sottovoce.client.using.locating import current_run
     from sottovoce.common.results.result import beats_guessing, describe_result
 
     result = (prepare if arguments.prepare else partial(join, wait=arguments.wait))(

@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
-    from sottovoce.client.site.history.listing import describe_runs, runs
+    from sottovoce.client.site.listing import describe_runs, runs
 
     past = runs(arguments.site, use=arguments.use)
     current = next((one.run for one in past if one.current), None)

@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
-    from sottovoce.client.site.history.exporting import describe_export, export
+    from sottovoce.client.site.exporting import describe_export, export
 
     done = export(arguments.run, arguments.out, personal=arguments.personal, owner=arguments.owner)
     return Outcome(to_builtins(done), describe_export(done))

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.folders import RunFolder
-from sottovoce.client.privacy.storage.transcript import read_transcript
-from sottovoce.client.privacy.sums.rows import scores_of
-from sottovoce.client.privacy.sums.snapshot import copy_shares, split_numbers
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Run
+from sottovoce.client.privacy.rows import scores_of
+from sottovoce.client.privacy.snapshot import copy_shares, split_numbers
+from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.client.sanitiser import Vectors, keyed_digests
 from sottovoce.client.using.personal.learner import Examples, Learner
 from sottovoce.client.using.personal.model import PERSONAL, Personal, Trial
@@ -40,7 +40,7 @@ from sottovoce.common.settings.plan import Plan
 FEWEST_TEXTS = 20
 
 
-def keep_personal(folder: RunFolder, documents: Documents | None = None) -> Personal:
+def keep_personal(folder: Run, documents: Documents | None = None) -> Personal:
     """Fit a run's personal model on these documents, or else on its stored ones, and store it."""
     needed = [folder.transcript, *[folder.documents] * (documents is None)]
     if not all(path.exists() for path in needed):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sottovoce.auditor.run.attacks.observers import KEY_HOLDER
 from sottovoce.auditor.run.audit import audit_run
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.storage.documents import Documents
+from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.sanitiser import keyed_digests, vectorise
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.client.using.personal.fitting import personalise, train_alone

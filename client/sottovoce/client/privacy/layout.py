@@ -6,8 +6,8 @@ from pathlib import Path
 
 from sottovoce.client.keys.identity import IDENTITY, Identity
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.budget.ledger import Ledger, read_ledger, write_ledger
-from sottovoce.client.privacy.budget.policy import POLICY, Policy
+from sottovoce.client.privacy.ledger import Ledger, read_ledger, write_ledger
+from sottovoce.client.privacy.policy import POLICY, Policy
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.files import sync_folder
@@ -15,7 +15,7 @@ from sottovoce.common.storage.linked import LinkedFiles
 
 
 @dataclass(frozen=True)
-class RunFolder:
+class Run:
     """One run at one owner. It keeps its own keys, so that it outlives a change of either."""
 
     path: Path
@@ -153,10 +153,10 @@ class Site:
                 f"{self.path} is not an owner's site; make one with `sottovoce enrol`"
             )
 
-    def run(self, run: str) -> RunFolder:
-        return RunFolder(self.path / "runs" / run)
+    def run(self, run: str) -> Run:
+        return Run(self.path / "runs" / run)
 
-    def runs(self) -> list[RunFolder]:
+    def runs(self) -> list[Run]:
         """The runs in which this owner sent something, oldest first."""
         return [self.run(run) for run in self.read_ledger().runs]
 

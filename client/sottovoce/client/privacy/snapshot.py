@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.storage.documents import Documents
-from sottovoce.client.privacy.sums.clipping import Contributions, clip_parts, contributions_to
-from sottovoce.client.privacy.sums.rows import Rows, rows_of
+from sottovoce.client.privacy.clipping import Contributions, clip_parts, contributions_to
+from sottovoce.client.privacy.documents import Documents
+from sottovoce.client.privacy.rows import Rows, rows_of
 from sottovoce.client.sanitiser import Vectors, keyed_digests
 from sottovoce.common.protocol.fixed_point import to_grid
 from sottovoce.common.protocol.linear import Classes, Floats

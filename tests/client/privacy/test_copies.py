@@ -10,7 +10,7 @@ from sottovoce.common.protocol.fixed_point import sensitivity
 from sottovoce.common.protocol.request import Query
 from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import simulate
-from tests.client.privacy.sums.test_clipping import hostile_requests, snapshot_of, texts
+from tests.client.privacy.test_clipping import hostile_requests, snapshot_of, texts
 from tests.federations import request_for, reviews
 
 SPEC = Spec(positions=16)

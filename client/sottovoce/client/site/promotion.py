@@ -1,10 +1,10 @@
 """A new model becomes a site's current one only if it is no worse. The choice is never sent."""
 
 from sottovoce.client.privacy.accounts import Accounts
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.folders import RunFolder, Site
-from sottovoce.client.site.history.comparison import COMPARISON, ModelCheck, Verdict, compare_runs
-from sottovoce.client.using.locating import CURRENT, Current, latest_run
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Run, Site
+from sottovoce.client.site.comparison import COMPARISON, ModelCheck, Verdict, compare_runs
+from sottovoce.client.using.choosing import CURRENT, Current, latest_run
 from sottovoce.client.using.personal.fitting import keep_personal
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.display import counted
@@ -38,7 +38,7 @@ def hold_current(site: Site) -> None:
         conclude(site, folder, Documents.load(DOCUMENTS.read(folder.documents)))
 
 
-def conclude(site: Site, folder: RunFolder, documents: Documents) -> None:
+def conclude(site: Site, folder: Run, documents: Documents) -> None:
     """After a run: fit its personal model, and make it current unless it is worse."""
     run = folder.path.name
     current = CURRENT.read(site.current) if site.current.exists() else None

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
-from sottovoce.client.privacy.storage.documents import Documents
-from sottovoce.client.privacy.sums.snapshot import Snapshot
+from sottovoce.client.privacy.documents import Documents
+from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.fixed_point import sensitivity

@@ -17,15 +17,15 @@ from sottovoce.client.privacy.accounts import (
     Forgotten,
     participants_of,
 )
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.folders import RunFolder, Site
-from sottovoce.client.privacy.storage.provenance import began
-from sottovoce.client.privacy.storage.recorder import Recorder
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Run, Site
+from sottovoce.client.privacy.provenance import began
+from sottovoce.client.privacy.recorder import Recorder
 from sottovoce.client.reading import ReadOptions, Source, read_batches
 from sottovoce.client.sanitiser import keyed_digests
-from sottovoce.client.site.history.erasing import close_run, drop_measurements, remove_documents
+from sottovoce.client.site.erasing import close_run, drop_measurements, remove_documents
 from sottovoce.client.site.rollback_guard import tidying
-from sottovoce.client.using.locating import current_run
+from sottovoce.client.using.choosing import current_run
 from sottovoce.client.using.personal.fitting import keep_personal
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.progress import advance, step
@@ -168,7 +168,7 @@ def _add(path: Path, more: Forgotten) -> Forgotten:
     return more
 
 
-def _may_build_on(run: RunFolder, earlier: list[str]) -> bool:
+def _may_build_on(run: Run, earlier: list[str]) -> bool:
     builds_on = RESULT.read(run.result).builds_on if run.result.exists() else earlier
     return any(name in earlier for name in builds_on)
 
@@ -188,7 +188,7 @@ def _drop(accounts: Accounts, before: date) -> Forgetting:
     return Forgetting(dropped=tuple(run.path.name for run in old))
 
 
-def _runs(site: Site) -> list[RunFolder]:
+def _runs(site: Site) -> list[Run]:
     """Oldest first, and then any that began but never sent a reply."""
-    begun = map(RunFolder, sorted(site.path.glob("runs/[!.]*")))
+    begun = map(Run, sorted(site.path.glob("runs/[!.]*")))
     return [run for run in dict.fromkeys([*site.runs(), *begun]) if run.path.is_dir()]

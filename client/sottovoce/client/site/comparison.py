@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.accounts import Accounts
-from sottovoce.client.privacy.storage.documents import Documents
-from sottovoce.client.privacy.storage.folders import RunFolder
-from sottovoce.client.privacy.storage.transcript import read_transcript
-from sottovoce.client.privacy.sums.snapshot import split_numbers
+from sottovoce.client.privacy.documents import Documents
+from sottovoce.client.privacy.layout import Run
+from sottovoce.client.privacy.snapshot import split_numbers
+from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.client.sanitiser import Vectors, keyed_digests
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.client.using.personal.model import PERSONAL, Personal
@@ -87,9 +87,7 @@ def compare_runs(accounts: Accounts, new: str, old: str, documents: Documents) -
     return ModelCheck(verdict, old, shared, personal)
 
 
-def _personal_gap(
-    accounts: Accounts, after: RunFolder, before: RunFolder, documents: Documents
-) -> Gap | None:
+def _personal_gap(accounts: Accounts, after: Run, before: Run, documents: Documents) -> Gap | None:
     """On documents that the new run held out, and that came after the current one."""
     if not before.personal.exists():
         return None
@@ -110,7 +108,7 @@ class _Trial:
     """One run's models on some documents, which were embedded for the `newest` model."""
 
     accounts: Accounts
-    folder: RunFolder
+    folder: Run
     documents: Documents
     newest: Model
 
@@ -136,7 +134,7 @@ class _Trial:
     def predictions(self, classifier: Classifier) -> Classes:
         return classifier.decide(classifier.scores_of(self.vectors))
 
-    def were_in(self, run: RunFolder) -> Mask:
+    def were_in(self, run: Run) -> Mask:
         who = self.accounts.participants(run)
         return np.ones(len(self.names), bool) if who is None else np.isin(self.names, who.texts)
 
@@ -146,7 +144,7 @@ class _Trial:
         runs = {*result.builds_on, result.run} & self.accounts.ledger.runs.keys()
         return reduce(np.logical_or, (self._trained(site.run(run)) for run in runs))
 
-    def _trained(self, run: RunFolder) -> Mask:
+    def _trained(self, run: Run) -> Mask:
         present, authors = self.were_in(run), self.documents.authors
         if not run.transcript.exists():
             return present

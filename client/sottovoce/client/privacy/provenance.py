@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from sottovoce.client.privacy.budget.ledger import RunCharges
-from sottovoce.client.privacy.storage.folders import RunFolder
+from sottovoce.client.privacy.layout import Run
+from sottovoce.client.privacy.ledger import RunCharges
 from sottovoce.common.records import Record
 from sottovoce.common.storage.formats import Format
 
@@ -57,7 +57,7 @@ def now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
 
 
-def began(folder: RunFolder) -> datetime:
+def began(folder: Run) -> datetime:
     """A run with no intake is dated by a file that was written then, and never since."""
     if folder.intake.exists():
         return INTAKE.read(folder.intake).date

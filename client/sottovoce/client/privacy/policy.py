@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sottovoce.client.privacy.budget.ledger import Ledger, RunCharges
+from sottovoce.client.privacy.ledger import Ledger, RunCharges
 from sottovoce.common.accounting import epsilon_of, rho_of
 from sottovoce.common.errors import Code, Refusal, SottovoceError
 from sottovoce.common.protocol.request import Request

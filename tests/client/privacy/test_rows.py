@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from sottovoce.client.privacy.sums.rows import rows_of, scores_of
+from sottovoce.client.privacy.rows import rows_of, scores_of
 from sottovoce.client.sanitiser import Vectors
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.view import View

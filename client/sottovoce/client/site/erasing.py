@@ -6,18 +6,18 @@ import numpy as np
 from msgspec.structs import replace
 
 from sottovoce.client.privacy.accounts import Accounts, Forgotten
-from sottovoce.client.privacy.budget.ledger import RunCharges
-from sottovoce.client.privacy.storage.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.storage.folders import RunFolder
-from sottovoce.client.privacy.storage.provenance import ERASURE, Erasure, now
-from sottovoce.client.privacy.storage.transcript import cut_to_opening
-from sottovoce.client.site.history.comparison import COMPARISON
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Run
+from sottovoce.client.privacy.ledger import RunCharges
+from sottovoce.client.privacy.provenance import ERASURE, Erasure, now
+from sottovoce.client.privacy.transcript import cut_to_opening
+from sottovoce.client.site.comparison import COMPARISON
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.results.model import MODEL
 from sottovoce.common.results.result import RESULT
 
 
-def close_run(accounts: Accounts, folder: RunFolder, *, with_model: bool = False) -> None:
+def close_run(accounts: Accounts, folder: Run, *, with_model: bool = False) -> None:
     """End a run for good and drop what it sent, before any of its documents is touched.
 
     The site's keys unmask a reply, which then has only this owner's share of the noise. With the
@@ -44,7 +44,7 @@ def remove_documents(accounts: Accounts, path: Path, forgotten: Forgotten) -> No
         DOCUMENTS.write(path, documents.take(np.flatnonzero(~gone)).stored())
 
 
-def drop_measurements(folder: RunFolder) -> None:
+def drop_measurements(folder: Run) -> None:
     """A personal model learnt from a whole file, and so even from documents that had retired."""
     folder.personal.unlink(missing_ok=True)
     if folder.comparison.exists():

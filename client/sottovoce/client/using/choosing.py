@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sottovoce.client.keys.identity import IDENTITY
-from sottovoce.client.privacy.storage.folders import RunFolder, Site
+from sottovoce.client.privacy.layout import Run, Site
 from sottovoce.client.using.personal.fitting import keep_personal
 from sottovoce.client.using.personal.model import PERSONAL, Personal
 from sottovoce.common.errors import SottovoceError
@@ -35,13 +35,13 @@ def current_run(site: Site) -> str | None:
     return CURRENT.read(site.current).run if site.current.exists() else latest_run(site)
 
 
-def finished_run(path: Path) -> RunFolder:
+def finished_run(path: Path) -> Run:
     """The folder with the shared model and key that `path` stands for."""
     if path.is_file():
         raise SottovoceError(f"{path} is one file, and this needs a site or a simulation's folder")
     site = Site(path)
     run = current_run(site) if site.ledger.exists() else None
-    folder = RunFolder(path) if run is None else site.run(run)
+    folder = Run(path) if run is None else site.run(run)
     if folder.model.exists():
         return folder
     if run is not None:
@@ -55,7 +55,7 @@ def finished_run(path: Path) -> RunFolder:
     )
 
 
-def owners_runs(path: Path, owner: str | None = None) -> dict[str, RunFolder]:
+def owners_runs(path: Path, owner: str | None = None) -> dict[str, Run]:
     """That run at each owner whose files are under `path`, or at the one named."""
     folders = [finished_run(site) for site in simulated_sites(path) or [path]]
     named = {IDENTITY.read(one.identity).name: one for one in folders if one.identity.exists()}
@@ -70,10 +70,10 @@ def owners_runs(path: Path, owner: str | None = None) -> dict[str, RunFolder]:
 
 def documents_under(path: Path) -> list[Path]:
     """The files in which any run under `path` keeps its documents."""
-    return sorted(path.glob(f"**/{RunFolder(path).documents.name}"))
+    return sorted(path.glob(f"**/{Run(path).documents.name}"))
 
 
-def personal_of(folder: RunFolder) -> Personal:
+def personal_of(folder: Run) -> Personal:
     """A run's personal model, which is fitted now if it has not been."""
     return PERSONAL.read(folder.personal) if folder.personal.exists() else keep_personal(folder)
 

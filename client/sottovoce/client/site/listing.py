@@ -4,13 +4,13 @@ from datetime import datetime
 from pathlib import Path
 
 from sottovoce.client.privacy.accounts import Accounts
-from sottovoce.client.privacy.storage.folders import Site
-from sottovoce.client.privacy.storage.provenance import INTAKE, Intake, began
-from sottovoce.client.site.history.comparison import COMPARISON, ModelCheck
-from sottovoce.client.site.history.promotion import ACCEPTED
+from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.provenance import INTAKE, Intake, began
+from sottovoce.client.site.comparison import COMPARISON, ModelCheck
+from sottovoce.client.site.promotion import ACCEPTED
 from sottovoce.client.site.spending import RunCost, run_costs
+from sottovoce.client.using.choosing import CURRENT, Current, current_run, latest_run, personal_of
 from sottovoce.client.using.gains import gain
-from sottovoce.client.using.locating import CURRENT, Current, current_run, latest_run, personal_of
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.display import printable, text_table
 from sottovoce.common.records import Record

@@ -4,10 +4,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from sottovoce.client.keys.identity import Identity
-from sottovoce.client.privacy.budget.ledger import Charge, RunCharges, read_ledger, write_ledger
-from sottovoce.client.privacy.storage.folders import Site
-from sottovoce.client.privacy.storage.provenance import ERASURE
-from sottovoce.client.privacy.storage.transcript import (
+from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.ledger import Charge, RunCharges, read_ledger, write_ledger
+from sottovoce.client.privacy.provenance import ERASURE
+from sottovoce.client.privacy.transcript import (
     BrokenTranscript,
     Entry,
     Exchange,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sottovoce.client.privacy.sums.rows import Rows
+from sottovoce.client.privacy.rows import Rows
 from sottovoce.common.protocol.linear import (
     SHARPNESSES,
     Classes,

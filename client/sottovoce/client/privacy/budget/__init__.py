@@ -1,1 +1,0 @@
-"""What an owner may spend, and what it has spent."""

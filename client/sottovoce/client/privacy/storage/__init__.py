@@ -1,1 +1,0 @@
-"""What an owner writes down before a reply leaves."""

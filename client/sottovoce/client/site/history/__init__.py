@@ -1,1 +1,0 @@
-"""A site's past runs: comparing, listing, exporting and erasing them."""
