@@ -76,6 +76,32 @@ def test_a_run_with_swapped_labels_is_not_built_on(tmp_path):
     assert run(pair, build_on="2").builds_on == (first.run, spoilt.run)
 
 
+def test_harder_months_build_on_each_other_after_an_easy_one(tmp_path, caplog):
+    pair, runs = Pair(tmp_path, Plan("bayes", validation=0.3, test=0), AMPLE), []
+    runs.append(run(pair).run)
+    for month in range(3):
+        pairs = reviews(1000, month, labels=("bad", "good"))
+        pairs[:400] = [(f"plain{n} only", label) for n, (_, label) in enumerate(pairs[:400])]
+        rows = [f"{text} month{month},{label},user" for text, label in pairs]
+        pair.file.write_text("\n".join(["text,label,user", *rows]))
+        result = run(pair)
+        assert result.builds_on == tuple(runs)
+        runs.append(result.run)
+    assert "Run 2 scored clearly lower than run 1" in caplog.text
+
+
+def test_old_runs_keep_only_their_records(tmp_path):
+    pair = Pair(tmp_path, Plan("bayes", validation=0, test=0), AMPLE)
+    results = [run(pair) for _ in range(5)]
+    runs = stored_runs(pair.home)
+    assert [one.learnt.exists() for one in runs] == [False, True, True, True, True]
+    assert [one.result() for one in runs] == results
+    (attempt,) = runs[0].journal.attempts(1)
+    assert attempt.total is None and attempt.rho == pytest.approx(Plan().rho, rel=1e-3)
+    with pytest.raises(SottovoceError, match="has been trimmed"):
+        serve(pair.home, build_on="1")
+
+
 def test_a_resumed_run_replays_the_start_that_it_had(tmp_path, monkeypatch):
     pair = Pair(tmp_path, Plan(validation=0, test=0), AMPLE)
     first, _ = run(pair), run(pair)

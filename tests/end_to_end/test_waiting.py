@@ -1,6 +1,7 @@
 """Who is missing, and who declined. Parties are threads, over real TLS."""
 
 import logging
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,9 +14,11 @@ from sottovoce.client.privacy.session import Session
 from sottovoce.common.errors import Refusal, SottovoceError
 from sottovoce.common.protocol import wire
 from sottovoce.common.records import pack
+from sottovoce.common.settings.deadlines import Deadlines
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server import admit, serve
 from sottovoce.server.aggregation import owner_channel
+from sottovoce.server.storage.folders import StoredRun
 from tests.end_to_end.test_joining import DEADLINES, Pair
 
 
@@ -76,6 +79,75 @@ def test_a_run_that_allows_for_a_dropout_goes_on_without_one_who_declines(tmp_pa
     declined.result()
     assert served.result.dropped == ("c",)
     assert not list(served.folder.glob("round-*-2"))  # no round was paid for twice
+
+
+def with_a_third_owner(folder, dropouts):
+    pair = Pair(folder, Plan("bayes", validation=0, test=0, dropouts=dropouts))
+    pair.admit(enrol(folder / "c", name="c"), dealer="c")
+    return pair
+
+
+def test_an_owner_that_never_connects_is_a_dropout_and_gets_the_key_later(tmp_path):
+    pair = with_a_third_owner(tmp_path, dropouts=1)
+    with pair.joined() as owners:
+        first = serve(pair.home, deadlines=Deadlines(4, 60))
+    assert [owner.result() for owner in owners] == [first.result] * 2
+    assert (first.result.dropped, first.undelivered) == (("c",), ())
+    assert not list(first.folder.glob("round-*-2"))
+    with pair.joined("abc") as owners:
+        second = serve(pair.home, deadlines=DEADLINES).result
+    assert (second.dropped, second.builds_on) == ((), (first.result.run,))
+    assert owners[2].result() == second
+
+
+def test_an_owner_that_comes_too_late_is_told_so(tmp_path, said, monkeypatch):
+    pair, respond = with_a_third_owner(tmp_path, dropouts=1), Session.respond
+    greeted = threading.Event()
+
+    def held_for_c(session, action, fields, node):
+        if session.identity.name == "c":
+            greeted.set()
+        elif action == wire.SUM:
+            assert greeted.wait(60)
+        return respond(session, action, fields, node)
+
+    monkeypatch.setattr(Session, "respond", held_for_c)
+    with pair.joined(), ThreadPoolExecutor() as threads:
+        coordinator = threads.submit(serve, pair.home, deadlines=Deadlines(4, 60))
+        said("c did not join in time; going on with the others")
+        with pytest.raises(SottovoceError, match="finished without this owner"):
+            pair.join("c", wait=10)
+    assert coordinator.result().result.dropped == ("c",)
+
+
+def test_without_dropouts_those_who_waited_hear_who_stayed_away(tmp_path):
+    pair = with_a_third_owner(tmp_path, dropouts=0)
+    with pair.joined() as owners, pytest.raises(SottovoceError, match="c did not join in time"):
+        serve(pair.home, deadlines=Deadlines(4, 60))
+    assert all("c did not join in time" in str(owner.exception()) for owner in owners)
+
+
+def test_owners_who_connect_just_after_a_decline_hear_of_it(tmp_path):
+    pair = with_a_third_owner(tmp_path, dropouts=0)
+    with ThreadPoolExecutor() as threads:
+        coordinator = threads.submit(serve, pair.home, deadlines=DEADLINES)
+        declines(pair, "c")
+        with pair.joined() as owners:
+            pass
+    for party in (coordinator, *owners):
+        assert "c declined this run" in str(party.exception())
+
+
+def test_owners_hear_of_a_crash_but_not_its_text(tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError("/a/private/path")
+
+    pair = Pair(tmp_path, Plan("bayes", validation=0, test=0))
+    monkeypatch.setattr(StoredRun, "keep", fail)
+    with pair.joined() as owners, pytest.raises(OSError):
+        serve(pair.home, deadlines=DEADLINES)
+    for owner in owners:
+        assert "it failed" in str(owner.exception()) and "private" not in str(owner.exception())
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from sottovoce.client.privacy.rows import scores_of
 from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.client.sanitiser import vectorise
+from sottovoce.common.features.encoders.pin import stated_pin
 from sottovoce.common.protocol.linear import predictions
 from sottovoce.common.protocol.view import View
 from sottovoce.common.records import pack, unpack
@@ -15,7 +16,7 @@ from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server.training import train
 from sottovoce.server.training.totals import Total
-from sottovoce.server.training.warm_start import Learnt, WarmStart
+from sottovoce.server.training.warm_start import Learnt, WarmStart, carried_over
 from tests.federations import KEY, LABELS, documents_of
 
 # The first is praise and the second blame in one month, and neither is seen in any other.
@@ -42,11 +43,12 @@ def federation_of(model, exact):
     return Federation("test", LABELS, spec, plan)
 
 
-def fit_in_turn(federation, *batches):
+def fit_in_turn(federation, *batches, learnt=None):
     """The last fit, and what it leaves, after a run on each batch of documents."""
-    plan, learnt, chance = federation.plan, None, np.random.default_rng(0)
+    plan, chance = federation.plan, np.random.default_rng(0)
     for number, pairs in enumerate(batches):
-        snapshot, left = Snapshot.of(documents_of(pairs), KEY, federation), [plan.rho]
+        documents = documents_of(pairs, federation.labels)
+        snapshot, left = Snapshot.of(documents, KEY, federation), [plan.rho]
 
         def ask(query, view=None, *, share=1.0, snapshot=snapshot, left=left):
             values = snapshot.contributions(query, view, exact=plan.exact).sum() * query.clip
@@ -61,7 +63,7 @@ def fit_in_turn(federation, *batches):
 
 
 def accuracy(fit, federation, pairs):
-    documents = documents_of(pairs)
+    documents = documents_of(pairs, federation.labels)
     vectors = vectorise(documents.texts, KEY, federation.spec)
     scores = scores_of(vectors, fit.view, fit.weights.reshape(fit.view.width, -1))
     return np.mean(predictions(scores) == documents.classes)
@@ -132,3 +134,32 @@ def test_a_file_that_grew_is_known_by_its_pooled_sum():
     pooled, _ = fit_in_turn(federation, month(0) + month(1))
     np.testing.assert_array_equal(built.weights, pooled.weights)
     assert learnt.runs == ("1",)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_label_that_brings_a_pooled_sum_and_its_removal_keep_the_others(exact):
+    many = with_many_classes(exact)
+    few = replace(many, labels=LABELS)
+    learnt = carried_over(fit_in_turn(few, month(0))[1], few, many)
+    learnt = carried_over(fit_in_turn(many, month(1), learnt=learnt)[1], many, few)
+    built, _ = fit_in_turn(few, month(2), learnt=learnt)
+    assert min(accuracy(built, few, month(number)) for number in range(3)) > 0.9
+
+
+def test_an_encoder_gets_empty_columns_and_leaves_the_rest_as_they_were():
+    before = federation_of("logistic", exact=False)
+    before = replace(before, spec=replace(before.spec, lexicon=True))
+    after = replace(before, spec=replace(before.spec, encoder=stated_pin("english")))
+    _, learnt = fit_in_turn(before, month(0))
+    moved, width = carried_over(learnt, before, after), after.spec.encoder.width
+    old, new = learnt.steps.weights, moved.steps.weights
+    np.testing.assert_array_equal(new, np.r_[old[:-1], np.zeros(width), old[-1]])
+    np.testing.assert_array_equal(moved.sums, np.r_[learnt.sums[:-2], np.zeros(2 * width + 2)])
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("model", ["logistic", "svm", "bayes", "dictionary"])
+def test_a_run_with_hardly_any_documents_keeps_what_was_learnt(model, exact):
+    federation = federation_of(model, exact)
+    built, _ = fit_in_turn(federation, month(0), month(1, count=2))
+    assert accuracy(built, federation, month(0)) > 0.9

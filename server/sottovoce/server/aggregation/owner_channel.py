@@ -22,12 +22,15 @@ Fields = Mapping[str, bytes]
 
 _RETRY_SECONDS = 1.0
 _QUIET_JOINING, _QUIET_ROUND = 2.0, 10.0  # seconds before a wait is worth a word
+BRIEF_SECONDS = 3.0  # for a message to an owner who may be gone
+_CONNECTING_SECONDS = 10.0  # a waiting node tries twice a second, and gives a try up after five
+_BUSY_SECONDS = 120.0
 _CLOCK_SLACK = 5.0  # how far a stock node's clock may run ahead
 _REFUSALS = set(Code) - {Code.STORAGE, Code.INTERNAL, Code.BAD_REPLY}
 
 
 class OwnerChannel:
-    """Owners are known by their indices in the roster."""
+    """Owners are known by their indices in the roster. The run counts on those `wanted`."""
 
     def __init__(self, grid: Grid, federation: Federation, deadlines: Deadlines, run: str) -> None:
         self._grid, self._federation, self._deadlines = grid, federation, deadlines
@@ -35,32 +38,35 @@ class OwnerChannel:
         self._indices = {
             member.signing_key: index for index, member in enumerate(federation.roster)
         }
-        self._wanted = set(range(len(federation.roster)))
+        self.wanted = set(range(len(federation.roster)))
         self._nodes: dict[int, int] = {}  # by index
         self._keys: dict[int, str] = {}  # fingerprints, by index
         self._invited: dict[str, int] = {}  # nodes, by message
         self._next_invitation: dict[int, float] = {}  # times, by node
         self._notices: dict[str, int] = {}  # indices, by message
         self._warned: set[str] = set()
-        self.declined: set[int] = set()
+        self._declined: set[int] = set()
+        self._unresponsive: set[int] = set()  # they missed a deadline, or have refused and left
 
-    def greet(self, cohort: Collection[int] | None = None) -> str:
+    def greet(self, cohort: Collection[int] | None = None, *, keeps_key: bool = False) -> str:
         """Wait for the roster, have the shared key dealt, and return the key's fingerprint.
 
-        A resumed run gives its `cohort`. Any of it who stay away count as dropping out, if
-        the federation allows for that, and so does an owner who declines.
+        A resumed run gives its `cohort`. Whoever declines, or stays away until the deadline,
+        counts as dropping out. With `keeps_key`, no key is made while an absent owner may hold one.
         """
-        self._wanted = set(self._wanted if cohort is None else cohort)
+        self.wanted = set(self.wanted if cohort is None else cohort)
         wait = Wait(self._deadlines.join, quiet=_QUIET_JOINING)
-        while (absent := sorted(self._wanted - self._nodes.keys())) and not wait.over:
+        while (absent := sorted(self.wanted - self._nodes.keys())) and not wait.over:
             if not self._invite():
                 self._pause(wait, wire.Waiting(wire.HELLO, 0, tuple(absent)))
-        wanted = sorted(self._wanted)
-        if absent and (
-            cohort is None or len(wanted) - len(absent) < self._federation.smallest_cohort
-        ):
-            raise SottovoceError(f"{self.names(absent)} did not join in time")
-
+        self._unresponsive.update(absent)
+        self._go_on_without(absent, "did not join in time")
+        someone_missing = len(self.wanted) < len(self._federation.roster)
+        if keeps_key and someone_missing and not any(self._keys[i] for i in self.wanted):
+            raise SottovoceError(
+                "none of the owners who joined has the shared key; repeat `serve` once an earlier "
+                "member will join, or give up what was learnt with `admit --new-key`"
+            )
         return self._share_key()
 
     def exchange(
@@ -78,7 +84,7 @@ class OwnerChannel:
         unless its reply is `optional`.
         """
         wait = Wait(patience or self._deadlines.round, quiet=_QUIET_ROUND)
-        due = {index: 0.0 for index in fields if index not in self.declined}  # when to send
+        due = {index: 0.0 for index in fields if index not in self._declined}  # when to send
         sent: dict[str, int] = {}
         while (due or sent) and not wait.over:
             now = time.monotonic()
@@ -90,6 +96,7 @@ class OwnerChannel:
             before = len(sent)
             for index, reply in self._pull(sent):
                 if not reply.has_error():
+                    self._unresponsive.discard(index)
                     yield index, reply
                 elif self._may_recover(index, reply.error.code, optional=optional):
                     due[index] = time.monotonic() + _RETRY_SECONDS
@@ -99,15 +106,41 @@ class OwnerChannel:
                     returned = set(self._invite(optional=optional)) & {*sent.values()}
                     due.update(dict.fromkeys(returned, 0.0))
                     sent = {name: index for name, index in sent.items() if index not in returned}
-                    due = {index: due[index] for index in due.keys() - self.declined}
+                    due = {index: due[index] for index in due.keys() - self._declined}
                 missing = tuple(sorted({*due, *sent.values()}))
                 self._pause(wait, wire.Waiting(action, round, missing), tell=not optional)
+        self._unresponsive.update(due, sent.values())
 
-    def present(self) -> list[int]:
-        return sorted(self._nodes)
+    def dismiss(self, reason: str) -> None:
+        """Tell the owners that the run is over, and why if it failed, so that none waits in vain.
+
+        A failure may come while an owner is about to connect, or is busy with a request.
+        """
+        if self._deadlines.endless:
+            return
+        untold = set(range(len(self._federation.roster))) - self._declined
+        wait = Wait(_BUSY_SECONDS, quiet=_QUIET_JOINING)
+        sent: dict[str, int] = {}
+        while awaited := [i for i in untold if wait.elapsed < self._lingering(i, bool(reason))]:
+            self._invite(optional=True)
+            if ready := sorted(untold & self._nodes.keys() - {*sent.values()}):
+                by_node = {self._nodes[index]: {"reason": reason.encode()} for index in ready}
+                sent.update(zip(self._push(wire.STOP, by_node, wait.left), ready, strict=True))
+            untold -= {index for index, _ in self._pull(sent)}
+            if reason and wait.worth_reporting(None):
+                log.info("The run has ended (%s); telling %s", reason, self.names(sorted(awaited)))
+            wait.pause()
 
     def names(self, indices: Iterable[int]) -> str:
         return listed(self._federation.roster[index].name for index in indices)
+
+    def _lingering(self, index: int, failed: bool) -> float:
+        """For how many seconds to keep trying to tell an owner that the run is over."""
+        if not failed or index in self._unresponsive:
+            return BRIEF_SECONDS
+        if index in self._nodes:
+            return min(_BUSY_SECONDS, self._deadlines.round)
+        return min(_CONNECTING_SECONDS, self._deadlines.join)
 
     def _pause(self, wait: Wait, waiting: wire.Waiting, *, tell: bool = True) -> None:
         """Now and then, say who is missing, and `tell` the owners who have nothing to do."""
@@ -123,17 +156,23 @@ class OwnerChannel:
         wait.pause()
 
     def _note_decline(self, index: int) -> None:
-        self.declined.add(index)
-        self._wanted.discard(index)
+        self._declined.add(index)
         self._nodes.pop(index, None)
-        if len(self._wanted) < self._federation.smallest_cohort:
+        if index in self.wanted:
+            self._go_on_without([index], "declined this run")
+
+    def _go_on_without(self, indices: list[int], why: str) -> None:
+        if not indices:
+            return
+        self.wanted -= set(indices)
+        problem = f"{self.names(indices)} {why}"
+        if len(self.wanted) < self._federation.smallest_cohort:
             allowed = counted(self._federation.plan.dropouts, "dropout")
             raise SottovoceError(
-                f"{self.names(sorted(self.declined))} declined this run, and this federation "
-                f"allows for {allowed}. Repeat `serve` once enough owners will join, or change "
-                "the roster with `sottovoce admit --remove`"
+                f"{problem}, and this federation allows for {allowed}. Repeat `serve` once enough "
+                "owners will join, or use `sottovoce configure --dropouts` or `admit --remove`"
             )
-        self._warn(f"{self.names([index])} declined this run; going on with the others")
+        self._warn(f"{problem}; going on with the others")
 
     def _share_key(self) -> str:
         """Have an owner who holds the key deal it to those who do not. If none does, one makes it.
@@ -141,7 +180,7 @@ class OwnerChannel:
         Opening an envelope includes sanitising, which may take long.
         """
         named = self._federation.dealer_index()
-        present = sorted(self._wanted & self._nodes.keys(), key=lambda i: (i != named, i))
+        present = sorted(self.wanted, key=lambda i: (i != named, i))
         holders = [index for index in present if self._keys[index]]
         keyless = [index for index in present if not self._keys[index]]
         dealer = (holders or keyless)[0]
@@ -161,13 +200,14 @@ class OwnerChannel:
         except (LookupError, ValueError):
             raise SottovoceError(f"{self.names([dealer])} did not deal the shared key") from None
         opened = dict(self.exchange(wire.KEY, envelopes, patience=self._deadlines.join))
-        if late := [index for index in keyless if index not in opened]:
-            raise SottovoceError(f"{self.names(late)} did not take the shared key in time")
+        late = [index for index in keyless if index in self.wanted and index not in opened]
+        self._go_on_without(late, "did not take the shared key in time")
         return dealt.key
 
     def _may_recover(self, index: int, code: int, *, optional: bool) -> bool:
         # Only the code is read: the text of an error is whatever its sender chose.
         name = self.names([index])
+        self._unresponsive.add(index)
         if code == Code.DECLINED and not optional:
             self._note_decline(index)
             return False
@@ -194,11 +234,13 @@ class OwnerChannel:
                 self._note_decline(self._indices[greeting.owner])
                 continue
             elif greeting.refusal is not None:
-                name = self.names([self._indices[greeting.owner]])
-                problem = f"{name} refused to join: {REASONS[greeting.refusal]}"
+                index = self._indices[greeting.owner]
+                self._unresponsive.add(index)
+                problem = f"{self.names([index])} refused to join: {REASONS[greeting.refusal]}"
             else:
                 index = self._indices[greeting.owner]
                 self._nodes[index], self._keys[index] = node, greeting.key
+                self._unresponsive.discard(index)
                 accepted.append(index)
                 continue
             if self._deadlines.endless:

@@ -87,7 +87,7 @@ class SecureSum:
             if number <= len(recorded):
                 self.cohort = recorded[number - 1].cohort
             else:
-                self.cohort = tuple(i for i in self.cohort if i not in self._channel.declined)
+                self.cohort = tuple(i for i in self.cohort if i in self._channel.wanted)
             request = self._request(query, length, share, number)
             packed = pack(request)
             rho = request.rho(length, self._plan.colluders)
@@ -103,7 +103,7 @@ class SecureSum:
             elif recorded[number - 1].request != attempt.request:
                 raise SottovoceError(
                     f"the checkpoint in {self._journal.folder} cannot be replayed here; resume "
-                    "with the release and machine that made it, or start a new run"
+                    "with the release and machine that made it, or use `serve --new-run`"
                 )
             elif recorded[number - 1].total is not None:
                 return recorded[number - 1]
@@ -193,8 +193,9 @@ def _scale_and_width(
     largest: float, length: int, query: Query, *, exact: bool
 ) -> tuple[int, Width]:
     """For values of up to `largest` clips: four bytes, if that is fine enough."""
-    # Rounding adds the root of the length to the sensitivity, and a fiftieth is tolerable. Past
-    # a thousandth nothing is gained, and wide noise is slower to draw.
+    # Rounding adds the root of the length to the sensitivity, whatever a document's weight, so
+    # the grid is as fine as the bytes allow. A fiftieth is tolerable. Past a thousandth nothing is
+    # gained, and wide noise is slower to draw.
     least = 50 * math.sqrt(length)
     if exact:
         least = query.clip * (2**11 if query.kind == "gradient" else 2**8)

@@ -6,13 +6,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import astuple, replace
+
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.records import Record
+from sottovoce.common.results.attempt import ATTEMPT
 from sottovoce.common.results.model import MODEL, Model
 from sottovoce.common.results.result import RESULT, Result
 from sottovoce.common.settings.federation import FEDERATION, Federation
 from sottovoce.common.storage.files import new_folder, sync_folder, write_file
-from sottovoce.common.storage.formats import Format
+from sottovoce.common.storage.formats import Format, as_stored
 from sottovoce.common.storage.locking import locked
 from sottovoce.server.storage.journal import Journal
 from sottovoce.server.training.warm_start import Learnt
@@ -20,12 +23,16 @@ from sottovoce.server.training.warm_start import Learnt
 FEDERATION_FILE = "federation.toml"
 CERTIFICATE_FILE = "server.pem"
 
+_KEPT_WHOLE = 3  # of the latest finished runs, beside those that they built on
+_TO_TRIM = "trim-later"  # a run without this file stays whole
+
 
 class _Parent(Record, frozen=True):
     folder: str
+    rival: str = ""
 
 
-_PARENT = Format("parent", _Parent)
+_PARENT = Format("parent", _Parent, earlier={1: as_stored})
 LEARNT = Format("learnt", Learnt, private=True)
 
 
@@ -52,12 +59,19 @@ class StoredRun:
         """What a later run can start from."""
         return self.folder / "learnt"
 
-    def parent(self) -> "StoredRun | None":
-        """The run that this one builds on. It is fixed before round 1, so a replay is the same."""
+    def candidates(self) -> list["StoredRun"]:
+        """The run to build on, if any, and then the rival that replaces it if it does better.
+
+        They are fixed before round 1, so a replay is the same.
+        """
         path = self.folder / "parent"
-        return (
-            StoredRun(self.folder.with_name(_PARENT.read(path).folder)) if path.exists() else None
-        )
+        names = astuple(_PARENT.read(path)) if path.exists() else ()
+        return [StoredRun(self.folder.with_name(name)) for name in names if name]
+
+    def base(self) -> "StoredRun | None":
+        """The run that this finished one built on, if its folder is still there."""
+        built_on = self.result().builds_on[-1:]
+        return next((run for run in self.candidates() if run.id in built_on and run.finished), None)
 
     def federation(self) -> Federation:
         return FEDERATION.read(self.folder / FEDERATION_FILE)
@@ -73,16 +87,23 @@ class StoredRun:
     def result(self) -> Result:
         return RESULT.read(self.folder / "result.json")
 
+    def model(self) -> Model:
+        return MODEL.read(self.folder / "model")
+
     def outcome(self) -> tuple[Model, Result] | None:
-        return (MODEL.read(self.folder / "model"), self.result()) if self.finished else None
+        return (self.model(), self.result()) if self.finished else None
 
     def note_delivery(self, index: int) -> None:
         (self.folder / f"delivered-{index}").touch()
 
     def undelivered(self) -> dict[int, str]:
-        """The names of the owners who have not said that they have the model, by roster index."""
-        names = enumerate(member.name for member in self.federation().roster)
-        return {i: name for i, name in names if not (self.folder / f"delivered-{i}").exists()}
+        """Who took part, but has not said that it has the model: names, by roster index."""
+        roster, took_part = self.federation().roster, self.journal.attempts(1)[0].cohort
+        return {
+            index: roster[index].name
+            for index in took_part
+            if not (self.folder / f"delivered-{index}").exists()
+        }
 
     def close(self) -> None:
         write_file(self.folder / "closed", b"")
@@ -90,6 +111,15 @@ class StoredRun:
     @property
     def closed(self) -> bool:
         return (self.folder / "closed").exists()
+
+    def trim(self) -> None:
+        """Keep only the settings, the result and what each round asked and cost."""
+        if (self.folder / _TO_TRIM).exists():
+            for name in ("learnt", "model"):
+                (self.folder / name).unlink(missing_ok=True)
+            for path in self.folder.glob("round-*"):
+                ATTEMPT.write(path, replace(ATTEMPT.read(path), total=None))
+            (self.folder / _TO_TRIM).unlink()
 
 
 def read_federation(folder: Path) -> Federation:
@@ -104,7 +134,7 @@ def read_federation(folder: Path) -> Federation:
 def open_folder(folder: Path) -> Iterator[Federation]:
     """Lock the coordinator's folder, and yield its federation."""
     read_federation(folder)  # leave no lock file in a folder that is something else
-    with locked(folder, "`serve` or `admit`"):
+    with locked(folder, "`serve`, `admit` or `configure`"):
         yield read_federation(folder)
 
 
@@ -113,13 +143,23 @@ def stored_runs(folder: Path) -> list[StoredRun]:
     return [StoredRun(path) for path in sorted(folder.glob("runs/" + "[0-9]" * 6 + "-*"))]
 
 
-def begin_run(folder: Path, federation: Federation, parent: StoredRun | None) -> StoredRun:
+def trim_old_runs(folder: Path) -> None:
+    """Unless a run is under way, trim those that the next few could have no use for."""
+    runs = stored_runs(folder)
+    if runs[-1].closed:
+        latest = [run for run in runs if run.finished][-_KEPT_WHOLE:]
+        for run in set(runs) - {*latest, *(run.base() for run in latest)}:
+            run.trim()
+
+
+def begin_run(folder: Path, federation: Federation, candidates: list[StoredRun]) -> StoredRun:
     number = 1 + max((run.number for run in stored_runs(folder)), default=0)
     path = folder / "runs" / f"{number:06}-{secrets.token_hex(16)}"
     with new_folder(path) as draft:
         FEDERATION.write(draft / FEDERATION_FILE, federation)
-        if parent is not None:
-            _PARENT.write(draft / "parent", _Parent(parent.folder.name))
+        (draft / _TO_TRIM).touch()
+        if candidates:
+            _PARENT.write(draft / "parent", _Parent(*(run.folder.name for run in candidates)))
     sync_folder(path.parent)
     sync_folder(folder)
     return StoredRun(path)

@@ -1,5 +1,6 @@
 """Which earlier run a new one builds on."""
 
+import math
 from collections.abc import Sequence
 
 from sottovoce.common.errors import SottovoceError
@@ -10,15 +11,16 @@ from sottovoce.common.settings.federation import Federation
 from sottovoce.server.storage.folders import StoredRun
 
 
-def latest_sound(runs: Sequence[StoredRun], federation: Federation) -> StoredRun | None:
-    """The last run that can be built on or, if that one is spoilt, the run that it built on."""
+def latest_candidates(runs: Sequence[StoredRun], federation: Federation) -> list[StoredRun]:
+    """The last run that can be built on and, if its score fell, the run that it built on."""
     finished = [run for run in reversed(runs) if run.finished]
     for run in finished:
         if not _obstacle(run, federation):
-            return run.parent() if warn_if_spoilt(run) else run
+            rival = rival_of(run, federation)
+            return [run] if rival is None else [run, rival]
     if finished:
         log.warning("Learning starts afresh: %s", _obstacle(finished[0], federation))
-    return None
+    return []
 
 
 def named(runs: Sequence[StoredRun], name: str, federation: Federation) -> StoredRun:
@@ -35,19 +37,22 @@ def named(runs: Sequence[StoredRun], name: str, federation: Federation) -> Store
     return found[0]
 
 
-def warn_if_spoilt(run: StoredRun) -> bool:
-    """Whether a run scored clearly lower than the one that it built on, as with swapped labels."""
-    parent = run.parent()
-    if parent is None or not parent.finished:
-        return False
-    spoilt = _accuracy(run.result())[1] < _accuracy(parent.result())[0]
-    if spoilt:
-        log.warning(
-            "Run %d scored clearly lower than run %d, so later runs do not build on it. Have the "
-            "owners check their labels; if all is well, use `serve --build-on %d`",
-            *(run.number, parent.number, run.number),
-        )
-    return spoilt
+def rival_of(run: StoredRun, federation: Federation) -> StoredRun | None:
+    """The run that this one built on, if this one scored clearly lower.
+
+    The scores are of different documents, which may only have become harder. Nor could this run's
+    documents settle it, since wrong labels would mislead the comparison too. The next run's can.
+    """
+    base = run.base()
+    if base is None or _obstacle(base, federation):
+        return None
+    for terms in (run.federation(), base.federation()):
+        if (terms.labels, terms.spec) != (federation.labels, federation.spec):
+            return None  # the owners could not score its model
+    (low, high), (base_low, base_high) = _accuracy(run.result()), _accuracy(base.result())
+    # Twice the gap between the intervals' centres, against twice its margin of error.
+    fell = base_low + base_high - low - high > math.hypot(high - low, base_high - base_low)
+    return base if fell else None
 
 
 def _accuracy(result: Result) -> tuple[float, float]:
@@ -58,6 +63,6 @@ def _accuracy(result: Result) -> tuple[float, float]:
 
 def _obstacle(run: StoredRun, federation: Federation) -> str | None:
     if not (run.finished and run.learnt.exists()):
-        return f"run {run.number} did not finish, or was made by release 0.1"
+        return f"run {run.number} did not finish, has been trimmed, or was made by release 0.1"
     reason = afresh_reason(run.federation(), federation)
     return reason and f"run {run.number} had {reason}"

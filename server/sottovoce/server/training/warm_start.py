@@ -1,4 +1,4 @@
-"""Starting from what earlier runs learnt, so that documents which have retired still count.
+"""Starting from what earlier runs learnt, so that documents which have faded still count.
 
 Everything here is computed from totals, so it costs no privacy.
 """
@@ -6,11 +6,13 @@ Everything here is computed from totals, so it costs no privacy.
 import math
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.protocol.linear import Floats, as_outputs, output_count
 from sottovoce.common.protocol.view import View
 from sottovoce.common.records import Record
+from sottovoce.common.settings.federation import Federation
 from sottovoce.server.training.totals import Total
 
 # Chosen on the training files of imdb, semeval2017 and goemotions, with each document in one run
@@ -49,6 +51,43 @@ class Learnt(Record, frozen=True):
     pooled: Pooled | None = None
 
 
+def carried_over(learnt: Learnt, before: Federation, after: Federation) -> Learnt:
+    """Lay what was learnt out for other labels, or another encoder. What is new starts from 0."""
+    same_encoder = before.spec.blocks == after.spec.blocks
+    if before.labels == after.labels and same_encoder:
+        return learnt
+
+    def relabelled(table: Floats) -> Floats:
+        moved = np.zeros((len(table), len(after.labels)))
+        for column, label in enumerate(after.labels):
+            if label in before.labels:
+                moved[:, column] = table[:, before.labels.index(label)]
+        return moved
+
+    def with_new_blocks(table: Floats) -> Floats:
+        """A table has a row for each of its positions, each dense column, and the constant."""
+        positions, dense = np.split(table, [len(table) - before.spec.columns - 1])
+        moved = np.zeros((after.spec.columns + 1, table.shape[1]))
+        moved[-1] = dense[-1]
+        for block, span in after.spec.spans.items():
+            if block in before.spec.spans:
+                moved[span] = dense[before.spec.spans[block]]
+        return np.vstack([positions, moved])
+
+    classes = len(before.labels)
+    sums = relabelled(with_new_blocks(learnt.sums.reshape(-1, classes).astype(np.float64)))
+    if not same_encoder:
+        sums[-1] = 0  # the divisor of the encoder's mean
+    if steps := learnt.steps:
+        scores = steps.weights.reshape(-1, output_count(classes)).astype(np.float64)
+        if classes == 2:
+            scores = scores * [-0.5, 0.5]
+        weights = as_outputs(relabelled(with_new_blocks(scores)))
+        steps = Steps(steps.positions, weights.astype(np.float32).ravel())
+    counts = relabelled(learnt.counts[None])[0]
+    return replace(learnt, counts=counts, sums=sums.astype(np.float32).ravel(), steps=steps)
+
+
 class WarmStart:
     """What a run takes from the `earlier` ones, and leaves for the next.
 
@@ -72,30 +111,35 @@ class WarmStart:
 
     def pool_totals(self, total: Total, counts: Floats) -> Total:
         """This run's total at each position, together with the earlier runs'."""
-        if self._earlier and (pooled := self._earlier.pooled):
-            if not total.noise and _covers(total.values, pooled.totals):
+        if earlier := self._earlier:
+            if earlier.pooled:
+                before = Total(earlier.pooled.totals.astype(np.float64), earlier.pooled.noise)
+            else:  # with fewer classes, every position was summed by class
+                table = earlier.sums.reshape(-1, len(counts))[: len(total.values)]
+                before = Total(table.sum(1, np.float64), earlier.noise * math.sqrt(len(counts)))
+            if not total.noise and _covers(total.values, before.values):
                 self._earlier = None
             else:
-                old, new = _weights(self._earlier.counts, pooled.noise, counts, total.noise)
-                total = Total(new * total.values + old * pooled.totals, total.noise)
+                old, new = _weights(earlier.counts, before.noise, counts, total.noise)
+                total = Total(new * total.values + old * before.values, total.noise)
         self._totals = total
         return total
 
     def pool(self, total: Total, counts: Floats, view: View) -> tuple[Total, Floats]:
         """This run's sums and counts for each class, together with the earlier runs'."""
-        earlier, size = self._earlier, view.kept * len(counts)
-        unchecked = self._totals is None and not total.noise
-        if earlier and unchecked and _covers(total.values[:size], earlier.sums[:size]):
-            earlier = self._earlier = None
-        if earlier:
-            old, new = _weights(earlier.counts, earlier.noise, counts, total.noise)
-            share = counts.sum() / (counts.sum() + earlier.counts.sum())
-            self.fresh = float(new**2 if total.noise else share)
-            sums: Floats | NDArray[np.float32] = earlier.sums
-            if earlier.pooled:  # a position that was not summed by class held next to nothing
-                sums = _moved(earlier.sums, earlier.pooled.positions, view, len(counts)).ravel()
-            total = Total(new * total.values + old * sums, total.noise)
-            counts = new * counts + old * earlier.counts
+        if earlier := self._earlier:
+            # A position that was not summed by class held next to nothing.
+            summed = earlier.pooled.positions if earlier.pooled else None
+            sums = _moved(earlier.sums, summed, view, len(counts)).ravel()
+            size, unchecked = view.kept * len(counts), self._totals is None and not total.noise
+            if unchecked and _covers(total.values[:size], sums[:size]):
+                self._earlier = None
+            else:
+                old, new = _weights(earlier.counts, earlier.noise, counts, total.noise)
+                share = counts.sum() / (counts.sum() + earlier.counts.sum())
+                self.fresh = float(new**2 if total.noise else share)
+                total = Total(new * total.values + old * sums, total.noise)
+                counts = new * counts + old * earlier.counts
         self._total, self._counts, self._summed = total, counts, view.positions
         return total, counts
 
@@ -147,19 +191,28 @@ def _weights(
 
 
 def _moved(
-    flat: NDArray[np.float32], positions: NDArray[np.int32], view: View, columns: int
+    flat: NDArray[np.float32], positions: NDArray[np.int32] | None, view: View, columns: int
 ) -> Floats:
-    """Rows for `positions` and the dense columns, laid out for a view; 0 where there are none."""
-    assert view.positions is not None
-    _, ours, theirs = np.intersect1d(view.positions, positions, True, True)
-    table, stored = np.zeros((view.width, columns)), flat.reshape(-1, columns)
-    table[ours], table[view.kept :] = stored[theirs], stored[len(positions) :]
+    """Rows for `positions` and the dense columns, laid out for a view; 0 where there are none.
+
+    As in a view, None stands for every position.
+    """
+    stored, dense = np.split(flat.reshape(-1, columns), [flat.size // columns - len(view.dense)])
+    table = np.zeros((view.width, columns))
+    table[view.kept :] = dense
+    if positions is None:
+        table[: view.kept] = stored if view.positions is None else stored[view.positions]
+    elif view.positions is None:
+        table[positions] = stored
+    else:
+        _, ours, theirs = np.intersect1d(view.positions, positions, True, True)
+        table[ours] = stored[theirs]
     return table
 
 
-def _covers(sums: Floats, before: NDArray[np.float32]) -> bool:
+def _covers(sums: Floats, before: Floats) -> bool:
     """Whether exact sums hold the earlier documents again, which must then not count twice.
 
     Other documents lack most of the earlier ones' rare terms, so their sums fall short there.
     """
-    return bool(np.minimum(sums, before).sum() >= _COVERED * before.sum(dtype=np.float64))
+    return bool(np.minimum(sums, before).sum() >= _COVERED * before.sum())

@@ -16,16 +16,14 @@ from sottovoce.common.results.model import Model
 from sottovoce.common.results.result import Result
 from sottovoce.common.settings.deadlines import Deadlines
 from sottovoce.common.settings.federation import Federation
-from sottovoce.server.aggregation.owner_channel import OwnerChannel
+from sottovoce.server.aggregation.owner_channel import BRIEF_SECONDS, OwnerChannel
 from sottovoce.server.aggregation.secure_sum import SecureSum
 from sottovoce.server.storage.folders import LEARNT, StoredRun
 from sottovoce.server.storage.journal import Journal
 from sottovoce.server.training import train
 from sottovoce.server.training.held_out.calibration import calibrate
-from sottovoce.server.training.held_out.evaluation import evaluate
-from sottovoce.server.training.warm_start import Learnt, WarmStart
-
-_BRIEF_SECONDS = 3.0  # for a message to owners who may be gone
+from sottovoce.server.training.held_out.evaluation import does_worse, evaluate
+from sottovoce.server.training.warm_start import Learnt, WarmStart, carried_over
 
 
 @dataclass(frozen=True)
@@ -65,23 +63,28 @@ def coordinate(grid: Grid, job: Job) -> None:
         # BLAS threads would spin between rounds, and make a replay depend on the number of cores.
         with threadpool_limits(1, "blas"), step("Training", delay=0):
             model, result = (job.stored and job.stored.outcome()) or _train(channel, job)
+        _deliver(channel, job, model, result)
     except SottovoceError as error:
-        _send_stop(channel, str(error))
+        channel.dismiss(str(error))
         raise
-    _deliver(channel, job, model, result)
-    _send_stop(channel, "")
+    except Exception:
+        channel.dismiss("it failed, and the cause is shown on its own machine")
+        raise
+    channel.dismiss("")
 
 
 def _train(channel: OwnerChannel, job: Job) -> tuple[Model, Result]:
     federation, plan = job.federation, job.federation.plan
-    earlier = _earlier(job)
-    key = channel.greet(job.journal.cohort())
-    if earlier and earlier.key != key:
-        log.warning("Learning starts afresh: the owners no longer have the earlier runs' key")
-        earlier = None
-    start = WarmStart(earlier)
-
+    candidates = job.stored.candidates() if job.stored else []
+    for run in candidates:
+        if not run.learnt.exists():
+            raise SottovoceError(
+                f"this run builds on {run.folder}, which is gone; put it back, or use "
+                "`serve --new-run`"
+            )
+    key = channel.greet(job.journal.cohort(), keeps_key=bool(candidates))
     ask = SecureSum(channel, federation, job.journal)
+    start = WarmStart(_earlier(ask, federation, candidates, key))
     calibrated = calibrate(ask, train(ask, federation, start), plan)
     validation = evaluate(ask, calibrated.deciding(), federation, "validation")
     test = evaluate(ask, calibrated.deciding(), federation, "test")
@@ -121,16 +124,23 @@ def _train(channel: OwnerChannel, job: Job) -> tuple[Model, Result]:
     return model, result
 
 
-def _earlier(job: Job) -> Learnt | None:
-    if not (parent := job.stored and job.stored.parent()):
+def _earlier(
+    ask: SecureSum, federation: Federation, candidates: list[StoredRun], key: str
+) -> Learnt | None:
+    """What the better of the candidates learnt, laid out for today's labels and features."""
+    if not candidates:
         return None
-    if not parent.learnt.exists():
-        raise SottovoceError(
-            f"this run builds on {parent.folder}, which is gone; put it back, or use "
-            "`serve --new-run`"
+    run, *rivals = candidates
+    if run.model().key != key:
+        log.warning("Learning starts afresh: the owners no longer have the earlier runs' key")
+        return None
+    if rivals and does_worse(ask, run.model(), rivals[0].model(), federation.plan):
+        log.warning(
+            "Run %d does worse than run %d on today's documents", run.number, rivals[0].number
         )
-    log.info("Building on run %d", parent.number)
-    return LEARNT.read(parent.learnt)
+        run = rivals[0]
+    log.info("Building on run %d", run.number)
+    return carried_over(LEARNT.read(run.learnt), run.federation(), federation)
 
 
 def _deliver(channel: OwnerChannel, job: Job, model: Model, result: Result) -> None:
@@ -138,14 +148,8 @@ def _deliver(channel: OwnerChannel, job: Job, model: Model, result: Result) -> N
     roster = job.federation.roster
     lacking = set(job.stored.undelivered() if job.stored else range(len(roster)))
     gone = {i for i in lacking if roster[i].name in result.dropped and not job.await_dropped}
-    for indices, patience in ((lacking - gone, job.deadlines.round), (gone, _BRIEF_SECONDS)):
+    for indices, patience in ((lacking - gone, job.deadlines.round), (gone, BRIEF_SECONDS)):
         messages = dict.fromkeys(sorted(indices), fields)
         for index, _ in channel.exchange(wire.FINISH, messages, patience=patience, optional=True):
             if job.stored:
                 job.stored.note_delivery(index)
-
-
-def _send_stop(channel: OwnerChannel, reason: str) -> None:
-    """Tell the owners that the run is over, and why if it failed, so that none waits in vain."""
-    messages = {index: {"reason": reason.encode()} for index in channel.present()}
-    list(channel.exchange(wire.STOP, messages, patience=_BRIEF_SECONDS, optional=True))

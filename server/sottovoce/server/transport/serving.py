@@ -21,6 +21,7 @@ from sottovoce.server.storage.folders import (
     begin_run,
     open_folder,
     stored_runs,
+    trim_old_runs,
 )
 from sottovoce.server.transport.app import Job, server_app
 
@@ -81,7 +82,7 @@ def choose_run(
     build_on: str | None = None,
     afresh: bool = False,
 ) -> StoredRun:
-    if afresh + deliver + (build_on is not None) > 1:
+    if [afresh, deliver, build_on is not None].count(True) > 1:
         raise SottovoceError("give only one of --afresh, --build-on and --deliver")
     runs = stored_runs(folder)
     if deliver:
@@ -90,12 +91,12 @@ def choose_run(
                 return run
         raise SottovoceError(f"no run in {folder} has finished, so there is no model to deliver")
     check_deployable(federation)
-    parent = None if build_on is None else lineage.named(runs, build_on, federation)
-    chosen = afresh or parent is not None
+    named = [] if build_on is None else [lineage.named(runs, build_on, federation)]
+    chosen = afresh or bool(named)
     if runs and not (last := runs[-1]).closed and not new_run:
         if last.federation() != federation:
             log.info("The federation file has changed, so %s is not resumed", last.folder)
-        elif not chosen or last.parent() == parent:
+        elif not chosen or last.candidates() == named:
             log.info("Resuming the run in %s", last.folder)
             return last
         elif last.journal.cohort() is not None:
@@ -104,11 +105,18 @@ def choose_run(
                 "without --afresh and --build-on, or abandon it with --new-run"
             )
     return begin_run(
-        folder, federation, parent if chosen else lineage.latest_sound(runs, federation)
+        folder, federation, named if chosen else lineage.latest_candidates(runs, federation)
     )
 
 
 def conclude(run: StoredRun) -> Served:
     run.close()
-    lineage.warn_if_spoilt(run)
+    if rival := lineage.rival_of(run, run.federation()):
+        log.warning(
+            "Run %d scored clearly lower than run %d: its documents were harder, or some labels "
+            "are wrong. Have the owners check. The next run tries both models on the same "
+            "documents, and goes back only if the earlier does better",
+            *(run.number, rival.number),
+        )
+    trim_old_runs(run.folder.parents[1])
     return Served(run.result(), run.folder, tuple(run.undelivered().values()))
