@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from sottovoce.common.features.encoders.pin import EncoderPin
+from sottovoce.common.encoder.pin import EncoderPin
 
 PIN = EncoderPin("folder", "0" * 64, 384)
 

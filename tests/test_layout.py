@@ -8,3 +8,4 @@ def test_the_owner_loads_neither_the_reader_nor_flower():
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "sottovoce.client.privacy.noise" in loaded
     assert not loaded & {"flwr", "sottovoce.client.reading"}
+    assert {name for name in loaded if ".encoder." in name} == {"sottovoce.common.encoder.pin"}

@@ -21,7 +21,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sottovoce.client import evaluate_lexicon, obtain_encoder
 from sottovoce.client.reading import ReadOptions, read_corpus
-from sottovoce.client.sanitiser.blocks import encoder as block
+from sottovoce.client.sanitiser import encoder_columns
 from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import simulate
 
@@ -122,7 +122,7 @@ def pooled(name, train, test):
 def pooled_columns(train, test, name, balanced):
     """scikit-learn on the very columns that the encoder gives the owners, with no privacy."""
     pin, corpora = obtain_encoder(name), [read_corpus(table) for table in (train, test)]
-    seen, unseen = (block.embed(corpus.texts, pin) for corpus in corpora)
+    seen, unseen = (encoder_columns.embed(corpus.texts, pin) for corpus in corpora)
     weighting = "balanced" if balanced else None
     model = GridSearchCV(
         LogisticRegression(class_weight=weighting, max_iter=300),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from sottovoce.client.sanitiser.blocks import encoder
+from sottovoce.client.sanitiser import encoder_columns
 
 MULTILINGUAL = ("arabic", "chinese", "french", "spanish")
 
@@ -28,7 +28,7 @@ def encoder_for(corpus):
 
 def cache_in(folder):
     """From now on, this process encodes only the texts that `folder` lacks, and adds them to it."""
-    embed = encoder.embed
+    embed = encoder_columns.embed
 
     def look_up(texts, pin):
         home, wanted = Path(folder, pin.name), texts.to_frame("text")
@@ -46,5 +46,5 @@ def cache_in(folder):
             known.vstack(new, in_place=True)
         return wanted.join(known.unique("text"), "text", maintain_order="left")["vector"].to_numpy()
 
-    encoder.embed = look_up
+    encoder_columns.embed = look_up
     return folder

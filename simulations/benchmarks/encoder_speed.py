@@ -14,7 +14,7 @@ import polars as pl
 from harness import SOTTOVOCE, data_folder, peer, row, timed
 
 from sottovoce.client import Classifier
-from sottovoce.common.features.encoders.pin import DEFAULTS
+from sottovoce.common.encoder.pin import DEFAULTS
 from sottovoce.simulations import simulate
 
 TOKENS = DEFAULTS["english"].recipe.tokens

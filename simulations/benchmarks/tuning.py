@@ -18,7 +18,7 @@ from sottovoce.client.privacy.rows import scores_of
 from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.client.reading import read_corpus
 from sottovoce.client.site.loading import documents_of
-from sottovoce.common.features.encoders.pin import stated_pin
+from sottovoce.common.encoder.pin import stated_pin
 from sottovoce.common.protocol.linear import predictions
 from sottovoce.common.settings.defaults import spec_for
 from sottovoce.common.settings.federation import Federation
@@ -36,14 +36,15 @@ STRIDE = 1009  # rows of noise between one round and the next
 
 
 class PooledSum:
-    """An `Ask` over one snapshot, with the noise that OWNERS owners would add.
+    """An `Ask` over one snapshot, with the noise that so many `owners` would add.
 
     A position's noise in a round does not depend on which other positions are kept.
     """
 
-    def __init__(self, snapshot, federation, normals):
+    def __init__(self, snapshot, federation, normals, owners=OWNERS):
         self.snapshot, self.federation, self.normals = snapshot, federation, normals
         self.left = dict.fromkeys(SPLITS, federation.plan.rho)
+        self.owners = owners
         self.rounds = 0
 
     def __call__(self, query, view=None, *, share=1.0):
@@ -54,7 +55,7 @@ class PooledSum:
             return Total(values, 0.0)
         rho = self.left[query.split] * share
         self.left[query.split] -= rho
-        noise = query.clip * (OWNERS / (OWNERS - plan.colluders) / (2 * rho)) ** 0.5
+        noise = query.clip * (self.owners / (self.owners - plan.colluders) / (2 * rho)) ** 0.5
         places = np.arange(view.width if query.kind == "sums" else len(values))
         if query.kind in ("sums", "gradient") and view.positions is not None:
             places = np.r_[view.positions, spec.positions : spec.positions + len(view.dense)]

@@ -8,7 +8,7 @@ from sottovoce.client import Classifier, enrol, prepare
 from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.layout import Site
 from sottovoce.server import admit
-from tests.client.sanitiser.encoder.test_encoder import SMALL, copy_of
+from tests.common.encoder.test_encoder import SMALL, copy_of
 from tests.federations import reviews
 
 

@@ -9,8 +9,8 @@ from sottovoce.client import ReadOptions, prepare, preview
 from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.policy import Policy
 from sottovoce.client.privacy.provenance import INTAKE, Counts
+from sottovoce.common.encoder.pin import UNPUBLISHED, EncoderPin
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.features.encoders.pin import UNPUBLISHED, EncoderPin
 from sottovoce.common.settings.federation import FEDERATION
 from tests.end_to_end.test_joining import Pair
 

@@ -1,3 +1,4 @@
+from .commands.encoder import obtain_encoder as obtain_encoder
 from .keys.shared_key import SharedKey as SharedKey
 from .keys.shared_key import keygen as keygen
 from .reading import ReadOptions as ReadOptions
@@ -6,7 +7,6 @@ from .reading.inspection import inspect as inspect
 from .reading.word_lists import read_word_list as read_word_list
 from .release.file import load_vectors as load_vectors
 from .release.sanitising import sanitise as sanitise
-from .sanitiser.blocks.encoder import obtain_encoder as obtain_encoder
 from .site.enrolment import enrol as enrol
 from .site.exporting import export as export
 from .site.forgetting import forget as forget

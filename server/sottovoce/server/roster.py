@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from sottovoce.common.encoder.pretrained import pin_of
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.features.encoders.pretrained import pin_of
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.settings.address import parse_address

@@ -27,10 +27,11 @@ from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.privacy.owner import Owner
 from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.client.sanitiser import Vectors, lexicon
-from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder, rotate
+from sottovoce.client.sanitiser.encoder_columns import rotate
 from sottovoce.common.accounting import epsilon_of
+from sottovoce.common.encoder.local_copies import obtain_encoder
+from sottovoce.common.encoder.pin import EncoderPin
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.features.encoders.pin import EncoderPin
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.limits import MAX_CANARIES, MAX_CLASSES
 from sottovoce.common.output.progress import log, step

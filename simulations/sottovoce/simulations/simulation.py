@@ -17,8 +17,8 @@ from sottovoce.client.reading import ReadOptions, Source, read_corpus
 from sottovoce.client.reading.classes import agree_labels, class_indices
 from sottovoce.client.reading.word_lists import read_word_list
 from sottovoce.client.sanitiser import embed, vectorise
-from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder
 from sottovoce.client.using.classifier import Classifier
+from sottovoce.common.encoder.local_copies import obtain_encoder
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.labels import normalise_label

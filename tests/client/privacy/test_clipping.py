@@ -11,7 +11,7 @@ from scipy.optimize import approx_fprime
 
 from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.privacy.snapshot import Snapshot
-from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder
+from sottovoce.common.encoder.local_copies import obtain_encoder
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.fixed_point import sensitivity
 from sottovoce.common.protocol.linear import output_count, slopes

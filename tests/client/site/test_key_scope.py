@@ -13,8 +13,8 @@ from sottovoce.client.privacy.key_distribution import require_expected
 from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.policy import Policy
 from sottovoce.client.site.consent import PINNED, held_key, obtain_consent
+from sottovoce.common.encoder.pin import stated_pin
 from sottovoce.common.errors import Refusal, SottovoceError
-from sottovoce.common.features.encoders.pin import stated_pin
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import Plan

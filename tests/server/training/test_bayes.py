@@ -7,7 +7,7 @@ from sottovoce.client.sanitiser import vectorise
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.settings.plan import Plan
-from sottovoce.server.training.counting.class_sums import ClassSums, log_ratios
+from sottovoce.server.training.counting import ClassSums, log_ratios
 from sottovoce.simulations.simulation import simulate
 from tests.federations import KEY, LABELS, reviews
 

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from sottovoce.client.sanitiser import vectorise
-from sottovoce.client.sanitiser.blocks import encoder
+from sottovoce.client.sanitiser import encoder_columns, vectorise
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server.training.gradient.statistics import Statistics, view_of
@@ -18,7 +17,7 @@ SPEC = Spec(positions=1024, lexicon=False, encoder=PIN)
 @pytest.mark.parametrize("exact", [False, True])
 @pytest.mark.parametrize("model", ["logistic", "svm"])
 def test_one_model_learns_what_each_block_alone_knows_half_of(monkeypatch, model, exact):
-    monkeypatch.setattr(encoder, "embed", made_up_embeddings)
+    monkeypatch.setattr(encoder_columns, "embed", made_up_embeddings)
     texts = [f"{'north' if n % 2 else 'south'} room {n}" for n in range(5000)]
     pairs = [(text, text[:5] + "ab"[side_of(text)]) for text in texts]
     plan = Plan(model=model, exact=exact)

@@ -10,8 +10,7 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 from sottovoce.client.reading import read_corpus
-from sottovoce.client.sanitiser import vectorise
-from sottovoce.client.sanitiser.blocks import encoder
+from sottovoce.client.sanitiser import encoder_columns, vectorise
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import simulate
@@ -92,7 +91,7 @@ def test_four_unequal_classes_give_the_pooled_model(data, model):
 
 @pytest.mark.parametrize("model", ["logistic", "svm"])
 def test_an_encoders_columns_give_the_pooled_model(monkeypatch, model):
-    monkeypatch.setattr(encoder, "embed", made_up_embeddings)
+    monkeypatch.setattr(encoder_columns, "embed", made_up_embeddings)
     pairs = [
         (text, label)
         for text, label in pairs_in(*sample_files())

@@ -2,8 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
+from msgspec import to_builtins
+
 from sottovoce.common.cli.command import Outcome
 from sottovoce.common.cli.spec_options import ENCODER_CHOICES
+from sottovoce.common.encoder.local_copies import obtain_encoder as obtain_encoder
+from sottovoce.common.encoder.pin import DEFAULTS, describe_encoder
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -11,11 +15,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Outcome:
-    from msgspec import to_builtins
-
-    from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder
-    from sottovoce.common.features.encoders.pin import DEFAULTS, describe_encoder
-
     pin = obtain_encoder(arguments.name)
     option = pin.name if pin.name in DEFAULTS else str(pin)
     return Outcome(

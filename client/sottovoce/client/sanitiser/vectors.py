@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.sanitiser import bloom, dictionary, lexicon_columns
-from sottovoce.client.sanitiser.blocks import Batch, Vocabulary, encoder
+from sottovoce.client.sanitiser import bloom, dictionary, encoder_columns, lexicon_columns
+from sottovoce.client.sanitiser.blocks import Batch, Vocabulary
 from sottovoce.client.sanitiser.hashing import text_digests
 from sottovoce.client.sanitiser.terms import dropped
 from sottovoce.client.sanitiser.tokens import Texts, Tokens, as_read, tokenise
@@ -20,7 +20,7 @@ _FEATURES = {
     "bloom": bloom.features,
     "dictionary": dictionary.features,
     "lexicon": lexicon_columns.features,
-    "encoder": encoder.features,
+    "encoder": encoder_columns.features,
 }
 _VOCABULARIES = {"bloom": bloom.vocabulary, "dictionary": dictionary.vocabulary}
 
@@ -58,7 +58,7 @@ def vectorise(
 def embed(texts: pl.Series, spec: Spec) -> NDArray[np.float32]:
     """The `embeddings` that `vectorise` takes, for a spec with an encoder."""
     assert spec.encoder is not None
-    return encoder.embed(as_read(texts, spec.version), spec.encoder)
+    return encoder_columns.embed(as_read(texts, spec.version), spec.encoder)
 
 
 def vocabulary(texts: Texts, key: SharedKey, spec: Spec) -> Vocabulary:

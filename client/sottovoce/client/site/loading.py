@@ -16,8 +16,8 @@ from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.client.reading import Corpus, Source
 from sottovoce.client.reading.classes import class_indices
 from sottovoce.client.reading.word_lists import read_word_list
-from sottovoce.client.sanitiser.blocks.encoder import load, obtain_pinned
 from sottovoce.client.sanitiser.dictionary import WORD_LIST
+from sottovoce.common.encoder.local_copies import load, obtain_pinned
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.output.progress import step

@@ -6,8 +6,8 @@
 import re
 from dataclasses import dataclass
 
+from sottovoce.common.encoder.pin import EncoderPin
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.features.encoders.pin import EncoderPin
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from itertools import accumulate
 from typing import Literal, get_args
 
+from sottovoce.common.encoder.pin import EncoderPin
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.blocks import LEXICON, PUBLIC, Block, dictionary_block, encoder_block
-from sottovoce.common.features.encoders.pin import EncoderPin
 from sottovoce.common.features.languages import LANGUAGES, LEMMAS, STEMS, STOP_WORDS
 from sottovoce.common.limits import MAX_HASHES, MAX_NGRAM, MAX_POSITIONS
 from sottovoce.common.records import Record

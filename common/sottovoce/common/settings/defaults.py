@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
+from sottovoce.common.encoder.pin import EncoderPin
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.blocks import PUBLIC, dictionary_block
-from sottovoce.common.features.encoders.pin import EncoderPin
 from sottovoce.common.features.spec import SPEC_VERSION, Spec
 from sottovoce.common.limits import MAX_REPLY_VALUES
 from sottovoce.common.output.progress import log

@@ -1,6 +1,6 @@
 """A federation file in words: what an owner agrees to when it confirms the fingerprint."""
 
-from sottovoce.common.features.encoders.pin import describe_encoder
+from sottovoce.common.encoder.pin import describe_encoder
 from sottovoce.common.output.display import counted, printable
 from sottovoce.common.settings.federation import Federation
 

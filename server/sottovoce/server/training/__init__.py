@@ -1,8 +1,7 @@
 """From totals to a model. Nothing here knows of Flower, masks or noise's source."""
 
 from sottovoce.common.settings.federation import Federation
-from sottovoce.server.training.counting.bayes import train_bayes
-from sottovoce.server.training.counting.dictionary import train_dictionary
+from sottovoce.server.training.counting import train_bayes, train_dictionary
 from sottovoce.server.training.fit import Fit
 from sottovoce.server.training.gradient.exact import train_exact
 from sottovoce.server.training.gradient.private import train_private

@@ -14,7 +14,7 @@ from sottovoce.client.reading import Corpus, ReadOptions, Source, read_corpus
 from sottovoce.client.reading.classes import agree_labels
 from sottovoce.client.reading.table import write_csv
 from sottovoce.client.sanitiser import vectorise
-from sottovoce.client.sanitiser.blocks.encoder import obtain_encoder
+from sottovoce.common.encoder.local_copies import obtain_encoder
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.output.progress import log

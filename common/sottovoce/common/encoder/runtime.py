@@ -19,7 +19,7 @@ import onnxruntime
 import tokenizers
 from numpy.typing import NDArray
 
-from sottovoce.client.sanitiser.blocks.encoder.graph import (
+from sottovoce.common.encoder.graph import (
     BIAS,
     EMBEDDINGS,
     Floats,
@@ -28,8 +28,8 @@ from sottovoce.client.sanitiser.blocks.encoder.graph import (
     position_embeddings,
     read_weights,
 )
-from sottovoce.common.features.encoders.pin import Recipe
-from sottovoce.common.features.encoders.pretrained import TOKENIZER, WEIGHTS, Pretrained
+from sottovoce.common.encoder.pin import Recipe
+from sottovoce.common.encoder.pretrained import TOKENIZER, WEIGHTS, Pretrained
 
 Tokens = NDArray[np.int64]
 

@@ -13,8 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sottovoce.common.errors import SottovoceError
-from sottovoce.common.features.encoders.pin import (
+from sottovoce.common.encoder.pin import (
     DEFAULTS,
     HUB_SOURCE,
     UNPUBLISHED,
@@ -22,6 +21,7 @@ from sottovoce.common.features.encoders.pin import (
     Recipe,
     stated_pin,
 )
+from sottovoce.common.errors import SottovoceError
 from sottovoce.common.storage.files import StrPath
 
 # ONNX Runtime reports to Microsoft, and the hub's client describes its machine, unless these are

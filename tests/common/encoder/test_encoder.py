@@ -20,11 +20,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from sottovoce.client.sanitiser.blocks.encoder import load, obtain_encoder, obtain_pinned
-from sottovoce.client.sanitiser.blocks.encoder.obtaining import download
+from sottovoce.common.encoder.local_copies import download, load, obtain_encoder, obtain_pinned
+from sottovoce.common.encoder.pin import DEFAULTS, EncoderPin
+from sottovoce.common.encoder.pretrained import FILES, REQUIRED, pin_folder, pin_of
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.features.encoders.pin import DEFAULTS, EncoderPin
-from sottovoce.common.features.encoders.pretrained import FILES, REQUIRED, pin_folder, pin_of
 
 REFERENCE = json.loads(Path(__file__).with_name("reference.json").read_bytes())
 TEXTS = REFERENCE["texts"]
@@ -299,7 +298,7 @@ def test_loading_never_uses_the_network(english, monkeypatch):
 
 def test_telemetry_is_off_before_any_of_the_extra_is_imported():
     script = (
-        "import os, sys, sottovoce.client.sanitiser.blocks.encoder\n"
+        "import os, sys, sottovoce.common.encoder.local_copies\n"
         "assert not {'onnxruntime', 'huggingface_hub', 'tokenizers'} & set(sys.modules)\n"
         "assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'\n"
         "from huggingface_hub.constants import HF_HUB_DISABLE_TELEMETRY as off\n"

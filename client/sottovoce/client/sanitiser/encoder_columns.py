@@ -9,14 +9,11 @@ from numpy.typing import NDArray
 from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser.blocks import Batch, Features
-from sottovoce.client.sanitiser.blocks.encoder.obtaining import load, obtain_encoder, obtain_pinned
-from sottovoce.common.features.encoders.pin import EncoderPin
+from sottovoce.common.encoder.pin import EncoderPin
 from sottovoce.common.output.display import counted
 from sottovoce.common.output.progress import advance, step
 from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.threads import in_threads
-
-__all__ = ["embed", "features", "load", "obtain_encoder", "obtain_pinned", "rotate"]
 
 _GRID = 2.0**24
 _DRAWS = 16  # their sum is close to normal, and needs no logarithm, whose last bit varies
@@ -35,6 +32,8 @@ def features(batch: Batch) -> Features:
 
 def embed(texts: pl.Series, pin: EncoderPin) -> NDArray[np.float32]:
     """The model's own unit vectors, which tell much of the text to anyone. Copies cost nothing."""
+    from sottovoce.common.encoder.local_copies import load  # stored embeddings need none of it
+
     model = load(pin)
     places: dict[str, int] = {}
     rows = np.fromiter((places.setdefault(text, len(places)) for text in texts), np.intp)

@@ -1,20 +1,38 @@
-"""One round's sums for each class, and the weights that they support once noise is allowed for.
-
-Naive Bayes and the dictionary both train on this and nothing else.
-"""
+"""Naive Bayes and the dictionary, which both train on one round of sums for each class."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.linear import Floats, as_outputs
 from sottovoce.common.protocol.request import Query
-from sottovoce.common.protocol.view import View
+from sottovoce.common.protocol.view import View, dense_factors
+from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server.training.fit import Fit, last_share
+from sottovoce.server.training.gradient.statistics import class_counts
 from sottovoce.server.training.totals import Ask
 from sottovoce.server.training.warm_start import WarmStart
+
+# Lengths that no document reaches. They are powers of two, so the grid rounds nothing: counts
+# are whole numbers, and other weightings are small multiples of a sixteenth.
+_LONGEST_COUNTS = 2.0**28
+_LONGEST_WEIGHTS = 2.0**16
+
+# Under noise: how much of a row's length the dense columns and the constant may take.
+_COLUMNS_LENGTH = 0.3
+_CONSTANT = 0.15
+# A row of unit length counts as this many independent words.
+_WORDS = 3.0
+
+# Factors on the sum of listed scores, the number of listed words and the constant, where each
+# word is 1. The constant alone reaches the clip, so every row is shrunk to the same length.
+_DICTIONARY_DENSE = np.array([0.3, 0.1, 0.5], np.float32)
+_DICTIONARY_CLIP = 0.5
+# The positions' weights already hold part of what the listed scores say.
+_LISTED_WEIGHT = 0.5
 
 _LEAST_COUNT = 1e-9  # keeps a class with no documents finite, and never predicted
 _SAMPLING = 0.5  # the variance of a sum from one sample of documents to the next, over its mean
@@ -45,7 +63,65 @@ class ClassSums:
         return self.padded_counts / float(self.padded_counts.sum())
 
 
-def class_sums(ask: Ask, plan: Plan, view: View, clip: float, start: WarmStart) -> ClassSums:
+def train_bayes(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
+    plan = federation.plan
+    return (_exact_bayes if plan.exact else _private_bayes)(ask, plan, federation.spec, start)
+
+
+def _exact_bayes(ask: Ask, plan: Plan, spec: Spec, start: WarmStart) -> Fit:
+    """Multinomial naive Bayes with add-one smoothing. Dense columns are not counts, so get 0."""
+    dense = np.array([0] * spec.columns + [1], np.float32)
+    clip = _LONGEST_COUNTS if spec.weighting == "counts" else _LONGEST_WEIGHTS
+    sums = _class_sums(ask, plan, View(spec.positions, dense, normalise=False), clip, start)
+    smoothed = sums.positions + 1
+    return _fit_of(
+        np.log(smoothed / smoothed.mean(axis=0)),
+        np.zeros_like(sums.columns),
+        np.zeros_like(sums.shares),
+        sums.counts,
+        normalise=False,
+    )
+
+
+def _private_bayes(ask: Ask, plan: Plan, spec: Spec, start: WarmStart) -> Fit:
+    """Rows have unit length, so that every document uses all the room that the bound gives it."""
+    dense = dense_factors(spec, _COLUMNS_LENGTH / max(spec.columns, 1) ** 0.5, _CONSTANT)
+    clip = float(np.sqrt(1 + dense @ dense))
+    sums = _class_sums(ask, plan, View(spec.positions, dense), clip, start)
+    ratios, intercepts = log_ratios(sums)
+
+    # Each dense column is a Gaussian whose mean depends on the class.
+    means = sums.columns / sums.counts
+    variances = np.array([variance for block in spec.blocks for variance in block.variances])
+    weights = (means - (means @ sums.shares)[:, None]) / variances[:, None]
+    intercepts = _WORDS * intercepts + _midpoint_intercepts(weights, sums)
+    return _fit_of(_WORDS * ratios, weights, intercepts, sums.padded_counts, normalise=True)
+
+
+def train_dictionary(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
+    """A word's new score is its listed score times one factor, plus its position's weight.
+
+    Owners add the listed scores up themselves, so the coordinator finds both without seeing a word.
+    """
+    # These sums count a document for less the more listed words it has. Calibration mends that
+    # in the probabilities, but a balanced model needs the classes' true shares too.
+    counts = class_counts(ask).values if federation.plan.balanced else None
+    view = View(federation.spec.positions, _DICTIONARY_DENSE, normalise=False)
+    sums = _class_sums(ask, federation.plan, view, _DICTIONARY_CLIP, start)
+    ratios, intercepts = log_ratios(sums)
+
+    # Labels are arbitrary names. Which one the list's positive words point to, and how surely,
+    # shows in the mean listed score of each class's words.
+    scores, words = sums.columns
+    words = np.maximum(words, max(sums.noise / float(_DICTIONARY_DENSE[1]), _DICTIONARY_CLIP))
+    differences = scores / words - scores.sum() / words.sum()
+    weights = np.vstack([_LISTED_WEIGHT * differences, np.zeros_like(differences)])
+    intercepts += _midpoint_intercepts(weights, sums)
+    counts = sums.padded_counts if counts is None else counts
+    return _fit_of(ratios, weights, intercepts, counts, normalise=False)
+
+
+def _class_sums(ask: Ask, plan: Plan, view: View, clip: float, start: WarmStart) -> ClassSums:
     """The view's constant counts the documents, which saves a round."""
     total = ask(Query("sums", clip=clip), view, share=last_share(plan))
     constants = total.values.reshape(view.width, -1)[-1]
@@ -86,14 +162,14 @@ def log_ratios(sums: ClassSums) -> tuple[Floats, Floats]:
     return np.log1p(excess), -(denoised @ excess) / sums.counts.sum()
 
 
-def midpoint_intercepts(weights: Floats, sums: ClassSums) -> Floats:
+def _midpoint_intercepts(weights: Floats, sums: ClassSums) -> Floats:
     """For weights on the dense columns: a score of 0 halfway from the mean to a class's mean."""
     means = sums.columns / sums.counts
     intercepts: Floats = -(weights * (means + (means @ sums.shares)[:, None]) / 2).sum(axis=0)
     return intercepts
 
 
-def fit_of(
+def _fit_of(
     positions: Floats, columns: Floats, intercepts: Floats, counts: Floats, *, normalise: bool
 ) -> Fit:
     """From log likelihood ratios with a column for each class, and the classes' shares."""

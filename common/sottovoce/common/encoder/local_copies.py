@@ -9,21 +9,21 @@ from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sottovoce.common.errors import SottovoceError
-from sottovoce.common.features.encoders import pretrained
-from sottovoce.common.features.encoders.pin import (
+from sottovoce.common.encoder import pretrained
+from sottovoce.common.encoder.pin import (
     DEFAULTS,
     UNPUBLISHED,
     EncoderPin,
     describe_encoder,
     stated_pin,
 )
-from sottovoce.common.features.encoders.pretrained import REQUIRED, Pretrained
+from sottovoce.common.encoder.pretrained import REQUIRED, Pretrained
+from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.progress import log
 from sottovoce.common.storage.files import StrPath, write_file
 
 if TYPE_CHECKING:
-    from sottovoce.client.sanitiser.blocks.encoder.runtime import Encoder
+    from sottovoce.common.encoder.runtime import Encoder
 
 
 class _Absent(SottovoceError):
@@ -92,7 +92,7 @@ def load(pin: EncoderPin) -> "Encoder":
     pretrained.require_extra()
     for folder in _folders(pin):
         if model := _read_as(pin, folder):
-            from sottovoce.client.sanitiser.blocks.encoder.runtime import Encoder
+            from sottovoce.common.encoder.runtime import Encoder
 
             with pretrained.reading(folder):
                 return Encoder(model)

@@ -13,21 +13,21 @@ from sottovoce.client import explain, obtain_encoder
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.privacy.owner import Owner
-from sottovoce.client.sanitiser import vectorise
-from sottovoce.client.sanitiser.blocks import encoder
-from sottovoce.client.sanitiser.blocks.encoder import load, rotate
+from sottovoce.client.sanitiser import encoder_columns, vectorise
+from sottovoce.client.sanitiser.encoder_columns import rotate
 from sottovoce.client.site.loading import with_embeddings
+from sottovoce.common.encoder import pretrained
+from sottovoce.common.encoder.local_copies import load
+from sottovoce.common.encoder.pin import EncoderPin
+from sottovoce.common.encoder.pretrained import pin_of
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.features.encoders import pretrained
-from sottovoce.common.features.encoders.pin import EncoderPin
-from sottovoce.common.features.encoders.pretrained import pin_of
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.request import Query
 from sottovoce.common.protocol.view import View, dense_factors
 from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import simulate
 from sottovoce.simulations.sample import sample_files
-from tests.client.sanitiser.encoder.test_encoder import SMALL, copy_of
+from tests.common.encoder.test_encoder import SMALL, copy_of
 from tests.federations import KEY, answer, documents_of, make_owners, request_for, reviews
 
 OTHER_KEY = SharedKey(bytes(32))
@@ -109,7 +109,7 @@ def test_the_audit_finds_what_the_columns_alone_give_away(spec, tmp_path, monkey
     words = sum(word.weight for word in parts.words)
     assert words + parts.encoder + parts.intercept == pytest.approx(parts.score, abs=1e-5)
 
-    monkeypatch.delattr(encoder, "embed")
+    monkeypatch.delattr(encoder_columns, "embed")
     audit = audit_run(run)
     coordinator, key_holder, together = (one.membership.measured for one in audit.findings)
     assert audit.sound

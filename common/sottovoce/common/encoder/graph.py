@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
-from sottovoce.common.features.encoders.pin import Recipe
-from sottovoce.common.features.encoders.pretrained import Architecture
+from sottovoce.common.encoder.pin import Recipe
+from sottovoce.common.encoder.pretrained import Architecture
 
 Floats = NDArray[np.float32]
 Weights = dict[str, Floats]

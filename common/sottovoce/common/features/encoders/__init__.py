@@ -1,1 +1,0 @@
-"""Which sentence encoder a federation means. Only an owner runs one."""

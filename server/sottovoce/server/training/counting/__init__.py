@@ -1,1 +1,0 @@
-"""Naive Bayes and the dictionary, which train on one round of sums."""
