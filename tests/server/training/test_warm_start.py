@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sottovoce.client.privacy.rows import scores_of
 from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.client.sanitiser import vectorise
-from sottovoce.common.features.encoders.pin import stated_pin
+from sottovoce.common.encoder.pin import stated_pin
 from sottovoce.common.protocol.linear import predictions
 from sottovoce.common.protocol.view import View
 from sottovoce.common.records import pack, unpack
