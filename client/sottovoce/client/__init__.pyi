@@ -1,4 +1,4 @@
-from .commands.encoder import obtain_encoder as obtain_encoder
+from .commands.texts import obtain_encoder as obtain_encoder
 from .keys.shared_key import SharedKey as SharedKey
 from .keys.shared_key import keygen as keygen
 from .reading import ReadOptions as ReadOptions

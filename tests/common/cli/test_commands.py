@@ -1,26 +1,27 @@
+import re
 from importlib import import_module
-from importlib.metadata import entry_points
 from inspect import isfunction
 
 import pytest
 
+from sottovoce.common.cli.command import COMMANDS
 from sottovoce.common.cli.main import main
 
-COMMANDS = entry_points(group="sottovoce.commands")
 PACKAGES = ["auditor", "client", "common", "server", "simulations"]
 FUNCTIONS = {
-    "audit": ["audit_run", "audit_vectors"],
-    "dictionary": ["export_dictionary"],
-    "encoder": ["obtain_encoder"],
-    "join": ["make_statement"],  # the auditor adds --report to the client's command
+    "audit": ["auditor.audit_run", "auditor.audit_vectors"],
+    "dictionary": ["client.export_dictionary"],
+    "encoder": ["client.obtain_encoder"],
+    "join": ["client.join", "client.preview", "auditor.make_statement"],
 }
 
 
-@pytest.mark.parametrize("entry", COMMANDS, ids=lambda entry: entry.name)
-def test_each_command_is_a_function_of_its_package(entry):
-    package = import_module(".".join(entry.module.split(".")[:2]))
-    for name in FUNCTIONS.get(entry.name, [entry.name]):
-        assert isfunction(getattr(package, name))
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_is_a_public_function(command):
+    package = COMMANDS[command].partition(".")[0]
+    for name in FUNCTIONS.get(command, [f"{package}.{command}"]):
+        package, function = name.split(".")
+        assert isfunction(getattr(import_module(f"sottovoce.{package}"), function))
 
 
 @pytest.mark.parametrize("name", PACKAGES)
@@ -35,7 +36,15 @@ def test_help_lists_every_command_and_starts_with_a_simulation(capsys):
     lines = capsys.readouterr().out.splitlines()
     listed = [line.split()[0] for line in lines if len(line) - len(line.lstrip()) == 4]
     assert listed[:3] == ["simulate", "audit", "predict"]
-    assert sorted(listed) == sorted(COMMANDS.names)
+    assert listed == list(COMMANDS)
+    assert lines[lines.index("The coordinator:") + 1].split()[0] == "init"
+
+
+@pytest.mark.parametrize("command", ["simulate", "init", "study", "sanitise"])
+def test_the_options_of_the_vectors_come_last(capsys, command):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    assert re.findall(r"(?m)^(\w.*):$", capsys.readouterr().out)[-1] == "vectors"
 
 
 @pytest.mark.parametrize(

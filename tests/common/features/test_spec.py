@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 
 import pytest
 
-from sottovoce.common.cli.spec_options import add_spec_arguments, spec_from
+from sottovoce.common.cli.options import add_spec_arguments, spec_from
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 

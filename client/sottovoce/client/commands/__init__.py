@@ -1,1 +1,1 @@
-"""One module a command. They import the work lazily, so that `--help` stays quick."""
+"""An owner's commands. They import the work lazily, so that `--help` stays quick."""

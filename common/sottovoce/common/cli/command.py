@@ -1,8 +1,51 @@
-"""A command is a module: its docstring is its summary, and it has `add_arguments` and `run`."""
+"""What a command is, and the list of them all."""
 
-from argparse import Namespace
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterable, Mapping
+from pkgutil import resolve_name
+from types import SimpleNamespace
+from typing import Any, NamedTuple, Protocol
+
+# As --help lists them, with where each is under `sottovoce`. Only the one that runs is imported.
+GROUPS = {
+    "A first run, on one machine": {
+        "simulate": "simulations.commands.simulate",
+        "audit": "auditor.commands.audit",
+        "predict": "client.commands.using:run_predict",
+        "gain": "client.commands.using:run_gain",
+    },
+    "An owner, to take part": {
+        "inspect": "client.commands.texts:run_inspect",
+        "enrol": "client.commands.site.enrol",
+        "encoder": "client.commands.texts:run_encoder",
+        "join": "auditor.commands.join",
+        "decline": "client.commands.site.decline",
+    },
+    "An owner, with a model": {
+        "evaluate": "client.commands.using:run_evaluate",
+        "explain": "client.commands.using:run_explain",
+        "export": "client.commands.using:run_export",
+        "dictionary": "client.commands.using:run_dictionary",
+    },
+    "An owner, between runs": {
+        "budget": "client.commands.site.budget",
+        "runs": "client.commands.site.runs",
+        "forget": "client.commands.site.forget",
+    },
+    "The coordinator": {
+        "init": "server.commands.init",
+        "admit": "server.commands.admit",
+        "serve": "server.commands.serve",
+    },
+    "A researcher, with the paper's tools": {
+        "canary": "simulations.commands.canary",
+        "fetch": "simulations.commands.fetch",
+        "study": "simulations.commands.study",
+        "keygen": "client.commands.texts:run_keygen",
+        "sanitise": "client.commands.texts:run_sanitise",
+    },
+}
+COMMANDS = {name: place for group in GROUPS.values() for name, place in group.items()}
 
 
 class Outcome(NamedTuple):
@@ -11,6 +54,26 @@ class Outcome(NamedTuple):
     data: Mapping[str, object]
     text: str
     status: int = 0
+
+
+class Command(Protocol):
+    """A module of its own, or what `command` makes. Its docstring is its summary."""
+
+    def add_arguments(self, parser: ArgumentParser) -> None: ...
+
+    def run(self, arguments: Namespace) -> Outcome: ...
+
+
+def command(
+    add_arguments: Callable[[ArgumentParser], None],
+) -> Callable[[Callable[[Namespace], Outcome]], Command]:
+    """Make a command of the function that runs it."""
+    return lambda run: SimpleNamespace(add_arguments=add_arguments, run=run, __doc__=run.__doc__)
+
+
+def command_named(name: str) -> Command:
+    found: Command = resolve_name(f"sottovoce.{COMMANDS[name]}")
+    return found
 
 
 def given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The `sottovoce` command. Packages add subcommands through entry points."""
+"""The `sottovoce` command."""
 
 import argparse
 import gc
@@ -7,21 +7,14 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from importlib.metadata import distribution
 from typing import Any, NoReturn
 
+from sottovoce.common.cli.command import COMMANDS, GROUPS, command_named
 from sottovoce.common.cli.process import tune_process
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output.display import terminal_safe
 from sottovoce.common.output.progress import show_progress
 from sottovoce.common.output.streams import OUTPUT, prepare_streams
-
-# The order of --help, since packaging sorts entry points by name. Any other command comes last.
-_ORDER = (
-    "simulate", "audit", "predict", "gain", "evaluate", "explain", "inspect", "dictionary",
-    "canary", "keygen", "sanitise", "fetch", "study", "init", "enrol", "admit", "serve",
-    "encoder", "join", "decline", "budget", "runs", "export", "forget",
-)  # fmt: skip
 
 
 def launch() -> int:
@@ -64,7 +57,8 @@ class _Once(argparse.Action):
     """Store an option's value. argparse would let a second one replace it without a word."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
-        if parser.given.setdefault(self.dest, values) != values:
+        earlier = vars(namespace).setdefault("already_given", {})
+        if earlier.setdefault(self.dest, values) != values:
             raise argparse.ArgumentError(self, "given twice, with different values; keep one")
         setattr(namespace, self.dest, values)
 
@@ -75,11 +69,10 @@ class _Switch(_Once, argparse.BooleanOptionalAction):
 
 
 class _Parser(argparse.ArgumentParser):
-    """A parser for one command line, on which no option overrides itself."""
+    """A parser on which no option overrides itself."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
-        self.given: dict[str, object] = {}
         self.register("action", None, _Once)
         self.register("action", argparse.BooleanOptionalAction, _Switch)
 
@@ -88,24 +81,33 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser(wanted: str) -> argparse.ArgumentParser:
-    package = distribution("sottovoce")
-    entries = package.entry_points.select(group="sottovoce.commands")
-    parser = _Parser(
-        prog="sottovoce",
-        description="Train one sentiment classifier across organisations without sharing text.",
+    """The parser of the `wanted` command alone or, if there is no such command, of them all."""
+    parser = _Parser(prog="sottovoce", formatter_class=argparse.RawDescriptionHelpFormatter)
+    commands = parser.add_subparsers(
+        metavar="COMMAND", required=True, help="one of the above; each has its own --help"
     )
-    parser.add_argument("--version", action="version", version=f"sottovoce {package.version}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    ranks = {name: rank for rank, name in enumerate(_ORDER)}
-    chosen = entries.select(name=wanted) or entries
-    for entry in sorted(chosen, key=lambda entry: ranks.get(entry.name, len(ranks))):
-        command = entry.load()
-        options = commands.add_parser(entry.name, help=command.__doc__, description=command.__doc__)
+    if wanted not in COMMANDS:
+        from importlib.metadata import version
+
+        parser.description = _overview()
+        release = version("sottovoce")
+        parser.add_argument("--version", action="version", version=f"sottovoce {release}")
+    for name in [wanted] if wanted in COMMANDS else COMMANDS:
+        command = command_named(name)
+        options = commands.add_parser(name, description=command.__doc__)
         command.add_arguments(options)
         options.add_argument("--json", action="store_true", help="print one JSON object")
         options.add_argument("--verbose", action="store_true", help="log every round")
         options.set_defaults(command=command)
     return parser
+
+
+def _overview() -> str:
+    lines = ["Train one sentiment classifier across organisations without sharing text."]
+    for title, names in GROUPS.items():
+        lines += ["", f"{title}:"]
+        lines += [f"    {name:<12}{command_named(name).__doc__}" for name in names]
+    return "\n".join(lines)
 
 
 def _run(arguments: argparse.Namespace) -> int:

@@ -5,8 +5,13 @@ from pathlib import Path
 from typing import get_args
 
 from sottovoce.common.cli.command import Outcome
-from sottovoce.common.cli.plan_options import add_plan_arguments, plan_from
-from sottovoce.common.cli.spec_options import add_encoder_argument, add_spec_arguments, spec_from
+from sottovoce.common.cli.options import (
+    add_encoder_argument,
+    add_plan_arguments,
+    add_spec_arguments,
+    plan_from,
+    spec_from,
+)
 from sottovoce.common.settings.defaults import default_spec
 from sottovoce.common.settings.plan import Plan, Unit
 

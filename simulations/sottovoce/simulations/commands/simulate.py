@@ -8,8 +8,13 @@ from sottovoce.client.commands.reading_options import (
     reading_options,
 )
 from sottovoce.common.cli.command import Outcome
-from sottovoce.common.cli.plan_options import add_plan_arguments, plan_from
-from sottovoce.common.cli.spec_options import add_encoder_argument, add_spec_arguments, spec_from
+from sottovoce.common.cli.options import (
+    add_encoder_argument,
+    add_plan_arguments,
+    add_spec_arguments,
+    plan_from,
+    spec_from,
+)
 from sottovoce.common.settings.defaults import COUNTING_MODELS, default_spec
 from sottovoce.common.settings.plan import Plan
 
@@ -34,8 +39,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--word-list", dest="words", metavar="FILE", help="words and scores for a dictionary")
     add_encoder_argument(parser)
     add_plan_arguments(parser)
-    add_spec_arguments(parser)
     add_reading_arguments(parser)
+    add_spec_arguments(parser)
 
 
 def run(arguments: Namespace) -> Outcome:

@@ -8,7 +8,7 @@ from typing import get_args
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
 from sottovoce.common.cli.command import Outcome
-from sottovoce.common.cli.spec_options import add_encoder_argument, add_spec_arguments, spec_from
+from sottovoce.common.cli.options import add_encoder_argument, add_spec_arguments, spec_from
 from sottovoce.common.settings.plan import ModelKind, Plan
 from sottovoce.simulations.studies.settings import PAPER_SPEC, Settings
 
@@ -33,6 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.conflict_handler = "resolve"
     sweep = parser.add_argument_group("the paper's sweep")
     joint = parser.add_argument_group("the federated trade-off")
+    add_reading_arguments(parser)
     add_spec_arguments(parser)
     for group, name, kind, letter, purpose in [
         (sweep, "positions", int, "M", "lengths of a Bloom vector"),
@@ -69,7 +70,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_encoder_argument(parser)
     add("--no-sweep", dest="sweep", action="store_false", help="only ask whether joining pays")
     add("--no-federation", dest="federation", action="store_false", help="run the sweep alone")
-    add_reading_arguments(parser)
 
 
 def _list_of(kind: Callable[[str], object]) -> Callable[[str], tuple[object, ...]]:
