@@ -26,7 +26,7 @@ from sottovoce.common.results.attempt import ATTEMPT
 from sottovoce.common.settings.card import CARD
 from sottovoce.common.settings.federation import FEDERATION
 from sottovoce.server.transport.superlink import server
-from sottovoce.simulations.running.grid import local_grid
+from sottovoce.simulations.local_federation import local_grid
 from sottovoce.simulations.sample import sample_files
 
 STORED = Path(__file__).parent / "fixtures" / "stored" / "1"

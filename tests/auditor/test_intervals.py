@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from sottovoce.auditor.intervals import auc, roc
+from sottovoce.auditor.risk import auc, roc
 
 scores = st.lists(st.integers(0, 6), min_size=1, max_size=30)
 

@@ -1,6 +1,5 @@
 import pytest
 
-from sottovoce.auditor.intervals import least_rate
 from sottovoce.auditor.risk import (
     FALSE_ALARM,
     Gate,
@@ -9,6 +8,7 @@ from sottovoce.auditor.risk import (
     Verdict,
     gate,
     guarantee_of,
+    least_rate,
     overall,
 )
 from sottovoce.common.results.intervals import rate

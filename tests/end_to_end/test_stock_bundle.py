@@ -14,7 +14,7 @@ from sottovoce.client import Classifier, budget, prepare
 from sottovoce.client.transport.supernode import client
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server.transport.superlink import server
-from sottovoce.simulations.running.grid import local_grid
+from sottovoce.simulations.local_federation import local_grid
 from tests.end_to_end.test_joining import NAMES, Pair
 
 BUNDLE = Path(__file__).parents[2] / "examples" / "flower_app"

@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 from sottovoce.common.accounting import rho_of
-from sottovoce.simulations.one_run_bound import guess, one_run_bound
+from sottovoce.simulations.canaries import guess, one_run_bound
 
 
 @pytest.mark.parametrize(

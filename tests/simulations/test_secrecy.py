@@ -12,7 +12,7 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import simulate
-from sottovoce.simulations.running.grid import LocalGrid
+from sottovoce.simulations.local_federation import LocalGrid
 from tests.federations import KEY, reviews
 
 MARKER = "zanzibarquux"

@@ -1,14 +1,19 @@
-"""Figures and risks as text, the same on a page and in a terminal."""
+"""How both audits and the statement show their figures: in JSON, in words and on a page."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
+from pathlib import Path
 from typing import Any
 
+from markupsafe import Markup
 from msgspec import to_builtins
+from numpy.typing import ArrayLike
 
-from sottovoce.auditor.intervals import auc_ceiling
-from sottovoce.auditor.risk import Risk
+from sottovoce.auditor.risk import Risk, auc_ceiling, roc
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
+from sottovoce.client.pages import rendering
+from sottovoce.client.pages.axes import Axis
+from sottovoce.client.pages.plots import Series, line_plot
 from sottovoce.common.accounting import epsilon_of
 from sottovoce.common.output.display import counted, listed, share
 from sottovoce.common.results.intervals import FEWEST_TRIALS, Estimate, in_points, with_span
@@ -107,3 +112,34 @@ def contradictions(risks: Iterable[Risk]) -> list[str]:
         for risk in risks
         if risk.above_ceiling
     ]
+
+
+def render(template: Path, /, **values: object) -> str:
+    """Fill one of the auditor's templates."""
+    filters = risks_table, results, epsilon, ceiling, guarantee, parties, listed
+    return rendering.render(template, *filters, **values)
+
+
+def risks_table(tests: Iterable[tuple[str, Risk]], heading: str) -> Markup:
+    headings = [heading, "Finding", *RESULTS]
+    return Markup(render(Path(__file__).with_name("risks.html"), tests=tests, headings=headings))
+
+
+def roc_plot(
+    title: str,
+    scores: Mapping[str, tuple[ArrayLike, ArrayLike]],
+    note: str = "",
+    *,
+    log: bool = False,
+    extra: Sequence[Series] = (),
+) -> Markup:
+    """A curve for each pair of members' and others' scores. `log` opens up the low corner."""
+    limits = (0.001 if log else 0.0, 1.0)
+    curves = [Series(name, *roc(*pair)) for name, pair in scores.items()]
+    return line_plot(
+        title,
+        [*curves, *extra, Series("Chance", limits, limits, dashed=True)],
+        Axis("False positives", log=log, percent=True, limits=limits),
+        Axis("True positives", log=log, percent=True, limits=limits),
+        note,
+    )

@@ -23,7 +23,7 @@ from .using.evaluation import evaluate as evaluate
 from .using.evaluation import evaluate_lexicon as evaluate_lexicon
 from .using.explanation import explain as explain
 from .using.gains import gain as gain
-from .using.outside.predictions import Predictions as Predictions
+from .using.outside_predictions import Predictions as Predictions
 from .using.prediction import predict as predict
 from .using.prediction import predict_batches as predict_batches
 from .vectorizer import BloomVectorizer as BloomVectorizer

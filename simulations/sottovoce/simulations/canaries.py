@@ -9,19 +9,19 @@ texts, and fewer than there are columns, so that each one's part of its class's 
 """
 
 import math
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
-from scipy import sparse, special
+from scipy import optimize, sparse, special
 
-from sottovoce.auditor.intervals import auc
-from sottovoce.auditor.run.attacks.attack_metrics import best_scores
-from sottovoce.auditor.run.attacks.attack_scores import accumulate
-from sottovoce.auditor.run.attacks.candidates import Cases, Flags, as_if_trained
+from sottovoce.auditor.risk import auc
+from sottovoce.auditor.run.candidates import Cases, Flags, accumulate, as_if_trained
 from sottovoce.auditor.run.checks.owner_files import open_owner_files
 from sottovoce.auditor.run.measured_epsilon import CANARY, MEASURED_EPSILON, MeasuredEpsilon
+from sottovoce.auditor.run.observers import best_scores
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.privacy.owner import Owner
@@ -46,11 +46,8 @@ from sottovoce.common.storage.files import StrPath, scratch_folder
 from sottovoce.common.storage.simulation_layout import is_simulation
 from sottovoce.server.aggregation.owner_channel import OwnerChannel
 from sottovoce.server.aggregation.secure_sum import SecureSum
-from sottovoce.simulations.one_run_bound import guess
-from sottovoce.simulations.running.federate import app_of, journal_in, set_up
-from sottovoce.simulations.running.grid import local_grid
-from sottovoce.simulations.running.population import Population, check_owner_count
-from sottovoce.simulations.running.randomness import Randomness
+from sottovoce.simulations.local_federation import app_of, journal_in, local_grid, set_up
+from sottovoce.simulations.population import Population, Randomness, check_owner_count
 
 _FEWEST_CANARIES = 100
 _OVERSIZE = 8.0  # how much longer than the bound the requests make each canary's row
@@ -216,3 +213,30 @@ def _own_noise(colluder: Owner, run: str) -> list[Floats]:
         colluder.masks.remove(words, request.cohort, entry.request_digest)
         found.append(from_residues(words) * (request.query.clip / request.scale))
     return found
+
+
+def guess(attacks: Collection[Floats], planted: Flags, delta: float) -> tuple[float, int, int]:
+    """The ε proved at 95% confidence, the guesses, and the correct ones. No score may be fitted.
+
+    Of m canaries, the √m highest are called planted and the √m lowest not: a rule fixed before any
+    answer is seen, and close to the best under Gaussian noise. The attacks share the 5%.
+    """
+    each, orders = math.isqrt(len(planted)), (planted[np.argsort(score)] for score in attacks)
+    correct = max(int(order[-each:].sum() + (~order[:each]).sum()) for order in orders)
+    bound = one_run_bound(len(planted), 2 * each, correct, delta, 0.05 / len(attacks))
+    return bound, 2 * each, correct
+
+
+def one_run_bound(canaries: int, guesses: int, correct: int, delta: float, tail: float) -> float:
+    """The ε under which so many correct guesses have a probability of at most `tail`.
+
+    This is the bound of Steinke, Nasr and Jagielski (2023). The coins that planted the canaries
+    must be independent; the guesses need not be.
+    """
+
+    def excess(epsilon: float) -> float:
+        at_least = special.bdtrc(np.arange(correct - 1, -2, -1), guesses, special.expit(epsilon))
+        slope = ((at_least[1:] - at_least[0]) / np.arange(1, correct + 1)).max(initial=0)
+        return float(at_least[0] + 2 * canaries * delta * slope - tail)
+
+    return float(optimize.brentq(excess, 0, 50)) if excess(0) < 0 else 0.0

@@ -31,14 +31,14 @@ from sottovoce.common.settings.defaults import check_encoder, check_fit, spec_fo
 from sottovoce.common.settings.plan import Plan
 from sottovoce.common.storage.files import StrPath, new_folder, require_vacant, scratch_folder
 from sottovoce.common.threads import in_background, in_threads
-from sottovoce.simulations.running.population import (
+from sottovoce.simulations.population import (
     Population,
+    Randomness,
     check_partition,
     distinct_names,
     population_of,
     source_name,
 )
-from sottovoce.simulations.running.randomness import Randomness
 from sottovoce.simulations.sample import sample_files
 
 
@@ -128,7 +128,7 @@ def simulate(
         # The rounds leave a core idle much of the time.
         unseen = in_background(vectorise, public_texts, key, spec, public_embeddings)
         importing.result()
-        from sottovoce.simulations.running.federate import federate, set_up
+        from sottovoce.simulations.local_federation import federate, set_up
 
         members = set_up(folder, population, vectors, classes, spec, plan, key, randomness)
         digests = vectors.digests

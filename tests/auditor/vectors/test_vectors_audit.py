@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sottovoce.auditor import audit_vectors
 from sottovoce.auditor.risk import Guarantee, Verdict
-from sottovoce.auditor.vectors import inputs
+from sottovoce.auditor.vectors import experiments
 from sottovoce.client import SharedKey, sanitise
 from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.release import sanitising
@@ -85,7 +85,7 @@ def test_a_fault_that_the_twin_shares_contradicts_epsilon(audit, monkeypatch):
     def careless(kept, classes, randomiser, stream):
         return randomise(kept, classes, replace(randomiser, epsilon=30.0), stream)
 
-    for module in (sanitising, inputs):
+    for module in (sanitising, experiments):
         monkeypatch.setattr(module, "randomise", careless)
     found = audit(epsilon=0.1)
     assert found.guarantee is Guarantee.CONTRADICTED

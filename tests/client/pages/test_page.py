@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sottovoce.auditor.report import render, roc_plot
+from sottovoce.auditor.wording import render, roc_plot
 from sottovoce.client.pages import plots as plot
 from sottovoce.client.pages.axes import Axis, fit
 from sottovoce.client.pages.plots import Series

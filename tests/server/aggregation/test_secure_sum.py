@@ -16,8 +16,7 @@ from sottovoce.server.aggregation.owner_channel import OwnerChannel
 from sottovoce.server.aggregation.secure_sum import SecureSum
 from sottovoce.server.storage.journal import Journal
 from sottovoce.server.transport.app import Job, server_app
-from sottovoce.simulations.running.federate import app_of
-from sottovoce.simulations.running.grid import local_grid, run_locally
+from sottovoce.simulations.local_federation import app_of, local_grid, run_locally
 from tests.federations import RUN, documents_of, make_owners, reviews
 
 ONE_DROPOUT = Plan(dropouts=1)

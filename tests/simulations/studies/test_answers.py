@@ -1,7 +1,7 @@
 import pytest
 
-from sottovoce.simulations.studies.answers import choice_for, joining_for
 from sottovoce.simulations.studies.measurements import Measurement
+from sottovoce.simulations.studies.results import choice_for, joining_for
 
 
 def gains(exact, *private):

@@ -13,9 +13,9 @@ from sottovoce.client.reading import ReadOptions, read_corpus
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.simulations import Settings, study
-from sottovoce.simulations.studies.experiments.sweep import prepare_sweep
 from sottovoce.simulations.studies.measurements import mean_of, select
 from sottovoce.simulations.studies.settings import PAPER_SPEC
+from sottovoce.simulations.studies.sweep import prepare_sweep
 from tests.browser import MARKUP, Page, open_page
 
 SMALL = {

@@ -9,17 +9,16 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from sottovoce.auditor import utility
-from sottovoce.auditor.run.attacks.candidates import candidates_of, single_words
-from sottovoce.auditor.run.attacks.observers import findings_of
+from sottovoce.auditor.run.candidates import candidates_of, single_words
 from sottovoce.auditor.run.checks.checklist import Checklist
 from sottovoce.auditor.run.checks.owner_files import OwnerFiles, open_owner_files
 from sottovoce.auditor.run.checks.replay import replay
 from sottovoce.auditor.run.checks.totals import Round, check_totals
 from sottovoce.auditor.run.measured_epsilon import stored_epsilon
-from sottovoce.auditor.run.report import run_page
+from sottovoce.auditor.run.observers import findings_of
+from sottovoce.auditor.run.report import run_page, run_text
 from sottovoce.auditor.run.results import RunResults
 from sottovoce.auditor.run.statement import adherence
-from sottovoce.auditor.run.summary import run_text
 from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.privacy.provenance import INTAKE
 from sottovoce.client.using.classifier import Classifier

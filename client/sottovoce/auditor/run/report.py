@@ -1,21 +1,65 @@
-"""A run's audit as a page. Unless it is internal, the page holds no text, word or key."""
+"""A run's audit in words, for a terminal and a page. Only an internal page holds any text."""
 
 import math
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 from markupsafe import Markup
 
-from sottovoce.auditor.report import render, roc_plot
-from sottovoce.auditor.run import summary
-from sottovoce.auditor.run.attacks.attack_metrics import true_positive_ceiling
+from sottovoce.auditor import wording
+from sottovoce.auditor.risk import Guarantee, Verdict
 from sottovoce.auditor.run.checks.ledger_checks import Message
+from sottovoce.auditor.run.measured_epsilon import describe_epsilon
+from sottovoce.auditor.run.observers import true_positive_ceiling
 from sottovoce.auditor.run.results import RunResults
-from sottovoce.auditor.wording import excerpt, size
+from sottovoce.auditor.wording import excerpt, render, roc_plot, size
 from sottovoce.client.pages import plots as plot
 from sottovoce.client.pages.axes import Axis
-from sottovoce.common.results.intervals import Estimate
+from sottovoce.client.privacy.provenance import began
+from sottovoce.common.output.display import counted, listed, printable, text_table
+from sottovoce.common.results.intervals import Estimate, bare, with_span
+
+_MOST_OWNERS = 20  # in a terminal
+_WEAK = 1.64  # the ρ from which an observer could be right nine times in ten
+_STOP = "Keep the folder as it is, and take part in no further run until the cause is known."
+_CONCLUSIONS = {
+    Guarantee.FAILED: ("The record fails its checks", f"Rely on no figure here. {_STOP}"),
+    Guarantee.NONE: (
+        "This run has no guarantee",
+        "Treat the model and the coordinator's records as you would the documents themselves. "
+        "Train without --exact if the other parties must not learn which documents you hold.",
+    ),
+    Guarantee.CONTRADICTED: (
+        "This run discloses more than its guarantee allows",
+        f"Look for repeated texts, near-copies, and texts that other owners hold too. {_STOP}",
+    ),
+    Guarantee.UNCHECKED: (
+        "The guarantee can no longer be checked",
+        "Rely on an audit made before the erasure, if there is one.",
+    ),
+    Guarantee.PER_COPY: (
+        "The guarantee holds for one copy of a text",
+        "Release 0.1 made this run, and did not merge copies. Treat repeated texts as exposed.",
+    ),
+    Guarantee.HOLDS: (
+        Verdict.HOLDS.value,
+        "Nothing needs repair. Sign if this exposure is acceptable; if not, lower the limits in "
+        "your policy before the next run.",
+    ),
+}
+_ERASED = (
+    "On {:%Y-%m-%d}, “sottovoce forget” erased this run's messages and some or all of its "
+    "documents. The signed ledger still gives the cost. The masks, bounds and noise cannot be "
+    "checked again, nor the observers tried. What was sent is not undone."
+)
+_STATEMENTS = {
+    "none": "None was made before this run.",
+    "kept": "The run kept to statement {0.reference} of {0.date}.",
+    "unchecked": "The run had the terms of statement {0.reference} of {0.date}.",
+    "departed": "The run departed from statement {0.reference} of {0.date}: {1}.",
+}
 
 _MOST_EXPOSED = 10
 _FEWEST_VALUES = 100  # from which the noise found is worth showing
@@ -33,12 +77,170 @@ _CONTENTS = {
 }
 
 
+def conclusion_of(audit: RunResults) -> tuple[str, str, str]:
+    """The tone, the headline, and what to do."""
+    tone, (headline, advice), spent = audit.verdict, _CONCLUSIONS[audit.guarantee], audit.spending
+    if not (audit.sound or any(checked.problems for checked in audit.checks)):
+        headline = "The stated guarantee is false"
+    elif tone is Verdict.HOLDS and audit.statement.departures:
+        tone, headline = Verdict.SOME, f"{headline}, but the run is not the one stated"
+        advice = "Find out who approved the differences, which are listed below, before you sign."
+    elif tone is Verdict.HOLDS and spent and (spent.exact or spent.total >= _WEAK):
+        tone, headline = Verdict.SOME, f"{headline}, but little protection is left"
+    return tone.key, headline, advice
+
+
+def reasons_of(audit: RunResults) -> list[str]:
+    plan, measured = audit.federation.plan, audit.measured_epsilon
+    rho = None if audit.epsilon is None else audit.top_spender.rho
+    reasons = [f"{problem}." for checked in audit.checks for problem in checked.told[:1]]
+    reasons.append(wording.guarantee(plan, rho, audit.verdict is not Verdict.SERIOUS))
+    if (spent := audit.spending) and spent.runs > 1:
+        reasons[-1] += " Runs add up, so judge by the total below."
+    if dates := [one.files.erased for one in audit.replays if one.files.erased]:
+        return [*reasons, _ERASED.format(dates[0])]
+    if shared := int((audit.candidates.cases.holders > 1).sum()):
+        reasons[-1] += (
+            f" That is at one owner: with the {counted(shared, plan.unit)} that several owners "
+            f"hold, the average ceiling is {audit.auc_ceiling:.1%}."
+        )
+    found = ["The record passed its checks."] * audit.sound
+    if audit.sound and audit.epsilon is not None:
+        found.append(
+            f"An observer who knew every other document would reach {audit.worst_case_auc:.1%}."
+        )
+    if (best := audit.strongest.membership).verdict.conclusive:
+        found.append(f"The best of those tried reached {with_span(best.measured)}.")
+    if undecided := sum(not risk.verdict.conclusive for risk in audit.risks):
+        found.append(
+            f"Of the {len(audit.risks)} tests, {undecided} had too few cases or too little power "
+            "to count."
+        )
+    if exposed := [owner.name for owner in audit.owners if owner.stands_out]:
+        found.append(f"More exposed than the other owners: {listed(exposed, 5)}.")
+    found += wording.contradictions(audit.risks)[-1:]
+    if measured and measured.refuted:
+        found.append(describe_epsilon(measured))
+    return [*reasons, " ".join(found)]
+
+
+def figures_of(audit: RunResults) -> list[tuple[str, str, str]]:
+    """Each headline figure's name, value and note."""
+    plan, spent, sent = audit.federation.plan, audit.spending, audit.top_spender
+    this, total = ("Unbounded", "it added no noise"), ("Unknown", "the accounts cannot be read")
+    if audit.epsilon is not None:
+        this = wording.epsilon(sent.rho, plan.delta), f"a ceiling of {wording.ceiling(sent.rho)}"
+        this = ("In doubt", f"stated as {this[0]}") if audit.verdict is Verdict.SERIOUS else this
+    if spent is not None:
+        policy, limit = sent.files.policy, sent.files.policy.epsilon_total
+        note = f"a ceiling of {wording.ceiling(spent.total)} for the most exposed {plan.unit}"
+        note += f"; the policy allowed ε = {limit:g}" * math.isfinite(limit)
+        if spent.repeated > spent.total:
+            note += f"; {wording.epsilon(spent.repeated, policy.delta)} for a repeated text"
+        total = wording.epsilon(spent.total, policy.delta), note
+        total = ("Unbounded", "an exact run has no ceiling") if spent.exact else total
+    best, points = audit.strongest, audit.strongest.gap
+    span = f"95% interval {100 * points.low:z.0f} to {100 * points.high:z.0f}".replace("-", "−")
+    if points.mostly_noise or not best.membership.verdict.conclusive:
+        gap = "Not measured", "the test had too few cases or too little power to count"
+    else:
+        gap = (
+            f"{round(100 * points.value)} points".replace("-", "−"),
+            f"{span}; an observer flags {best.disclosure_risk.value:.0%} of used {plan.unit}s (DR) "
+            f"and {best.information_loss.value:.0%} of unused ones (IL)",
+        )
+    runs = f"All runs so far ({spent.runs})" if spent else "All runs so far"
+    figures = [("This run", *this), (runs, *total), ("Disclosure over chance", *gap)]
+    return figures[:2] if audit.erased else figures
+
+
+def facts_of(audit: RunResults) -> list[tuple[str, str]]:
+    sent, stated = audit.top_spender, audit.statement
+    source = f" from {audit.file}" if audit.file else ""
+    rows = sum(len(owner.sent.member) for owner in audit.owners)
+    left = (
+        f"{counted(len(sent.messages), 'message')}, {wording.size(sent.size)} in all"
+        f"{', from each owner' * (len(audit.owners) > 1)}: sums over all the documents, with "
+        f"{'no ' * (audit.epsilon is None)}noise. No text, word or single document's vector."
+    )
+    when = f"{began(sent.files.folder):%Y-%m-%d %H:%M} UTC"
+    return [
+        ("When", when + "; no final model was found" * (not audit.finished)),
+        ("Documents", ("An unknown number" if audit.erased else f"{rows:,}") + source),
+        *_who_took_part(audit),
+        *([] if audit.erased else [("What left" if audit.sound else "Should have left", left)]),
+        ("Statement", _STATEMENTS[stated.status].format(stated, "; ".join(stated.departures))),
+    ]
+
+
+def _who_took_part(audit: RunResults) -> list[tuple[str, str]]:
+    dropped, absent = audit.attendance.dropped_out, audit.attendance.absent
+    owners, coordinator = wording.parties(audit.federation, dropped + absent)
+    others = {"Dropped out": dropped, "Took no part": absent}
+    return [owners, *((how, listed(who, 8)) for how, who in others.items() if who), coordinator]
+
+
+def costs_of(audit: RunResults) -> str:
+    return wording.costs(
+        audit.words_lost, audit.accuracy, "with the shared model", "when trained alone"
+    )
+
+
+def owner_table(audit: RunResults) -> list[list[str]]:
+    """Its headings, then the owners. Those who need a look come first."""
+    return [["Owner", "Documents", "DR", "IL", "Membership AUC", "Checks"]] + [
+        [
+            printable(owner.name),
+            f"{len(owner.sent.member):,}",
+            *map(bare, owner.linked),
+            with_span(owner.membership, False),
+            "passed" if owner.sound else "failed",
+        ]
+        for owner in sorted(audit.owners, key=lambda one: (one.sound, not one.stands_out))
+    ]
+
+
+def run_text(audit: RunResults) -> str:
+    def filled(text: str, title: str = "  ") -> str:
+        hang = " " * len(title)
+        return textwrap.fill(printable(text), 100, initial_indent=title, subsequent_indent=hang)
+
+    _, headline, advice = conclusion_of(audit)
+    facts = [(name, f"{value} ({note})") for name, value, note in figures_of(audit)]
+    lines = [f"{headline}.", *map(filled, [*reasons_of(audit), advice]), ""]
+    lines += [filled(text, f"{name:<24}") for name, text in facts + facts_of(audit)] + [""]
+    for checked in audit.checks:
+        lines.append(f"  {checked.status:<8}  {checked.check.value}")
+        lines += [filled(problem, " " * 14) for problem in checked.told]
+    if audit.erased:
+        return "\n".join(lines)
+    rows = [["Observer", "Membership AUC", "Found at 1% false", "Rare-word AUC"]] + [
+        [finding.observer.name, *(wording.results(risk)[0] for risk in finding.risks)]
+        for finding in audit.findings
+    ]
+    lines += ["", text_table(rows), *wording.footnote(audit.risks), ""]
+    if len(audit.owners) > 1:
+        owners = [[row[0][:40], *row[1:]] for row in owner_table(audit)[: _MOST_OWNERS + 1]]
+        more = len(audit.owners) - _MOST_OWNERS
+        lines += [text_table(owners) + f"\n  and {more:,} more, in --json" * (more > 0), ""]
+    lines.append(filled(costs_of(audit), ""))
+    if audit.measured_epsilon and not audit.measured_epsilon.refuted:
+        lines.append(filled(describe_epsilon(audit.measured_epsilon), ""))
+    return "\n".join([*lines, "These figures were computed without noise, and lie outside ε."])
+
+
 def run_page(audit: RunResults, *, internal: bool = False) -> str:
     """The report. With `internal` it quotes the most exposed documents."""
     return render(
         Path(__file__).with_name("report.html"),
         audit=audit,
-        summary=summary,
+        conclusion=conclusion_of(audit),
+        reasons=reasons_of(audit),
+        figures=figures_of(audit),
+        facts=facts_of(audit),
+        owners=owner_table(audit),
+        costs=costs_of(audit),
+        canaries=audit.measured_epsilon and describe_epsilon(audit.measured_epsilon),
         auc_plot=_auc_plot(audit),
         sent=_sent(audit),
         plots=_roc_plots(audit) if audit.strongest.membership.measured.trials else [],

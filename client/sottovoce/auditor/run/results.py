@@ -3,15 +3,13 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from sottovoce.auditor.intervals import TAIL, auc, auc_ceiling
-from sottovoce.auditor.risk import Guarantee, Risk, Verdict, guarantee_of
-from sottovoce.auditor.run.attacks.attack_metrics import worst_case_auc
-from sottovoce.auditor.run.attacks.candidates import Candidates
-from sottovoce.auditor.run.attacks.observers import Finding, figures
+from sottovoce.auditor.risk import TAIL, Guarantee, Risk, Verdict, auc, auc_ceiling, guarantee_of
+from sottovoce.auditor.run.candidates import Candidates
 from sottovoce.auditor.run.checks.checklist import Checked
 from sottovoce.auditor.run.checks.ledger_checks import Spending
 from sottovoce.auditor.run.checks.replay import Replay
 from sottovoce.auditor.run.measured_epsilon import MeasuredEpsilon
+from sottovoce.auditor.run.observers import Finding, figures, worst_case_auc
 from sottovoce.auditor.run.statement import Adherence
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
 from sottovoce.auditor.wording import json_of

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from sottovoce.auditor.report import render
 from sottovoce.auditor.run.checks.owner_files import OwnerFiles
+from sottovoce.auditor.wording import render
 from sottovoce.client.keys.identity import IDENTITY
 from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.privacy.layout import Site

@@ -157,7 +157,7 @@ def run_evaluate(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
     from sottovoce.client.using.evaluation import compare, evaluate_lexicon
-    from sottovoce.client.using.outside.predictions import Predictions
+    from sottovoce.client.using.outside_predictions import Predictions
     from sottovoce.common.results.result import describe_quality
 
     options, word_list = reading_options(arguments), arguments.word_list

@@ -9,7 +9,7 @@ from sottovoce.client.reading.word_lists import read_word_list
 from sottovoce.client.sanitiser import tokenise
 from sottovoce.client.sanitiser.dictionary import forms_in, public_list, starting_scores
 from sottovoce.client.using.classifier import Classifier
-from sottovoce.client.using.outside.predictions import (
+from sottovoce.client.using.outside_predictions import (
     LEFT_OUT,
     Matched,
     Predictions,

@@ -1,16 +1,39 @@
-"""A study's results: one row for each measured value. The page is drawn from these alone."""
+"""A study's results, one row for each measured value, and what both experiments measure with.
 
-from collections.abc import Iterable
+The answers and the page are drawn from these rows alone.
+"""
+
+import logging
+import math
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from dataclasses import asdict, dataclass, replace
 from statistics import fmean
-from typing import Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
+import numpy as np
 import polars as pl
+from joblib import Parallel, cpu_count, delayed
+from numpy.typing import NDArray
+from sklearn.metrics import f1_score
+from threadpoolctl import threadpool_limits
 
-from sottovoce.common.results.intervals import Estimate
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.output.progress import advance, log, step
+from sottovoce.common.protocol.linear import Classes
+from sottovoce.common.results.intervals import Estimate, mean_rate
+from sottovoce.common.threads import THREADS
+from sottovoce.simulations.population import Indices
 
 Experiment = Literal["sweep", "epsilon", "owners"]
 Training = Literal["private", "exact", "alone", "pooled"]
+
+# A sample's text is bounded too, or long documents would undo the bound on their number.
+_BYTES_PER_DOCUMENT = 1600
+
+Outcome = TypeVar("Outcome")
+Job = Callable[[], Outcome]
 
 
 @dataclass(frozen=True)
@@ -62,3 +85,72 @@ def table_of(rows: Iterable[Measurement]) -> pl.DataFrame:
         **dict.fromkeys(("epsilon", "value", "low", "high"), pl.Float64),
     }
     return pl.DataFrame(map(asdict, rows), schema=types)
+
+
+def sample_of(texts: pl.Series, most: int, random: np.random.Generator) -> Indices:
+    """A random choice in random order, so that any first few are a fair sample too."""
+    order = random.permutation(len(texts))[:most]
+    sizes = np.cumsum(texts.str.len_bytes().to_numpy()[order], dtype=np.int64)
+    return order[: max(int(np.searchsorted(sizes, most * _BYTES_PER_DOCUMENT, "right")), 1)]
+
+
+def deal(digests: NDArray[np.uint64], strata: Classes, folds: int) -> Indices:
+    """Each document's fold. Strata are spread evenly, and copies of a text stay together."""
+    _, first, group = np.unique(digests, return_index=True, return_inverse=True)
+    order = np.argsort(strata[first], kind="stable")
+    return (np.argsort(order) % folds)[group]
+
+
+def held_out(fold_of: Indices, classes: Classes, enough: int) -> Iterator[NDArray[np.bool]]:
+    """A mask for each fold that leaves two classes to learn, until `enough` are held out."""
+    count = int(fold_of.max()) + 1
+    for fold in range(min(count, math.ceil(enough * count / len(fold_of)))):
+        if np.unique(classes[fold_of != fold]).size > 1:
+            yield fold_of == fold
+
+
+def quality_rows(row: Measurement, truth: Classes, predicted: Classes) -> list[Measurement]:
+    f1 = f1_score(truth, predicted, average="macro", zero_division=0.0)
+    return [
+        row.estimated("accuracy", mean_rate(truth == predicted)),
+        row.measured("macro_f1", f1, len(truth)),
+    ]
+
+
+def run_jobs(
+    title: str, groups: Sequence[Sequence[Job[Outcome]]], processes: int | None
+) -> list[list[Outcome]]:
+    """Each job's outcome, in the shape of `groups`. Threads would wait on the interpreter lock."""
+    jobs = [job for group in groups for job in group]
+    parallel = Parallel(
+        processes or min(THREADS, cpu_count()),
+        return_as="generator_unordered",
+        batch_size=1,
+        max_nbytes=None,  # or large arrays, made from documents, would be put in files
+    )
+    outcomes: dict[int, Any] = {}
+    with step(title, len(jobs)):
+        try:
+            for number, outcome in parallel(delayed(_run)(*pair) for pair in enumerate(jobs)):
+                outcomes[number] = outcome
+                advance()
+        except BrokenExecutor as error:
+            raise SottovoceError(
+                "a worker process stopped, perhaps for lack of memory; "
+                "try --processes 1, or fewer --documents"
+            ) from error
+    ordered = (outcomes[number] for number in range(len(jobs)))
+    return [[next(ordered) for _ in group] for group in groups]
+
+
+def _run(number: int, job: Job[Outcome]) -> tuple[int, Outcome]:
+    """A simulation's own progress would bury the bar, so it is held back."""
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        with threadpool_limits(1), warnings.catch_warnings():
+            # In a tiny file, scikit-learn would ask for every tree whether labels are numbers.
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            return number, job()
+    finally:
+        log.setLevel(level)

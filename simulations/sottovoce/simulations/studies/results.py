@@ -1,24 +1,174 @@
-"""A finished study, as a table, JSON and text."""
+"""What a study's rows mean for someone choosing settings, or deciding whether to join."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
+from typing import Literal
 
 import polars as pl
 
 from sottovoce.auditor.wording import json_of
 from sottovoce.common.output.display import text_table
-from sottovoce.common.results.intervals import Estimate, bare, in_points
-from sottovoce.simulations.studies.answers import (
-    Choice,
-    Joining,
-    choice_for,
-    joining_for,
-)
+from sottovoce.common.results.intervals import FEWEST_TRIALS, Estimate, bare, in_points, with_span
 from sottovoce.simulations.studies.measurements import Measurement, mean_of, select, table_of
-from sottovoce.simulations.studies.settings import CLASSIFIERS, Settings
+from sottovoce.simulations.studies.settings import CLASSIFIERS, VARIANTS, Settings
+
+TOLERANCE = 0.01  # the accuracy that sanitising may cost
+FEWEST_TO_CHOOSE = 200  # documents scored; with fewer, one or two of them are the tolerance
+# An interval that spans more than this cannot tell a useful gain from a real loss.
+WIDEST = 0.15
+HIGH_RISK = 0.75  # an AUC halfway from guessing to certainty, which the audit calls serious
+
+Verdict = Literal["yes", "risky", "only_exact", "level", "no", "one_class", "too_few"]
 
 TABLE = "study.csv"
 PAGE = "study.html"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Settings for one corpus. Its figures are means over k, unless k matters and is chosen.
+
+    `enough` is false if even the largest m cost more than the tolerance.
+    """
+
+    corpus: str
+    classifier: str
+    positions: int
+    hashes: int | None
+    enough: bool
+    plain: Estimate
+    accuracy: Estimate
+    change: Estimate
+    paper_disclosure_risk: Estimate
+    keyless_relink: Estimate
+
+    @property
+    def firm(self) -> bool:
+        return self.accuracy.trials >= FEWEST_TO_CHOOSE
+
+    @property
+    def size(self) -> str:
+        """The chosen m, in words."""
+        return f"{'' if self.enough else 'over '}{self.positions:,}" if self.firm else "unclear"
+
+
+@dataclass(frozen=True)
+class Joining:
+    """One owner's answer, by its personal model.
+
+    With a yes, `epsilon` is where it starts, and `risk` the AUC there.
+    """
+
+    owner: str
+    verdict: Verdict
+    epsilon: float | None
+    risk: Estimate | None
+    alone: Estimate
+    pooled: Estimate
+    exact_gain: Estimate
+    gains: dict[float, Estimate]
+
+    @property
+    def answer(self) -> str:
+        match self.verdict:
+            case "yes":
+                return f"Yes, from ε = {self.epsilon:g}"
+            case "risky":
+                return f"From ε = {self.epsilon:g}, at high risk"
+            case "only_exact":
+                return "Only without noise"
+            case "level":
+                return "No clear gain"
+            case "no":
+                return "No"
+            case "one_class":
+                return "Cannot train alone"
+        return "Too few documents to tell"
+
+    @property
+    def reason(self) -> str:
+        if self.verdict == "too_few":
+            return "The intervals are too wide to tell a gain from a loss."
+        if self.verdict == "one_class":
+            return "Its documents are all of one class, so its own model is right only on those."
+        if self.risk is not None:
+            first = (
+                f"Joining beats training alone from ε = {self.epsilon:g}, where the measured "
+                f"risk is an AUC of {with_span(self.risk, percent=False)}."
+            )
+        elif self.verdict == "only_exact":
+            first = "An exact run beats training alone, but it protects no document."
+        elif self.verdict == "no":
+            first = "Even an exact run shows no gain."
+        else:
+            first = "Joining was not shown to beat training alone, even without noise."
+        losses = [f"{epsilon:g}" for epsilon, gain in self.gains.items() if gain.high < 0]
+        return first + (f" Joining loses accuracy at ε = {', '.join(losses)}." if losses else "")
+
+
+def choice_for(rows: Sequence[Measurement], corpus: str, *, hashes_matter: bool) -> Choice:
+    """The best classifier on plain words, and the smallest m from which it loses little."""
+    rows = select(rows, corpus=corpus)
+    plain = select(rows, positions=None, measure="accuracy")
+    # A classifier that saw a sample is not comparable, and a variant is set badly on purpose.
+    best = max(plain, key=lambda row: (row.classifier not in VARIANTS, row.documents, row.value))
+    changes = select(rows, classifier=best.classifier, measure="accuracy_change")
+    sizes = sorted({row.positions or 0 for row in changes}, reverse=True)
+
+    def setting(size: int) -> dict[str, int | None]:
+        top = max(select(changes, positions=size), key=lambda row: row.value)
+        return {"positions": size} | ({"hashes": top.hashes} if hashes_matter else {})
+
+    fine = list(takewhile(lambda m: mean_of(changes, **setting(m)).value >= -TOLERANCE, sizes))
+    size = fine[-1] if fine else sizes[0]
+    there = select(rows, **setting(size))
+    return Choice(
+        corpus,
+        str(best.classifier),
+        size,
+        setting(size).get("hashes"),
+        bool(fine),
+        mean_of([best]),
+        mean_of(there, classifier=best.classifier, measure="accuracy"),
+        mean_of(there, classifier=best.classifier, measure="accuracy_change"),
+        mean_of(there, measure="paper_disclosure_risk"),
+        mean_of(there, measure="keyless_relink"),
+    )
+
+
+def joining_for(rows: Sequence[Measurement], owner: str) -> Joining:
+    """Each ε is tried from the largest down, and the first that shows no gain ends the search.
+
+    Picking any ε that happened to pass would give luck one chance for each.
+    """
+    risks = select(rows, experiment="epsilon", measure="membership_auc")
+    rows = select(rows, experiment="epsilon", owner=owner)
+    private = select(rows, training="private", measure="gain")
+    gains = dict(sorted((row.epsilon or 0.0, mean_of([row])) for row in private))
+    exact = mean_of(rows, training="exact", measure="gain")
+    winning = list(takewhile(lambda epsilon: gains[epsilon].low > 0, reversed(gains)))
+    # A loss is judged at the most generous ε that still protects the documents.
+    guarded = [one for one in gains if mean_of(risks, epsilon=one).value < HIGH_RISK]
+    best = gains[max(guarded, default=min(gains))]
+    epsilon = winning[-1] if winning else None
+    risk = None if epsilon is None else mean_of(risks, epsilon=epsilon)
+    verdict: Verdict = "level"
+    if best.trials < FEWEST_TRIALS:
+        verdict, epsilon, risk = "too_few", None, None
+    elif mean_of(rows, measure="classes").value == 1:
+        verdict = "one_class"
+    elif risk is not None:
+        verdict = "yes" if risk.value < HIGH_RISK else "risky"
+    elif exact.low > 0:
+        verdict = "only_exact"
+    elif best.high < 0:
+        verdict = "no"
+    elif best.high - best.low > WIDEST:
+        verdict = "too_few"
+    alone, pooled = (mean_of(rows, training=way, measure="accuracy") for way in ("alone", "pooled"))
+    return Joining(owner, verdict, epsilon, risk, alone, pooled, exact, gains)
 
 
 @dataclass(frozen=True)

@@ -26,28 +26,32 @@ from sottovoce.common.storage.files import (
     scratch_folder,
     write_file,
 )
-from sottovoce.simulations.running.population import (
+from sottovoce.simulations.population import (
     Population,
+    Randomness,
     check_partition,
     distinct_names,
     population_of,
     source_name,
 )
-from sottovoce.simulations.running.randomness import Randomness
-from sottovoce.simulations.studies.answers import FEWEST_TO_CHOOSE
-from sottovoce.simulations.studies.experiments import joining
-from sottovoce.simulations.studies.experiments.classifiers import COSTLY
-from sottovoce.simulations.studies.experiments.jobs import run_jobs
-from sottovoce.simulations.studies.experiments.sweep import (
+from sottovoce.simulations.studies import joining
+from sottovoce.simulations.studies.measurements import Measurement, run_jobs
+from sottovoce.simulations.studies.page import study_page
+from sottovoce.simulations.studies.results import (
+    FEWEST_TO_CHOOSE,
+    PAGE,
+    TABLE,
+    CorpusFacts,
+    Results,
+)
+from sottovoce.simulations.studies.settings import CLASSIFIERS, Settings
+from sottovoce.simulations.studies.sweep import (
+    COSTLY,
     Sweep,
     prepare_sweep,
     sweep_jobs,
     sweep_rows,
 )
-from sottovoce.simulations.studies.measurements import Measurement
-from sottovoce.simulations.studies.report.page import study_page
-from sottovoce.simulations.studies.results import PAGE, TABLE, CorpusFacts, Results
-from sottovoce.simulations.studies.settings import CLASSIFIERS, Settings
 
 DEFAULT_OWNERS = 3
 

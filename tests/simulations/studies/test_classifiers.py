@@ -5,7 +5,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 
 from sottovoce.client.release.matrices import compact
-from sottovoce.simulations.studies.experiments.classifiers import fit_and_predict
+from sottovoce.simulations.studies.sweep import fit_and_predict
 
 
 @pytest.mark.parametrize(

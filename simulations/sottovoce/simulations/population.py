@@ -1,6 +1,8 @@
-"""Who the simulated owners are, and which documents each holds."""
+"""Who the simulated owners are, which documents each holds, and the randomness that decides."""
 
+import hmac
 import os
+import secrets
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,13 +18,24 @@ from sottovoce.client.site.loading import documents_of
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_OWNERS
 from sottovoce.common.output.display import printable
+from sottovoce.common.protocol.linear import Classes
 from sottovoce.common.settings.federation import MAX_NAME_LENGTH
-from sottovoce.simulations.running.partitions import (
-    Indices,
-    even_partition,
-    group,
-    skewed_partition,
-)
+
+Indices = NDArray[np.int64]
+
+
+class Randomness:
+    """Whoever knows the seed can rebuild the keys and the noise, so it is never stored."""
+
+    def __init__(self, seed: int | None) -> None:
+        self._root = secrets.token_bytes(32) if seed is None else str(seed).encode()
+
+    def draw(self, purpose: str) -> bytes:
+        """32 bytes, independent of those for any other purpose."""
+        return hmac.digest(self._root, purpose.encode(), "sha256")
+
+    def generator(self, purpose: str) -> np.random.Generator:
+        return np.random.default_rng(int.from_bytes(self.draw(purpose)))
 
 
 @dataclass(frozen=True)
@@ -109,3 +122,27 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     if max(Counter(fitted).values()) == 1:
         return fitted
     return [f"{name}-{number}" for number, name in enumerate(fitted, 1)]
+
+
+def even_partition(count: int, owners: int, random: np.random.Generator) -> Indices:
+    """Each document's owner."""
+    return random.permutation(count) % owners
+
+
+def skewed_partition(
+    classes: Classes, owners: int, alpha: float, random: np.random.Generator
+) -> Indices:
+    """Share out each class in Dirichlet proportions. A small `alpha` leaves some owners empty."""
+    owner_of = np.empty(len(classes), np.int64)
+    for label in np.unique(classes):
+        members = np.flatnonzero(classes == label)
+        owner_of[members] = random.choice(
+            owners, len(members), p=random.dirichlet(np.full(owners, alpha))
+        )
+    return owner_of
+
+
+def group(owner_of: Indices, owners: int) -> list[Indices]:
+    """Each owner's documents, in their first order."""
+    ends = np.cumsum(np.bincount(owner_of, minlength=owners))
+    return np.split(np.argsort(owner_of, kind="stable"), ends[:-1])

@@ -1,7 +1,7 @@
 import logging
 
 from sottovoce.common.output.progress import log, show_progress
-from sottovoce.simulations.studies.experiments.jobs import run_jobs
+from sottovoce.simulations.studies.measurements import run_jobs
 
 
 def test_jobs_are_one_step_and_their_own_progress_is_held_back(capsys):

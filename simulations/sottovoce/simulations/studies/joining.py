@@ -10,8 +10,8 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
-from sottovoce.auditor.run.attacks.observers import KEY_HOLDER
 from sottovoce.auditor.run.audit import audit_run
+from sottovoce.auditor.run.observers import KEY_HOLDER
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.sanitiser import keyed_digests, vectorise
@@ -22,13 +22,16 @@ from sottovoce.common.results.intervals import mean_rate
 from sottovoce.common.results.metrics import paired_differences
 from sottovoce.common.results.model import Model
 from sottovoce.common.settings.plan import Plan
-from sottovoce.simulations.running.federate import federate, set_up
-from sottovoce.simulations.running.partitions import Indices, even_partition, group
-from sottovoce.simulations.running.population import Population
-from sottovoce.simulations.running.randomness import Randomness
-from sottovoce.simulations.studies.experiments.folds import deal, held_out, quality_rows, sample_of
-from sottovoce.simulations.studies.experiments.jobs import Job
-from sottovoce.simulations.studies.measurements import Measurement
+from sottovoce.simulations.local_federation import federate, set_up
+from sottovoce.simulations.population import Indices, Population, Randomness, even_partition, group
+from sottovoce.simulations.studies.measurements import (
+    Job,
+    Measurement,
+    deal,
+    held_out,
+    quality_rows,
+    sample_of,
+)
 from sottovoce.simulations.studies.settings import Settings
 
 # Every owner takes part, but only the largest are also trained alone and given an answer.

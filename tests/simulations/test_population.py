@@ -7,8 +7,7 @@ from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.reading import ReadOptions, read_corpus
 from sottovoce.common.features.spec import Spec
 from sottovoce.simulations import simulate
-from sottovoce.simulations.running.partitions import even_partition, group, skewed_partition
-from sottovoce.simulations.running.population import population_of
+from sottovoce.simulations.population import even_partition, group, population_of, skewed_partition
 
 
 @given(st.lists(st.integers(0, 3), min_size=1), st.integers(1, 12), st.floats(1e-3, 1e6))

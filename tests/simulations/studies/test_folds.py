@@ -5,7 +5,7 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sottovoce.simulations.studies.experiments.folds import deal, sample_of
+from sottovoce.simulations.studies.measurements import deal, sample_of
 
 
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=80), st.integers(2, 6))

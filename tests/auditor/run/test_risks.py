@@ -9,17 +9,16 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from sottovoce.auditor import audit_run
-from sottovoce.auditor.intervals import auc
-from sottovoce.auditor.risk import FALSE_ALARM, Guarantee, Verdict
-from sottovoce.auditor.run.attacks.attack_metrics import (
+from sottovoce.auditor.risk import FALSE_ALARM, Guarantee, Verdict, auc
+from sottovoce.auditor.run.candidates import Cases
+from sottovoce.auditor.run.checks.totals import Round
+from sottovoce.auditor.run.observers import (
     Scores,
     best_scores,
     confident_rate,
     true_positive_ceiling,
     worst_case_auc,
 )
-from sottovoce.auditor.run.attacks.candidates import Cases
-from sottovoce.auditor.run.checks.totals import Round
 from sottovoce.client.privacy.owner import Owner
 from sottovoce.client.reading import ReadOptions
 from sottovoce.common.features.spec import Spec

@@ -1,27 +1,40 @@
-"""Attacks on the training rounds' totals, for an observer who holds the key.
+"""Attacks on the training rounds' totals, with the key and without it.
 
-A candidate that was trained on moved each total by a vector c that the observer can compute.
-Under Gaussian noise, the best test of that is the likelihood ratio, summed over the rounds.
+With the key: a candidate that was trained on moved each total by a vector c that the observer can
+compute. Under Gaussian noise, the best test of that is the likelihood ratio, summed over rounds.
+
+Without it: another key moves a word to another position but leaves the sum there the same. So the
+coordinator sanitises the candidates under a key of its own, and works out what each rare position
+would hold had all the documents that share it been trained on. If that very value occurs anywhere
+in the real total, they probably were.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
+from msgspec import structs
 from scipy import sparse
 
-from sottovoce.auditor.intervals import auc
-from sottovoce.auditor.run.attacks.attack_metrics import Scores
-from sottovoce.auditor.run.attacks.attack_scores import AttackScores, accumulate, columns_of
-from sottovoce.auditor.run.attacks.candidates import Candidates, Cases
-from sottovoce.auditor.run.attacks.columns import principal_axes
+from sottovoce.auditor.risk import auc
+from sottovoce.auditor.run.candidates import (
+    AttackScores,
+    Candidates,
+    Cases,
+    Peers,
+    accumulate,
+    columns_of,
+)
 from sottovoce.auditor.run.checks.message_checks import squared, variance_fault
 from sottovoce.auditor.run.checks.totals import ObservedTotal
+from sottovoce.auditor.run.model_attacks import principal_axes
+from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.rows import Rows
 from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.common.protocol.linear import Classes, Floats
 from sottovoce.common.protocol.view import View
+from sottovoce.common.settings.federation import Federation
 
 _SHORTFALL = 4.0  # deviations by which a total must fall short of a candidate's own part
 _SETTLED = 0.997  # the low end of an AUC
@@ -83,8 +96,9 @@ def likelihood_attacks(
 
 def _is_settled(attacks: AttackScores, cases: Cases) -> bool:
     """Whether some score already leaves next to no doubt, so that more would only cost time."""
-    scores = (Scores(score, cases) for score in attacks.documents.values())
-    return any(auc(*one.calibration()).low > _SETTLED for one in scores)
+    inside, outside = cases.calibration & cases.member, cases.calibration & ~cases.member
+    scores = attacks.documents.values()
+    return any(auc(score[inside], score[outside]).low > _SETTLED for score in scores)
 
 
 def _score_rounds(
@@ -187,3 +201,82 @@ class _Block:
 
         level = values[columns, classes[candidates.words.documents, None]]
         accumulate(out.words, "level", np.where(columns >= 0, level, 0).min(axis=1))
+
+
+def keyless_document_attacks(
+    totals: Sequence[ObservedTotal], candidates: Candidates, key: SharedKey, federation: Federation
+) -> AttackScores:
+    attacks = AttackScores()
+    if not any(map(_is_plain, totals)):
+        return attacks
+    guess = replace(key, secret=key.derive("the coordinator's guess"))
+    snapshot = candidates.snapshot(guess, federation)
+    matrix = snapshot.parts["train"].vectors.matrix
+    matches = [
+        (search.kind, search.nearby(search.rows.T @ search.factors))
+        for search in _searches(totals, candidates, snapshot)
+    ]
+    del snapshot  # its rows take much memory
+    peers = Peers(matrix, candidates.documents.classes, noisy=False)
+    for kind, match in matches:  # kinds are scored apart, so that a weak one dilutes no other
+        found = match[peers.positions]
+        for name, signal in (("match", np.minimum(found, 1)), ("matches", np.log1p(found))):
+            scores = candidates.units @ peers.z_scores(signal)
+            accumulate(attacks.documents, f"{kind} {name}", scores)
+    return attacks
+
+
+def keyless_word_attacks(
+    totals: Sequence[ObservedTotal], candidates: Candidates, snapshot: Snapshot
+) -> AttackScores:
+    """A rare word leaves its own value somewhere, which `snapshot` may work out under any key."""
+    attacks, holders = AttackScores(), candidates.words.documents
+    for search in _searches(totals, candidates, snapshot) if len(holders) else ():
+        own = search.rows[holders, candidates.positions[:, 0]] * search.factors[holders]
+        accumulate(attacks.words, f"{search.kind} match", np.minimum(search.nearby(own), 1))
+    return attacks
+
+
+def _is_plain(total: ObservedTotal) -> bool:
+    """A view that scales positions, like a model, cannot be applied without the key."""
+    view, weights = total.view, total.request.query.weights
+    return view is not None and view.scale is None and weights is None
+
+
+def _searches(
+    totals: Sequence[ObservedTotal], candidates: Candidates, snapshot: Snapshot
+) -> Iterator["_Search"]:
+    for total in filter(_is_plain, totals):
+        assert total.view is not None
+        # Nobody can say where a word lies without the key, so each is looked for, kept or not.
+        whole = structs.replace(total.view, kept=candidates.vectors.matrix.shape[1], positions=None)
+        parts = snapshot.contributions(total.request.query, whole, exact=total.request.exact)
+        if parts.rows is None:
+            continue
+        # One number stands for a position's sums over all classes.
+        blend = np.sqrt(np.arange(parts.factors.shape[1]) + np.pi)
+        sums = total.values[: total.view.kept * len(blend)].reshape(-1, len(blend))
+        factors = parts.factors @ blend * np.isin(candidates.owner_indices, total.owner_indices)
+        reach = 2 * total.noise * float(np.linalg.norm(blend))
+        yield _Search(
+            total.request.query.kind, parts.rows.matrix, factors, np.sort(sums @ blend), reach
+        )
+
+
+@dataclass(frozen=True)
+class _Search:
+    """Candidate i would add row i times `factors[i]`. `levels` are the total's values, sorted."""
+
+    kind: str
+    rows: sparse.csr_array
+    factors: Floats
+    levels: Floats
+    reach: float
+
+    def nearby(self, values: Floats) -> Floats:
+        """How many levels each value could be, given the noise."""
+        order = np.argsort(values)  # searching in order is several times faster
+        low, high = (values[order] + side * self.reach for side in (-1, 1))
+        counts = np.empty(len(values))
+        counts[order] = self.levels.searchsorted(high, "right") - self.levels.searchsorted(low)
+        return counts

@@ -1,1 +1,0 @@
-"""`keyless`, `model` and `likelihood` score the `candidates`; `observers` turns that into risks."""

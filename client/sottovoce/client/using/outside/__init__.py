@@ -1,1 +1,0 @@
-"""Predictions that were made elsewhere, and finding their documents."""

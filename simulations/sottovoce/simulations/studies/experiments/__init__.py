@@ -1,1 +1,0 @@
-"""What a study runs: the paper's sweep, and joining against training alone."""

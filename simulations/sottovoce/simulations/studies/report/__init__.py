@@ -1,1 +1,0 @@
-"""A study's page and its plots."""
