@@ -1,6 +1,6 @@
 """docs/vectors.md carried out one character and one term at a time.
 
-It takes only word lists from the product.
+It takes only word lists from the product, and `repaired`, which test_repair.py checks.
 """
 
 import hmac
@@ -15,14 +15,17 @@ import mmh3
 import regex
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from sottovoce.client.sanitiser import cues, faces, lexicons
+from sottovoce.client.sanitiser import cues, faces, lexicons, versions
+from sottovoce.client.sanitiser.repairing import repaired
 
 COMMON, NEGATORS, CONTRASTS, UNREAL = (
     set(cues.LISTS[flag].split())
     for flag in (cues.COMMON, cues.NEGATOR, cues.CONTRAST, cues.UNREAL)
 )
 RATED = {1: lexicons.lexicon() | lexicons.emoji_lexicon(), 2: faces.RATINGS | lexicons.lexicon()}
-RATED[3] = RATED[2]
+RATED[3] = RATED[2] | {"(none)": 2.0}
+THIRD = versions.RULES[3]
+NAMES, UNRATED = set(THIRD.names.split()), set(THIRD.unrated.split())
 ADJECTIVES, MOODS = lexicons.adjective_lexicon(), set(faces.FACES.split())
 UNABLE = {"can't", "cant", "cannot", "couldn't", "couldnt"}
 IDIOMS = [
@@ -31,6 +34,11 @@ IDIOMS = [
     (UNABLE, {"better", "happier", "nicer", "easier", "prouder", "worse", "enough"}, 4),
     ({"never"}, {"better", "happier", "worse"}, 2),
 ]
+IDIOMS = {
+    1: [],
+    2: IDIOMS,
+    3: [*IDIOMS, ({"never"}, {"so", "such", "more"}, 3), (UNABLE, {"more"}, 3)],
+}
 # Sixteenths under "emphasis" and "mild". A plus sign means that the term has a lexicon word.
 GRADES = {
     "turn": (24, 24), "common": (4, 11), "word": (16, 16), "word+": (25, 20),
@@ -120,6 +128,50 @@ def tokens(text, version=1):
     return found
 
 
+def read(text, version, lexicon=True):
+    """The tokens as cues and ratings meet them, with names and phrases marked."""
+    if version < 3:
+        return tokens(text, version)
+    words = [
+        word.capitalize() if word in NAMES and word.capitalize() in chunk else word
+        for chunk in repaired(text).split(" ")
+        for word in tokens(chunk, version)
+    ]
+
+    def among(word, listed):
+        listed, (v, p) = listed.split(), ratings(word, version) if lexicon else (0, 0)
+        in_clause = word not in {*PUNCTUATION, *CONTRASTS, *MOODS}
+        rated = in_clause and word not in NEGATORS and v + p != 0
+        blamed = rated and v + p < 0 and (v != 0 or abs(p) >= 0.8)
+        classes = {
+            "<word>": in_clause,
+            "<negator>": word in NEGATORS,
+            "<rated>": rated,
+            "<harm>": (blamed or word in THIRD.harms.split())
+            and word not in THIRD.warnings.split(),
+        }
+        return any(classes.get(entry, entry == word) for entry in listed)
+
+    marked = list(words)
+    for phrase, first, last in THIRD.rewritings:
+        pairs = [
+            (start, end)
+            for start in range(len(words))
+            if among(words[start], phrase.first)
+            for end in range(start + 1, min(start + phrase.reach + 1, len(words)))
+            if among(words[end], phrase.last)
+            and all(among(word, phrase.between) for word in words[start + 1 : end])
+        ]
+        for side, form in enumerate([first, last]):
+            for pair in pairs if form else []:
+                marked[pair[side]] = form(words[pair[side]])
+    return marked
+
+
+def mended(text, version):
+    return repaired(text) if version > 2 else text
+
+
 def digest(term, secret):
     seed = int.from_bytes(derive(secret, "mmh3 seed", 4), "little")
     halves = (0, 0)
@@ -143,7 +195,7 @@ def positions(term, secret, spec):
 def terms(text, spec):
     """Each occurrence of a term, and its weight."""
     graded = spec.weighting in ("emphasis", "mild")
-    words = tokens(text, spec.version if graded else 1)
+    words = read(text, spec.version, spec.lexicon) if graded else tokens(mended(text, spec.version))
     words = [word for word in words if spec.punctuation or word not in PUNCTUATION]
     line = ["(edge)", *words, "(edge)"] if graded and words else words
     found = [
@@ -194,6 +246,8 @@ def felt(run, spec):
 
 
 def ratings(word, version):
+    if version > 2 and word in UNRATED:
+        return 0, 0
     return (0 if word in NEGATORS else RATED[version].get(word, 0)), ADJECTIVES.get(word, 0)
 
 
@@ -203,7 +257,7 @@ def negates(words, place, version):
         clause = takewhile(lambda word: word not in ends, words[place + 1 :][:reach])
         return words[place] in negators and closers & set(clause)
 
-    return words[place] in NEGATORS and not (version > 1 and any(in_idiom(*i) for i in IDIOMS))
+    return words[place] in NEGATORS and not any(in_idiom(*idiom) for idiom in IDIOMS[version])
 
 
 def ends_clause(words, place, version):
@@ -242,7 +296,7 @@ def row(text, secret, spec):
 
 
 def columns(text, version):
-    words, scores = tokens(text, version), []
+    words, scores = read(text, version), []
     for place, word in enumerate(words):
         score = 0.6 * sum(ratings(word, version))
         score *= -0.6 if negated(words, place, version) else 1
@@ -270,7 +324,7 @@ def columns(text, version):
 
 
 def document_digest(text, secret, version):
-    words, total = tokens(text, version), 0
+    words, total = tokens(mended(text, version), version), 0
     for place, word in enumerate(words):
         product = digest(word, secret)[0] * (2 * place + 1) % 2**64
         total += product ^ (product >> 32)

@@ -46,13 +46,15 @@ PIECES = [
         "\u200d",
         "\xa0",
     ],
+    *["Rose", "rose", "<p>", "\\'", "â€™", "no fuss"],
     *[" (: ", "-_-", " &lt;/3 ", " ;_; ", "^^"],
     *[" "] * 20,
 ]
 TEXTS = st.lists(st.sampled_from(PIECES) | st.characters(codec="utf-8"), max_size=30).map("".join)
 WORDS = (
     "not never but would the of good awful slowly wonderful table film . , ! 很 好 😡 "
-    "not only can't can't wait better ❤ :( (: :s 🤔 🍕"
+    "not only can't can't wait better ❤ :( (: :s 🤔 🍕 "
+    "no no without a doubt so more issues waste Joy joy Rob, lucky was mr gay kindly poor man"
 )
 PROSE = st.lists(st.sampled_from(WORDS.split()), min_size=5, max_size=25).map(" ".join)
 BATCHES = st.lists(TEXTS | PROSE, max_size=6)
@@ -67,7 +69,7 @@ SPECS = st.builds(
     weighting=st.sampled_from(["presence", "counts", "emphasis", "mild"]),
     punctuation=st.booleans(),
     lexicon=st.booleans(),
-    version=st.sampled_from([1, 2]),
+    version=st.sampled_from([1, 2, 3]),
 )
 
 
@@ -106,6 +108,19 @@ def test_vectors_follow_the_written_spec(texts, spec):
     assert vectors.digests.tolist() == [
         reference.document_digest(t, KEY.secret, spec.version) for t in texts
     ]
+
+
+@pytest.mark.parametrize("lexicon", [True, False])
+def test_phrases_follow_the_written_spec(lexicon):
+    random, texts = np.random.default_rng(0), []
+    stand_ins = {"<word>": "the but", "<negator>": "no can't", "<rated>": "good old"}
+    stand_ins["<harm>"] = "awful issues waste"
+    for phrase in [one.phrase for one in reference.THIRD.rewritings] * 25:
+        parts = [phrase.first, *[phrase.between] * random.integers(phrase.reach + 1), phrase.last]
+        words = [random.choice(part.split()[-6:]) for part in [*parts, "great ."]]
+        texts.append(" ".join(random.choice(stand_ins.get(word, word).split()) for word in words))
+    spec = Spec(lexicon=lexicon, punctuation=lexicon)
+    assert rows(bloom_matrix(texts, KEY, spec)) == expected_rows(texts, spec)
 
 
 @given(BATCHES, SPECS)

@@ -5,6 +5,7 @@ gets must depend on no other document, bit for bit: the privacy bound rests on t
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,19 +14,26 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.sanitiser.cues import rewritten
 from sottovoce.client.sanitiser.hashing import Positions
 from sottovoce.client.sanitiser.tokens import Tokens
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.linear import Floats
 
 
-class Batch(NamedTuple):
+@dataclass(frozen=True)
+class Batch:
     """`embeddings` are the encoder's for these documents, if they are known already."""
 
     tokens: Tokens
     key: SharedKey
     spec: Spec
     embeddings: NDArray[np.float32] | None = None
+
+    @cached_property
+    def rewritten(self) -> Tokens:
+        """The tokens for a block that reads cues or ratings."""
+        return rewritten(self.tokens, self.spec.version, lexicons=self.spec.lexicon)
 
 
 class Features(NamedTuple):

@@ -4,6 +4,7 @@ Rows come from one sort of integers that each hold a row and a position.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from sottovoce.client.sanitiser.emphasis import GRADE_BITS, GRADE_WEIGHT, grades
 from sottovoce.client.sanitiser.hashing import positions_of
 from sottovoce.client.sanitiser.ragged import Integers, Ragged, bounds_of, joined, side_by_side
 from sottovoce.client.sanitiser.terms import Runs, Terms, dropped
+from sottovoce.client.sanitiser.tokens import Tokens
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.threads import in_threads
 
@@ -25,10 +27,17 @@ _WINDOW = 512
 
 
 def features(batch: Batch) -> Features:
-    tokens, key, spec, _ = batch
+    tokens, key, spec = _tokens(batch), batch.key, batch.spec
     terms = Terms(tokens.words, key, spec, dropped(spec) - tokens.without)
     matrix = _stacked(tokens.map(_RowMaker(terms, key, spec)), spec)
     return Features(np.empty((matrix.shape[0], 0), np.float32), matrix)
+
+
+def _tokens(batch: Batch) -> Tokens:
+    """Plain weightings know no word from another, so copies of a text always share a row."""
+    if grades_for(batch.spec.weighting):
+        return batch.rewritten
+    return replace(batch.tokens, words=batch.tokens.uncased)
 
 
 class _PackedRows(NamedTuple):
@@ -123,7 +132,7 @@ def _stacked(parts: Sequence[_PackedRows], spec: Spec) -> sparse.csr_array:
 
 def vocabulary(batch: Batch) -> Vocabulary:
     """The terms in alphabetical order, so that their order does not depend on the key."""
-    tokens, key, spec, _ = batch
+    tokens, key, spec = _tokens(batch), batch.key, batch.spec
     terms = Terms(tokens.words, key, spec, dropped(spec))
     symbols = pl.Series(terms.symbols(), dtype=pl.String).str.replace_all("ı", "i", literal=True)
     documents = joined(tokens.map(lambda words: words))

@@ -1,8 +1,11 @@
-"""What is publicly known of each word, and how far a word such as "not" reaches."""
+"""What is publicly known of each word, the phrases that change it, and how far "not" reaches."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import repeat
 from threading import Lock
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +13,11 @@ from numpy.typing import NDArray
 from sottovoce.client.sanitiser.lexicons import adjective_lexicon, lexicon
 from sottovoce.client.sanitiser.ragged import Integers, Ragged
 from sottovoce.client.sanitiser.text import PUNCTUATION
-from sottovoce.client.sanitiser.versions import RULES
+from sottovoce.client.sanitiser.tokens import Tokens
+from sottovoce.client.sanitiser.versions import HARMS, IN_CLAUSE, NEGATORS, RATED, RULES, Phrase
 
 Flags = NDArray[np.uint8]
+Bits = NDArray[np.uint16]
 Mask = NDArray[np.bool_]
 
 COMMON, POLAR, NEGATOR, CONTRAST, UNREAL, PAUSE, FULL_STOP, SCORED = (1 << bit for bit in range(8))
@@ -43,78 +48,151 @@ class Cues:
 
     def __init__(self, words: list[str], version: int, *, lexicons: bool) -> None:
         with _LOADING:  # or two threads would both read the lexicons
-            numbers, flags, polarities = _known(version, lexicons)
-        self._found = np.fromiter(map(numbers.get, words, repeat(-1)), np.intp, len(words))
-        self.flags, self.polarities = flags.take(self._found), polarities.take(self._found)
-        self._verbs, self._opens, self._closes = _exceptions(version, lexicons)
+            self.known = _known(version, lexicons)
+        numbers = map(self.known.numbers.get, words, repeat(-1))
+        self._found = np.fromiter(numbers, np.intp, len(words))
+        self.flags = self.known.flags.take(self._found)
+        self.polarities = self.known.polarities.take(self._found)
 
     def in_context(self, words: Ragged) -> Flags:
         """The flags of each token, less those that the words around a negator take away."""
         flags = self.flags.take(words.values)
-        if not len(negators := flagged(flags, NEGATOR)):
-            return flags
-        ends = words.bounds.take(words.bounds.searchsorted(negators, "right"))
-
-        def known(at: Integers) -> Integers:
-            return self._found.take(words.values.take(at, mode="clip"))
-
-        verbs = negators[self._verbs.take(known(negators + 1)) & (negators + 1 < ends)] + 1
-        idioms = self._opens.take(known(negators))
-        for gap, closes in enumerate(self._closes, 1):
-            if not len(going := idioms.nonzero()[0]):
-                break
-            negators, ends, idioms = negators.take(going), ends.take(going), idioms.take(going)
-            ahead = negators + gap
-            idioms *= (ahead < ends) & (flags.take(ahead, mode="clip") & _BREAK == 0)
-            flags[negators[idioms & closes.take(known(ahead)) != 0]] &= ~np.uint8(NEGATOR)
-        flags[verbs] &= ~np.uint8(PAUSE)
+        negators = flagged(flags, NEGATOR)
+        for firsts, lasts, bits in self.matches(self.known.idioms, words, negators):
+            verbs = bits == 1  # the first phrase of `idioms`
+            flags[lasts[verbs]] &= ~np.uint8(PAUSE)
+            flags[firsts[~verbs]] &= ~np.uint8(NEGATOR)
         return flags
+
+    def opening(self, phrases: "Phrases") -> Mask:
+        """The words that can open one of the phrases."""
+        return phrases.opens.take(self._found).astype(bool)
+
+    def matches(
+        self, phrases: "Phrases", words: Ragged, firsts: Integers
+    ) -> Iterator[tuple[Integers, Integers, Bits]]:
+        """The phrases that start at any of `firsts`: their first and last places, and bits."""
+        if not len(firsts):
+            return
+        bits = phrases.opens.take(self._found.take(words.values.take(firsts)))
+        ends = words.bounds.take(words.bounds.searchsorted(firsts, "right"))
+        for gap, reaching in enumerate(phrases.reaching, 1):
+            going = np.logical_and(bits & reaching, firsts + gap < ends).nonzero()[0]
+            if not len(going):
+                return
+            firsts, ends, bits = firsts.take(going), ends.take(going), bits.take(going) & reaching
+            ahead = self._found.take(words.values.take(firsts + gap))
+            closed = bits & phrases.closes.take(ahead)
+            if len(found := closed.nonzero()[0]):
+                yield firsts.take(found), firsts.take(found) + gap, closed.take(found)
+            bits &= phrases.passes.take(ahead)
+
+
+class Phrases(NamedTuple):
+    """A bit for each phrase: in which a known word may stand, and which reach each distance."""
+
+    opens: Bits
+    passes: Bits
+    closes: Bits
+    reaching: list[int]
+
+
+class _Known(NamedTuple):
+    """A number for each known word, and tables whose last entries serve all other words."""
+
+    numbers: dict[str, int]
+    flags: Flags
+    polarities: NDArray[np.float64]
+    idioms: Phrases
+    rewritings: Phrases
 
 
 @cache
-def _known(version: int, lexicons: bool) -> tuple[dict[str, int], Flags, NDArray[np.float64]]:
-    """A number for each known word, and tables whose last entries serve all other words."""
+def _known(version: int, lexicons: bool) -> _Known:
     rules = RULES[version]
+    idioms = [Phrase(NEGATORS, rules.verbs), *rules.idioms]
+    rewritings = [rewriting.phrase for rewriting in rules.rewritings]
     rated = {**rules.ratings(), **lexicon()} if lexicons else {}
     adjectives = adjective_lexicon() if lexicons else {}
-    listed = " ".join([*LISTS.values(), rules.faces, *(idiom.words for idiom in rules.idioms)])
-    known = dict.fromkeys([*rated, *adjectives, *listed.split()])
+    lists = [*LISTS.values(), rules.faces, rules.unrated, rules.harms, rules.warnings]
+    lists += [f"{one.first} {one.between} {one.last}" for one in idioms + rewritings]
+    known = dict.fromkeys([*rated, *adjectives, *" ".join(lists).split()])
     numbers = {word: number for number, word in enumerate(known)}
+    classes: dict[str, Mask] = {}
+
+    def among(words: str) -> Mask:
+        chosen = np.zeros(len(numbers) + 1, bool)
+        chosen[[numbers[word] for word in words.split()]] = True
+        for name in classes.keys() & words.split():
+            chosen |= classes[name]
+        return chosen
+
     flags = np.zeros(len(numbers) + 1, np.uint8)
     for flag, words in [*LISTS.items(), (PAUSE, rules.faces)]:
-        flags[[numbers[word] for word in words.split()]] |= flag
+        flags[among(words)] |= flag
     first, second = (
         np.array([*map(source.get, numbers, repeat(0.0)), 0.0]) for source in (rated, adjectives)
     )
     first[flags & NEGATOR != 0] = 0  # "no" counts through the words that it negates
+    first[among(rules.unrated)] = 0
+    second[among(rules.unrated)] = 0
     flags[(first != 0) | (abs(second) >= _STRONG_ADJECTIVE)] |= POLAR
     polarities = (first + second) * 0.6
     flags[polarities != 0] |= SCORED
-    return numbers, flags, polarities
+
+    classes[NEGATORS] = flags & NEGATOR != 0
+    classes[IN_CLAUSE] = flags & _BREAK == 0
+    classes[RATED] = (flags & (_BREAK | NEGATOR) == 0) & (polarities != 0)
+    blamed = classes[RATED] & (flags & POLAR != 0) & (polarities < 0)
+    classes[HARMS] = (blamed | among(rules.harms)) & ~among(rules.warnings)
+
+    def tabled(phrases: list[Phrase]) -> Phrases:
+        opens, passes, closes = np.zeros((3, len(flags)), np.uint16)
+        reaching = [0] * max((phrase.reach for phrase in phrases), default=0)
+        for number, phrase in enumerate(phrases):
+            opens[among(phrase.first)] |= 1 << number
+            passes[among(phrase.between)] |= 1 << number
+            closes[among(phrase.last)] |= 1 << number
+            for gap in range(phrase.reach):
+                reaching[gap] |= 1 << number
+        return Phrases(opens, passes, closes, reaching)
+
+    return _Known(numbers, flags, polarities, tabled(idioms), tabled(rewritings))
 
 
-@cache
-def _exceptions(version: int, lexicons: bool) -> tuple[Mask, Flags, Flags]:
-    """Over the known words: the verbs, and a bit for each idiom that a word opens or closes.
+def rewritten(tokens: Tokens, version: int, *, lexicons: bool) -> Tokens:
+    """The tokens with other words in the phrases that do not mean what their words do."""
+    rewritings = RULES[version].rewritings
+    if not rewritings:
+        return tokens
+    cues = Cues(tokens.words, version, lexicons=lexicons)
+    phrases = cues.known.rewritings
+    opening = cues.opening(phrases)
+    added: dict[str, int] = {}
 
-    The last table has a row for each distance from the negator.
-    """
-    rules, numbers = RULES[version], _known(version, lexicons)[0]
+    def number(word: str) -> int:
+        return added.setdefault(word, len(tokens.words) + len(added))
 
-    def numbered(words: str) -> list[int]:
-        return [numbers[word] for word in words.split()]
+    def rewrite(span: Ragged) -> Ragged:
+        found = list(cues.matches(phrases, span, opening.take(span.values).nonzero()[0]))
+        if not found:
+            return span
+        values = span.values.copy()
+        firsts, lasts, bits = (np.concatenate(part) for part in zip(*found, strict=True))
+        for index, (_, *forms) in enumerate(rewritings):
+            chosen = (bits & 1 << index).nonzero()[0]
+            for places, form in zip((firsts[chosen], lasts[chosen]), forms, strict=True):
+                if form and len(places):
+                    old = span.values[places].tolist()
+                    values[places] = [number(form(tokens.words[word])) for word in old]
+        return Ragged(values, span.bounds)
 
-    verbs, opens = np.zeros(len(numbers) + 1, bool), np.zeros(len(numbers) + 1, np.uint8)
-    closes = np.zeros((_NEGATION_REACH, len(opens)), np.uint8)
-    verbs[numbered(rules.verbs)] = True
-    for bit, idiom in enumerate(rules.idioms):
-        opens[numbered(idiom.negators)] |= 1 << bit
-        closes[: idiom.reach, numbered(idiom.words)] |= 1 << bit
-    return verbs, opens, closes
+    spans = [rewrite(span) for span in tokens.spans]
+    return replace(tokens, words=[*tokens.words, *added], spans=spans) if added else tokens
 
 
 def flagged(flags: Flags, wanted: int) -> Integers:
-    return np.flatnonzero(flags & wanted != 0)
+    return np.not_equal(flags & wanted, 0).nonzero()[0]
 
 
 def negated(words: Ragged, flags: Flags) -> Mask:

@@ -55,7 +55,8 @@ WORD_LIST = Format("words", WordList, private=True)
 def public_list(version: int = SPEC_VERSION) -> WordList:
     rules = RULES[version]
     rated = {**rules.ratings(), **lexicon()} if rules.lists_ratings else lexicon()
-    entries, scores = zip(*sorted(rated.items()), strict=True)
+    unrated = set(rules.unrated.split())
+    entries, scores = zip(*sorted(e for e in rated.items() if e[0] not in unrated), strict=True)
     return WordList(entries, scores)
 
 
@@ -107,9 +108,9 @@ class Layout:
 
 
 def features(batch: Batch) -> Features:
-    tokens, key, spec, _ = batch
+    key, spec = batch.key, batch.spec
     layout = Layout.of(key, spec)
-    found = forms_in(tokens, layout.words, spec.version)
+    found = forms_in(batch.tokens, layout.words, spec.version)
     places = layout.positions.take(found.indices).astype(found.indices.dtype)
     columns = (found @ layout.columns).astype(np.float32)
     matrix = sparse.csr_array(
@@ -120,9 +121,9 @@ def features(batch: Batch) -> Features:
 
 
 def vocabulary(batch: Batch) -> Vocabulary:
-    tokens, key, spec, _ = batch
+    key, spec = batch.key, batch.spec
     layout = Layout.of(key, spec)
-    found, terms = forms_in(tokens, layout.words, spec.version), layout.terms.rename("term")
+    found, terms = forms_in(batch.tokens, layout.words, spec.version), layout.terms.rename("term")
     order = terms.arg_sort().to_numpy()
     order = order[found.sum(axis=0)[order] > 0]
     positions = layout.positions[order, None].astype(np.uint32)
@@ -131,6 +132,8 @@ def vocabulary(batch: Batch) -> Vocabulary:
 
 def forms_in(tokens: Tokens, words: WordList, version: int = SPEC_VERSION) -> sparse.csr_array:
     """A row for each document, with a 1 for each form that occurs in it."""
+    if words == public_list(version):  # an owner's list may have the phrases as entries
+        tokens = cues.rewritten(tokens, version, lexicons=True)
     trie = _Trie.of(words, tokens.words)
     known = cues.Cues(tokens.words, version, lexicons=False)
 

@@ -56,7 +56,7 @@ def positions_of(digests: Digests, key: SharedKey, spec: Spec) -> Positions:
 
 def text_digests(tokens: Tokens, key: SharedKey) -> NDArray[np.uint64]:
     """A keyed hash of each document's tokens, in their order. Copies of a text share one."""
-    digests = digests_of(tokens.words, key)
+    digests = digests_of(tokens.uncased, key)
     return np.concatenate(tokens.map(lambda span: _text_digests(span, digests, key)))
 
 

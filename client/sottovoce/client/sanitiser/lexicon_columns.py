@@ -16,8 +16,8 @@ from sottovoce.common.protocol.linear import Floats
 
 
 def features(batch: Batch) -> Features:
-    known = cues.Cues(batch.tokens.words, batch.spec.version, lexicons=True)
-    return Features(np.concatenate(batch.tokens.map(partial(_columns, known))))
+    known = cues.Cues(batch.rewritten.words, batch.spec.version, lexicons=True)
+    return Features(np.concatenate(batch.rewritten.map(partial(_columns, known))))
 
 
 def _columns(known: cues.Cues, words: Ragged) -> NDArray[np.float32]:

@@ -42,6 +42,8 @@ _SPLIT_BYTES = 2**20
 _CUT_BYTES = 2**18
 _SPAN_CHUNKS = 2**17
 
+_UNCASED = {name.capitalize(): name for rules in RULES.values() for name in rules.names.split()}
+
 
 @dataclass(frozen=True)
 class Tokens:
@@ -55,6 +57,11 @@ class Tokens:
     without: frozenset[str]
     words: list[str]
     spans: list[Ragged]
+
+    @property
+    def uncased(self) -> list[str]:
+        """The words, with no capital on a name. Some may then stand twice."""
+        return list(map(_UNCASED.get, self.words, self.words))
 
     def map(self, step: Callable[[Ragged], T]) -> list[T]:
         """Apply `step` to each span. The numbers are held in 32 bits, but index faster in 64."""
@@ -73,18 +80,18 @@ def tokenise(
 ) -> Tokens:
     """Tokens in `without` occur in no document, though they may stand among the words."""
     without |= MARKUP
-    faces = _lone_faces(version, without)
+    cutter = _cutter(version, without)
     series, sizes = checked_texts(texts)
     series = as_read(series, version)
     if sizes.sum() + len(sizes) < _FEW_BYTES:
-        words, documents = _cut_in_python(series, without, faces)
+        words, documents = _cut_in_python(series, cutter)
         return Tokens(series, without, words, [documents])
     parts = in_threads(
         lambda span: number(series[span[0] : span[1]].str.split(" ")),
         _spans(sizes + 1, _SPLIT_BYTES),
     )
     distinct, lists = merged(parts)
-    words, chunks = _cut(distinct, without, faces)
+    words, chunks = _cut(distinct, cutter)
     spans = [part.slice(*span) for part in lists for span in _spans(part.sizes, _SPAN_CHUNKS)]
     return Tokens(series, without, words, in_threads(lambda span: span.expand(chunks), spans))
 
@@ -94,44 +101,60 @@ def as_read(texts: pl.Series, version: int) -> pl.Series:
     return repair(texts) if RULES[version].repairs else texts
 
 
+@dataclass(frozen=True)
+class _Cutter:
+    """What a version adds to `tokens_of`. Both depend on a chunk as it is written."""
+
+    without: frozenset[str]
+    faces: dict[str, str]
+    names: dict[str, str]
+
+    def __call__(self, text: str) -> list[str]:
+        tokens, chunks = tokens_of(text), text.split(" ")
+        if self.faces.keys().isdisjoint(chunks) and self.names.keys().isdisjoint(tokens):
+            return tokens
+        tokens = []
+        for chunk in chunks:
+            # A lone face comes before its characters' own tokens, so dropping it leaves those.
+            if chunk in self.faces:
+                tokens.append(self.faces[chunk])
+            for token in tokens_of(chunk):
+                name = self.names.get(token)
+                tokens.append(name if name and name in chunk else token)
+        return tokens
+
+
 @cache
-def _lone_faces(version: int, without: frozenset[str]) -> dict[str, str]:
-    return {face: word for face, word in RULES[version].lone_faces.items() if word not in without}
+def _cutter(version: int, without: frozenset[str]) -> _Cutter:
+    rules = RULES[version]
+    faces = {face: word for face, word in rules.lone_faces.items() if word not in without}
+    return _Cutter(without, faces, {name: name.capitalize() for name in rules.names.split()})
 
 
-def _cut_in_python(
-    texts: pl.Series, without: frozenset[str], faces: dict[str, str]
-) -> tuple[list[str], Ragged]:
-    def cut(text: str) -> list[str]:
-        if not faces or faces.keys().isdisjoint(chunks := text.split(" ")):
-            return tokens_of(text)
-        # A lone face comes before its characters' own tokens, so dropping it leaves those alone.
-        found = ([faces[chunk]] if chunk in faces else [] for chunk in chunks)
-        return [
-            w for face, chunk in zip(found, chunks, strict=True) for w in face + tokens_of(chunk)
-        ]
-
-    words, lists = numbered(list(map(cut, texts.to_list())))
-    return words, lists.where(~among(words, without).take(lists.values))
+def _cut_in_python(texts: pl.Series, cutter: _Cutter) -> tuple[list[str], Ragged]:
+    words, lists = numbered(list(map(cutter, texts.to_list())))
+    if cutter.without.isdisjoint(words):
+        return words, lists
+    return words, lists.where(~among(words, cutter.without).take(lists.values))
 
 
 def among(words: list[str], chosen: frozenset[str]) -> NDArray[np.bool_]:
     return np.fromiter(map(chosen.__contains__, words), bool, len(words))
 
 
-def _cut(
-    chunks: pl.Series, without: frozenset[str], faces: dict[str, str]
-) -> tuple[list[str], Ragged]:
+def _cut(chunks: pl.Series, cutter: _Cutter) -> tuple[list[str], Ragged]:
     """The distinct words, and those of each chunk."""
 
     def cut(span: tuple[int, int]) -> tuple[list[Numbered], Integers]:
         written = chunks[span[0] : span[1]]
         part = written.str.replace_many(COMMON_ENTITIES)
-        unusual = part.str.contains(UNUSUAL) | written.is_in(list(faces))
+        unusual = part.str.contains(UNUSUAL) | written.is_in(list(cutter.faces))
+        if cutter.names:
+            unusual |= written.str.contains_any(list(cutter.names.values()))
         words, plain = number(part.filter(~unusual).str.to_lowercase().str.extract_all(PLAIN_TOKEN))
-        plain = plain.where(~words.is_in(list(without)).to_numpy().take(plain.values))
+        plain = plain.where(~words.is_in(list(cutter.without)).to_numpy().take(plain.values))
         # Python alone cuts the rest, however many, since polars has other Unicode tables.
-        others, rest = _cut_in_python(written.filter(unusual), without, faces)
+        others, rest = _cut_in_python(written.filter(unusual), cutter)
         order = span[0] + unusual.to_numpy().argsort(kind="stable")
         return [(words, plain), (pl.Series(others, dtype=pl.String), rest)], order
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser import bloom, dictionary, encoder_columns, lexicon_columns
 from sottovoce.client.sanitiser.blocks import Batch, Vocabulary
+from sottovoce.client.sanitiser.emphasis import grades_for
 from sottovoce.client.sanitiser.hashing import text_digests
 from sottovoce.client.sanitiser.terms import dropped
 from sottovoce.client.sanitiser.tokens import Texts, Tokens, as_read, tokenise
@@ -68,5 +69,7 @@ def vocabulary(texts: Texts, key: SharedKey, spec: Spec) -> Vocabulary:
 
 def bloom_matrix(texts: Texts, key: SharedKey, spec: Spec) -> sparse.csr_array:
     """The Bloom block alone, without the work for the rest."""
-    tokens = tokenise(texts, dropped(spec), version=spec.version)
+    # Phrases are found among all tokens, so where they matter, none is dropped before that.
+    early = frozenset() if grades_for(spec.weighting) else dropped(spec)
+    tokens = tokenise(texts, early, version=spec.version)
     return bloom.features(Batch(tokens, key, spec)).matrix

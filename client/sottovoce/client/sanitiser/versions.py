@@ -1,4 +1,7 @@
-"""All that differs between versions of the vectors' specification. A released one never changes."""
+"""All that differs between versions of the vectors' specification. A released one never changes.
+
+A list of tokens is one string, with spaces between them. The lists are model-written.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -6,18 +9,33 @@ from typing import NamedTuple
 from sottovoce.client.sanitiser import faces
 from sottovoce.client.sanitiser.lexicons import emoji_lexicon
 
+# Classes of words, which a phrase may list as if each were one word.
+NEGATORS = "<negator>"
+IN_CLAUSE = "<word>"  # any that does not end a clause
+RATED = "<rated>"
+HARMS = "<harm>"  # those rated below zero, with `Rules.harms` and without `Rules.warnings`
 
-class Idiom(NamedTuple):
-    """One of `negators` negates nothing if one of `words` follows it within `reach` tokens."""
+SPARED = "(none)"  # stands for the negator in "no complaints"
 
-    negators: str
-    words: str
-    reach: int
+
+class Phrase(NamedTuple):
+    """One of `first`, then one of `last` within `reach` places, and only `between` between."""
+
+    first: str
+    last: str
+    reach: int = 1
+    between: str = IN_CLAUSE
+
+
+class Rewriting(NamedTuple):
+    """What a phrase's first and last words become. A word with a capital is in no list."""
+
+    phrase: Phrase
+    first: Callable[[str], str] | None = str.capitalize
+    last: Callable[[str], str] | None = str.capitalize
 
 
 class Rules(NamedTuple):
-    """A list of tokens is one string, with spaces between them."""
-
     # Ratings for the tokens that VADER's lexicon lacks, and whether the public word list has them.
     ratings: Callable[[], Mapping[str, float]]
     lists_ratings: bool = False
@@ -27,27 +45,92 @@ class Rules(NamedTuple):
     faces: str = ""
     # The faces that are read as words straight after a negator: "I don't ❤ it".
     verbs: str = ""
-    idioms: tuple[Idiom, ...] = ()
+    # A negator that opens one of these negates nothing.
+    idioms: tuple[Phrase, ...] = ()
     # Whether a text is repaired before anything reads it.
     repairs: bool = False
+    # The words that keep their capital, where they are written with one.
+    names: str = ""
+    # The words whose ratings in the lexicons are ignored.
+    unrated: str = ""
+    harms: str = ""
+    warnings: str = ""
+    rewritings: tuple[Rewriting, ...] = ()
 
 
 _UNABLE = "can't cant cannot couldn't couldnt"
 # The idioms were chosen on validation data, where "not just" and "can't help" gained nothing.
-RULES = {
-    1: Rules(ratings=emoji_lexicon),
-    2: Rules(
-        ratings=faces.RATINGS.copy,
-        lists_ratings=True,
-        lone_faces=faces.LONE_FACES,
-        faces=faces.FACES,
-        verbs="❤ ♥ <3",
-        idioms=(
-            Idiom("not", "only", 1),
-            Idiom(_UNABLE, "wait", 1),
-            Idiom(_UNABLE, "better happier nicer easier prouder worse enough", 4),
-            Idiom("never", "better happier worse", 2),
-        ),
+_SECOND = Rules(
+    ratings=faces.RATINGS.copy,
+    lists_ratings=True,
+    lone_faces=faces.LONE_FACES,
+    faces=faces.FACES,
+    verbs="❤ ♥ <3",
+    idioms=(
+        Phrase("not", "only"),
+        Phrase(_UNABLE, "wait"),
+        Phrase(_UNABLE, "better happier nicer easier prouder worse enough", 4),
+        Phrase("never", "better happier worse", 2),
     ),
-}
-RULES[3] = RULES[2]._replace(repairs=True)
+)
+
+# The lexicons' entries that are also given names or surnames, and seldom open an opinion.
+_NAMES = (
+    "amor askew bass blessing bliss bonny burden champion chance charity cherish comfort coward "
+    "darling destiny diamond dick dusty earnest faith freedman freeman gallant glory golden grace "
+    "grant graves green grey grimes hardy harmony harms heaven honor honour hope humble jewel "
+    "jolly joy justice kia liberty lowe lowery marvel melody mercy merit merry mia miracle moody "
+    "motley noble peace precious promise rich rob rose savage smiley sparkle stark stout sunny "
+    "sunshine swift tia treasure ty wan wells wisdom wise woo"
+)
+# Those that often do. Such a word is a name only as the subject of a sentence.
+_SELDOM_NAMES = "bright happy harsh innocent lovely loyal lucky sharp sincere"
+_GROUPS = (
+    "gay gays lesbian straight queer sexual masculine feminine married widowed pregnant "
+    "black white foreign alien aliens "
+    "orthodox god leftist rightist libertarian libertarians loyalist loyalists creationist "
+    "creationists military prisoner prisoners "
+    "blind deaf disabled autistic overweight depressive alcoholic survivor survivors "
+    "young younger youngish older aged adult juvenile senior"
+)
+# These judge a thing, but only describe a person.
+_DESCRIPTIONS = (
+    "poor rich wealthy needy old mature little thin dark single sick ill mental depressed illegal"
+)
+_PEOPLE = (
+    "man men woman women person people folk folks guy guys lady ladies gentleman boy boys girl "
+    "girls child children kid kids couple family families immigrant immigrants"
+)
+_POLITE = "kindly please pls plz dear sincerely faithfully respectfully cordially"
+_FILLERS = (
+    "a an any the one single too that as very really at all much other real big major serious "
+    "to be been have has had having get got find found see seen experienced noticed or nor"
+)
+_THIRD = _SECOND._replace(
+    ratings=lambda: faces.RATINGS | {SPARED: 2.0},
+    # "Never been so disappointed", "couldn't be more pleased".
+    idioms=(*_SECOND.idioms, Phrase("never", "so such more", 3), Phrase(_UNABLE, "more", 3)),
+    repairs=True,
+    names=_NAMES,
+    unrated=f"{_GROUPS} {_POLITE}",
+    harms="issue issues hassle hassles fuss trouble flaw flaws glitch glitches concerns qualms",
+    # "Don't waste your money" and "no excuse" are complaints.
+    warnings="waste wasting bother bothered fooled deceived misled tempted risk excuse excuses "
+    "apology warning stress worse worst stop stopped leave pay paying charged cut drop hide "
+    "doubt doubts mean hard",
+    rewritings=(
+        Rewriting(Phrase("no without", "doubt doubts question exception", 2, "a any")),
+        Rewriting(Phrase("no", "wonder matter")),
+        Rewriting(Phrase("nothing", "short")),
+        Rewriting(Phrase("not", "mention", 2, "to")),
+        Rewriting(Phrase(NEGATORS, HARMS, 5, f"{_FILLERS} {HARMS}"), first=lambda _: SPARED),
+        Rewriting(Phrase("mr mrs ms dr", RATED, 2, "."), first=None),
+        Rewriting(Phrase(f"{_NAMES} {_SELDOM_NAMES}", "was wasn't is isn't has had"), last=None),
+        Rewriting(Phrase(_DESCRIPTIONS, _PEOPLE), last=None),
+        Rewriting(Phrase("good", "morning afternoon evening"), last=None),
+        Rewriting(Phrase("best kind kindest warm warmest", "regards wishes"), last=None),
+        Rewriting(Phrase("thanks thank", "advance", 3, "you in"), last=None),
+        Rewriting(Phrase("due", "respect"), first=None),
+    ),
+)
+RULES = {1: Rules(ratings=emoji_lexicon), 2: _SECOND, 3: _THIRD}
