@@ -15,7 +15,7 @@ from sottovoce.client.pages import rendering
 from sottovoce.client.pages.axes import Axis
 from sottovoce.client.pages.plots import Series, line_plot
 from sottovoce.common.accounting import epsilon_of
-from sottovoce.common.output.display import counted, listed, share
+from sottovoce.common.output import counted, listed, share
 from sottovoce.common.results.intervals import FEWEST_TRIALS, Estimate, in_points, with_span
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import Plan

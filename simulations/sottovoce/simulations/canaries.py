@@ -34,7 +34,7 @@ from sottovoce.common.encoder.pin import EncoderPin
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.limits import MAX_CANARIES, MAX_CLASSES
-from sottovoce.common.output.progress import log, step
+from sottovoce.common.output import log, step
 from sottovoce.common.protocol.fixed_point import from_residues, residue_type
 from sottovoce.common.protocol.linear import Floats, output_count
 from sottovoce.common.protocol.request import Query, Request

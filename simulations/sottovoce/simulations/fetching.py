@@ -11,8 +11,7 @@ from typing import IO
 from urllib.request import urlopen
 
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.display import printable
-from sottovoce.common.output.progress import advance, step
+from sottovoce.common.output import advance, printable, step
 from sottovoce.common.storage.files import StrPath, write_file
 
 ADDRESS = "https://archive.ics.uci.edu/static/public/331/sentiment+labelled+sentences.zip"

@@ -17,7 +17,7 @@ from sottovoce.client.reading import Corpus, ReadOptions
 from sottovoce.client.site.loading import documents_of
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_OWNERS
-from sottovoce.common.output.display import printable
+from sottovoce.common.output import printable
 from sottovoce.common.protocol.linear import Classes
 from sottovoce.common.settings.federation import MAX_NAME_LENGTH
 

@@ -22,7 +22,7 @@ from sottovoce.common.encoder.local_copies import obtain_encoder
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.labels import normalise_label
-from sottovoce.common.output.progress import log, step
+from sottovoce.common.output import log, step
 from sottovoce.common.records import pack
 from sottovoce.common.results.metrics import confusion_matrix, copies_in, quality_of
 from sottovoce.common.results.model import MODEL

@@ -9,7 +9,7 @@ from sottovoce.auditor.wording import render, roc_plot
 from sottovoce.client.pages import plots as plot
 from sottovoce.client.pages.axes import Axis, fit
 from sottovoce.client.pages.plots import Series
-from sottovoce.common.output.display import share
+from sottovoce.common.output import share
 from sottovoce.common.results.intervals import rate
 from tests.auditor.test_risk import risk
 from tests.browser import MARKUP, open_page

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sottovoce.client.privacy.transcript import Exchange, append_entry, read_transcript
-from sottovoce.common.output.display import terminal_safe
+from sottovoce.common.output import terminal_safe
 from sottovoce.common.storage.files import new_folder, replacing, scratch_folder, write_file
 from tests.test_stored_files import STORED
 

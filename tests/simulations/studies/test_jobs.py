@@ -1,6 +1,6 @@
 import logging
 
-from sottovoce.common.output.progress import log, show_progress
+from sottovoce.common.output import log, show_progress
 from sottovoce.simulations.studies.measurements import run_jobs
 
 

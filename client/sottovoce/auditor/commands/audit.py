@@ -9,7 +9,7 @@ from sottovoce import auditor  # which loads each of its names on first use
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
 from sottovoce.common.cli.command import Outcome, given
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.progress import log
+from sottovoce.common.output import log
 from sottovoce.common.storage.files import write_file
 
 _FALSE_GUARANTEE, _DEPARTED = 5, 6  # exit statuses, after those of `Gate`

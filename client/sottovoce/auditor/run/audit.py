@@ -25,7 +25,7 @@ from sottovoce.client.using.classifier import Classifier
 from sottovoce.client.using.personal.fitting import personalise
 from sottovoce.client.using.personal.model import PERSONAL, Personal
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.progress import advance, step
+from sottovoce.common.output import advance, step
 from sottovoce.common.results.model import MODEL
 from sottovoce.common.results.result import RESULT
 from sottovoce.common.storage.files import StrPath

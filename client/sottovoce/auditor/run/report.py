@@ -18,7 +18,7 @@ from sottovoce.auditor.wording import excerpt, render, roc_plot, size
 from sottovoce.client.pages import plots as plot
 from sottovoce.client.pages.axes import Axis
 from sottovoce.client.privacy.provenance import began
-from sottovoce.common.output.display import counted, listed, printable, text_table
+from sottovoce.common.output import counted, listed, printable, text_table
 from sottovoce.common.results.intervals import Estimate, bare, with_span
 
 _MOST_OWNERS = 20  # in a terminal

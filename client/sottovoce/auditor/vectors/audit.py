@@ -30,8 +30,7 @@ from sottovoce.client.release.matrices import Integers, frequencies, placement, 
 from sottovoce.client.sanitiser import Vectors
 from sottovoce.client.using.personal.learner import Examples, Learner
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.display import counted, share, text_table
-from sottovoce.common.output.progress import advance, step
+from sottovoce.common.output import advance, counted, share, step, text_table
 from sottovoce.common.protocol.linear import output_count, predictions
 from sottovoce.common.results.intervals import Estimate, with_span
 from sottovoce.common.results.metrics import copies_in

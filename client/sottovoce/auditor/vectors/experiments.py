@@ -34,7 +34,7 @@ from sottovoce.client.release.selection import kept_positions, one_of_each
 from sottovoce.client.sanitiser import Positions, Vocabulary, bloom_matrix, vocabulary
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_POSITIONS
-from sottovoce.common.output.progress import log
+from sottovoce.common.output import log
 from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.results.intervals import Estimate, mean_rate
 

@@ -16,10 +16,10 @@ from sottovoce.client.commands.reading_options import (
     reading_options,
 )
 from sottovoce.common.cli.command import Outcome, command
+from sottovoce.common.cli.streams import OUTPUT
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_ROW_BYTES
-from sottovoce.common.output.progress import advance, log, step
-from sottovoce.common.output.streams import OUTPUT
+from sottovoce.common.output import advance, log, step
 from sottovoce.common.storage.files import replacing
 
 if TYPE_CHECKING:
@@ -197,7 +197,7 @@ def run_evaluate(arguments: Namespace) -> Outcome:
 
 
 def _describe(comparison: Comparison) -> str:
-    from sottovoce.common.output.display import printable, text_table
+    from sottovoce.common.output import printable, text_table
     from sottovoce.common.results.intervals import in_points, verdict_of, with_span
     from sottovoce.common.results.result import describe_quality
 
@@ -256,7 +256,7 @@ def run_explain(arguments: Namespace) -> Outcome:
 
 
 def _describe_overview(overview: Overview) -> str:
-    from sottovoce.common.output.display import printable, text_table
+    from sottovoce.common.output import printable, text_table
 
     read = f"{overview.documents:,} documents"
     if overview.documents < overview.stored:
@@ -270,7 +270,7 @@ def _describe_overview(overview: Overview) -> str:
 
 
 def _describe_breakdown(breakdown: Breakdown, top: int) -> str:
-    from sottovoce.common.output.display import printable, text_table
+    from sottovoce.common.output import printable, text_table
 
     shown = [word for word in breakdown.words[:top] if word.weight]
     parts = [(printable(word.word), word.weight) for word in shown]

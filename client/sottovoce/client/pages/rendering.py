@@ -11,7 +11,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from sottovoce.common.output.display import share
+from sottovoce.common.output import share
 from sottovoce.common.results.intervals import bare, in_points, with_span
 
 TEMPLATES = Path(__file__).with_name("templates")

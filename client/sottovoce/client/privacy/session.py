@@ -10,8 +10,7 @@ from sottovoce.client.privacy.key_distribution import open_key, require_expected
 from sottovoce.client.privacy.layout import Run, Site
 from sottovoce.client.privacy.owner import Owner, well_formed
 from sottovoce.common.errors import Code, Refusal, SottovoceError
-from sottovoce.common.output.display import printable
-from sottovoce.common.output.progress import advance, log
+from sottovoce.common.output import advance, log, printable
 from sottovoce.common.protocol import wire
 from sottovoce.common.protocol.request import Request
 from sottovoce.common.records import pack, unpack

@@ -14,7 +14,7 @@ from sottovoce.client.reading.keywords import POLARITIES
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES
-from sottovoce.common.output.display import counted, listed
+from sottovoce.common.output import counted, listed
 
 _MAP = "--label-map OLD=NEW (or OLD= to leave its rows out)"
 _SIGNS = {"negative": -1, "neutral": 0, "positive": 1}

@@ -16,7 +16,7 @@ from sottovoce.client.reading.table import as_text
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES
-from sottovoce.common.output.display import listed
+from sottovoce.common.output import listed
 
 _SAMPLE_CELLS = 200
 _SIDES = {"pos", "positive", "positivity"}, {"neg", "negative", "negativity"}

@@ -19,8 +19,7 @@ from sottovoce.client.reading.sources import is_file, open_source
 from sottovoce.client.reading.table import Part, Table, as_text, is_blank, joined, require_shape
 from sottovoce.common import limits
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.display import counted, listed
-from sottovoce.common.output.progress import advance, log, step
+from sottovoce.common.output import advance, counted, listed, log, step
 
 Parts = Iterator[Part]
 _BATCH_ROWS = 2**16

@@ -10,7 +10,7 @@ import polars as pl
 
 from sottovoce.common import limits
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.progress import log
+from sottovoce.common.output import log
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # Left to choose among all that it knows, chardet takes one curly apostrophe for MacLatin2.

@@ -14,7 +14,7 @@ from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.quoting import emptied_nulls, quotes_all_text, split_rows
 from sottovoce.client.reading.table import Part, Table, is_blank, named_frame, numbered
 from sottovoce.common import limits
-from sottovoce.common.output.display import counted
+from sottovoce.common.output import counted
 
 Blocks = Iterator[tuple[int, bytes]]
 

@@ -9,7 +9,7 @@ from sottovoce.client.reading import keywords
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.table import require_shape
 from sottovoce.common.labels import normalise_label
-from sottovoce.common.output.progress import log
+from sottovoce.common.output import log
 
 SAMPLE_ROWS = 100
 _TITLE_ROWS = 30

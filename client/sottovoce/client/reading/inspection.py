@@ -6,7 +6,7 @@ from sottovoce.client.reading import keywords
 from sottovoce.client.reading.classes import stray_labels
 from sottovoce.client.reading.corpus import Reading, Source, read_corpus
 from sottovoce.client.reading.options import DEFAULTS, ReadOptions
-from sottovoce.common.output.display import listed
+from sottovoce.common.output import listed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from sottovoce.client.reading.table import Part
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES, MAX_LABEL_LENGTH
-from sottovoce.common.output.progress import log
+from sottovoce.common.output import log
 
 _SCORE = r"^([+-]?[0-9]+(?:[.,][0-9]+)?) ?(?:stars?|(?:/|out of) ?[0-9]+(?: stars)?)?$"
 _FEW_VALUES = 11  # half stars from 0 to 5 can still be classes

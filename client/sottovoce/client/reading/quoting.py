@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from sottovoce.client.reading import keywords
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.progress import log
+from sottovoce.common.output import log
 
 _QUOTE, _NEWLINE, _RETURN = b'"\n\r'
 # G stands for the separator.

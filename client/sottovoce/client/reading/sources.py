@@ -29,8 +29,7 @@ from sottovoce.client.reading.table import Part, Table, cell_text, numbered, req
 from sottovoce.client.reading.workbook import compacted, read_workbook
 from sottovoce.common import limits
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.display import listed
-from sottovoce.common.output.progress import log
+from sottovoce.common.output import listed, log
 from sottovoce.common.storage.files import naming
 
 CHUNK_BYTES = 2**22

@@ -14,9 +14,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sottovoce.common import limits
+from sottovoce.common.cli.streams import StandardOutput
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.display import listed
-from sottovoce.common.output.streams import StandardOutput
+from sottovoce.common.output import listed
 
 _VISIBLE = r"[^\s\x00\u200b\ufeff]"
 _SIGN = r"[=+\-@＝＋－＠]"

@@ -18,7 +18,7 @@ from sottovoce.client.sanitiser.text import normalise
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_LISTED_WORDS
-from sottovoce.common.output.progress import log
+from sottovoce.common.output import log
 
 INTERCEPT = "(intercept)"  # an exported dictionary's first row, which is no word
 

@@ -12,7 +12,7 @@ from sottovoce.client.reading.table import Table, named_frame, numbered, require
 from sottovoce.common import limits
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
-from sottovoce.common.output.display import listed
+from sottovoce.common.output import listed
 
 # The column and row of a cell that is not an empty element.
 _PLACE = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})(?="[^>/]*>)')

@@ -21,7 +21,7 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES
-from sottovoce.common.output.progress import log, step
+from sottovoce.common.output import log, step
 from sottovoce.common.storage.files import StrPath
 
 

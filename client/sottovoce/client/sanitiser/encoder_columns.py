@@ -10,8 +10,7 @@ from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser.blocks import Batch, Features
 from sottovoce.common.encoder.pin import EncoderPin
-from sottovoce.common.output.display import counted
-from sottovoce.common.output.progress import advance, step
+from sottovoce.common.output import advance, counted, step
 from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.threads import in_threads
 

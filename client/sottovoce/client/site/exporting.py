@@ -8,7 +8,7 @@ from sottovoce.client.using.classifier import Classifier
 from sottovoce.client.using.personal.model import Personal, Trial
 from sottovoce.client.using.portable import PORTABLE, Portable
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.display import printable
+from sottovoce.common.output import printable
 from sottovoce.common.records import Record
 from sottovoce.common.storage.files import StrPath
 

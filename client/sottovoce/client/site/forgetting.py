@@ -28,7 +28,7 @@ from sottovoce.client.site.rollback_guard import tidying
 from sottovoce.client.using.choosing import current_run
 from sottovoce.client.using.personal.fitting import keep_personal
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.progress import advance, step
+from sottovoce.common.output import advance, step
 from sottovoce.common.records import Record
 from sottovoce.common.results.result import RESULT
 from sottovoce.common.storage.files import StrPath, sync_folder

@@ -12,7 +12,7 @@ from sottovoce.client.site.spending import RunCost, run_costs
 from sottovoce.client.using.choosing import CURRENT, Current, current_run, latest_run, personal_of
 from sottovoce.client.using.gains import gain
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.display import printable, text_table
+from sottovoce.common.output import printable, text_table
 from sottovoce.common.records import Record
 from sottovoce.common.results.result import RESULT
 from sottovoce.common.storage.files import StrPath

@@ -20,7 +20,7 @@ from sottovoce.client.sanitiser.dictionary import WORD_LIST
 from sottovoce.common.encoder.local_copies import load, obtain_pinned
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
-from sottovoce.common.output.progress import step
+from sottovoce.common.output import step
 from sottovoce.common.records import pack
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.files import StrPath

@@ -28,7 +28,7 @@ from sottovoce.client.site.preview import (
 from sottovoce.client.site.promotion import hold_current
 from sottovoce.client.site.rollback_guard import exclusive_use, require_original
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.progress import log
+from sottovoce.common.output import log
 from sottovoce.common.settings.description import describe_federation
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.files import StrPath

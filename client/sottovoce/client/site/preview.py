@@ -15,7 +15,7 @@ from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.client.reading import Corpus, ReadOptions, Source, read_corpus
 from sottovoce.client.site.loading import admission_of, documents_of
 from sottovoce.common.errors import Refusal, SottovoceError
-from sottovoce.common.output.display import counted, listed, printable
+from sottovoce.common.output import counted, listed, printable
 from sottovoce.common.records import Record
 from sottovoce.common.settings.card import check_deployable
 from sottovoce.common.settings.federation import FEDERATION, Federation

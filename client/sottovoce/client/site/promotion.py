@@ -7,8 +7,7 @@ from sottovoce.client.site.comparison import COMPARISON, ModelCheck, Verdict, co
 from sottovoce.client.using.choosing import CURRENT, Current, latest_run
 from sottovoce.client.using.personal.fitting import keep_personal
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.display import counted
-from sottovoce.common.output.progress import log, step
+from sottovoce.common.output import counted, log, step
 from sottovoce.common.results.intervals import in_points
 
 ACCEPTED: tuple[Verdict, ...] = ("first", "new_labels", "no_worse")

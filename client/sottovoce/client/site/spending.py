@@ -11,7 +11,7 @@ from sottovoce.client.privacy.ledger import Ledger
 from sottovoce.client.privacy.policy import POLICY
 from sottovoce.client.site.consent import PINNED
 from sottovoce.common.accounting import epsilon_of, rho_of
-from sottovoce.common.output.display import counted
+from sottovoce.common.output import counted
 from sottovoce.common.protocol.linear import Classes, Floats
 from sottovoce.common.records import Record
 from sottovoce.common.settings.plan import Plan, Unit

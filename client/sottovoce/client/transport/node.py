@@ -28,7 +28,7 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from sottovoce.client.privacy.session import Session
 from sottovoce.client.transport.app import client_app
 from sottovoce.common.errors import Code, SottovoceError
-from sottovoce.common.output.progress import log, step
+from sottovoce.common.output import log, step
 from sottovoce.common.protocol.wire import largest_message
 from sottovoce.common.settings.address import Address, parse_address
 

@@ -17,7 +17,7 @@ from sottovoce.client.site.loading import admission_of, open_session
 from sottovoce.client.site.promotion import conclude, hold_current
 from sottovoce.client.site.rollback_guard import exclusive_use
 from sottovoce.client.transport.app import client_app
-from sottovoce.common.output.progress import log, show_progress
+from sottovoce.common.output import log, show_progress
 
 
 @contextmanager

@@ -7,8 +7,7 @@ from sottovoce.client.privacy.layout import Run, Site
 from sottovoce.client.using.personal.fitting import keep_personal
 from sottovoce.client.using.personal.model import PERSONAL, Personal
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.display import listed
-from sottovoce.common.output.progress import log
+from sottovoce.common.output import listed, log
 from sottovoce.common.records import Record
 from sottovoce.common.storage.formats import Format
 from sottovoce.common.storage.simulation_layout import simulated_sites

@@ -17,7 +17,7 @@ from sottovoce.client.using.outside_predictions import (
     own_cells,
 )
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.display import listed
+from sottovoce.common.output import listed
 from sottovoce.common.protocol.linear import Classes
 from sottovoce.common.records import Record
 from sottovoce.common.results.intervals import Estimate

@@ -9,8 +9,7 @@ from msgspec.structs import astuple
 from sottovoce.client.using.choosing import owners_runs, personal_of
 from sottovoce.client.using.personal.fitting import FEWEST_TEXTS
 from sottovoce.client.using.personal.model import Personal, Trial
-from sottovoce.common.output.display import counted, printable, text_table
-from sottovoce.common.output.progress import advance, step
+from sottovoce.common.output import advance, counted, printable, step, text_table
 from sottovoce.common.protocol.linear import Classes
 from sottovoce.common.records import Record
 from sottovoce.common.results.intervals import (

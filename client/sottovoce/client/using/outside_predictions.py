@@ -16,8 +16,7 @@ from sottovoce.client.reading.table import joined, unguarded
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES
-from sottovoce.common.output.display import counted, listed
-from sottovoce.common.output.progress import log
+from sottovoce.common.output import counted, listed, log
 from sottovoce.common.protocol.linear import Classes
 
 LEFT_OUT = -1

@@ -11,10 +11,9 @@ from typing import Any, NoReturn
 
 from sottovoce.common.cli.command import COMMANDS, GROUPS, command_named
 from sottovoce.common.cli.process import tune_process
+from sottovoce.common.cli.streams import OUTPUT, prepare_streams
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.display import terminal_safe
-from sottovoce.common.output.progress import show_progress
-from sottovoce.common.output.streams import OUTPUT, prepare_streams
+from sottovoce.common.output import show_progress, terminal_safe
 
 
 def launch() -> int:

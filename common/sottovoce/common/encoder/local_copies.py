@@ -19,7 +19,7 @@ from sottovoce.common.encoder.pin import (
 )
 from sottovoce.common.encoder.pretrained import REQUIRED, Pretrained
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.progress import log
+from sottovoce.common.output import log
 from sottovoce.common.storage.files import StrPath, write_file
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from sottovoce.common.errors import Code
 from sottovoce.common.limits import MAX_REPLY_VALUES
-from sottovoce.common.output.display import listed
+from sottovoce.common.output import listed
 from sottovoce.common.records import Record
 from sottovoce.common.settings.federation import Federation
 

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sottovoce.common.output.display import share
+from sottovoce.common.output import share
 from sottovoce.common.records import Record
 
 Z = 1.959963984540054  # the normal quantile that leaves 2.5% in each tail

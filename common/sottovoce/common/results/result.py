@@ -1,6 +1,6 @@
 """What a finished run reports, as a record and in words."""
 
-from sottovoce.common.output.display import counted, printable, text_table
+from sottovoce.common.output import counted, printable, text_table
 from sottovoce.common.records import Record
 from sottovoce.common.results.intervals import with_span
 from sottovoce.common.results.metrics import Quality

@@ -6,7 +6,7 @@ The coordinator and each owner work this out for themselves, from the two files 
 from msgspec.structs import replace
 
 from sottovoce.common.encoder.pin import EncoderPin, describe_encoder
-from sottovoce.common.output.display import listed, printable
+from sottovoce.common.output import listed, printable
 from sottovoce.common.settings.federation import Federation
 
 # With another unit, the model would hold more than its guarantee covers. With other shares, it

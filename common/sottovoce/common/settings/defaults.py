@@ -7,7 +7,7 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.blocks import PUBLIC, dictionary_block
 from sottovoce.common.features.spec import SPEC_VERSION, Spec
 from sottovoce.common.limits import MAX_REPLY_VALUES
-from sottovoce.common.output.progress import log
+from sottovoce.common.output import log
 from sottovoce.common.settings.plan import Plan
 
 COUNTING_MODELS = ("bayes", "dictionary")

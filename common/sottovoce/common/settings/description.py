@@ -1,7 +1,7 @@
 """A federation file in words: what an owner agrees to when it confirms the fingerprint."""
 
 from sottovoce.common.encoder.pin import describe_encoder
-from sottovoce.common.output.display import counted, printable
+from sottovoce.common.output import counted, printable
 from sottovoce.common.settings.federation import Federation
 
 

@@ -9,8 +9,7 @@ from flwr.app import Message
 from flwr.serverapp import Grid
 
 from sottovoce.common.errors import REASONS, Code, SottovoceError
-from sottovoce.common.output.display import counted, listed
-from sottovoce.common.output.progress import log
+from sottovoce.common.output import counted, listed, log
 from sottovoce.common.protocol import flower, wire
 from sottovoce.common.records import pack, unpack
 from sottovoce.common.settings.deadlines import Deadlines

@@ -6,8 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.display import counted
-from sottovoce.common.output.progress import advance, log
+from sottovoce.common.output import advance, counted, log
 from sottovoce.common.protocol import flower, wire
 from sottovoce.common.protocol.fixed_point import (
     MAX_SCALE,

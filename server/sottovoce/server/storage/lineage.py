@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.progress import log
+from sottovoce.common.output import log
 from sottovoce.common.results.result import Result
 from sottovoce.common.settings.changes import afresh_reason
 from sottovoce.common.settings.federation import Federation

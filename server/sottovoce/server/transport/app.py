@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from sottovoce.common.accounting import epsilon_of
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.progress import log, step
+from sottovoce.common.output import log, step
 from sottovoce.common.protocol import wire
 from sottovoce.common.records import pack
 from sottovoce.common.results.model import Model

@@ -6,7 +6,7 @@ from pathlib import Path
 from flwr.app import Context, RecordDict
 
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.progress import log
+from sottovoce.common.output import log
 from sottovoce.common.protocol.wire import largest_message
 from sottovoce.common.results.result import Result
 from sottovoce.common.settings.address import parse_address

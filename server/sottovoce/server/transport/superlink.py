@@ -5,7 +5,7 @@ from pathlib import Path
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from sottovoce.common.output.progress import show_progress
+from sottovoce.common.output import show_progress
 from sottovoce.common.results.result import describe_result
 from sottovoce.common.settings.deadlines import JOIN_SECONDS, ROUND_SECONDS, Deadlines
 from sottovoce.server.storage.folders import open_folder

@@ -20,7 +20,7 @@ from sklearn.metrics import f1_score
 from threadpoolctl import threadpool_limits
 
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.progress import advance, log, step
+from sottovoce.common.output import advance, log, step
 from sottovoce.common.protocol.linear import Classes
 from sottovoce.common.results.intervals import Estimate, mean_rate
 from sottovoce.common.threads import THREADS

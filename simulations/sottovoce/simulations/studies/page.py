@@ -9,7 +9,7 @@ from markupsafe import Markup
 from sottovoce.auditor.wording import render
 from sottovoce.client.pages.axes import Axis
 from sottovoce.client.pages.plots import Series, bar_plot, interval_plot, line_plot
-from sottovoce.common.output.display import share
+from sottovoce.common.output import share
 from sottovoce.common.results.intervals import Estimate, in_points, with_span
 from sottovoce.simulations.studies.measurements import Measurement, mean_of, select
 from sottovoce.simulations.studies.results import TABLE, TOLERANCE, Joining, Results

@@ -9,7 +9,7 @@ from typing import Literal
 import polars as pl
 
 from sottovoce.auditor.wording import json_of
-from sottovoce.common.output.display import text_table
+from sottovoce.common.output import text_table
 from sottovoce.common.results.intervals import FEWEST_TRIALS, Estimate, bare, in_points, with_span
 from sottovoce.simulations.studies.measurements import Measurement, mean_of, select, table_of
 from sottovoce.simulations.studies.settings import CLASSIFIERS, VARIANTS, Settings

@@ -17,7 +17,7 @@ from sottovoce.client.sanitiser import vectorise
 from sottovoce.common.encoder.local_copies import obtain_encoder
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
-from sottovoce.common.output.progress import log
+from sottovoce.common.output import log
 from sottovoce.common.settings.defaults import check_encoder
 from sottovoce.common.storage.files import (
     StrPath,

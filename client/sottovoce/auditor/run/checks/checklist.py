@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import Enum
 
-from sottovoce.common.output.display import printable
+from sottovoce.common.output import printable
 
 _MOST_PROBLEMS = 5  # told for each check; the rest are counted
 

@@ -18,7 +18,7 @@ from sottovoce.client.privacy.policy import POLICY, Policy
 from sottovoce.client.privacy.provenance import ERASURE
 from sottovoce.client.privacy.transcript import Opening, read_transcript
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.display import listed, printable
+from sottovoce.common.output import listed, printable
 from sottovoce.common.protocol.request import digest
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.simulation_layout import OWNERS, is_simulation

@@ -13,7 +13,7 @@ def run(arguments: Namespace) -> Outcome:
     from msgspec import to_builtins
 
     from sottovoce.client.site.spending import budget, describe_budget
-    from sottovoce.common.output.display import text_table
+    from sottovoce.common.output import text_table
 
     state = budget(arguments.site)
     rows = [

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
 from sottovoce.common.cli.command import Outcome
-from sottovoce.common.output.display import counted
+from sottovoce.common.output import counted
 
 if TYPE_CHECKING:
     from sottovoce.client.site.forgetting import Forgetting

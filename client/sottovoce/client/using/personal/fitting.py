@@ -25,7 +25,7 @@ from sottovoce.client.using.personal.weighing import (
 )
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
-from sottovoce.common.output.progress import step
+from sottovoce.common.output import step
 from sottovoce.common.protocol.linear import (
     Classes,
     Floats,

@@ -6,7 +6,7 @@ import os
 import sys
 
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output.display import terminal_safe
+from sottovoce.common.output import terminal_safe
 from sottovoce.common.storage.files import naming
 
 _IN_ASCII = {

@@ -7,13 +7,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from sottovoce.common.output.progress import advance, log, show_progress, step
+from sottovoce.common.output import advance, log, show_progress, step
 
 
 @pytest.fixture
 def clock(monkeypatch):
     fake = SimpleNamespace(now=0, monotonic=lambda: fake.now, strftime=time.strftime)
-    monkeypatch.setattr("sottovoce.common.output.progress.time", fake)
+    monkeypatch.setattr("sottovoce.common.output.time", fake)
     return fake
 
 
@@ -64,7 +64,7 @@ def test_a_terminal_gets_a_bar_and_users_text_stays_text(monkeypatch):
 
 def test_rich_is_not_imported_without_a_terminal():
     program = (
-        "import sys; from sottovoce.common.output.progress import *\n"
+        "import sys; from sottovoce.common.output import *\n"
         "with show_progress(), step('Work'): advance()\n"
         "sys.exit('rich' in sys.modules)"
     )

@@ -1,1 +1,0 @@
-"""What commands show: text for a terminal, progress and the standard streams."""
