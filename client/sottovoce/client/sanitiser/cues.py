@@ -192,7 +192,7 @@ def rewritten(tokens: Tokens, version: int, *, lexicons: bool) -> Tokens:
 
 
 def flagged(flags: Flags, wanted: int) -> Integers:
-    return np.not_equal(flags & wanted, 0).nonzero()[0]
+    return (flags & wanted).astype(bool).nonzero()[0]
 
 
 def negated(words: Ragged, flags: Flags) -> Mask:
