@@ -14,10 +14,10 @@ from embeddings import add_cache_argument, encoder_for
 from harness import row
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.rows import scores_of
 from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.client.reading import read_corpus
 from sottovoce.client.site.loading import documents_of
+from sottovoce.client.using.scorer import Scorer
 from sottovoce.common.encoder.pin import stated_pin
 from sottovoce.common.protocol.linear import predictions
 from sottovoce.common.settings.defaults import spec_for
@@ -90,7 +90,7 @@ def measure(snapshot, federation, normals):
     fit = train(ask, federation)
     rounds = ask.rounds
     fit, test = calibrate(ask, fit, federation.plan).deciding(), snapshot.parts["test"]
-    scores = scores_of(test.vectors, fit.view, fit.weights.reshape(fit.view.width, -1))
+    scores = Scorer(fit.view, fit.weights, test.vectors.matrix.shape[1]).scores(test.vectors)
     return 100 * np.mean(predictions(scores) == test.classes), rounds
 
 

@@ -11,8 +11,8 @@ from embeddings import add_cache_argument
 from harness import row
 from tuning import KEY, STRIDE, PooledSum, sanitised
 
-from sottovoce.client.privacy.rows import scores_of
 from sottovoce.client.privacy.snapshot import Snapshot
+from sottovoce.client.using.scorer import Scorer
 from sottovoce.common.protocol.linear import predictions
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server.training import train, warm_start
@@ -37,7 +37,7 @@ def compare(name, plan, lifetime, changes, encoder):
             fit = train(ask, federation, start)
             learnt = start.learnt(str(number), "")
         weights = fit.weights.reshape(fit.view.width, -1)
-        scores = scores_of(vectors.take(held_out), fit.view, weights)
+        scores = Scorer(fit.view, weights, vectors.matrix.shape[1]).scores(vectors.take(held_out))
         return f"{100 * np.mean(predictions(scores) == documents.classes[held_out]):.2f}"
 
     yield from map(accuracy, (runs[-1:], [rest], runs))

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from sottovoce.client.privacy.rows import scores_of
 from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.client.sanitiser import vectorise
+from sottovoce.client.using.scorer import Scorer
 from sottovoce.common.encoder.pin import stated_pin
 from sottovoce.common.protocol.linear import predictions
 from sottovoce.common.protocol.view import View
@@ -65,7 +65,7 @@ def fit_in_turn(federation, *batches, learnt=None):
 def accuracy(fit, federation, pairs):
     documents = documents_of(pairs, federation.labels)
     vectors = vectorise(documents.texts, KEY, federation.spec)
-    scores = scores_of(vectors, fit.view, fit.weights.reshape(fit.view.width, -1))
+    scores = Scorer(fit.view, fit.weights, vectors.matrix.shape[1]).scores(vectors)
     return np.mean(predictions(scores) == documents.classes)
 
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sottovoce.auditor.run.candidates import AttackScores, Candidates, Peers
-from sottovoce.client.sanitiser import Vectors
 from sottovoce.client.using.classifier import Classifier
+from sottovoce.client.using.scorer import Scorer
 from sottovoce.common.features.blocks import encoder_block
 from sottovoce.common.protocol.linear import Floats, Loss, slopes
 
@@ -41,7 +41,7 @@ def model_attacks(
     peers = Peers(candidates.vectors.matrix, candidates.documents.classes, noisy=noisy)
     real = AttackScores()
     if classifier is not None:
-        real = _attacks(_over_all_positions(classifier, candidates), candidates, peers)
+        real = _attacks(_of_model(Scorer.of(classifier.model), candidates), candidates, peers)
         if classifier.model.spec.encoder is not None:
             real.documents["columns"] = candidates.units @ stationarity_scores(
                 classifier, candidates
@@ -74,16 +74,9 @@ def _attacks(model: _Weights, candidates: Candidates, peers: Peers) -> AttackSco
     )
 
 
-def _over_all_positions(classifier: Classifier, candidates: Candidates) -> _Weights:
-    model, view = classifier.model, classifier.model.view
-    kept = slice(None) if view.positions is None else view.positions
-    flat = _centred(model.weights.reshape(view.width, -1).astype(float))
-    scale = np.zeros(model.spec.positions)
-    scale[kept] = 1 if view.scale is None else view.scale
-    rows = np.full(len(scale), view.kept, np.int32)
-    rows[kept], flat[view.kept] = np.arange(view.kept), 0
-    scores = _centred(classifier.scores_of(candidates.vectors))
-    return _Weights(scale, rows, flat[: view.kept + 1], scores)
+def _of_model(model: Scorer, candidates: Candidates) -> _Weights:
+    scores = _centred(model.scores(candidates.vectors))
+    return _Weights(model.scale[model.rows], model.rows, _centred(model.weights), scores)
 
 
 def _unprotected(candidates: Candidates, classes: int) -> _Weights:
@@ -125,15 +118,14 @@ def stationarity_scores(classifier: Classifier, candidates: Candidates) -> Float
     model, vectors = classifier.model, candidates.vectors
     assert model.spec.encoder is not None
     span = model.spec.spans[encoder_block(model.spec.encoder)]
-    columns = vectors.columns[:, span].astype(np.float64)
-    if model.view.offset is not None:
-        columns -= model.view.offset[span]
-    scores = classifier.scores_of(vectors) / model.sharpness
+    scorer = Scorer.of(model)
+    columns = vectors.columns[:, span] - scorer.offset[span]
+    scores = scorer.scores(vectors) / model.sharpness
     loss: Loss = "squared_hinge" if model.kind == "svm" else "logistic"
     pulls = -slopes(scores, candidates.documents.classes, loss) * candidates.shares[:, None]
     # Few documents still pull on a trained model, and only those hide each other.
     axes = principal_axes(columns * np.linalg.norm(pulls, axis=1, keepdims=True))
-    columns, weights = columns @ axes, axes.T @ _column_weights(classifier)[span]
+    columns, weights = columns @ axes, axes.T @ scorer.columns[span]
 
     variance = (columns**2).T @ pulls**2
     precision = 1 / (variance + _FLOOR * np.median(variance) + 1e-30)
@@ -144,13 +136,3 @@ def stationarity_scores(classifier: Classifier, candidates: Candidates) -> Float
     own = (columns**2 @ precision * pulls**2).sum(axis=1)
     ratios: Floats = own / 2 - (columns @ left * pulls).sum(axis=1)
     return ratios
-
-
-def _column_weights(classifier: Classifier) -> Floats:
-    """What a unit in each dense column adds to the scores, whatever the view does to it."""
-    spec = classifier.model.spec
-    units = np.eye(spec.columns + 1, spec.columns, dtype=np.float32)
-    nowhere = sparse.csr_array((len(units), spec.positions), dtype=np.float32)
-    scores = classifier.scores_of(Vectors(nowhere, units, np.zeros(len(units), np.uint64)))
-    weights: Floats = scores[:-1] - scores[-1]
-    return weights

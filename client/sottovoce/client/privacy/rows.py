@@ -52,17 +52,6 @@ def rows_of(vectors: Vectors, view: View) -> Rows:
     return Rows(hashed, dense, np.sqrt(squares))
 
 
-def scores_of(vectors: Vectors, view: View, weights: Floats) -> Floats:
-    """The scores of `rows_of`, for vectors that are scored once, without assembling the rows."""
-    hashed, squares = _scaled(vectors, view)
-    scores: Floats = hashed @ weights[: view.kept]
-    if view.normalise:
-        scores *= _to_unit_length(squares)[:, None]
-    for batch in _batches(len(vectors), len(view.dense)):
-        scores[batch] += _row_by_row(_dense(vectors.columns[batch], view), weights[view.kept :])
-    return scores
-
-
 def _row_by_row(dense: Floats, weights: Floats) -> Floats:
     """The matrix product, taken as a sparse one.
 

@@ -5,38 +5,29 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.rows import scores_of
 from sottovoce.client.sanitiser import Texts, Vectors, checked_texts, vectorise
 from sottovoce.client.using.choosing import chosen_personal, documents_under, finished_run
 from sottovoce.client.using.personal.model import Personal
 from sottovoce.client.using.portable import PORTABLE
+from sottovoce.client.using.scorer import Scorer
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.protocol.linear import (
     Classes,
     Floats,
-    output_count,
     predictions,
     probabilities,
 )
-from sottovoce.common.protocol.view import View
 from sottovoce.common.results.model import MODEL, Model
 from sottovoce.common.storage.files import StrPath
-from sottovoce.common.threads import in_threads
-
-_BLOCK_VALUES = 2**18  # scored at a time, to stay in the cache
-_MOST_SPREAD = 2**23  # weights, beyond which picking columns out beats a row for each position
-
 
 _NOT_TRAINED = (
     "only a federation trains a Classifier, so every fold gets the same weights, {}. To "
@@ -48,7 +39,7 @@ class Classifier:
     """A federation's model with the shared key, used as a fitted scikit-learn classifier is.
 
     `model` is always the shared one. With a `personal` model, the scores are that one's, and lie
-    outside ε. They are the sum over `parts`, each a view and its weights.
+    outside ε. They are the sum over `parts`.
     """
 
     def __init__(self, model: Model, key: SharedKey, personal: Personal | None = None) -> None:
@@ -63,20 +54,15 @@ class Classifier:
             )
         self.model, self.key, self.personal = model, key, personal
         self._spell(_typed(model.labels))
-        terms = (
-            [(model, 1.0)] if personal is None else [(personal.own, 1.0), (model, personal.trust)]
-        )
-        self._terms = [(one.view, _table(one, factor)) for one, factor in terms if factor]
-        few = model.spec.positions * output_count(len(model.labels)) <= _MOST_SPREAD
-        self._scored = self.parts if few else self._terms
-        self.favour = np.array(terms[0][0].favour or 0.0)
+        if personal is None:
+            self.parts = [Scorer.of(model)]
+        else:
+            self.parts = [Scorer.of(personal.own)]
+            if personal.trust:
+                self.parts.append(Scorer.of(model, personal.trust))
+        self.favour = np.array((personal.own if personal else model).favour or 0.0)
         self._source: Path | None = None
         self._cloned = False
-
-    @cached_property
-    def parts(self) -> list[tuple[View, Floats]]:
-        """The models whose scores are added up, each with a row for every position."""
-        return [_over_all_positions(*term, self.model.spec.positions) for term in self._terms]
 
     @classmethod
     def load(cls, run: StrPath, *, shared: bool = False, owner: str | None = None) -> Self:
@@ -149,18 +135,8 @@ class Classifier:
 
     def scores_of(self, vectors: Vectors) -> Floats:
         """`scores`, for documents that are already sanitised."""
-        step = max(1, _BLOCK_VALUES * len(vectors) // max(vectors.matrix.nnz, 1))
-
-        def whole(block: Vectors) -> Floats:
-            scores: Floats = np.sum([scores_of(block, *part) for part in self._scored], axis=0)
-            return scores
-
-        def score(start: int) -> Floats:
-            return whole(vectors.take(np.arange(start, min(start + step, len(vectors)))))
-
-        if len(vectors) <= step:
-            return whole(vectors)
-        return np.concatenate(in_threads(score, range(0, len(vectors), step)))
+        first, *others = (part.scores(vectors) for part in self.parts)
+        return sum(others, first)
 
     def _refuse_own_texts(self, X: Texts) -> None:
         """Whoever fits a clone, as `cross_val_score` does, expects it to start from nothing."""
@@ -206,19 +182,3 @@ def _typed(labels: tuple[str, ...]) -> NDArray[np.str_ | np.int64]:
     """Whole numbers as integers, which is how a data frame would hold them."""
     whole = all(re.fullmatch("0|-?[1-9][0-9]{0,17}", label) for label in labels)
     return np.array([*map(int, labels)] if whole else labels)
-
-
-def _table(model: Model, factor: float) -> Floats:
-    weights = model.weights.reshape(model.view.width, -1)
-    return weights.astype(np.float64) * (factor * model.sharpness)
-
-
-def _over_all_positions(view: View, weights: Floats, positions: int) -> tuple[View, Floats]:
-    """The same model with zeros at the dropped positions, which saves picking columns out."""
-    if view.positions is None:
-        return view, weights
-    scale = np.zeros(positions, np.float32)
-    scale[view.positions] = 1 if view.scale is None else view.scale
-    spread = np.zeros((positions + len(view.dense), weights.shape[1]))
-    spread[view.positions], spread[positions:] = weights[: view.kept], weights[view.kept :]
-    return replace(view, kept=positions, positions=None, scale=scale), spread

@@ -33,7 +33,7 @@ def export_dictionary(run: StrPath | Classifier) -> pl.DataFrame:
     negated[0] = np.nan
     if len(model.labels) == 2:
         leaning = (plain[:, 0] > 0).astype(int)
-        sign = -1 if classifier.parts[0][1][model.spec.positions, 0] < 0 else 1
+        sign = -1 if classifier.parts[0].columns[0, 0] < 0 else 1
         columns = {"score": sign * plain[:, 0], "negated": sign * negated[:, 0]}
     else:
         leaning = plain.argmax(axis=1)

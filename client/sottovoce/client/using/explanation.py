@@ -8,13 +8,12 @@ import polars as pl
 
 from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.layout import Run
-from sottovoce.client.privacy.rows import rows_of
 from sottovoce.client.sanitiser import Vocabulary, vectorise, vocabulary
 from sottovoce.client.using.choosing import owners_runs
 from sottovoce.client.using.classifier import Classifier
+from sottovoce.client.using.scorer import Scorer
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.protocol.linear import Floats, probabilities
-from sottovoce.common.protocol.view import View
 from sottovoce.common.records import Record
 from sottovoce.common.storage.files import StrPath
 
@@ -107,9 +106,14 @@ def _breakdown(classifier: Classifier, text: str) -> Breakdown:
     vectors = vectorise([text], classifier.key, spec)
     scores = classifier.scores_of(vectors)
     best = int(classifier.decide(scores)[0])
-    parts = np.zeros(spec.positions + spec.columns + 1)
-    for view, table in classifier.parts:
-        parts += rows_of(vectors, view).matrix.toarray()[0] * _by_label(table)[:, best]
+    matrix = vectors.matrix
+    parts, dense, intercept = np.zeros(spec.positions), np.zeros(spec.columns), 0.0
+    for part in classifier.parts:
+        values, (length,) = part.values(matrix)
+        weights = _by_label(part.weights[values.indices])[:, best]
+        parts[matrix.indices] += values.data / length * weights
+        dense += (vectors.columns[0] - part.offset) * _by_label(part.columns)[:, best]
+        intercept += _by_label(part.intercept[None])[0, best]
     found = vocabulary([text], classifier.key, spec)
 
     # Words of this text that share a position share its part, as they share its value.
@@ -120,8 +124,7 @@ def _breakdown(classifier: Classifier, text: str) -> Breakdown:
     claimed = np.bincount(found.positions.ravel(), claims.ravel(), spec.positions)
     weights = (parts[found.positions] * claims / claimed[found.positions]).sum(axis=1)
     for part in classifier.parts:
-        weights += counts * _by_label(_through_columns(found, *part))[:, best]
-    dense = parts[spec.positions :]
+        weights += counts * _by_label(_through_columns(found, part))[:, best]
     blocks = {b.name: float(dense[span].sum()) for b, span in spec.spans.items() if not b.positions}
     favours = _by_label(np.zeros_like(scores) + classifier.favour)[0]
     order = np.argsort(-np.abs(weights), kind="stable")
@@ -130,7 +133,7 @@ def _breakdown(classifier: Classifier, text: str) -> Breakdown:
         confidence=float(probabilities(scores)[0, best]),
         score=float(_by_label(scores)[0, best]),
         words=list(map(Contribution, found.terms.gather(order), weights[order].tolist())),
-        intercept=float(parts[-1]),
+        intercept=float(intercept),
         favour=float(favours[best] - favours.mean()),
         **blocks,
     )
@@ -168,21 +171,20 @@ def _weights_of(found: Vocabulary, classifier: Classifier) -> Floats:
     for, at its mean.
     """
     terms = []
-    for view, weights in classifier.parts:
-        scale = np.ones(view.kept) if view.scale is None else view.scale.astype(np.float64)
-        if classifier.personal is not None and view.normalise:
-            squares = found.matrix.sign() @ (scale[found.positions] ** 2).sum(axis=1)
+    for part in classifier.parts:
+        rows = part.rows[found.positions]
+        scale = part.scale[rows]
+        if classifier.personal is not None and part.normalise:
+            squares = found.matrix.sign() @ (scale**2).sum(axis=1)
             scale /= max(np.sqrt(squares).mean(), 1e-9)
-        hashed = (weights[: view.kept] * scale[:, None])[found.positions].sum(axis=1)
-        terms.append(hashed + _through_columns(found, view, weights))
+        hashed = (part.weights[rows] * scale[..., None]).sum(axis=1)
+        terms.append(hashed + _through_columns(found, part))
     return _by_label(np.sum(terms, axis=0))
 
 
-def _through_columns(found: Vocabulary, view: View, weights: Floats) -> Floats:
+def _through_columns(found: Vocabulary, part: Scorer) -> Floats:
     """What each term adds to the scores through its block's dense columns."""
-    count = found.columns.shape[1]
-    scores: Floats = found.columns * view.dense[:count] @ weights[view.kept :][:count]
-    return scores
+    return found.columns @ part.columns[: found.columns.shape[1]]
 
 
 def _by_label(values: Floats) -> Floats:

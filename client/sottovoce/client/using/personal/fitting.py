@@ -11,10 +11,9 @@ from threadpoolctl import threadpool_limits
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.layout import Run
-from sottovoce.client.privacy.rows import scores_of
 from sottovoce.client.privacy.snapshot import copy_shares, split_numbers
 from sottovoce.client.privacy.transcript import read_transcript
-from sottovoce.client.sanitiser import Vectors, keyed_digests
+from sottovoce.client.sanitiser import keyed_digests
 from sottovoce.client.using.personal.learner import Examples, Learner
 from sottovoce.client.using.personal.model import PERSONAL, Personal, Trial
 from sottovoce.client.using.personal.weighing import (
@@ -23,6 +22,7 @@ from sottovoce.client.using.personal.weighing import (
     sharpness_of,
     swapped_pair,
 )
+from sottovoce.client.using.scorer import Scorer
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.output import step
@@ -69,7 +69,7 @@ def personalise(
     examples = _examples(documents, key, shared.spec, shared.labels)
     classes, shares = examples.classes, examples.shares
     held_out = split_numbers(examples.groups, plan) > 0
-    scores = _scores(shared, examples.vectors)
+    scores = Scorer.of(shared).scores(examples.vectors)
     if shares.sum() < FEWEST_TEXTS or len(np.unique(classes)) < 2:
         return _shared_as_it_is(shared, examples)
 
@@ -131,11 +131,6 @@ def _examples(
     groups = vectors.digests if authors is None else keyed_digests(authors, key)
     shares = copy_shares(vectors.digests)
     return Examples(vectors, documents.classes, shares, groups, spec, len(labels))
-
-
-def _scores(model: Model, vectors: Vectors) -> Floats:
-    weights = model.weights.reshape(model.view.width, -1).astype(np.float64)
-    return scores_of(vectors, model.view, weights * model.sharpness)
 
 
 def _favour(examples: Examples, plan: Plan) -> tuple[float, ...]:

@@ -1,0 +1,70 @@
+"""A linear model's scores, for all that stays at an owner. What is sent uses `privacy.rows`."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from sottovoce.client.sanitiser import Vectors
+from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.protocol.view import View
+from sottovoce.common.results.model import Model
+from sottovoce.common.threads import in_threads
+
+_BLOCK_VALUES = 2**18  # scored at a time, to stay in the cache
+
+
+class Scorer:
+    """A view and its weights, restated on the vectors' own positions and dense columns.
+
+    Each position has one of the `rows` of `weights` and of `scale`. Those that the view drops share
+    a last row of zeros. `columns` is what a unit in each dense column, above its `offset`, adds to
+    the `intercept`.
+    """
+
+    def __init__(self, view: View, weights: NDArray[np.floating], positions: int) -> None:
+        self.rows = np.full(positions, view.kept, np.int32)
+        self.rows[slice(None) if view.positions is None else view.positions] = np.arange(view.kept)
+        self.scale = np.append(np.ones(view.kept) if view.scale is None else view.scale, [0.0])
+        self.binary, self.normalise = view.binary, view.normalise
+
+        table = weights.reshape(view.width, -1).astype(np.float64)
+        dense = table[view.kept :] * view.dense[:, None]
+        self.columns, self.intercept = dense[:-1], dense[-1]
+        self.offset = np.zeros(len(self.columns)) + (0 if view.offset is None else view.offset)
+        table[view.kept] = 0
+        self.weights = table[: view.kept + 1]
+
+    @classmethod
+    def of(cls, model: Model, factor: float = 1.0) -> Self:
+        """The scorer of a model's calibrated log-odds, times `factor`."""
+        weights = model.weights.astype(np.float64) * (factor * model.sharpness)
+        return cls(model.view, weights, model.spec.positions)
+
+    def scores(self, vectors: Vectors) -> Floats:
+        """A row for each document, which does not depend on the others."""
+        matrix, columns = vectors.matrix, vectors.columns
+
+        def score(block: slice) -> Floats:
+            values, lengths = self.values(matrix if len(blocks) == 1 else matrix[block])
+            # A product for each row: one for all would round a row by its place in the batch.
+            dense = (columns[block] - self.offset)[:, None] @ self.columns
+            scores: Floats = values @ self.weights / lengths[:, None] + dense[:, 0] + self.intercept
+            return scores
+
+        step = max(1, _BLOCK_VALUES * len(vectors) // max(matrix.nnz + columns.size, 1))
+        blocks = [slice(start, start + step) for start in range(0, max(len(vectors), 1), step)]
+        return np.concatenate(in_threads(score, blocks))
+
+    def values(self, matrix: sparse.csr_array) -> tuple[sparse.csr_array, Floats]:
+        """What multiplies each row of `weights`, and the length that divides each document's."""
+        rows, bounds = self.rows.take(matrix.indices), matrix.indptr
+        values, squares = self.scale.take(rows), np.zeros(len(bounds) - 1)
+        if not self.binary:
+            values *= matrix.data
+        if self.normalise:
+            filled = bounds[1:] > bounds[:-1]
+            squares[filled] = np.add.reduceat(values**2, bounds[:-1][filled])
+        scaled = sparse.csr_array((values, rows, bounds), shape=(len(squares), len(self.scale)))
+        return scaled, np.sqrt(np.where(squares > 0, squares, 1))
