@@ -17,9 +17,8 @@ from sottovoce.client.sanitiser import vectorise
 from sottovoce.client.site.loading import documents_of
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import Plan
-from sottovoce.server.training.fit import Fit
-from sottovoce.server.training.held_out.evaluation import evaluate
-from sottovoce.server.training.totals import Total
+from sottovoce.server.training.evaluation import evaluate
+from sottovoce.server.training.totals import Fit, Total
 from sottovoce.simulations import simulate
 
 DATA = data_folder()

@@ -26,8 +26,8 @@ from sottovoce.client import Classifier, budget
 from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.layout import Site
 from sottovoce.common.results.model import MODEL
-from sottovoce.common.settings.address import parse_address
-from sottovoce.server.storage.folders import stored_runs
+from sottovoce.common.settings.network import parse_address
+from sottovoce.server.stored_runs import stored_runs
 from sottovoce.simulations.sample import sample_files
 
 Report = dict[str, object]

@@ -11,7 +11,7 @@ from sottovoce.client.privacy.ledger import read_ledger
 from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.common.protocol.fixed_point import residue_type
 from sottovoce.common.results.attempt import ATTEMPT
-from sottovoce.server.storage.folders import stored_runs
+from sottovoce.server.stored_runs import stored_runs
 
 
 def check_ledgers(home: Path, sites: list[Path]) -> int:

@@ -19,7 +19,7 @@ from sottovoce.client.privacy.policy import Policy
 from sottovoce.client.site.enrolment import enrol
 from sottovoce.client.transport.joining import join
 from sottovoce.common.settings.plan import Plan
-from sottovoce.server.roster import admit, init
+from sottovoce.server.administration import admit, init
 
 
 def measure(folder: Path, corpus: Path, owners: int, *, exact: bool) -> dict[str, float]:

@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives import serialization as forms
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from benchmarks.loopback import BIN, PATIENCE, free_port
-from sottovoce.common.settings.address import Address
-from sottovoce.server.storage.certificates import make_certificates
+from sottovoce.common.settings.network import Address
+from sottovoce.server.certificates import make_certificates
 
 
 @contextmanager

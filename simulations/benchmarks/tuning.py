@@ -20,12 +20,10 @@ from sottovoce.client.site.loading import documents_of
 from sottovoce.client.using.scorer import Scorer
 from sottovoce.common.encoder.pin import stated_pin
 from sottovoce.common.protocol.linear import predictions
-from sottovoce.common.settings.defaults import spec_for
 from sottovoce.common.settings.federation import Federation
-from sottovoce.common.settings.plan import SPLITS, Plan
-from sottovoce.server.training import train
-from sottovoce.server.training.gradient import constants
-from sottovoce.server.training.held_out.calibration import calibrate
+from sottovoce.common.settings.plan import SPLITS, Plan, spec_for
+from sottovoce.server.training import constants, train
+from sottovoce.server.training.calibration import calibrate
 from sottovoce.server.training.totals import Total
 
 CORPORA = ("imdb", "domains", "uci", "semeval2017", "goemotions", "emotions", "spanish", "french")

@@ -39,8 +39,8 @@ from sottovoce.client.using.personal.model import PERSONAL
 from sottovoce.common.cli.main import main
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
-from sottovoce.common.settings.deadlines import Deadlines
 from sottovoce.common.settings.federation import FEDERATION
+from sottovoce.common.settings.network import Deadlines
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server import admit, init, serve
 from tests.federations import LABELS, answer, documents_of, make_owners, request_for, reviews

@@ -21,12 +21,11 @@ from sottovoce.common.protocol.fixed_point import residue_type
 from sottovoce.common.protocol.request import Query, Request
 from sottovoce.common.records import pack
 from sottovoce.common.results.attempt import ATTEMPT
-from sottovoce.common.settings.address import parse_address
 from sottovoce.common.settings.card import node_key_pem
-from sottovoce.common.settings.deadlines import Deadlines
+from sottovoce.common.settings.network import Deadlines, parse_address
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server import admit, init, serve
-from sottovoce.server.aggregation.owner_channel import OwnerChannel
+from sottovoce.server.owner_channel import OwnerChannel
 from sottovoce.server.transport.fleet import fleet
 
 NAMES = ("a", "b")

@@ -10,11 +10,10 @@ from sottovoce.client import budget, enrol
 from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.policy import Policy
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.settings.changes import new_key_reason
-from sottovoce.common.settings.federation import FEDERATION
+from sottovoce.common.settings.federation import FEDERATION, new_key_reason
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server import serve
-from sottovoce.server.storage.folders import StoredRun, stored_runs
+from sottovoce.server.stored_runs import StoredRun, stored_runs
 from tests.end_to_end.test_joining import DEADLINES, Pair
 from tests.federations import LABELS, reviews
 

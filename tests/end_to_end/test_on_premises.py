@@ -23,11 +23,11 @@ from sottovoce.client.reading.classes import agree_labels
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.results.model import MODEL
-from sottovoce.common.settings.address import parse_address
 from sottovoce.common.settings.federation import FEDERATION
+from sottovoce.common.settings.network import parse_address
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server import admit, init
-from sottovoce.server.storage.certificates import make_certificates
+from sottovoce.server.certificates import make_certificates
 from sottovoce.simulations.sample import sample_files
 from sottovoce.simulations.simulation import simulate
 

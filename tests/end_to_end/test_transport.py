@@ -24,8 +24,8 @@ from benchmarks.loopback import free_port
 from sottovoce.client.transport.node import connect
 from sottovoce.common.errors import Code, SottovoceError
 from sottovoce.common.protocol import flower
-from sottovoce.common.settings.address import Address, parse_address
-from sottovoce.server.storage.certificates import make_certificates
+from sottovoce.common.settings.network import Address, parse_address
+from sottovoce.server.certificates import make_certificates
 from sottovoce.server.transport.fleet import _Gate, fleet
 from sottovoce.server.transport.https import in_turn, listening
 
@@ -195,7 +195,7 @@ def test_a_node_gives_up_on_a_silent_coordinator(rig):
 
 def test_a_message_and_its_reply_may_each_outlast_every_timeout(rig, monkeypatch, caplog):
     monkeypatch.setattr("sottovoce.client.transport.node.CALL_TIMEOUT", 1.0)
-    monkeypatch.setattr("sottovoce.server.transport.listener.STRANGER_SECONDS", 1.0)
+    monkeypatch.setattr("sottovoce.server.transport.https.STRANGER_SECONDS", 1.0)
     monkeypatch.setattr("sottovoce.server.transport.fleet.POLL_HOLD", 0.1)
     data, rig.limit = bytes(range(256)) * 2000, 600_000  # two seconds each way
     back = Address("127.0.0.1", free_port())
@@ -241,7 +241,7 @@ POST = b"POST /v1/fleet/pull-messages HTTP/1.1\r\nHost: a\r\nContent-Length: 6\r
 
 
 def test_a_stranger_is_cut_off_wherever_it_stalls(rig, monkeypatch):
-    monkeypatch.setattr("sottovoce.server.transport.listener.STRANGER_SECONDS", 1.0)
+    monkeypatch.setattr("sottovoce.server.transport.https.STRANGER_SECONDS", 1.0)
     with rig.server():
         callers = [caller(rig, sent) for sent in (None, None, b"", POST[:30], POST + b"abc")]
         callers[0].sendall(b"\x16\x03\x01")  # the start of a handshake
@@ -253,7 +253,7 @@ def test_a_stranger_is_cut_off_wherever_it_stalls(rig, monkeypatch):
 
 
 def test_a_known_caller_is_cut_off_only_when_nothing_moves(rig, monkeypatch):
-    monkeypatch.setattr("sottovoce.server.transport.listener.IDLE_SECONDS", 1.0)
+    monkeypatch.setattr("sottovoce.server.transport.https.IDLE_SECONDS", 1.0)
     large = bytes(2**25)
     with listening(in_turn(Response(large)), rig.address, rig.certificate):
         unsent, unread = caller(rig, POST + b"abc"), caller(rig, POST + b"abcdef")
@@ -271,8 +271,8 @@ def test_a_known_caller_is_cut_off_only_when_nothing_moves(rig, monkeypatch):
 
 
 def test_idle_connections_make_way_for_an_owner(rig, monkeypatch):
-    monkeypatch.setattr("sottovoce.server.transport.listener.MOST_STRANGERS", 4)
-    monkeypatch.setattr("sottovoce.server.transport.listener.STRANGER_SECONDS", 600)
+    monkeypatch.setattr("sottovoce.server.transport.https.MOST_STRANGERS", 4)
+    monkeypatch.setattr("sottovoce.server.transport.https.STRANGER_SECONDS", 600)
     with rig.server() as grid, ExitStack() as stack:
         idle = [stack.enter_context(caller(rig)) for _ in range(30)]
         with rig.node(backwards):

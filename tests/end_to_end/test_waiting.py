@@ -14,11 +14,10 @@ from sottovoce.client.privacy.session import Session
 from sottovoce.common.errors import Refusal, SottovoceError
 from sottovoce.common.protocol import wire
 from sottovoce.common.records import pack
-from sottovoce.common.settings.deadlines import Deadlines
+from sottovoce.common.settings.network import Deadlines
 from sottovoce.common.settings.plan import Plan
-from sottovoce.server import admit, serve
-from sottovoce.server.aggregation import owner_channel
-from sottovoce.server.storage.folders import StoredRun
+from sottovoce.server import admit, owner_channel, serve
+from sottovoce.server.stored_runs import StoredRun
 from tests.end_to_end.test_joining import DEADLINES, Pair
 
 

@@ -1,3 +1,3 @@
-from .roster import admit as admit
-from .roster import init as init
+from .administration import admit as admit
+from .administration import init as init
 from .transport.serving import serve as serve

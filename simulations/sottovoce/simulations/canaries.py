@@ -40,12 +40,12 @@ from sottovoce.common.protocol.linear import Floats, output_count
 from sottovoce.common.protocol.request import Query, Request
 from sottovoce.common.protocol.view import View, dense_factors
 from sottovoce.common.records import unpack
-from sottovoce.common.settings.deadlines import NO_DEADLINES
+from sottovoce.common.settings.network import NO_DEADLINES
 from sottovoce.common.settings.plan import Plan
 from sottovoce.common.storage.files import StrPath, scratch_folder
 from sottovoce.common.storage.simulation_layout import is_simulation
-from sottovoce.server.aggregation.owner_channel import OwnerChannel
-from sottovoce.server.aggregation.secure_sum import SecureSum
+from sottovoce.server.owner_channel import OwnerChannel
+from sottovoce.server.secure_sum import SecureSum
 from sottovoce.simulations.local_federation import app_of, journal_in, local_grid, set_up
 from sottovoce.simulations.population import Population, Randomness, check_owner_count
 

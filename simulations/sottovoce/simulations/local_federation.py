@@ -32,14 +32,14 @@ from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol import flower
 from sottovoce.common.results.model import Model
 from sottovoce.common.results.result import Result
-from sottovoce.common.settings.deadlines import NO_DEADLINES
 from sottovoce.common.settings.federation import FEDERATION, Federation
+from sottovoce.common.settings.network import NO_DEADLINES
 from sottovoce.common.settings.plan import Plan
 from sottovoce.common.storage.linked import LinkedFiles
 from sottovoce.common.storage.simulation_layout import COORDINATOR, OWNERS
 from sottovoce.common.threads import THREADS
-from sottovoce.server.storage.journal import Journal
-from sottovoce.server.transport.app import Job, server_app
+from sottovoce.server.coordinator import Job, server_app
+from sottovoce.server.secure_sum import Journal
 from sottovoce.simulations.population import Population, Randomness
 
 _RUN = _COORDINATOR = 1

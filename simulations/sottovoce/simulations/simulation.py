@@ -27,8 +27,7 @@ from sottovoce.common.records import pack
 from sottovoce.common.results.metrics import confusion_matrix, copies_in, quality_of
 from sottovoce.common.results.model import MODEL
 from sottovoce.common.results.result import RESULT, Result
-from sottovoce.common.settings.defaults import check_encoder, check_fit, spec_for
-from sottovoce.common.settings.plan import Plan
+from sottovoce.common.settings.plan import Plan, check_encoder, check_fit, spec_for
 from sottovoce.common.storage.files import StrPath, new_folder, require_vacant, scratch_folder
 from sottovoce.common.threads import in_background, in_threads
 from sottovoce.simulations.population import (

@@ -12,8 +12,7 @@ from sottovoce.client.sanitiser import faces, vectorise, vocabulary
 from sottovoce.client.sanitiser.dictionary import public_list
 from sottovoce.client.sanitiser.text import tokens_of
 from sottovoce.common.features.spec import Spec
-from sottovoce.common.settings.defaults import default_spec, spec_for
-from sottovoce.common.settings.plan import Plan
+from sottovoce.common.settings.plan import Plan, default_spec, spec_for
 from sottovoce.simulations import simulate
 
 KEY = SharedKey(bytes(32))

@@ -6,8 +6,7 @@ import pytest
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser import vectorise, vocabulary
 from sottovoce.common.features.spec import Spec
-from sottovoce.common.settings.defaults import default_spec
-from sottovoce.common.settings.plan import Plan
+from sottovoce.common.settings.plan import Plan, default_spec
 from sottovoce.simulations import simulate
 
 KEY = SharedKey(bytes(32))

@@ -15,8 +15,7 @@ from sottovoce.client.sanitiser import tokenise, vectorise
 from sottovoce.client.sanitiser.dictionary import Layout, WordList, forms_in
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.records import pack
-from sottovoce.common.settings.defaults import spec_for
-from sottovoce.common.settings.plan import Plan
+from sottovoce.common.settings.plan import Plan, spec_for
 from sottovoce.common.storage.simulation_layout import simulated_sites
 from sottovoce.simulations.simulation import simulate
 from tests.federations import KEY, reviews

@@ -10,9 +10,8 @@ from sottovoce.client.privacy.clipping import outcomes
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.view import View
 from sottovoce.common.settings.plan import Plan
-from sottovoce.server.training.fit import Fit
-from sottovoce.server.training.held_out.calibration import calibrate
-from sottovoce.server.training.totals import Total
+from sottovoce.server.training.calibration import calibrate
+from sottovoce.server.training.totals import Fit, Total
 from sottovoce.simulations import simulate
 from tests.federations import LABELS
 

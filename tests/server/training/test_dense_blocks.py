@@ -6,7 +6,7 @@ import pytest
 from sottovoce.client.sanitiser import encoder_columns, vectorise
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.settings.plan import Plan
-from sottovoce.server.training.gradient.statistics import Statistics, view_of
+from sottovoce.server.training.statistics import Statistics, view_of
 from sottovoce.simulations import simulate
 from tests.embeddings import PIN, made_up_embeddings, side_of
 from tests.federations import KEY

@@ -9,9 +9,8 @@ from sottovoce.common.protocol.linear import as_outputs
 from sottovoce.common.results.result import describe_quality
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import Plan
-from sottovoce.server.training.fit import Fit
-from sottovoce.server.training.held_out.evaluation import evaluate
-from sottovoce.server.training.totals import Total
+from sottovoce.server.training.evaluation import evaluate
+from sottovoce.server.training.totals import Fit, Total
 from tests.federations import FULL_VIEW, SPEC
 
 ACCURACY = 0.75

@@ -11,9 +11,8 @@ from sottovoce.common.encoder.pin import stated_pin
 from sottovoce.common.protocol.linear import predictions
 from sottovoce.common.protocol.view import View
 from sottovoce.common.records import pack, unpack
-from sottovoce.common.settings.defaults import default_spec
 from sottovoce.common.settings.federation import Federation
-from sottovoce.common.settings.plan import Plan
+from sottovoce.common.settings.plan import Plan, default_spec
 from sottovoce.server.training import train
 from sottovoce.server.training.totals import Total
 from sottovoce.server.training.warm_start import Learnt, WarmStart, carried_over

@@ -16,7 +16,7 @@ from sottovoce.client.reading import ReadOptions, Source
 from sottovoce.client.site.preview import Offer, offer_of
 from sottovoce.common.protocol.request import digest
 from sottovoce.common.records import Record
-from sottovoce.common.settings.changes import changes_between
+from sottovoce.common.settings.description import changes_between
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.files import StrPath
 from sottovoce.common.storage.formats import Format, as_stored

@@ -10,8 +10,8 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from sottovoce.common.records import Record
+from sottovoce.common.settings.card import signed_part
 from sottovoce.common.settings.federation import Member
-from sottovoce.common.settings.signatures import signed_part
 from sottovoce.common.storage.formats import Format
 
 

@@ -13,9 +13,8 @@ from sottovoce.client.keys.identity import Identity
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.layout import Site
 from sottovoce.common.errors import Code, Refusal, SottovoceError
-from sottovoce.common.settings.changes import new_key_reason
-from sottovoce.common.settings.federation import Federation
-from sottovoce.common.settings.signatures import is_signed
+from sottovoce.common.settings.card import is_signed
+from sottovoce.common.settings.federation import Federation, new_key_reason
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 _ADVICE = "ask the coordinator for `sottovoce admit --new-key`"

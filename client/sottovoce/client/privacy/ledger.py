@@ -6,8 +6,8 @@ from pathlib import Path
 from sottovoce.client.keys.identity import Identity
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.records import Record, pack, unpack
+from sottovoce.common.settings.card import is_signed
 from sottovoce.common.settings.plan import SPLITS, Split
-from sottovoce.common.settings.signatures import is_signed
 from sottovoce.common.storage.formats import Format, as_stored
 
 

@@ -7,7 +7,7 @@ from sottovoce.client.privacy.key_distribution import key_under
 from sottovoce.client.privacy.layout import Site
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output import listed, log
-from sottovoce.common.settings.changes import changes_between, describe_changes
+from sottovoce.common.settings.description import changes_between, describe_changes
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.formats import Format, as_stored
 

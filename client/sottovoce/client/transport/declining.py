@@ -8,8 +8,8 @@ from sottovoce.client.privacy.session import Session
 from sottovoce.client.transport.node import take_part
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.settings.card import check_deployable
-from sottovoce.common.settings.deadlines import JOIN_SECONDS, check_wait
 from sottovoce.common.settings.federation import FEDERATION
+from sottovoce.common.settings.network import JOIN_SECONDS, check_wait
 from sottovoce.common.storage.files import StrPath
 from sottovoce.common.storage.locking import locked
 

@@ -10,7 +10,7 @@ from sottovoce.client.site.promotion import conclude
 from sottovoce.client.transport.node import take_part
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.results.result import RESULT, Result
-from sottovoce.common.settings.deadlines import JOIN_SECONDS, check_wait
+from sottovoce.common.settings.network import JOIN_SECONDS, check_wait
 from sottovoce.common.storage.files import StrPath
 
 

@@ -30,7 +30,7 @@ from sottovoce.client.transport.app import client_app
 from sottovoce.common.errors import Code, SottovoceError
 from sottovoce.common.output import log, step
 from sottovoce.common.protocol.wire import largest_message
-from sottovoce.common.settings.address import Address, parse_address
+from sottovoce.common.settings.network import Address, parse_address
 
 CALL_TIMEOUT = 15.0  # seconds of silence; the coordinator holds a poll for a third of this
 LONGEST_PAUSE = 0.5  # seconds between attempts to reconnect

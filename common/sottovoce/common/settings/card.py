@@ -1,16 +1,17 @@
-"""An owner's card: its name and public keys, which it hands to the coordinator."""
+"""An owner's card, with its name and public keys, and checking what those keys signed."""
 
 from pathlib import Path
 
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.records import Record, pack
-from sottovoce.common.settings.address import parse_address
 from sottovoce.common.settings.federation import Federation, Member
-from sottovoce.common.settings.signatures import is_signed
+from sottovoce.common.settings.network import parse_address
 from sottovoce.common.storage.formats import TomlFormat
 
 _LARGEST_CARD = 2**14
@@ -57,3 +58,16 @@ def node_key_pem(member: Member) -> bytes:
     """The node key in the form by which Flower knows a node."""
     key = ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP384R1(), member.node_key)
     return key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+
+
+def signed_part(purpose: str, data: bytes) -> bytes:
+    """What is signed for `data`, so that a signature made for one purpose serves no other."""
+    return b"sottovoce " + purpose.encode() + b"\0" + data
+
+
+def is_signed(public_key: bytes, signature: bytes, purpose: str, data: bytes) -> bool:
+    try:
+        Ed25519PublicKey.from_public_bytes(public_key).verify(signature, signed_part(purpose, data))
+    except (InvalidSignature, ValueError):
+        return False
+    return True

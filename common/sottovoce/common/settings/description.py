@@ -1,8 +1,8 @@
-"""A federation file in words: what an owner agrees to when it confirms the fingerprint."""
+"""A federation file in words, and a change to one: what an owner agrees to."""
 
-from sottovoce.common.encoder.pin import describe_encoder
-from sottovoce.common.output import counted, printable
-from sottovoce.common.settings.federation import Federation
+from sottovoce.common.encoder.pin import EncoderPin, describe_encoder
+from sottovoce.common.output import counted, listed, printable
+from sottovoce.common.settings.federation import Federation, afresh_reason, new_key_reason
 
 
 def describe_federation(federation: Federation) -> str:
@@ -17,24 +17,118 @@ def describe_federation(federation: Federation) -> str:
             "the coordinator can work out one owner's noisy sums, size and class shares.",
             "ε still holds for each document",
         ]
-    owners = [
-        member.name + " (deals the shared key)" * (index == federation.dealer_index())
-        for index, member in enumerate(federation.roster)
-    ]
+    owners = [member.name for member in federation.roster]
+    if owners:
+        owners[federation.dealer_index()] += " (deals the shared key)"
     model = f"{plan.model}, over {spec.positions:,} positions"
+    if plan.balanced:
+        model += ", favouring rare classes"
     rows = {
         "Coordinator": [federation.address],
         f"Owners ({len(owners)})": owners or ["none yet"],
         "Labels": [", ".join(federation.labels)],
-        "Model": [model + ", favouring rare classes" * plan.balanced],
+        "Model": [model],
         "Encoder": [describe_encoder(pin), f"digest {pin.digest}"] if pin else [],
         "Privacy": [privacy],
         "Colluders": [f"up to {plan.colluders} may side with the coordinator"],
         "Dropouts": dropouts,
         "Fingerprint": [federation.fingerprint()],
     }
+    return _titled(rows)
+
+
+def changes_between(before: Federation, after: Federation) -> list[str]:
+    old, new = ({member.name: member for member in one.roster} for one in (before, after))
+    changes = [f"{name} removed" for name in old if name not in new]
+    for name, member in new.items():
+        if old.get(name) != member:
+            changes.append(f"{name} has new keys" if name in old else f"{name} added")
+    changes += [f"label {label} removed" for label in before.labels if label not in after.labels]
+    changes += [f"label {label} added" for label in after.labels if label not in before.labels]
+    for first, second, fields in (
+        (before.plan, after.plan, before.plan.__struct_fields__),
+        (before.spec, after.spec, before.spec.__struct_fields__),
+        (before, after, ("dealer", "address")),
+    ):
+        for field in fields:
+            was, now = getattr(first, field), getattr(second, field)
+            if was != now:
+                changes.append(f"{field.replace('_', ' ')} from {_shown(was)} to {_shown(now)}")
+    if before.certificate != after.certificate:
+        changes.append("a new certificate")
+    if not changes and before != after:
+        changes.append("a new shared key" if before.id != after.id else "another order")
+    return changes
+
+
+def consequences(before: Federation, after: Federation) -> list[str]:
+    """What the change costs, and who can then read what."""
+    old, new = ({member.name for member in one.roster} for one in (before, after))
+    lines = []
+    if reason := new_key_reason(before, after):
+        lines.append(f"A new shared key is dealt, since {reason}.")
+    else:
+        lines.append("The shared key is kept.")
+        if joining := sorted(new - old):
+            lines.append(f"{listed(joining)} can read what was learnt before joining.")
+        if leaving := sorted(old - new):
+            lines.append(
+                f"{listed(leaving)} could read later models, but only with the coordinator's help."
+            )
+    if reason := afresh_reason(before, after):
+        lines.append(f"Learning starts afresh, with {reason}. What documents spent stays spent.")
+    else:
+        lines.append("Later runs build on what was learnt.")
+        if added := [label for label in after.labels if label not in before.labels]:
+            lines.append(f"Of {listed(added)}, the model knows only what later runs teach it.")
+        if removed := [label for label in before.labels if label not in after.labels]:
+            lines.append(f"What was learnt of {listed(removed)} is lost.")
+        if before.spec.encoder not in (None, after.spec.encoder):
+            lines.append("What was learnt of the earlier encoder's columns is lost.")
+    if after.spec.encoder not in (None, before.spec.encoder):
+        lines.append("Each owner needs the encoder, and encodes all its documents once.")
+    return lines + _privacy_costs(before, after)
+
+
+def describe_changes(before: Federation, after: Federation) -> str:
+    rows = {"Changes": changes_between(before, after), "What follows": consequences(before, after)}
+    return _titled(rows)
+
+
+def _privacy_costs(before: Federation, after: Federation) -> list[str]:
+    old, new, lines = before.plan, after.plan, []
+    if new.exact and not old.exact:
+        lines.append("Runs add NO noise, and every owner's policy must allow that.")
+    if old.rho and new.rho and old.rho != new.rho:
+        lines.append(
+            f"A run charges a new document {new.rho / old.rho:.2g} times as much, and has "
+            f"{(old.rho / new.rho) ** 0.5:.2g} times the noise. Every owner's policy must allow it."
+        )
+    if new.colluders < old.colluders:
+        lines.append("The guarantee allows for fewer colluders, if every owner's policy does.")
+    if new.colluders > old.colluders:
+        lines.append("Each owner adds more noise, to allow for more colluders.")
+    if new.dropouts > old.dropouts:
+        lines.append("By leaving an owner out, the coordinator can work out its noisy sums.")
+    if new.unit != old.unit:
+        need = "with" if new.unit == "author" else "without"
+        lines.append(f"ε covers each {new.unit}, and owners join {need} --author-column.")
+    return lines
+
+
+def _titled(rows: dict[str, list[str]]) -> str:
     return "\n".join(
         f"{'' if number else title:<14}{printable(line)}"
         for title, lines in rows.items()
         for number, line in enumerate(lines)
     )
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, EncoderPin):
+        return f"{describe_encoder(value)} with digest {value.digest[:8]}"
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, float):
+        return f"{value:g}"
+    return "none" if value in (None, "") else str(value)

@@ -4,16 +4,21 @@ import hashlib
 from functools import lru_cache
 
 import msgspec
+from msgspec.structs import replace
 
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.limits import MAX_CLASSES, MAX_OWNERS
+from sottovoce.common.output import listed
 from sottovoce.common.records import Record, pack, unpack
-from sottovoce.common.settings.defaults import check_fit
-from sottovoce.common.settings.plan import Plan
+from sottovoce.common.settings.plan import Plan, check_fit
 from sottovoce.common.storage.formats import Fields, TomlFormat
 
 MAX_NAME_LENGTH = 200
+
+# With another unit, the model would hold more than its guarantee covers. With other shares, it
+# would be scored on documents that it was trained on.
+_LEARNT_UNDER = {"model": "model", "unit": "privacy unit", "validation": "split", "test": "split"}
 
 
 class Member(Record, frozen=True):
@@ -91,6 +96,43 @@ class Federation(Record, frozen=True):
                 f"{self.plan.colluders} colluding and {self.plan.dropouts} dropping out needs at "
                 f"least {self.plan.fewest_owners} owners, and there are {len(self.roster)}"
             )
+
+
+def replaced_identities(before: Federation, after: Federation) -> list[str]:
+    earlier = {member.name: member for member in before.roster}
+    return [one.name for one in after.roster if earlier.get(one.name, one) != one]
+
+
+def new_key_reason(before: Federation, after: Federation) -> str | None:
+    """Why the shared key cannot be kept, or None if it can.
+
+    ε holds against a coordinator that has the key, so a private federation's roster may change.
+    Without noise, the key and a model tell which documents were used. And what exact sums, or
+    other vectors, tell the coordinator of a key's positions must not carry over to a private run.
+    """
+    if replaced := replaced_identities(before, after):
+        return f"the identity of {listed(replaced)} is replaced"
+    if before.plan.exact != after.plan.exact:
+        return "exact and private runs never share a key"
+    if after.plan.exact and set(before.roster) != set(after.roster):
+        return "an exact federation's roster has changed"
+    if replace(before.spec, encoder=None) != replace(after.spec, encoder=None):
+        return "the vectors have changed"
+    if before.id != after.id:
+        return "the coordinator asks for one"
+    return None
+
+
+def afresh_reason(before: Federation, after: Federation) -> str | None:
+    """What keeps a run under `after` from building on one under `before`, if anything."""
+    if new_key_reason(before, after):
+        return "another shared key"
+    for field, name in _LEARNT_UNDER.items():
+        if getattr(before.plan, field) != getattr(after.plan, field):
+            return f"another {name}"
+    if len(set(before.labels) & set(after.labels)) < 2:
+        return "other labels"
+    return None
 
 
 @lru_cache(maxsize=4)  # every simulated owner asks, and the roster can be long

@@ -1,15 +1,24 @@
-"""What a federation trains, and under which guarantee."""
+"""What a federation trains, under which guarantee, and the spec that suits it."""
 
 from typing import Literal, get_args
 
+from msgspec.structs import replace
+
 from sottovoce.common.accounting import rho_of
+from sottovoce.common.encoder.pin import EncoderPin
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.blocks import PUBLIC, dictionary_block
+from sottovoce.common.features.spec import SPEC_VERSION, Spec
+from sottovoce.common.limits import MAX_REPLY_VALUES
+from sottovoce.common.output import log
 from sottovoce.common.records import Record
 
 ModelKind = Literal["logistic", "svm", "bayes", "dictionary"]
 Unit = Literal["document", "author"]
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
+
+COUNTING_MODELS = ("bayes", "dictionary")
 
 
 class Plan(Record, frozen=True):
@@ -59,3 +68,64 @@ class Plan(Record, frozen=True):
     def fewest_owners(self) -> int:
         """Without noise, only a second honest owner hides the first one's update."""
         return self.colluders + self.dropouts + (2 if self.exact else 1)
+
+
+def default_spec(plan: Plan) -> Spec:
+    """Without noise, rare features are worth having, so they get more terms and positions."""
+    if plan.model == "dictionary":
+        return _dictionary_spec(PUBLIC)
+    if plan.model == "bayes":
+        # Smoothing adds one at every position, so more of them would drown a small corpus.
+        return Spec(positions=2**18, lexicon=not plan.exact)
+    return Spec(positions=2**21, ngrams=(1, 3), weighting="mild") if plan.exact else Spec()
+
+
+def spec_for(
+    plan: Plan, spec: Spec | None, word_list: str | None = None, encoder: EncoderPin | None = None
+) -> Spec:
+    """The spec of a federation, given the one chosen, if any, a word list's name and an encoder."""
+    spec = spec or default_spec(plan)
+    if encoder is not None:
+        spec = replace(spec, encoder=encoder)
+    check_encoder(plan, spec.encoder)
+    if plan.model != "dictionary":
+        if word_list is not None:
+            raise SottovoceError("a word list is for a dictionary; add --model dictionary")
+        return spec
+    fitting = _dictionary_spec(word_list or spec.word_list or PUBLIC, spec.version)
+    if spec not in (fitting, _dictionary_spec(PUBLIC, spec.version)):
+        log.warning("A dictionary counts listed words as they stand, so vector options are ignored")
+    return fitting
+
+
+def check_fit(plan: Plan, spec: Spec, classes: int) -> None:
+    """Refuse a spec from which the plan's model cannot be trained."""
+    check_encoder(plan, spec.encoder)
+    values = (spec.positions + spec.columns + 1) * classes
+    if plan.model in COUNTING_MODELS and values > MAX_REPLY_VALUES:  # the others choose positions
+        raise SottovoceError(
+            f"{spec.positions:,} positions for {classes} classes is past the limit of "
+            f"{MAX_REPLY_VALUES:,} values in a reply; give fewer --positions"
+        )
+    first = spec.blocks[0]
+    if (plan.model == "dictionary") != (first.name == "dictionary") or (
+        first.positions != spec.positions
+    ):
+        raise SottovoceError(
+            "a dictionary, and no other model, needs a spec with a word list and its positions; "
+            "make the file again with `sottovoce init --model`"
+        )
+    if plan.model == "bayes" and spec.weighting == "tfidf":
+        raise SottovoceError("naive Bayes has no round for tf-idf; choose another --weighting")
+
+
+def check_encoder(plan: Plan, encoder: object) -> None:
+    if encoder is not None and plan.model in COUNTING_MODELS:
+        raise SottovoceError(
+            f"--model {plan.model} counts words, and cannot use an encoder; leave out either"
+        )
+
+
+def _dictionary_spec(word_list: str, version: int = SPEC_VERSION) -> Spec:
+    positions = dictionary_block(word_list).positions
+    return Spec(positions=positions, ngrams=(1, 1), word_list=word_list, version=version)

@@ -17,8 +17,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> Outcome:
     from sottovoce.common.settings.description import describe_federation
-    from sottovoce.server.roster import admit
-    from sottovoce.server.storage.folders import FEDERATION_FILE, stored_runs
+    from sottovoce.server.administration import admit
+    from sottovoce.server.stored_runs import FEDERATION_FILE, stored_runs
 
     federation = admit(
         arguments.folder,

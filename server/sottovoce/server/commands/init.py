@@ -12,8 +12,7 @@ from sottovoce.common.cli.options import (
     plan_from,
     spec_from,
 )
-from sottovoce.common.settings.defaults import default_spec
-from sottovoce.common.settings.plan import Plan, Unit
+from sottovoce.common.settings.plan import Plan, Unit, default_spec
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -41,8 +40,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Outcome:
-    from sottovoce.server.roster import init
-    from sottovoce.server.storage.folders import FEDERATION_FILE
+    from sottovoce.server.administration import init
+    from sottovoce.server.stored_runs import FEDERATION_FILE
 
     plan = plan_from(arguments, Plan(unit=arguments.unit))
     federation = init(

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from sottovoce.common.cli.command import Outcome
-from sottovoce.common.settings.deadlines import JOIN_SECONDS, ROUND_SECONDS, Deadlines
+from sottovoce.common.settings.network import JOIN_SECONDS, ROUND_SECONDS, Deadlines
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -2,10 +2,9 @@
 
 from sottovoce.common.settings.federation import Federation
 from sottovoce.server.training.counting import train_bayes, train_dictionary
-from sottovoce.server.training.fit import Fit
-from sottovoce.server.training.gradient.exact import train_exact
-from sottovoce.server.training.gradient.private import train_private
-from sottovoce.server.training.totals import Ask
+from sottovoce.server.training.exact import train_exact
+from sottovoce.server.training.private import train_private
+from sottovoce.server.training.totals import Ask, Fit
 from sottovoce.server.training.warm_start import WarmStart
 
 

@@ -11,9 +11,8 @@ from sottovoce.common.protocol.request import Query
 from sottovoce.common.protocol.view import View, dense_factors
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import Plan
-from sottovoce.server.training.fit import Fit, last_share
-from sottovoce.server.training.gradient.statistics import class_counts
-from sottovoce.server.training.totals import Ask
+from sottovoce.server.training.statistics import class_counts
+from sottovoce.server.training.totals import Ask, Fit, last_share
 from sottovoce.server.training.warm_start import WarmStart
 
 # Lengths that no document reaches. They are powers of two, so the grid rounds nothing: counts

@@ -1,12 +1,16 @@
-"""What training knows of the owners: it can ask for totals, and nothing else."""
+"""What training is given and what it gives: it asks for totals, and returns a fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.protocol.linear import Floats, Loss
 from sottovoce.common.protocol.request import Query
 from sottovoce.common.protocol.view import View
+from sottovoce.common.settings.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -28,3 +32,31 @@ class Ask(Protocol):
         Shares of what is left, rather than fixed amounts, replan the run after a dropout.
         """
         ...
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Flat weights, the view's width by the outputs, and the documents in each class."""
+
+    view: View
+    weights: NDArray[np.float32]
+    counts: Floats
+
+    @property
+    def shares(self) -> Floats:
+        return self.counts / float(self.counts.sum())
+
+    def adjusted(self, *, factor: float = 1.0, offsets: Floats | float = 0.0) -> "Fit":
+        """The fit whose scores are these times `factor`, plus an offset for each output."""
+        weights = self.weights.reshape(self.view.width, -1) * np.float32(factor)
+        weights[-1] += offsets / self.view.dense[-1]
+        return replace(self, weights=weights.ravel())
+
+
+def last_share(plan: Plan) -> float:
+    """For a split's last round: all that is left, unless a dropout may call for repeating it."""
+    return 0.85 if plan.dropouts else 1.0
+
+
+def loss_of(plan: Plan) -> Loss:
+    return "squared_hinge" if plan.model == "svm" else "logistic"

@@ -52,7 +52,7 @@ from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.types import Receive, Scope, Send
 
 from sottovoce.common.errors import Code
-from sottovoce.common.settings.address import Address
+from sottovoce.common.settings.network import Address
 from sottovoce.server.transport.https import in_turn, listening
 
 POLL_HOLD = 5.0  # seconds; well under the time after which a node gives a call up
@@ -227,8 +227,8 @@ class _Gate:
 
         if "content-length" not in request.headers or "transfer-encoding" in request.headers:
             raise HTTPException(411)
-        replying = request.scope["path"] == _PUSH
-        if int(request.headers["content-length"]) > ENVELOPE_BYTES + replying * self._reply_bytes:
+        content_bytes = self._reply_bytes if request.scope["path"] == _PUSH else 0
+        if int(request.headers["content-length"]) > ENVELOPE_BYTES + content_bytes:
             self._state.refuse_reply(node_id)
             raise HTTPException(413)
         return node_id

@@ -5,25 +5,19 @@ from pathlib import Path
 
 from flwr.app import Context, RecordDict
 
-from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output import log
 from sottovoce.common.protocol.wire import largest_message
 from sottovoce.common.results.result import Result
-from sottovoce.common.settings.address import parse_address
-from sottovoce.common.settings.card import check_deployable, node_key_pem
-from sottovoce.common.settings.deadlines import Deadlines, check_wait
-from sottovoce.common.settings.federation import Federation
+from sottovoce.common.settings.card import node_key_pem
+from sottovoce.common.settings.network import Deadlines, check_wait, parse_address
 from sottovoce.common.storage.files import StrPath
-from sottovoce.server.storage import lineage
-from sottovoce.server.storage.folders import (
+from sottovoce.server.coordinator import Job, server_app
+from sottovoce.server.lineage import choose_run, conclude
+from sottovoce.server.stored_runs import (
     CERTIFICATE_FILE,
-    StoredRun,
-    begin_run,
     open_folder,
-    stored_runs,
-    trim_old_runs,
 )
-from sottovoce.server.transport.app import Job, server_app
+from sottovoce.server.transport.fleet import fleet
 
 
 @dataclass(frozen=True)
@@ -51,11 +45,8 @@ def serve(
     run. `deliver` trains nothing, and hands the last model to the owners who missed it.
 
     A new run starts from what the last sound one learnt, if that had the same shared key, model
-    and splits. `build_on` names another, by number or id, and `afresh` starts from nothing.
+    and splits. `build_on` names another recent one, and `afresh` starts from nothing.
     """
-    # Slow to import, and a stock SuperLink brings its own.
-    from sottovoce.server.transport.fleet import fleet
-
     folder, deadlines = Path(folder), deadlines or Deadlines()
     check_wait(deadlines.join)
     check_wait(deadlines.round)
@@ -70,53 +61,5 @@ def serve(
         with fleet(address, folder / CERTIFICATE_FILE, keys, reply_bytes=limit) as grid:
             log.info("Listening on %s", address)
             server_app(lambda _: job)(grid, Context(grid.run.run_id, 0, {}, RecordDict(), {}))
-        return conclude(run)
-
-
-def choose_run(
-    folder: Path,
-    federation: Federation,
-    *,
-    new_run: bool = False,
-    deliver: bool = False,
-    build_on: str | None = None,
-    afresh: bool = False,
-) -> StoredRun:
-    if [afresh, deliver, build_on is not None].count(True) > 1:
-        raise SottovoceError("give only one of --afresh, --build-on and --deliver")
-    runs = stored_runs(folder)
-    if deliver:
-        for run in reversed(runs):
-            if run.finished:
-                return run
-        raise SottovoceError(f"no run in {folder} has finished, so there is no model to deliver")
-    check_deployable(federation)
-    named = [] if build_on is None else [lineage.named(runs, build_on, federation)]
-    chosen = afresh or bool(named)
-    if runs and not (last := runs[-1]).closed and not new_run:
-        if last.federation() != federation:
-            log.info("The federation file has changed, so %s is not resumed", last.folder)
-        elif not chosen or last.candidates() == named:
-            log.info("Resuming the run in %s", last.folder)
-            return last
-        elif last.journal.cohort() is not None:
-            raise SottovoceError(
-                f"the interrupted run in {last.folder} began from another start; resume it "
-                "without --afresh and --build-on, or abandon it with --new-run"
-            )
-    return begin_run(
-        folder, federation, named if chosen else lineage.latest_candidates(runs, federation)
-    )
-
-
-def conclude(run: StoredRun) -> Served:
-    run.close()
-    if rival := lineage.rival_of(run, run.federation()):
-        log.warning(
-            "Run %d scored clearly lower than run %d: its documents were harder, or some labels "
-            "are wrong. Have the owners check. The next run tries both models on the same "
-            "documents, and goes back only if the earlier does better",
-            *(run.number, rival.number),
-        )
-    trim_old_runs(run.folder.parents[1])
-    return Served(run.result(), run.folder, tuple(run.undelivered().values()))
+        conclude(run)
+        return Served(run.result(), run.folder, tuple(run.undelivered().values()))

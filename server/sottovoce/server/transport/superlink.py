@@ -7,10 +7,10 @@ from flwr.serverapp import Grid, ServerApp
 
 from sottovoce.common.output import show_progress
 from sottovoce.common.results.result import describe_result
-from sottovoce.common.settings.deadlines import JOIN_SECONDS, ROUND_SECONDS, Deadlines
-from sottovoce.server.storage.folders import open_folder
-from sottovoce.server.transport.app import Job, coordinate
-from sottovoce.server.transport.serving import choose_run, conclude
+from sottovoce.common.settings.network import JOIN_SECONDS, ROUND_SECONDS, Deadlines
+from sottovoce.server.coordinator import Job, coordinate
+from sottovoce.server.lineage import choose_run, conclude
+from sottovoce.server.stored_runs import open_folder
 
 server = ServerApp()
 
@@ -32,4 +32,5 @@ def _main(grid: Grid, context: Context) -> None:
             afresh=bool(config.get("afresh")),
         )
         coordinate(grid, Job.of(run, deadlines))
-        print(describe_result(conclude(run).result))
+        conclude(run)
+        print(describe_result(run.result()))

@@ -15,8 +15,7 @@ from sottovoce.common.cli.options import (
     plan_from,
     spec_from,
 )
-from sottovoce.common.settings.defaults import COUNTING_MODELS, default_spec
-from sottovoce.common.settings.plan import Plan
+from sottovoce.common.settings.plan import COUNTING_MODELS, Plan, default_spec
 
 _HINT = (
     "--encoder english (or multilingual) adds a pretrained model: usually more accurate, "

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.limits import MAX_OWNERS
-from sottovoce.common.settings.defaults import default_spec, spec_for
-from sottovoce.common.settings.plan import Plan
+from sottovoce.common.settings.plan import Plan, default_spec, spec_for
 
 CLASSIFIERS = {
     "logistic": "Logistic regression",

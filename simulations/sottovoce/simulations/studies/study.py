@@ -18,7 +18,7 @@ from sottovoce.common.encoder.local_copies import obtain_encoder
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.output import log
-from sottovoce.common.settings.defaults import check_encoder
+from sottovoce.common.settings.plan import check_encoder
 from sottovoce.common.storage.files import (
     StrPath,
     new_folder,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
 from sottovoce.common.cli.command import Outcome
-from sottovoce.common.settings.deadlines import JOIN_SECONDS
+from sottovoce.common.settings.network import JOIN_SECONDS
 
 if TYPE_CHECKING:
     from sottovoce.client.site.preparing import Choices

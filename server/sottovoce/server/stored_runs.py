@@ -17,7 +17,7 @@ from sottovoce.common.settings.federation import FEDERATION, Federation
 from sottovoce.common.storage.files import new_folder, sync_folder, write_file
 from sottovoce.common.storage.formats import Format, as_stored
 from sottovoce.common.storage.locking import locked
-from sottovoce.server.storage.journal import Journal
+from sottovoce.server.secure_sum import Journal
 from sottovoce.server.training.warm_start import Learnt
 
 FEDERATION_FILE = "federation.toml"

@@ -13,10 +13,9 @@ from sottovoce.common.protocol.linear import Floats, Loss, output_count
 from sottovoce.common.protocol.request import Query
 from sottovoce.common.protocol.view import View, dense_factors
 from sottovoce.common.settings.federation import Federation
-from sottovoce.server.training.fit import Fit, loss_of
-from sottovoce.server.training.gradient import constants as tuned
-from sottovoce.server.training.gradient.lbfgs import Preconditioner, Vector, minimise
-from sottovoce.server.training.gradient.statistics import (
+from sottovoce.server.training import constants as tuned
+from sottovoce.server.training.lbfgs import Preconditioner, Vector, minimise
+from sottovoce.server.training.statistics import (
     Statistics,
     class_statistics,
     contrast,
@@ -25,7 +24,7 @@ from sottovoce.server.training.gradient.statistics import (
     top_indices,
     view_of,
 )
-from sottovoce.server.training.totals import Ask
+from sottovoce.server.training.totals import Ask, Fit, loss_of
 from sottovoce.server.training.warm_start import WarmStart
 
 # Longer than any document's gradient near the optimum. No more, since it coarsens the grid.

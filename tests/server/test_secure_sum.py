@@ -10,12 +10,11 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.protocol.request import Query, Request
 from sottovoce.common.protocol.view import View, dense_factors
 from sottovoce.common.records import pack, unpack
-from sottovoce.common.settings.deadlines import Deadlines
+from sottovoce.common.settings.network import Deadlines
 from sottovoce.common.settings.plan import Plan
-from sottovoce.server.aggregation.owner_channel import OwnerChannel
-from sottovoce.server.aggregation.secure_sum import SecureSum
-from sottovoce.server.storage.journal import Journal
-from sottovoce.server.transport.app import Job, server_app
+from sottovoce.server.coordinator import Job, server_app
+from sottovoce.server.owner_channel import OwnerChannel
+from sottovoce.server.secure_sum import Journal, SecureSum
 from sottovoce.simulations.local_federation import app_of, local_grid, run_locally
 from tests.federations import RUN, documents_of, make_owners, reviews
 

@@ -1,29 +1,76 @@
-"""Which earlier run a new one builds on."""
+"""Which run to serve, and which earlier run a new one builds on."""
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output import log
 from sottovoce.common.results.result import Result
-from sottovoce.common.settings.changes import afresh_reason
-from sottovoce.common.settings.federation import Federation
-from sottovoce.server.storage.folders import StoredRun
+from sottovoce.common.settings.card import check_deployable
+from sottovoce.common.settings.federation import Federation, afresh_reason
+from sottovoce.server.stored_runs import StoredRun, begin_run, stored_runs, trim_old_runs
 
 
-def latest_candidates(runs: Sequence[StoredRun], federation: Federation) -> list[StoredRun]:
+def choose_run(
+    folder: Path,
+    federation: Federation,
+    *,
+    new_run: bool = False,
+    deliver: bool = False,
+    build_on: str | None = None,
+    afresh: bool = False,
+) -> StoredRun:
+    if [afresh, deliver, build_on is not None].count(True) > 1:
+        raise SottovoceError("give only one of --afresh, --build-on and --deliver")
+    runs = stored_runs(folder)
+    if deliver:
+        for run in reversed(runs):
+            if run.finished:
+                return run
+        raise SottovoceError(f"no run in {folder} has finished, so there is no model to deliver")
+    check_deployable(federation)
+    named = [] if build_on is None else [_named(runs, build_on, federation)]
+    chosen = afresh or bool(named)
+    if runs and not (last := runs[-1]).closed and not new_run:
+        if last.federation() != federation:
+            log.info("The federation file has changed, so %s is not resumed", last.folder)
+        elif not chosen or last.candidates() == named:
+            log.info("Resuming the run in %s", last.folder)
+            return last
+        elif last.journal.cohort() is not None:
+            raise SottovoceError(
+                f"the interrupted run in {last.folder} began from another start; resume it "
+                "without --afresh and --build-on, or abandon it with --new-run"
+            )
+    return begin_run(folder, federation, named if chosen else _latest_candidates(runs, federation))
+
+
+def conclude(run: StoredRun) -> None:
+    run.close()
+    if rival := _rival_of(run, run.federation()):
+        log.warning(
+            "Run %d scored clearly lower than run %d: its documents were harder, or some labels "
+            "are wrong. Have the owners check. The next run tries both models on the same "
+            "documents, and goes back only if the earlier does better",
+            *(run.number, rival.number),
+        )
+    trim_old_runs(run.folder.parents[1])
+
+
+def _latest_candidates(runs: Sequence[StoredRun], federation: Federation) -> list[StoredRun]:
     """The last run that can be built on and, if its score fell, the run that it built on."""
     finished = [run for run in reversed(runs) if run.finished]
     for run in finished:
         if not _obstacle(run, federation):
-            rival = rival_of(run, federation)
+            rival = _rival_of(run, federation)
             return [run] if rival is None else [run, rival]
     if finished:
         log.warning("Learning starts afresh: %s", _obstacle(finished[0], federation))
     return []
 
 
-def named(runs: Sequence[StoredRun], name: str, federation: Federation) -> StoredRun:
+def _named(runs: Sequence[StoredRun], name: str, federation: Federation) -> StoredRun:
     """The run with this number, or else the one whose id starts so."""
     found = [run for run in runs if name.lstrip("0") == str(run.number)] or [
         run for run in runs if len(name) >= 6 and name in (run.folder.name, run.id[: len(name)])
@@ -37,7 +84,7 @@ def named(runs: Sequence[StoredRun], name: str, federation: Federation) -> Store
     return found[0]
 
 
-def rival_of(run: StoredRun, federation: Federation) -> StoredRun | None:
+def _rival_of(run: StoredRun, federation: Federation) -> StoredRun | None:
     """The run that this one built on, if this one scored clearly lower.
 
     The scores are of different documents, which may only have become harder. Nor could this run's

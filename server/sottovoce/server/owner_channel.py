@@ -3,7 +3,7 @@
 import math
 import secrets
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 
 from flwr.app import Message
 from flwr.serverapp import Grid
@@ -12,10 +12,11 @@ from sottovoce.common.errors import REASONS, Code, SottovoceError
 from sottovoce.common.output import counted, listed, log
 from sottovoce.common.protocol import flower, wire
 from sottovoce.common.records import pack, unpack
-from sottovoce.common.settings.deadlines import Deadlines
+from sottovoce.common.settings.card import is_signed
 from sottovoce.common.settings.federation import Federation
-from sottovoce.common.settings.signatures import is_signed
-from sottovoce.server.aggregation.waiting import Wait
+from sottovoce.common.settings.network import Deadlines
+
+_LONGEST_SILENCE = 300.0
 
 Fields = Mapping[str, bytes]
 
@@ -26,6 +27,42 @@ _CONNECTING_SECONDS = 10.0  # a waiting node tries twice a second, and gives a t
 _BUSY_SECONDS = 120.0
 _CLOCK_SLACK = 5.0  # how far a stock node's clock may run ahead
 _REFUSALS = set(Code) - {Code.STORAGE, Code.INTERNAL, Code.BAD_REPLY}
+
+
+class Wait:
+    """A deadline, polled briskly at first and then at leisure."""
+
+    def __init__(self, seconds: float, *, quiet: float) -> None:
+        """It is never reported twice within `quiet` seconds, nor in its first that many."""
+        self._start, self._seconds = time.monotonic(), seconds
+        self._quiet = quiet if math.isfinite(seconds) else math.inf
+        self._reported_at = 0.0
+        self._reported: Hashable = None
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._start
+
+    @property
+    def left(self) -> float:
+        return max(0.0, self._seconds - self.elapsed)
+
+    @property
+    def over(self) -> bool:
+        return self.left == 0
+
+    def pause(self) -> None:
+        time.sleep(min(0.002 + self.elapsed / 50, 0.1))
+
+    def worth_reporting(self, state: Hashable) -> bool:
+        """Soon after the `state` changes, and ever more rarely while it does not."""
+        gap = self._quiet
+        if state == self._reported:
+            gap = min(5 * gap + 2 * self._reported_at, _LONGEST_SILENCE)
+        if self.elapsed < self._reported_at + gap:
+            return False
+        self._reported_at, self._reported = self.elapsed, state
+        return True
 
 
 class OwnerChannel:

@@ -12,7 +12,7 @@ from sottovoce.common.limits import MAX_REPLY_VALUES
 from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.protocol.request import Query
 from sottovoce.common.protocol.view import View, dense_factors
-from sottovoce.server.training.gradient import constants as tuned
+from sottovoce.server.training import constants as tuned
 from sottovoce.server.training.totals import Ask, Total
 from sottovoce.server.training.warm_start import WarmStart
 

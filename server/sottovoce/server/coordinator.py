@@ -14,15 +14,14 @@ from sottovoce.common.protocol import wire
 from sottovoce.common.records import pack
 from sottovoce.common.results.model import Model
 from sottovoce.common.results.result import Result
-from sottovoce.common.settings.deadlines import Deadlines
 from sottovoce.common.settings.federation import Federation
-from sottovoce.server.aggregation.owner_channel import BRIEF_SECONDS, OwnerChannel
-from sottovoce.server.aggregation.secure_sum import SecureSum
-from sottovoce.server.storage.folders import LEARNT, StoredRun
-from sottovoce.server.storage.journal import Journal
+from sottovoce.common.settings.network import Deadlines
+from sottovoce.server.owner_channel import BRIEF_SECONDS, OwnerChannel
+from sottovoce.server.secure_sum import Journal, SecureSum
+from sottovoce.server.stored_runs import LEARNT, StoredRun
 from sottovoce.server.training import train
-from sottovoce.server.training.held_out.calibration import calibrate
-from sottovoce.server.training.held_out.evaluation import does_worse, evaluate
+from sottovoce.server.training.calibration import calibrate
+from sottovoce.server.training.evaluation import does_worse, evaluate
 from sottovoce.server.training.warm_start import Learnt, WarmStart, carried_over
 
 

@@ -10,9 +10,8 @@ from sottovoce.common.protocol.linear import Floats, as_outputs, output_count
 from sottovoce.common.protocol.request import Query
 from sottovoce.common.protocol.view import View, dense_factors
 from sottovoce.common.settings.federation import Federation
-from sottovoce.server.training.fit import Fit, loss_of
-from sottovoce.server.training.gradient import constants as tuned
-from sottovoce.server.training.gradient.statistics import (
+from sottovoce.server.training import constants as tuned
+from sottovoce.server.training.statistics import (
     Statistics,
     class_statistics,
     contrast,
@@ -23,7 +22,7 @@ from sottovoce.server.training.gradient.statistics import (
     top_indices,
     view_of,
 )
-from sottovoce.server.training.totals import Ask, BudgetSpent
+from sottovoce.server.training.totals import Ask, BudgetSpent, Fit, loss_of
 from sottovoce.server.training.warm_start import WarmStart
 
 _TINY = 1e-3  # keeps a scale above 0

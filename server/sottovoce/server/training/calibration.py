@@ -7,8 +7,7 @@ import numpy as np
 from sottovoce.common.protocol.linear import SHARPNESSES, Floats, as_outputs, favour_for
 from sottovoce.common.protocol.request import Query
 from sottovoce.common.settings.plan import Plan
-from sottovoce.server.training.fit import Fit
-from sottovoce.server.training.totals import Ask
+from sottovoce.server.training.totals import Ask, Fit
 
 # For each pass, the shares of the budget left that go to the sharpness and to the offsets.
 _PASSES = ((0.35, 0.3), (0.15, 0.25), (0.15, 0.25))

@@ -1,6 +1,12 @@
-"""The coordinator's side of the secure sum: rounds, attempts, and the budget."""
+"""The coordinator's side of the secure sum: rounds, attempts, the budget and the checkpoint.
+
+Training is a function of the totals, so replaying them brings a restarted run to where it was.
+No single owner's reply is ever stored.
+"""
 
 import math
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,11 +25,10 @@ from sottovoce.common.protocol.fixed_point import (
 from sottovoce.common.protocol.request import LEAST_OWNER_SIGMA, Query, Request, digest
 from sottovoce.common.protocol.view import View
 from sottovoce.common.records import pack
-from sottovoce.common.results.attempt import Attempt
+from sottovoce.common.results.attempt import ATTEMPT, Attempt, attempt_path
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import SPLITS
-from sottovoce.server.aggregation.owner_channel import OwnerChannel
-from sottovoce.server.storage.journal import Journal
+from sottovoce.server.owner_channel import OwnerChannel
 from sottovoce.server.training.totals import BudgetSpent, Total
 
 _MARGIN = 10  # deviations of noise for which a residue leaves room
@@ -39,6 +44,33 @@ _STEPS = {
     "tally": "evaluating",
     "brier": "comparing the earlier models",
 }
+
+
+@dataclass(frozen=True)
+class Journal:
+    """Each attempt of a run, with the total that came back. `durable` writes wait for the disk."""
+
+    folder: Path
+    run: str
+    durable: bool = True
+
+    def attempts(self, round: int) -> list[Attempt]:
+        found: list[Attempt] = []
+        while (path := attempt_path(self.folder, round, len(found) + 1)).exists():
+            found.append(ATTEMPT.read(path))
+        return found
+
+    def cohort(self) -> tuple[int, ...] | None:
+        """Who was still taking part at the last attempt, or None if the run has not begun."""
+        rounds = 0
+        while attempt_path(self.folder, rounds + 1, 1).exists():
+            rounds += 1
+        return self.attempts(rounds)[-1].cohort if rounds else None
+
+    def write(self, attempt: Attempt) -> None:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path = attempt_path(self.folder, attempt.round, attempt.number)
+        ATTEMPT.write(path, attempt, durable=self.durable)
 
 
 class SecureSum:

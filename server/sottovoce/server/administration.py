@@ -10,15 +10,18 @@ from sottovoce.common.encoder.pretrained import pin_of
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.labels import normalise_label
-from sottovoce.common.settings.address import parse_address
 from sottovoce.common.settings.card import read_card
-from sottovoce.common.settings.changes import new_key_reason, replaced_identities
-from sottovoce.common.settings.defaults import spec_for
-from sottovoce.common.settings.federation import FEDERATION, Federation
-from sottovoce.common.settings.plan import Plan
+from sottovoce.common.settings.federation import (
+    FEDERATION,
+    Federation,
+    new_key_reason,
+    replaced_identities,
+)
+from sottovoce.common.settings.network import parse_address
+from sottovoce.common.settings.plan import Plan, spec_for
 from sottovoce.common.storage.files import StrPath, new_folder, write_file
-from sottovoce.server.storage.certificates import make_certificates
-from sottovoce.server.storage.folders import (
+from sottovoce.server.certificates import make_certificates
+from sottovoce.server.stored_runs import (
     CERTIFICATE_FILE,
     FEDERATION_FILE,
     open_folder,

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from sottovoce.common.settings.address import Address
+from sottovoce.common.settings.network import Address
 
 LIFETIME = timedelta(days=3650)
 

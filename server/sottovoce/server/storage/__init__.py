@@ -1,1 +1,0 @@
-"""The coordinator's folder, with its certificates and its runs' checkpoints."""

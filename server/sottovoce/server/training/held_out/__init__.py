@@ -1,1 +1,0 @@
-"""Calibrating and scoring a model on the held-out splits."""
