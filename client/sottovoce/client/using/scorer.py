@@ -26,7 +26,8 @@ class Scorer:
     def __init__(self, view: View, weights: NDArray[np.floating], positions: int) -> None:
         self.rows = np.full(positions, view.kept, np.int32)
         self.rows[slice(None) if view.positions is None else view.positions] = np.arange(view.kept)
-        self.scale = np.append(np.ones(view.kept) if view.scale is None else view.scale, [0.0])
+        self.scale = np.zeros(view.kept + 1)
+        self.scale[:-1] = 1 if view.scale is None else view.scale
         self.binary, self.normalise = view.binary, view.normalise
 
         table = weights.reshape(view.width, -1).astype(np.float64)
