@@ -7,7 +7,13 @@ from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.reading import ReadOptions, read_corpus
 from sottovoce.common.features.spec import Spec
 from sottovoce.simulations import simulate
-from sottovoce.simulations.population import even_partition, group, population_of, skewed_partition
+from sottovoce.simulations.population import (
+    deal_out,
+    even_partition,
+    group,
+    population_of,
+    skewed_partition,
+)
 
 
 @given(st.lists(st.integers(0, 3), min_size=1), st.integers(1, 12), st.floats(1e-3, 1e6))
@@ -33,9 +39,8 @@ def test_an_author_stays_with_one_owner(skew):
     rows = [{"text": f"text {n}", "label": "ab"[n % 2], "by": f"a{n % 25}"} for n in range(200)]
     corpus, random = read_corpus(rows, ReadOptions(author_column="by")), np.random.default_rng(0)
     digests = np.arange(200, dtype=np.uint64)
-    dealt = population_of(
-        [corpus], ["file"], ("a", "b"), digests, owners=4, skew=skew, random=random
-    )
+    documents = population_of([corpus], ["file"], ("a", "b")).documents
+    dealt = deal_out(documents, digests, 4, skew, random)
     assert sum(len(set(share % 25)) for share in dealt.owners.values()) == 25
 
 

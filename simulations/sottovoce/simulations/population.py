@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 
 from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.reading import Corpus, ReadOptions
+from sottovoce.client.reading.classes import agree_labels
 from sottovoce.client.site.loading import documents_of
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_OWNERS
 from sottovoce.common.output import printable
 from sottovoce.common.protocol.linear import Classes
@@ -60,37 +62,21 @@ def check_owner_count(owners: int) -> None:
         raise SottovoceError(f"--owners must be from 1 to {MAX_OWNERS:,}")
 
 
-def population_of(
-    corpora: Sequence[Corpus],
-    names: Sequence[str],
-    labels: tuple[str, ...],
-    digests: NDArray[np.uint64],
-    *,
-    owners: int | None,
-    skew: float | None,
-    random: np.random.Generator,
-) -> Population:
-    """Owners come from a partition if `owners` is given, else from a column, else from files.
+def classes_of(corpora: Sequence[Corpus], labels: Sequence[str] | None) -> tuple[str, ...]:
+    """Those that the user named, or else those in the files."""
+    if labels is None:
+        return agree_labels(corpora)
+    return tuple(sorted(set(map(normalise_label, labels))))
 
-    `digests` are those of the corpora's documents, in turn, and tell which are copies.
-    """
+
+def population_of(
+    corpora: Sequence[Corpus], names: Sequence[str], labels: tuple[str, ...]
+) -> Population:
+    """Owners come from the owner column if there is one, or else each corpus is one."""
     by_author = corpora[0].authors is not None
     tables = [documents_of(corpus, labels, by_author=by_author).table for corpus in corpora]
     documents = Documents(pl.concat(tables))
-    columns = [corpus.owners for corpus in corpora if corpus.owners is not None]
-
-    if owners is not None:
-        names = [f"owner-{number:0{len(str(owners))}}" for number in range(1, owners + 1)]
-        # An author, or the copies of a text, stay with one owner: ε covers them at one owner.
-        units = _numbered(pl.Series(digests) if documents.authors is None else documents.authors)
-        classes = np.zeros(units.max() + 1, np.int64)
-        classes[units] = documents.classes
-        if skew is None:
-            owner_of = even_partition(len(classes), owners, random)
-        else:
-            owner_of = skewed_partition(classes, owners, skew, random)
-        holdings = group(owner_of[units], owners)
-    elif columns:
+    if columns := [corpus.owners for corpus in corpora if corpus.owners is not None]:
         column = pl.concat(columns)
         names = column.unique().sort().to_list()
         if len(names) > MAX_OWNERS:
@@ -103,17 +89,40 @@ def population_of(
     return Population(documents, dict(zip(distinct_names(names), holdings, strict=True)))
 
 
+def deal_out(
+    documents: Documents,
+    digests: NDArray[np.uint64],
+    owners: int,
+    skew: float | None,
+    random: np.random.Generator,
+) -> Population:
+    """An author, or the copies of a text, stay with one owner: ε covers them at one owner."""
+    units = units_of(documents, digests)
+    classes = np.zeros(units.max() + 1, np.int64)
+    classes[units] = documents.classes
+    if skew is None:
+        owner_of = even_partition(len(classes), owners, random)
+    else:
+        owner_of = skewed_partition(classes, owners, skew, random)
+    names = [f"owner-{number:0{len(str(owners))}}" for number in range(1, owners + 1)]
+    return Population(documents, dict(zip(names, group(owner_of[units], owners), strict=True)))
+
+
+def units_of(documents: Documents, digests: NDArray[np.uint64]) -> Indices:
+    """A number for each author, or else for each text, whose copies share a digest.
+
+    They are in order of first appearance, so that they do not depend on the key.
+    """
+    names = pl.Series(digests) if documents.authors is None else documents.authors
+    _, firsts, groups = np.unique(names.rank("dense"), return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[groups]
+
+
 def source_name(source: object) -> str:
     """A file's name without its endings, or "owner" for data in memory."""
     if not isinstance(source, str | os.PathLike):
         return "owner"
     return Path(Path(source).resolve().name.removesuffix(".gz")).stem
-
-
-def _numbered(names: pl.Series) -> Indices:
-    """Numbers in order of first appearance, so that they do not depend on the key."""
-    _, firsts, groups = np.unique(names.rank("dense"), return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[groups]
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

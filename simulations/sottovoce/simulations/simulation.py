@@ -1,8 +1,7 @@
 """A whole federation on one machine."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
@@ -14,17 +13,16 @@ from numpy.typing import NDArray
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.layout import Run
 from sottovoce.client.reading import ReadOptions, Source, read_corpus
-from sottovoce.client.reading.classes import agree_labels, class_indices
+from sottovoce.client.reading.classes import class_indices
 from sottovoce.client.reading.word_lists import read_word_list
 from sottovoce.client.sanitiser import embed, vectorise
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.common.encoder.local_copies import obtain_encoder
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
-from sottovoce.common.labels import normalise_label
 from sottovoce.common.output import log, step
 from sottovoce.common.records import pack
-from sottovoce.common.results.metrics import confusion_matrix, copies_in, quality_of
+from sottovoce.common.results.metrics import copies_in, quality_on
 from sottovoce.common.results.model import MODEL
 from sottovoce.common.results.result import RESULT, Result
 from sottovoce.common.settings.plan import Plan, check_encoder, check_fit, spec_for
@@ -34,6 +32,8 @@ from sottovoce.simulations.population import (
     Population,
     Randomness,
     check_partition,
+    classes_of,
+    deal_out,
     distinct_names,
     population_of,
     source_name,
@@ -72,7 +72,9 @@ def simulate(
     `encoder` adds the columns of "english", "multilingual", a hub model or a folder's model, and
     downloads it if need be.
     """
-    options, plan, randomness = options or ReadOptions(), plan or Plan(), Randomness(seed)
+    options = options or ReadOptions()
+    plan = plan or Plan()
+    randomness = Randomness(seed)
     check_partition(owners, skew, options)
     check_encoder(plan, encoder)
     if out is not None:
@@ -91,9 +93,7 @@ def simulate(
         jobs.append((test, dataclasses.replace(options, owner_column=None, author_column=None)))
     corpora = in_threads(lambda job: read_corpus(*job), jobs)
     public = None if test is None else corpora.pop()
-    classes = (
-        agree_labels(corpora) if labels is None else tuple(sorted(map(normalise_label, labels)))
-    )
+    classes = classes_of(corpora, labels)
     truth = None if public is None else class_indices(public, classes)
     pin = None if encoder is None else obtain_encoder(encoder)
     spec = spec_for(plan, spec, None if words is None else words.name, pin)
@@ -103,18 +103,14 @@ def simulate(
     # A vector depends on its own document alone, so one pass serves every owner.
     with step(f"Sanitising {len(texts):,} documents"):
         vectors = vectorise(texts, key, replace(spec, encoder=None))
-    population = population_of(
-        corpora,
-        [source_name(source) for source in sources],
-        classes,
-        vectors.digests,
-        owners=owners,
-        skew=skew,
-        random=randomness.generator("partition"),
-    )
+    population = population_of(corpora, [source_name(source) for source in sources], classes)
+    if owners is not None:
+        random = randomness.generator("partition")
+        population = deal_out(population.documents, vectors.digests, owners, skew, random)
     named = len(population.owners)
     if named == 1 and plan.exact:
-        population, plan = _with_an_empty_partner(population), replace(plan, colluders=0)
+        population = _with_an_empty_partner(population)
+        plan = replace(plan, colluders=0)
     plan = _fitted(plan, len(population.owners), options, tested=public is not None)
     public_texts = pl.Series(dtype=pl.String) if public is None else public.texts
     public_embeddings = None
@@ -123,7 +119,7 @@ def simulate(
         vectors = population.documents.vectorise(key, spec)
         public_embeddings = embed(public_texts, spec)
 
-    with _workspace(out) as folder:
+    with scratch_folder() if out is None else new_folder(Path(out)) as folder:
         # The rounds leave a core idle much of the time.
         unseen = in_background(vectorise, public_texts, key, spec, public_embeddings)
         importing.result()
@@ -139,9 +135,8 @@ def simulate(
         _warn_of_overlap(population, digests, unseen.result().digests, plan)
         if truth is not None:
             predicted = classifier.decide(classifier.scores_of(unseen.result()))
-            confusion = confusion_matrix(truth, predicted, len(classes))
             copies = copies_in(unseen.result().digests)
-            result = replace(result, test=quality_of(confusion, classes, copies=copies))
+            result = replace(result, test=quality_on(truth, predicted, classes, copies=copies))
         if out is not None:
             top = Run(folder)
             key.write(top.key)
@@ -186,13 +181,3 @@ def _warn_of_overlap(
         )
     if (seen := pl.Series(public).is_in(texts.implode()).sum()) > 0.05 * len(public):
         log.warning("Owners hold %s of the test documents, which flatters Q2", f"{seen:,}")
-
-
-@contextmanager
-def _workspace(out: StrPath | None) -> Iterator[Path]:
-    if out is not None:
-        with new_folder(Path(out)) as folder:
-            yield folder
-    else:
-        with scratch_folder() as folder:
-            yield folder

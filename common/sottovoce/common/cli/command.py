@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 # As --help lists them, with where each is under `sottovoce`. Only the one that runs is imported.
 GROUPS = {
     "A first run, on one machine": {
-        "simulate": "simulations.commands.simulate",
+        "simulate": "simulations.commands:run_simulate",
         "audit": "auditor.commands.audit",
         "predict": "client.commands.using:run_predict",
         "gain": "client.commands.using:run_gain",
@@ -38,9 +38,9 @@ GROUPS = {
         "serve": "server.commands.serve",
     },
     "A researcher, with the paper's tools": {
-        "canary": "simulations.commands.canary",
-        "fetch": "simulations.commands.fetch",
-        "study": "simulations.commands.study",
+        "canary": "simulations.commands:run_canary",
+        "fetch": "simulations.commands:run_fetch",
+        "study": "simulations.commands:run_study",
         "keygen": "client.commands.texts:run_keygen",
         "sanitise": "client.commands.texts:run_sanitise",
     },

@@ -9,20 +9,19 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import asdict, dataclass, replace
-from statistics import fmean
-from typing import Any, Literal, Self, TypeVar
+from typing import Literal, Self, TypeVar
 
 import numpy as np
 import polars as pl
 from joblib import Parallel, cpu_count, delayed
 from numpy.typing import NDArray
-from sklearn.metrics import f1_score
 from threadpoolctl import threadpool_limits
 
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output import advance, log, step
 from sottovoce.common.protocol.linear import Classes
-from sottovoce.common.results.intervals import Estimate, mean_rate
+from sottovoce.common.results.intervals import Estimate
+from sottovoce.common.results.metrics import Quality
 from sottovoce.common.threads import THREADS
 from sottovoce.simulations.population import Indices
 
@@ -33,7 +32,7 @@ Training = Literal["private", "exact", "alone", "pooled"]
 _BYTES_PER_DOCUMENT = 1600
 
 Outcome = TypeVar("Outcome")
-Job = Callable[[], Outcome]
+Mask = NDArray[np.bool]
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,12 @@ class Measurement:
     high: float | None = None
     documents: int = 0
 
+    @property
+    def estimate(self) -> Estimate:
+        if self.low is None or self.high is None:
+            return Estimate(self.value, (self.value, self.value), self.documents)
+        return Estimate(self.value, (self.low, self.high), self.documents)
+
     def estimated(self, measure: str, found: Estimate) -> Self:
         row = self.measured(measure, found.value, found.trials)
         return replace(row, low=found.low, high=found.high)
@@ -69,13 +74,9 @@ def select(rows: Iterable[Measurement], **wanted: object) -> list[Measurement]:
 
 def mean_of(rows: Iterable[Measurement], **wanted: object) -> Estimate:
     """The mean of the chosen rows. They share documents, so the interval does not narrow."""
-    chosen = select(rows, **wanted)
-    ends = [
-        (row.value,) * 3 if row.low is None or row.high is None else (row.value, row.low, row.high)
-        for row in chosen
-    ]
-    value, low, high = (fmean(column) for column in zip(*ends, strict=True))
-    return Estimate(value, (low, high), chosen[0].documents)
+    chosen = [row.estimate for row in select(rows, **wanted)]
+    value, low, high = np.mean([(one.value, *one.interval) for one in chosen], axis=0).tolist()
+    return Estimate(value, (low, high), chosen[0].trials)
 
 
 def table_of(rows: Iterable[Measurement]) -> pl.DataFrame:
@@ -94,14 +95,14 @@ def sample_of(texts: pl.Series, most: int, random: np.random.Generator) -> Indic
     return order[: max(int(np.searchsorted(sizes, most * _BYTES_PER_DOCUMENT, "right")), 1)]
 
 
-def deal(digests: NDArray[np.uint64], strata: Classes, folds: int) -> Indices:
-    """Each document's fold. Strata are spread evenly, and copies of a text stay together."""
-    _, first, group = np.unique(digests, return_index=True, return_inverse=True)
+def deal(units: NDArray[np.integer], strata: Classes, folds: int) -> Indices:
+    """Each document's fold. Strata are spread evenly, and each unit stays together."""
+    _, first, group = np.unique(units, return_index=True, return_inverse=True)
     order = np.argsort(strata[first], kind="stable")
     return (np.argsort(order) % folds)[group]
 
 
-def held_out(fold_of: Indices, classes: Classes, enough: int) -> Iterator[NDArray[np.bool]]:
+def held_out(fold_of: Indices, classes: Classes, enough: int) -> Iterator[Mask]:
     """A mask for each fold that leaves two classes to learn, until `enough` are held out."""
     count = int(fold_of.max()) + 1
     for fold in range(min(count, math.ceil(enough * count / len(fold_of)))):
@@ -109,41 +110,40 @@ def held_out(fold_of: Indices, classes: Classes, enough: int) -> Iterator[NDArra
             yield fold_of == fold
 
 
-def quality_rows(row: Measurement, truth: Classes, predicted: Classes) -> list[Measurement]:
-    f1 = f1_score(truth, predicted, average="macro", zero_division=0.0)
-    return [
-        row.estimated("accuracy", mean_rate(truth == predicted)),
-        row.measured("macro_f1", f1, len(truth)),
-    ]
+def scored_in(folds: Sequence[Mask]) -> Indices:
+    """The documents that these folds hold out, in turn."""
+    return np.concatenate([np.flatnonzero(fold) for fold in folds])
+
+
+def quality_rows(row: Measurement, quality: Quality) -> list[Measurement]:
+    return [row.estimated(score, quality.estimate(score)) for score in ("accuracy", "macro_f1")]
 
 
 def run_jobs(
-    title: str, groups: Sequence[Sequence[Job[Outcome]]], processes: int | None
-) -> list[list[Outcome]]:
-    """Each job's outcome, in the shape of `groups`. Threads would wait on the interpreter lock."""
-    jobs = [job for group in groups for job in group]
+    title: str, jobs: Sequence[Callable[[], Outcome]], processes: int | None
+) -> list[Outcome]:
+    """On every core, behind a progress bar. Threads would wait on the interpreter lock."""
     parallel = Parallel(
         processes or min(THREADS, cpu_count()),
-        return_as="generator_unordered",
+        return_as="generator",
         batch_size=1,
         max_nbytes=None,  # or large arrays, made from documents, would be put in files
     )
-    outcomes: dict[int, Any] = {}
+    outcomes = []
     with step(title, len(jobs)):
         try:
-            for number, outcome in parallel(delayed(_run)(*pair) for pair in enumerate(jobs)):
-                outcomes[number] = outcome
+            for outcome in parallel(map(delayed(_quietly), jobs)):
+                outcomes.append(outcome)
                 advance()
         except BrokenExecutor as error:
             raise SottovoceError(
                 "a worker process stopped, perhaps for lack of memory; "
                 "try --processes 1, or fewer --documents"
             ) from error
-    ordered = (outcomes[number] for number in range(len(jobs)))
-    return [[next(ordered) for _ in group] for group in groups]
+    return outcomes
 
 
-def _run(number: int, job: Job[Outcome]) -> tuple[int, Outcome]:
+def _quietly(job: Callable[[], Outcome]) -> Outcome:
     """A simulation's own progress would bury the bar, so it is held back."""
     level = log.level
     log.setLevel(logging.ERROR)
@@ -151,6 +151,6 @@ def _run(number: int, job: Job[Outcome]) -> tuple[int, Outcome]:
         with threadpool_limits(1), warnings.catch_warnings():
             # In a tiny file, scikit-learn would ask for every tree whether labels are numbers.
             warnings.filterwarnings("ignore", "The number of unique classes")
-            return number, job()
+            return job()
     finally:
         log.setLevel(level)

@@ -6,26 +6,14 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from sottovoce.auditor.wording import render
 from sottovoce.client.pages.axes import Axis
 from sottovoce.client.pages.plots import Series, bar_plot, interval_plot, line_plot
-from sottovoce.common.output import share
-from sottovoce.common.results.intervals import Estimate, in_points, with_span
+from sottovoce.client.pages.rendering import render
+from sottovoce.common.results.intervals import Estimate, bare, in_points, with_span
 from sottovoce.simulations.studies.measurements import Measurement, mean_of, select
 from sottovoce.simulations.studies.results import TABLE, TOLERANCE, Joining, Results
 from sottovoce.simulations.studies.settings import CLASSIFIERS, VARIANTS, Settings
 from sottovoce.simulations.studies.sweep import TREES
-
-# The audit report's tones, for their colours.
-_TONES = {
-    "yes": "none_found",
-    "risky": "some",
-    "only_exact": "some",
-    "level": "some",
-    "no": "serious",
-    "one_class": "too_few",
-    "too_few": "too_few",
-}
 
 _ACCURACY = Axis("Accuracy", percent=True)
 
@@ -40,7 +28,6 @@ def study_page(study: Results) -> str:
         study=study,
         settings=settings,
         names=CLASSIFIERS,
-        tones=_TONES,
         tolerance=TOLERANCE,
         trees=TREES,
         table=TABLE,
@@ -48,7 +35,6 @@ def study_page(study: Results) -> str:
         gains=[_gain_plot(owner, study.joining) for owner in study.joining],
         usual_gain=everyone and mean_of(everyone, epsilon=study.usual_epsilon, measure="gain"),
         smallest=smallest,
-        smallest_gain=smallest and mean_of([smallest]),
         trade_off=_trade_off_table(everyone),
         sizes=[f"m = {size:,}" for size in settings.positions],
         preprocessing=[f"{name} = {value}" for name, value in settings.preprocessing.items()],
@@ -109,8 +95,8 @@ def _trade_off_table(rows: Sequence[Measurement]) -> list[list[str]]:
             table.append(
                 [
                     names.get(training) or f"Joining at ε = {row.epsilon:g}",
-                    with_span(mean_of([row])),
-                    share(mean_of(own, measure="macro_f1").value),
+                    with_span(row.estimate),
+                    bare(mean_of(own, measure="macro_f1")),
                     "" if training == "alone" else in_points(mean_of(own, measure="gain")),
                     unaudited.get(training)
                     or with_span(mean_of(own, measure="membership_auc"), percent=False),
@@ -133,7 +119,7 @@ def _sweep_table(rows: Sequence[Measurement], sizes: Sequence[int]) -> list[list
 
     def cell(wanted: dict[str, str], size: int | None) -> str:
         chosen = select(rows, positions=size, **wanted)
-        return share(mean_of(chosen).value) if chosen else ""
+        return bare(mean_of(chosen)) if chosen else ""
 
     return [
         [title, *(cell(wanted, size) for size in (None, *sizes))] for title, wanted in lines.items()
@@ -144,7 +130,7 @@ def plain_plots(rows: Sequence[Measurement]) -> list[Markup]:
     """Figure 2, for one corpus."""
     plain = select(rows, positions=None)
     accuracy, seconds = (
-        {CLASSIFIERS[str(row.classifier)]: mean_of([row]) for row in select(plain, measure=measure)}
+        {CLASSIFIERS[str(row.classifier)]: row.estimate for row in select(plain, measure=measure)}
         for measure in ("accuracy", "seconds")
     )
     times = {name: float(f"{1000 * found.value:.2g}") for name, found in seconds.items()}
@@ -175,32 +161,37 @@ def sanitised_plots(rows: Sequence[Measurement], settings: Settings) -> list[Mar
             if select(rows, classifier=name)
         ]
 
-    def bare(series: Series, dashed: bool = False) -> Series:
+    def line_only(series: Series, dashed: bool = False) -> Series:
         return replace(series, band=None, dashed=dashed)
 
     accuracy = by_classifier("accuracy")
     variants = [CLASSIFIERS[name] for name in VARIANTS]
     losses = [
-        bare(against_m(f"Collisions, k = {k}", hashes=k, measure="information_loss_collisions"))
+        line_only(
+            against_m(f"Collisions, k = {k}", hashes=k, measure="information_loss_collisions")
+        )
         for k in settings.hashes
     ]
     risks = [
         replace(against_m("Re-linked with no key", measure="keyless_relink"), colour=1),
         replace(against_m("The paper's DR", measure="paper_disclosure_risk"), colour=0),
-        bare(against_m("Chance", measure="chance"), dashed=True),
+        line_only(against_m("Chance", measure="chance"), dashed=True),
     ]
     floor = mean_of(rows, measure="chance").value / 10
     return [
         line_plot(
             "a) Accuracy",
-            [bare(line, dashed=True) if line.name in variants else line for line in accuracy],
+            [line_only(line, dashed=True) if line.name in variants else line for line in accuracy],
             across,
             _ACCURACY,
             "Lines are means over k, and bands run from the worst k to the best.",
         ),
         line_plot(
             "b) Information loss",
-            [*losses, bare(against_m("Wrong links", measure="information_loss_links"), True)],
+            [
+                *losses,
+                line_only(against_m("Wrong links", measure="information_loss_links"), dashed=True),
+            ],
             across,
             Axis("FP / (FP + TN)", percent=True, limits=(0, 1)),
             "The paper's IL has two readings: new terms that the filter seems to hold already, "
@@ -216,7 +207,7 @@ def sanitised_plots(rows: Sequence[Measurement], settings: Settings) -> list[Mar
         ),
         line_plot(
             "d) Time",
-            [bare(line, line.name in variants) for line in by_classifier("seconds")],
+            [line_only(line, line.name in variants) for line in by_classifier("seconds")],
             across,
             Axis("Processor seconds a fold", log=True),
             "Training and predicting, on sparse vectors except for Gaussian Naive Bayes.",
@@ -242,7 +233,7 @@ def _trade_off(
     across = Axis("ε" if field == "epsilon" else "Owners", log=True, ticks=_ticks(places))
 
     def curve(name: str, measure: str, training: str = "private", colour: int = 0) -> Series:
-        chosen = [mean_of([row]) for row in select(rows, training=training, measure=measure)]
+        chosen = [row.estimate for row in select(rows, training=training, measure=measure)]
         band = [found.low for found in chosen], [found.high for found in chosen]
         return Series(name, places, [found.value for found in chosen], band, colour=colour)
 

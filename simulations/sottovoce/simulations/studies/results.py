@@ -10,7 +10,14 @@ import polars as pl
 
 from sottovoce.auditor.wording import json_of
 from sottovoce.common.output import text_table
-from sottovoce.common.results.intervals import FEWEST_TRIALS, Estimate, bare, in_points, with_span
+from sottovoce.common.results.intervals import (
+    FEWEST_TRIALS,
+    Estimate,
+    bare,
+    in_points,
+    verdict_of,
+    with_span,
+)
 from sottovoce.simulations.studies.measurements import Measurement, mean_of, select, table_of
 from sottovoce.simulations.studies.settings import CLASSIFIERS, VARIANTS, Settings
 
@@ -21,6 +28,33 @@ WIDEST = 0.15
 HIGH_RISK = 0.75  # an AUC halfway from guessing to certainty, which the audit calls serious
 
 Verdict = Literal["yes", "risky", "only_exact", "level", "no", "one_class", "too_few"]
+_BEATS = "Joining beats training alone from ε = {:g}, where the measured risk is an AUC of {}."
+# For each verdict: the answer, the reason for it, and its tone on the page.
+_ANSWERS: dict[Verdict, tuple[str, str, str]] = {
+    "yes": ("Yes, from ε = {:g}", _BEATS, "none_found"),
+    "risky": ("From ε = {:g}, at high risk", _BEATS, "some"),
+    "only_exact": (
+        "Only without noise",
+        "An exact run beats training alone, but it protects no document.",
+        "some",
+    ),
+    "level": (
+        "No clear gain",
+        "Joining was not shown to beat training alone, even without noise.",
+        "some",
+    ),
+    "no": ("No", "Even an exact run shows no gain.", "serious"),
+    "one_class": (
+        "Cannot train alone",
+        "Its documents are all of one class, so its own model is right only on those.",
+        "too_few",
+    ),
+    "too_few": (
+        "Too few documents to tell",
+        "The intervals are too wide to tell a gain from a loss.",
+        "too_few",
+    ),
+}
 
 TABLE = "study.csv"
 PAGE = "study.html"
@@ -51,7 +85,9 @@ class Choice:
     @property
     def size(self) -> str:
         """The chosen m, in words."""
-        return f"{'' if self.enough else 'over '}{self.positions:,}" if self.firm else "unclear"
+        if not self.firm:
+            return "unclear"
+        return f"{self.positions:,}" if self.enough else f"over {self.positions:,}"
 
 
 @dataclass(frozen=True)
@@ -72,40 +108,20 @@ class Joining:
 
     @property
     def answer(self) -> str:
-        match self.verdict:
-            case "yes":
-                return f"Yes, from ε = {self.epsilon:g}"
-            case "risky":
-                return f"From ε = {self.epsilon:g}, at high risk"
-            case "only_exact":
-                return "Only without noise"
-            case "level":
-                return "No clear gain"
-            case "no":
-                return "No"
-            case "one_class":
-                return "Cannot train alone"
-        return "Too few documents to tell"
+        return _ANSWERS[self.verdict][0].format(self.epsilon)
 
     @property
     def reason(self) -> str:
-        if self.verdict == "too_few":
-            return "The intervals are too wide to tell a gain from a loss."
-        if self.verdict == "one_class":
-            return "Its documents are all of one class, so its own model is right only on those."
-        if self.risk is not None:
-            first = (
-                f"Joining beats training alone from ε = {self.epsilon:g}, where the measured "
-                f"risk is an AUC of {with_span(self.risk, percent=False)}."
-            )
-        elif self.verdict == "only_exact":
-            first = "An exact run beats training alone, but it protects no document."
-        elif self.verdict == "no":
-            first = "Even an exact run shows no gain."
-        else:
-            first = "Joining was not shown to beat training alone, even without noise."
-        losses = [f"{epsilon:g}" for epsilon, gain in self.gains.items() if gain.high < 0]
-        return first + (f" Joining loses accuracy at ε = {', '.join(losses)}." if losses else "")
+        risk = self.risk and with_span(self.risk, percent=False)
+        reason = _ANSWERS[self.verdict][1].format(self.epsilon, risk)
+        losses = [f"{at:g}" for at, gain in self.gains.items() if verdict_of(gain) == "loses"]
+        if losses and self.tone != "too_few":
+            reason += f" Joining loses accuracy at ε = {', '.join(losses)}."
+        return reason
+
+    @property
+    def tone(self) -> str:
+        return _ANSWERS[self.verdict][2]
 
 
 def choice_for(rows: Sequence[Measurement], corpus: str, *, hashes_matter: bool) -> Choice:
@@ -130,7 +146,7 @@ def choice_for(rows: Sequence[Measurement], corpus: str, *, hashes_matter: bool)
         size,
         setting(size).get("hashes"),
         bool(fine),
-        mean_of([best]),
+        best.estimate,
         mean_of(there, classifier=best.classifier, measure="accuracy"),
         mean_of(there, classifier=best.classifier, measure="accuracy_change"),
         mean_of(there, measure="paper_disclosure_risk"),
@@ -146,24 +162,25 @@ def joining_for(rows: Sequence[Measurement], owner: str) -> Joining:
     risks = select(rows, experiment="epsilon", measure="membership_auc")
     rows = select(rows, experiment="epsilon", owner=owner)
     private = select(rows, training="private", measure="gain")
-    gains = dict(sorted((row.epsilon or 0.0, mean_of([row])) for row in private))
+    gains = dict(sorted((row.epsilon or 0.0, row.estimate) for row in private))
     exact = mean_of(rows, training="exact", measure="gain")
-    winning = list(takewhile(lambda epsilon: gains[epsilon].low > 0, reversed(gains)))
+    winning = list(takewhile(lambda at: verdict_of(gains[at]) == "gains", reversed(gains)))
+    too_few = exact.trials < FEWEST_TRIALS
     # A loss is judged at the most generous ε that still protects the documents.
     guarded = [one for one in gains if mean_of(risks, epsilon=one).value < HIGH_RISK]
     best = gains[max(guarded, default=min(gains))]
-    epsilon = winning[-1] if winning else None
+    epsilon = winning[-1] if winning and not too_few else None
     risk = None if epsilon is None else mean_of(risks, epsilon=epsilon)
     verdict: Verdict = "level"
-    if best.trials < FEWEST_TRIALS:
-        verdict, epsilon, risk = "too_few", None, None
+    if too_few:
+        verdict = "too_few"
     elif mean_of(rows, measure="classes").value == 1:
         verdict = "one_class"
     elif risk is not None:
         verdict = "yes" if risk.value < HIGH_RISK else "risky"
-    elif exact.low > 0:
+    elif verdict_of(exact) == "gains":
         verdict = "only_exact"
-    elif best.high < 0:
+    elif verdict_of(best) == "loses":
         verdict = "no"
     elif best.high - best.low > WIDEST:
         verdict = "too_few"

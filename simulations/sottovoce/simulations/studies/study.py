@@ -6,36 +6,33 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 from msgspec import structs
 
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import Corpus, ReadOptions, Source, read_corpus
-from sottovoce.client.reading.classes import agree_labels
 from sottovoce.client.reading.table import write_csv
 from sottovoce.client.sanitiser import vectorise
 from sottovoce.common.encoder.local_copies import obtain_encoder
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.labels import normalise_label
 from sottovoce.common.output import log
 from sottovoce.common.settings.plan import check_encoder
 from sottovoce.common.storage.files import (
     StrPath,
     new_folder,
     replacing,
-    scratch_folder,
     write_file,
 )
 from sottovoce.simulations.population import (
     Population,
     Randomness,
     check_partition,
+    classes_of,
+    deal_out,
     distinct_names,
     population_of,
     source_name,
 )
-from sottovoce.simulations.studies import joining
-from sottovoce.simulations.studies.measurements import Measurement, run_jobs
+from sottovoce.simulations.studies.joining import Panel, joining_rows, prepare_panel
 from sottovoce.simulations.studies.page import study_page
 from sottovoce.simulations.studies.results import (
     FEWEST_TO_CHOOSE,
@@ -49,7 +46,6 @@ from sottovoce.simulations.studies.sweep import (
     COSTLY,
     Sweep,
     prepare_sweep,
-    sweep_jobs,
     sweep_rows,
 )
 
@@ -93,17 +89,44 @@ def study(
         raise SottovoceError("only the federations use an encoder; leave out --no-federation")
     check_encoder(settings.plan, encoder)
     check_partition(owners, skew, options)
+    if owners == 1:
+        raise SottovoceError("--owners must be at least 2, or there is nobody to join")
 
     with nullcontext() if out is None else new_folder(Path(out)) as folder:
-        found = [read_corpus(source, options) for source in sources]
-        classes = tuple(sorted(set(map(normalise_label, labels or ())))) or agree_labels(found)
+        corpora = [read_corpus(source, options) for source in sources]
+        classes = classes_of(corpora, labels or None)
         names = distinct_names([source_name(source) for source in sources])
-        corpora = dict(zip(names, found, strict=True))
-        population = _population(corpora, classes, owners, skew, settings)
+        population = population_of(corpora, names, classes)
         if encoder is not None:
             spec = structs.replace(settings.shared_spec, encoder=obtain_encoder(encoder))
             settings = replace(settings, federation_spec=spec)
-        result = _measure(corpora, population, classes, settings, processes)
+
+        notes: list[str] = []
+        sweeps, facts = [], []
+        for name, corpus in zip(names, corpora, strict=True) if settings.sweep else ():
+            sweep = prepare_sweep(name, corpus, settings)
+            notes += _sweep_notes(name, corpus, sweep)
+            if sweep is not None:
+                sweeps.append(sweep)
+                used = len(sweep.texts)
+                facts.append(CorpusFacts(name, len(corpus), used, sweep.sample, sweep.terms))
+        panel = None
+        if settings.federation:
+            panel = _panel(population, classes, owners, skew, settings)
+        if panel is not None:
+            notes += _panel_notes(panel, len(population.documents))
+        elif not sweeps:
+            raise SottovoceError(
+                "there is too little to cross-validate: a corpus needs at least two different "
+                "documents, with words in them, in each of two classes"
+            )
+        for note in notes:
+            log.info("%s", note)
+
+        rows = [row for sweep in sweeps for row in sweep_rows(sweep, processes)]
+        if panel is not None:
+            rows += joining_rows(panel, processes)
+        result = Study(settings, classes, tuple(facts), tuple(rows), tuple(notes))
         if folder is not None:
             with replacing(folder / TABLE) as file:
                 write_csv([result.table], file)
@@ -111,74 +134,19 @@ def study(
     return result
 
 
-def _population(
-    corpora: dict[str, Corpus],
+def _panel(
+    population: Population,
     classes: tuple[str, ...],
     owners: int | None,
     skew: float | None,
     settings: Settings,
-) -> Population:
-    parts, randomness = list(corpora.values()), Randomness(settings.seed)
-    texts = pl.concat([part.texts for part in parts])
-    digests = vectorise(texts, SharedKey(randomness.draw("key")), settings.spec).digests
-
-    def dealt_to(count: int | None) -> Population:
+) -> Panel | None:
+    documents, randomness = population.documents, Randomness(settings.seed)
+    digests = vectorise(documents.texts, SharedKey(randomness.draw("key")), settings.spec).digests
+    if owners is not None or len(population.owners) == 1:
         random = randomness.generator("partition")
-        return population_of(
-            parts, list(corpora), classes, digests, owners=count, skew=skew, random=random
-        )
-
-    if owners == 1:
-        raise SottovoceError("--owners must be at least 2, or there is nobody to join")
-    population = dealt_to(owners)
-    return population if len(population.owners) > 1 else dealt_to(DEFAULT_OWNERS)
-
-
-def _measure(
-    corpora: dict[str, Corpus],
-    population: Population,
-    classes: tuple[str, ...],
-    settings: Settings,
-    processes: int | None,
-) -> Study:
-    swept = corpora if settings.sweep else {}
-    sweeps = {name: prepare_sweep(name, corpus, settings) for name, corpus in swept.items()}
-    usable = [sweep for sweep in sweeps.values() if sweep is not None]
-    panel = None
-    if settings.federation:
-        panel = joining.prepare_panel(population, classes, settings)
-    if not usable and panel is None:
-        raise SottovoceError(
-            "there is too little to cross-validate: a corpus needs at least two different "
-            "documents, with words in them, in each of two classes"
-        )
-    notes = [note for name in swept for note in _sweep_notes(name, corpora[name], sweeps[name])]
-    if panel is not None:
-        notes += _panel_notes(panel, len(population.documents))
-    for note in notes:
-        log.info("%s", note)
-
-    jobs = [sweep_jobs(sweep) for sweep in usable]
-    points = run_jobs("Sweep", jobs, processes) if jobs else []
-    rows = [row for pair in zip(usable, points, strict=True) for row in sweep_rows(*pair)]
-    if panel is not None:
-        rows += _federate(panel, processes)
-    facts = [
-        CorpusFacts(one.name, len(corpora[one.name]), len(one.texts), one.sample, one.terms)
-        for one in usable
-    ]
-    return Study(settings, classes, tuple(facts), tuple(rows), tuple(notes))
-
-
-def _federate(panel: joining.Panel, processes: int | None) -> list[Measurement]:
-    trials = joining.trials_of(panel)
-    # Runs hold documents. This process owns their folder, so it goes even if a worker is killed.
-    with scratch_folder() as scratch:
-        jobs = [joining.prediction_jobs(panel, trial, scratch) for trial in trials]
-        folds = run_jobs("Federation", jobs, processes)
-        (audits,) = run_jobs("Audit", [joining.audit_jobs(panel, trials, scratch)], processes)
-    predictions = dict(zip(trials, map(np.hstack, folds), strict=True))
-    return [*joining.accuracy_rows(panel, predictions), *(r for rows in audits for r in rows)]
+        population = deal_out(documents, digests, owners or DEFAULT_OWNERS, skew, random)
+    return prepare_panel(population, digests, classes, settings)
 
 
 def _sweep_notes(name: str, corpus: Corpus, sweep: Sweep | None) -> Iterator[str]:
@@ -198,14 +166,14 @@ def _sweep_notes(name: str, corpus: Corpus, sweep: Sweep | None) -> Iterator[str
         yield f"The documents scored in {name} number {scored}, too few to choose settings by."
 
 
-def _panel_notes(panel: joining.Panel, documents: int) -> Iterator[str]:
-    if len(panel.classes) < documents:
+def _panel_notes(panel: Panel, documents: int) -> Iterator[str]:
+    if len(panel.digests) < documents:
         yield (
-            f"The federations use a random sample of {len(panel.classes):,} of the {documents:,} "
+            f"The federations use a random sample of {len(panel.digests):,} of the {documents:,} "
             "documents. With all of them the noise would cost less; raise --documents to see."
         )
-    if len(panel.answered) < panel.owners:
+    if len(panel.answered) < (owners := len(panel.population.owners)):
         yield (
-            f"All {panel.owners:,} owners take part. Answers, and the accuracies for all owners, "
+            f"All {owners:,} owners take part. Answers, and the accuracies for all owners, "
             f"cover the {len(panel.answered)} with the most documents."
         )

@@ -1,7 +1,7 @@
 """The paper's experiment on one corpus: each classifier at each m and k, and on plain words."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -26,19 +26,21 @@ from sottovoce.auditor.vectors.paper import (
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import Corpus
 from sottovoce.client.reading.classes import class_indices
-from sottovoce.client.release.matrices import compact, placement
-from sottovoce.client.sanitiser import bloom_matrix, vectorise, vocabulary
+from sottovoce.client.release.matrices import compact, placement, presence
+from sottovoce.client.sanitiser import Vocabulary, bloom_matrix, vectorise, vocabulary
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.linear import Classes
-from sottovoce.common.results.metrics import paired_differences
+from sottovoce.common.results.metrics import copies_in, paired_differences, quality_on
 from sottovoce.simulations.population import Randomness
 from sottovoce.simulations.studies.measurements import (
-    Job,
+    Mask,
     Measurement,
     deal,
     held_out,
     quality_rows,
+    run_jobs,
     sample_of,
+    scored_in,
 )
 from sottovoce.simulations.studies.settings import Settings
 
@@ -59,35 +61,29 @@ class Sweep:
     name: str
     texts: pl.Series
     classes: Classes
-    folds: list[NDArray[np.bool]]
+    labels: tuple[str, ...]
+    digests: NDArray[np.uint64]
+    folds: list[Mask]
     sample: int
-    sample_folds: list[NDArray[np.bool]]
+    sample_folds: list[Mask]
     terms: int
     key: SharedKey
     settings: Settings
 
-    def folds_for(self, classifier: str) -> list[NDArray[np.bool]]:
+    def folds_for(self, classifier: str) -> list[Mask]:
         return self.sample_folds if classifier in COSTLY else self.folds
-
-
-@dataclass(frozen=True)
-class Point:
-    """The results at one m and k, and each classifier's predictions with their truth."""
-
-    rows: list[Measurement]
-    predictions: dict[Measurement, tuple[Classes, Classes]]
 
 
 def prepare_sweep(name: str, corpus: Corpus, settings: Settings) -> Sweep | None:
     """None if the corpus is too small, or too uniform, to cross-validate."""
     randomness = Randomness(settings.seed)
     key = SharedKey(randomness.draw("key"))
-    corpus = corpus.take(
-        sample_of(corpus.texts, settings.documents, randomness.generator("sample"))
-    )
-    classes = class_indices(corpus, tuple(corpus.classes))
-    digests = vectorise(corpus.texts, key, settings.spec).digests
-    words = vocabulary(corpus.texts, key, settings.spec).matrix
+    chosen = sample_of(corpus.texts, settings.documents, randomness.generator("sample"))
+    corpus = corpus.take(chosen)
+    texts, labels = corpus.texts, tuple(corpus.classes)
+    classes = class_indices(corpus, labels)
+    digests = vectorise(texts, key, settings.spec).digests
+    words = vocabulary(texts, key, settings.spec).matrix
     each = settings.specs()[-1].positions_per_term
     sample = min(len(corpus), _MOST_IN_SAMPLE)
     while sample * compact(words[:sample]).shape[1] * each > _MOST_DENSE_CELLS:
@@ -99,52 +95,52 @@ def prepare_sweep(name: str, corpus: Corpus, settings: Settings) -> Sweep | None
     if not words.nnz or not folds:
         return None
     terms = words.shape[1]
-    return Sweep(name, corpus.texts, classes, folds, sample, sample_folds, terms, key, settings)
+    return Sweep(
+        name, texts, classes, labels, digests, folds, sample, sample_folds, terms, key, settings
+    )
 
 
-def sweep_jobs(sweep: Sweep) -> list[Job[Point]]:
-    return [partial(_point, sweep, spec) for spec in (None, *sweep.settings.specs())]
+def sweep_rows(sweep: Sweep, processes: int | None) -> Iterator[Measurement]:
+    """Each classifier's quality on plain words and at each m and k, and what sanitising changed."""
+    jobs = [partial(_point, sweep, spec) for spec in (None, *sweep.settings.specs())]
+    points = run_jobs(f"Sweep of {sweep.name}", jobs, processes)
+    _, plain = points[0]
+    for rows, predictions in points:
+        yield from rows
+        for row, predicted in predictions.items():
+            scored = scored_in(sweep.folds_for(str(row.classifier)))
+            truth, copies = sweep.classes[scored], copies_in(sweep.digests[scored])
+            yield from quality_rows(row, quality_on(truth, predicted, sweep.labels, copies=copies))
+            if row.positions is not None:
+                before = plain[replace(row, positions=None, hashes=None)]
+                classes = len(sweep.labels)
+                change = paired_differences(truth, predicted, before, classes, copies=copies)
+                yield row.estimated("accuracy_change", change["accuracy"])
 
 
-def sweep_rows(sweep: Sweep, points: Sequence[Point]) -> Iterator[Measurement]:
-    """The points' rows, and what sanitising changed. The first point is that of plain words."""
-    plain, *sanitised = points
-    yield from plain.rows
-    for point in sanitised:
-        yield from point.rows
-        for row, (truth, after) in point.predictions.items():
-            _, before = plain.predictions[replace(row, positions=None, hashes=None)]
-            changes = paired_differences(truth, after, before, int(sweep.classes.max()) + 1)
-            yield row.estimated("accuracy_change", changes["accuracy"])
-
-
-def _point(sweep: Sweep, spec: Spec | None) -> Point:
-    """With no spec, the vectors have a column for each term."""
+def _point(sweep: Sweep, spec: Spec | None) -> tuple[list[Measurement], dict[Measurement, Classes]]:
+    """Risks and times, and each classifier's predictions. With no spec, words are not hashed."""
     base = Measurement("sweep", sweep.name)
     terms = vocabulary(sweep.texts, sweep.key, spec or sweep.settings.spec)
+    rows = []
     if spec is None:
-        vectors, rows = terms.matrix.copy(), []
+        vectors = terms.matrix
         if sweep.settings.spec.weighting == "presence":
-            vectors.data[:] = 1
+            vectors = presence(vectors)
     else:
         base = replace(base, positions=spec.positions, hashes=spec.hashes)
         start = time.process_time()
         vectors = bloom_matrix(sweep.texts, sweep.key, spec)
         rows = [base.measured("sanitising_seconds", time.process_time() - start, len(sweep.texts))]
-        rows += _disclosure(base, terms.matrix, vectors, spec)
-        collisions = filter_false_positive_rate(placement(terms.positions, spec.positions))
-        rows.append(base.measured("information_loss_collisions", collisions, len(sweep.texts)))
+        rows += _disclosure(base, terms, vectors, spec)
 
     predictions = {}
     for name in sweep.settings.classifiers:
         if folds := sweep.folds_for(name):
             row = replace(base, classifier=name)
-            truth = np.concatenate([sweep.classes[: len(fold)][fold] for fold in folds])
-            predicted, seconds = _cross_validate(sweep, name, vectors)
-            predictions[row] = truth, predicted
-            rows += quality_rows(row, truth, predicted)
+            predictions[row], seconds = _cross_validate(sweep, name, vectors)
             rows.append(row.measured("seconds", seconds, len(folds[0])))
-    return Point(rows, predictions)
+    return rows, predictions
 
 
 def _cross_validate(sweep: Sweep, name: str, vectors: csr_array) -> tuple[Classes, float]:
@@ -163,9 +159,10 @@ def _cross_validate(sweep: Sweep, name: str, vectors: csr_array) -> tuple[Classe
 
 
 def _disclosure(
-    base: Measurement, words: csr_array, vectors: csr_array, spec: Spec
+    base: Measurement, terms: Vocabulary, vectors: csr_array, spec: Spec
 ) -> list[Measurement]:
-    count = words.shape[0]
+    words, count = terms.matrix, vectors.shape[0]
+    collisions = filter_false_positive_rate(placement(terms.positions, spec.positions))
     risk = paper_disclosure_risk(words, vectors)
     # The corpus is in random order, so its neighbour's vector is a stranger's to each document.
     strangers = vectors[np.roll(np.arange(count), 1)]
@@ -176,6 +173,7 @@ def _disclosure(
         base.measured("chance", 1 / count, count),
         base.estimated("keyless_relink", relinked),
         base.measured("information_loss_links", wrong_link_rate(risk.value, count), count),
+        base.measured("information_loss_collisions", collisions, count),
     ]
 
 
