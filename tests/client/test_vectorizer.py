@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -58,3 +60,10 @@ def test_grid_search_works_and_never_shows_the_key():
 def test_fit_checks_the_parameters(wrong):
     with pytest.raises(ValueError, match="must be"):
         BloomVectorizer(**{"key": KEY, **wrong}).fit(TEXTS)
+
+
+@pytest.mark.parametrize("column", ["text", ["text"]])
+def test_a_column_transformer_can_feed_it_texts_with_gaps(column):
+    frame = pd.DataFrame({"text": ["Good food \ud83d", np.nan], "stars": [5, 1]}, dtype=object)
+    found = make_column_transformer((BloomVectorizer(KEY), column)).fit_transform(frame)
+    assert (found != BloomVectorizer(KEY).transform(["Good food \ufffd", ""])).nnz == 0

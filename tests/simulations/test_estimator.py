@@ -24,6 +24,15 @@ def test_it_trains_what_simulate_does():
         clone(fitted).predict(TEXTS)
 
 
+@pytest.mark.parametrize("generator", [np.random.RandomState, np.random.default_rng])
+def test_it_takes_a_generator_and_leaves_out_rows_as_a_file_does(generator):
+    frame = pd.DataFrame({"text": [*TEXTS, np.nan, "", "fine"], "label": [*TRUTH, "x", "y", None]})
+    fitted = clone(MODEL).set_params(random_state=generator(0)).fit(frame[["text"]], frame.label)
+    expected = clone(MODEL).set_params(random_state=generator(0)).fit(TEXTS, TRUTH)
+    assert np.array_equal(fitted.predict_proba(TEXTS), expected.predict_proba(TEXTS))
+    assert fitted.score(frame.text, frame.label) == expected.score(TEXTS, TRUTH)
+
+
 def test_cross_validation_never_scores_training_text():
     shuffled = np.random.default_rng(0).permutation(TRUTH)
     exact = clone(MODEL).set_params(exact=True, colluders=0, model="bayes")
@@ -53,8 +62,9 @@ def test_labels_come_back_as_they_were_given(labels):
     [
         ((TEXTS, TRUTH[1:]), "600 texts and 599 labels"),
         ((TEXTS, TRUTH, OWNERS[1:]), "one name for each"),
+        ((TEXTS, TRUTH, [*OWNERS[1:], None]), "no name for text 600"),
         ((TEXTS[:2], ["Good", "good"]), "spell them alike"),
-        ((pd.DataFrame({"text": TEXTS}), TRUTH), "not a table"),
+        ((pd.DataFrame({"text": TEXTS, "id": 1}), TRUTH), "not a table"),
     ],
 )
 def test_mistakes_get_a_clear_error(arguments, message):

@@ -1,6 +1,5 @@
 """The sanitiser as a scikit-learn transformer."""
 
-from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +8,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.utils.validation import check_is_fitted
 
+from sottovoce.client.estimator_input import Column, strings_of
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser import bloom_matrix
 from sottovoce.common.features.spec import SPEC_VERSION, Scheme, Spec, Weighting
@@ -69,19 +69,19 @@ class BloomVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """A vectorizer that was pickled without a version goes on making version 1."""
         super().__setstate__({"version": 1, **state})
 
-    def fit(self, X: Iterable[str], y: object = None) -> Self:
+    def fit(self, X: Column, y: object = None) -> Self:
         """Check the parameters, and for tf-idf learn each position's document frequency."""
         self.fit_transform(X if self.weighting == "tfidf" else [])
         return self
 
-    def fit_transform(self, X: Iterable[str], y: object = None) -> sparse.csr_matrix:
+    def fit_transform(self, X: Column, y: object = None) -> sparse.csr_matrix:
         matrix = self._matrix(X)
         if self.weighting != "tfidf":
             return matrix
         self.tfidf_ = TfidfTransformer().fit(matrix)
         return self.tfidf_.transform(matrix, copy=False)
 
-    def transform(self, X: Iterable[str]) -> sparse.csr_matrix:
+    def transform(self, X: Column) -> sparse.csr_matrix:
         if self.weighting != "tfidf":
             return self._matrix(X)
         check_is_fitted(self)
@@ -100,7 +100,7 @@ class BloomVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         tags.requires_fit = self.weighting == "tfidf"
         return tags
 
-    def _matrix(self, texts: Iterable[str]) -> sparse.csr_matrix:
+    def _matrix(self, texts: Column) -> sparse.csr_matrix:
         key = self.key if isinstance(self.key, SharedKey) else SharedKey(self.key)
         spec = Spec(
             positions=_plain(self.n_features),
@@ -117,7 +117,7 @@ class BloomVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             lemmatise=_plain(self.lemmatise),
             version=_plain(self.version),
         )
-        return sparse.csr_matrix(bloom_matrix(texts, key, spec))
+        return sparse.csr_matrix(bloom_matrix(strings_of(texts), key, spec))
 
 
 def _plain(value: Any) -> Any:

@@ -11,8 +11,9 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from sottovoce.client.estimator_input import Column, strings_of
 from sottovoce.client.reading import Corpus
-from sottovoce.client.sanitiser import Texts, checked_texts
+from sottovoce.client.reading.table import is_blank
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.labels import normalise_label
@@ -46,7 +47,7 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         spec: Spec | None = None,
         encoder: StrPath | None = None,
         n_owners: int = 3,
-        random_state: int | None = None,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
     ) -> None:
         self.epsilon, self.delta, self.exact = epsilon, delta, exact
         self.model, self.balanced, self.colluders = model, balanced, colluders
@@ -55,15 +56,22 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(
         self,
-        X: Texts,
-        y: ArrayLike,
+        X: Column,
+        y: Column,
         owners: Iterable[object] | int | None = None,
         authors: Iterable[object] | None = None,
     ) -> Self:
-        """`owners` names each text's owner, or counts them. `authors` makes them the unit."""
-        texts, truth = checked_texts(X)[0], column_or_1d(y)
+        """`owners` names each text's owner, or counts them. `authors` makes them the unit.
+
+        Rows with no text or no label are left out, as they are from a file.
+        """
+        texts, truth = strings_of(X), column_or_1d(y)
         if len(texts) != len(truth):
             raise SottovoceError(f"there are {len(texts):,} texts and {len(truth):,} labels")
+        rows = np.flatnonzero(~is_blank(texts) & ~is_blank(strings_of(y, "labels")))
+        if not len(rows):
+            raise SottovoceError("no row has both a text and a label")
+        truth = np.array(truth[rows].tolist())  # without the type that a missing label forced
         check_classification_targets(truth)
         classes, places = np.unique(truth, return_inverse=True)
         labels = [normalise_label(str(label)) for label in classes]
@@ -72,11 +80,11 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         given = self.n_owners if owners is None else owners
         count, named = (None, given) if isinstance(given, Iterable) else (int(given), None)
         corpus = Corpus(
-            texts,
+            texts.gather(rows),
             pl.Series(labels).gather(places),
-            np.arange(1, len(texts) + 1),
-            owners=_names(named, "owners", len(texts)),
-            authors=_names(authors, "authors", len(texts)),
+            rows + 1,
+            owners=_names(named, "owners", len(texts), rows),
+            authors=_names(authors, "authors", len(texts), rows),
         )
         plan = Plan(
             model=self.model,
@@ -89,7 +97,7 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             test=0.0,  # the caller's own folds stand in for it
             balanced=bool(self.balanced),
         )
-        seed = None if self.random_state is None else int(self.random_state)
+        seed = _seed(self.random_state)
         done = simulate(
             corpus, owners=count, plan=plan, spec=self.spec, encoder=self.encoder, seed=seed
         )
@@ -97,17 +105,21 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_ = classes
         return self
 
-    def predict(self, X: Texts) -> NDArray[Any]:
+    def predict(self, X: Column) -> NDArray[Any]:
         check_is_fitted(self)
         return self.classifier_.predict(X)
 
-    def predict_proba(self, X: Texts) -> Floats:
+    def predict_proba(self, X: Column) -> Floats:
         check_is_fitted(self)
         return self.classifier_.predict_proba(X)
 
-    def decision_function(self, X: Texts) -> Floats:
+    def decision_function(self, X: Column) -> Floats:
         check_is_fitted(self)
         return self.classifier_.decision_function(X)
+
+    def score(self, X: Column, y: Column, sample_weight: ArrayLike | None = None) -> float:
+        check_is_fitted(self)
+        return self.classifier_.score(X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -116,10 +128,22 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _names(values: Iterable[object] | None, role: str, texts: int) -> pl.Series | None:
+def _names(
+    values: Column | None, role: str, texts: int, rows: NDArray[np.intp]
+) -> pl.Series | None:
     if values is None:
         return None
-    names = [str(value) for value in values]
-    if isinstance(values, str) or len(names) != texts:
+    if isinstance(values, str) or len(names := strings_of(values, role)) != texts:
         raise SottovoceError(f"{role} must have one name for each of the {texts:,} texts")
-    return pl.Series(names)
+    if len(unnamed := rows[is_blank(names)[rows]]):
+        raise SottovoceError(f"{role} has no name for text {unnamed[0] + 1:,}; fill it in")
+    return names.gather(rows)
+
+
+def _seed(state: object) -> int | None:
+    """A generator gives each fit a new seed, as it does in scikit-learn."""
+    if isinstance(state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(state.bytes(16))
+    if state is not None and not isinstance(state, int | np.integer):
+        raise SottovoceError("random_state takes a whole number, a NumPy generator or None")
+    return None if state is None else int(state)

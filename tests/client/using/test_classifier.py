@@ -3,15 +3,17 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.base import is_classifier
+from sklearn.compose import make_column_transformer
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from sottovoce.client import Classifier, evaluate, predict
+from sottovoce.client import Classifier, evaluate, explain, export, predict
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.rows import rows_of
 from sottovoce.client.sanitiser import vectorise
+from sottovoce.client.using.choosing import owners_runs
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import simulate
@@ -65,10 +67,87 @@ def test_it_works_in_scikit_learns_scorers_and_pipelines(classifier):
     assert get_scorer("roc_auc_ovr")(classifier, TEXTS, TRUTH) > 0.95
 
 
-@pytest.mark.parametrize("dtype", [object, "string", "category"])
-def test_a_text_missing_from_pandas_counts_as_empty(classifier, dtype):
-    texts = pd.Series([TEXTS[0], np.nan], dtype=dtype)
-    assert np.array_equal(classifier.predict_proba(texts), classifier.predict_proba([TEXTS[0], ""]))
+@pytest.mark.parametrize(
+    "form",
+    [
+        list,
+        lambda texts: np.array(texts, object),
+        lambda texts: np.array(texts, object)[:, None],
+        lambda texts: [[text] for text in texts],
+        lambda texts: [{"text": text} for text in texts],
+        lambda texts: {"text": texts},
+        lambda texts: {"text": np.array(texts, object)},
+        lambda texts: {"text": pd.Series(texts, dtype=object)},
+        lambda texts: pd.Series(texts, dtype=object, index=range(9, 0, -1)),
+        lambda texts: pd.DataFrame({"review": texts}, dtype=object),
+    ],
+)
+def test_every_container_agrees_with_the_command(classifier, form):
+    texts = [
+        "hint1x1 hint1x2",
+        None,
+        "",
+        np.nan,
+        pd.NA,
+        " \u200b",
+        "hint0x1 hint0x2 \ud83d",
+        5,
+        "?",
+    ]
+    predicted, chances = classifier.predict(form(texts)), classifier.predict_proba(form(texts))
+    assert predicted[:7].tolist() == ["good", *[None] * 5, "bad"]
+    assert np.isnan(chances).any(axis=1).tolist() == [False, *[True] * 5, False, False, False]
+    table = predict(classifier, form(texts))
+    assert table["prediction"].to_list() == predicted.tolist()
+    np.testing.assert_allclose(table[:, -3:].to_numpy(), chances, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["string", "category"])
+def test_a_text_missing_from_pandas_has_no_score(classifier, dtype):
+    scores = classifier.decision_function(pd.Series([TEXTS[0], np.nan], dtype=dtype))
+    assert np.isnan(scores).tolist() == [[False] * 3, [True] * 3]
+
+
+def test_an_empty_column_has_no_predictions(classifier):
+    for empty in {"text": []}, pd.DataFrame({"text": []}), np.empty((0, 1), object):
+        assert classifier.predict_proba(empty).shape == (0, 3)
+
+
+def test_accuracy_leaves_out_the_rows_that_evaluate_does(classifier):
+    frame = pd.DataFrame({"text": [*TEXTS, None, "hint0x1"], "label": [*TRUTH, "good", None]})
+    expected = np.mean(classifier.predict(TEXTS) == TRUTH)
+    assert classifier.score(frame[["text"]], frame[["label"]]) == expected
+    assert evaluate(classifier, frame).accuracy == pytest.approx(expected)
+    assert classifier.score(["hint1x1 hint1x2"] * 2, ["good", "bad"], sample_weight=[3, 1]) == 0.75
+
+
+def test_a_column_transformer_can_feed_it(classifier):
+    frame = pd.DataFrame({"id": range(len(TEXTS)), "review": TEXTS})
+    pipeline = make_pipeline(make_column_transformer(("passthrough", ["review"])), classifier)
+    assert (pipeline.fit(frame, TRUTH).predict(frame) == classifier.predict(TEXTS)).all()
+
+
+def test_every_function_chooses_a_model_by_the_same_keywords(run, tmp_path):
+    owner, pairs = next(iter(owners_runs(run))), list(zip(TEXTS, TRUTH, strict=True))[:200]
+    shared, own = Classifier.load(run), Classifier.load(run, owner=owner)
+
+    def exported(run, **choice):
+        export(run, tmp_path / "model", **choice)
+        return Classifier.load(tmp_path / "model").scores(TEXTS[:9]).tolist()
+
+    for use in (
+        lambda run, **choice: predict(run, TEXTS[:9], **choice).rows(),
+        lambda run, **choice: evaluate(run, pairs, **choice),
+        lambda run, **choice: explain(run, TEXTS[0], **choice),
+    ):
+        assert use(run, personal=True, owner=owner) == use(own)
+        assert use(run, shared=True, owner=owner) == use(own, shared=True) == use(shared)
+        with pytest.raises(SottovoceError, match="no personal model"):
+            use(run, personal=True)
+    assert exported(run, personal=True, owner=owner) == own.scores(TEXTS[:9]).tolist()
+    assert exported(run, shared=True) == shared.scores(TEXTS[:9]).tolist()
+    with pytest.raises(SottovoceError, match="not both"):
+        exported(run, shared=True, personal=True)
 
 
 def test_whole_numbers_come_back_as_integers():
@@ -140,6 +219,8 @@ def test_mistakes_get_a_clear_error(classifier, tmp_path):
     with pytest.raises(SottovoceError, match="not a single string"):
         classifier.predict("one text")
     with pytest.raises(SottovoceError, match="not a table"):
-        classifier.predict(pd.DataFrame({"text": TEXTS}))
+        classifier.predict(pd.DataFrame({"title": TEXTS, "text": TEXTS}))
+    with pytest.raises(SottovoceError, match="empty"):
+        explain(classifier, " ")
     with pytest.raises(SottovoceError, match="no label"):
         classifier.score(["one text"], ["great"])

@@ -29,7 +29,7 @@ def classifier(request):
     return simulate(reviews(300, labels=labels), owners=3, plan=plan, spec=spec, seed=0).classifier
 
 
-@given(st.lists(st.sampled_from(WORDS), max_size=12).map(" ".join))
+@given(st.lists(st.sampled_from(WORDS), min_size=1, max_size=12).map(" ".join))
 @settings(max_examples=12)
 def test_the_parts_add_up_to_the_score(classifier, text):
     found = explain(classifier, text)

@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sottovoce.client.commands.reading_options import (
     add_reading_arguments,
@@ -15,7 +15,7 @@ from sottovoce.client.commands.reading_options import (
     prepare_reading,
     reading_options,
 )
-from sottovoce.common.cli.command import Outcome, command
+from sottovoce.common.cli.command import Outcome, command, given
 from sottovoce.common.cli.streams import OUTPUT
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_ROW_BYTES
@@ -31,17 +31,26 @@ _OTHER_FORMATS = (".gz", ".json", ".jsonl", ".parquet", ".tsv", ".xls", ".xlsx")
 _SCORES = {"accuracy": "accuracy", "macro_f1": "macro F1", "macro_recall": "macro recall"}
 
 
-def add_model_arguments(parser: ArgumentParser) -> None:
+def add_model_arguments(
+    parser: ArgumentParser, usual: str = "the personal one at a site, and else the shared"
+) -> None:
     add = parser.add_argument
     add("run", metavar="RUN", help="a simulation's folder, an owner's site, or an exported model")
-    add("--shared", action="store_true", help="at a site, use the shared model, not the personal")
-    add("--owner", metavar="NAME", help="in a simulation, use this owner's personal model")
+    group = parser.add_argument_group("which model", f"by default {usual}")
+    group.add_argument("--owner", metavar="NAME", help="in a simulation, whose personal model")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--shared", action="store_true", help="the federation's")
+    add("--personal", action="store_true", help="the owner's own, which lies outside ε")
+
+
+def model_choice(arguments: Namespace) -> dict[str, Any]:
+    return given(arguments, ["shared", "personal", "owner"])
 
 
 def chosen_model(arguments: Namespace) -> Classifier:
     from sottovoce.client.using.classifier import Classifier
 
-    classifier = Classifier.load(arguments.run, shared=arguments.shared, owner=arguments.owner)
+    classifier = Classifier.load(arguments.run, **model_choice(arguments))
     kind, run = "shared model", classifier.model.run[:8]
     if classifier.personal is not None:
         kind = "personal model, which has no noise and lies outside ε,"
@@ -308,13 +317,8 @@ def run_gain(arguments: Namespace) -> Outcome:
 
 
 def _export_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("run", metavar="RUN", help="a simulation's folder, an owner's site, or one of its runs")
-    add("--out", required=True, metavar="FILE", help="where to write the model")
-    add("--owner", metavar="NAME", help="in a simulation, whose personal model")
-    add = parser.add_mutually_exclusive_group().add_argument
-    add("--shared", action="store_true", help="the federation's model (the default)")
-    add("--personal", action="store_true", help="the owner's own model, which lies outside ε")
+    add_model_arguments(parser, usual="the shared one")
+    parser.add_argument("--out", required=True, metavar="FILE", help="where to write the model")
 
 
 @command(_export_arguments)
@@ -324,7 +328,7 @@ def run_export(arguments: Namespace) -> Outcome:
 
     from sottovoce.client.site.exporting import describe_export, export
 
-    done = export(arguments.run, arguments.out, personal=arguments.personal, owner=arguments.owner)
+    done = export(arguments.run, arguments.out, **model_choice(arguments))
     return Outcome(to_builtins(done), describe_export(done))
 
 

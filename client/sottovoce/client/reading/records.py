@@ -81,13 +81,14 @@ def read_values(values: Any, name: str) -> pl.DataFrame:
 
 
 def _from_mapping(value: Mapping[Any, Any], name: str) -> pl.DataFrame:
+    value = {key: [*item] if getattr(item, "shape", ()) else item for key, item in value.items()}
     items = list(value.values())
     if isinstance(names := value.get("columns"), list) and isinstance(value.get("data"), list):
         frame = _from_rows(value["data"], name)  # pandas' orient="split"
         fits = len(names) == frame.width
         return _from_columns(zip(names, frame, strict=True), name) if fits else frame
-    lists = [item for item in items if isinstance(item, list | tuple) and item]
-    tables = [item for item in lists if isinstance(item[0], Mapping | list)]
+    lists = [item for item in items if isinstance(item, list | tuple)]
+    tables = [item for item in lists if item and isinstance(item[0], Mapping | list)]
     if len(tables) == 1 and not isinstance(value.get("text"), str):
         return _from_rows(tables[0], name)  # an envelope, such as {"total": 2, "reviews": [...]}
     if items and len(lists) == len(items):

@@ -104,6 +104,8 @@ def joined(columns: pl.DataFrame) -> pl.Series:
 
 def as_text(cells: pl.Series) -> pl.Series:
     """A column of any type as strings."""
+    if cells.dtype == pl.String:
+        return cells
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
         return pl.Series(cells.name, map(cell_text, cells.to_list()), pl.String)
     return (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)

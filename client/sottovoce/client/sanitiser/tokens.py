@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, pairwise
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -173,8 +173,6 @@ def checked_texts(texts: Texts) -> tuple[pl.Series, Integers]:
     if len(getattr(texts, "shape", ())) > 1:
         # Going through a data frame would yield its column names, which pass for documents.
         raise SottovoceError("expected one column of documents, not a table")
-    if hasattr(texts, "iloc"):  # pandas has several ways to mark a missing text
-        texts = cast(Any, texts).to_numpy(object, na_value=None)
     try:
         series = texts if isinstance(texts, pl.Series) else pl.Series(list(texts), dtype=pl.String)
     except (TypeError, ValueError, pl.exceptions.PolarsError):

@@ -29,7 +29,12 @@ class Export(Record, frozen=True):
 
 
 def export(
-    run: StrPath, out: StrPath, *, personal: bool = False, owner: str | None = None
+    run: StrPath,
+    out: StrPath,
+    *,
+    shared: bool = False,
+    personal: bool = False,
+    owner: str | None = None,
 ) -> Export:
     """Write a run's shared model, or if asked the `personal` one, for `Classifier.load`.
 
@@ -40,13 +45,8 @@ def export(
         raise SottovoceError("--owner chooses a personal model; give --personal too")
     if path.exists() and not _is_export(path):
         raise SottovoceError(f"{path} exists and is no exported model; choose another name")
-    classifier = Classifier.load(run, shared=not personal, owner=owner)
+    classifier = Classifier.load(run, shared=shared or not personal, personal=personal, owner=owner)
     model, key, own = classifier.model, classifier.key, classifier.personal
-    if personal and own is None:
-        raise SottovoceError(
-            f"{run} has no personal model; `sottovoce gain` fits one at a site, and in a "
-            "simulation --owner says whose"
-        )
     if own is not None:  # without what it keeps about single documents
         empty = Trial(*(column[:0] for column in astuple(own.trial)))
         own = Personal(own.own, own.trust, 0, own.fitted, None, empty)

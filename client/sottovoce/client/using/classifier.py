@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from sottovoce.client.estimator_input import Column, strings_of
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.documents import DOCUMENTS, Documents
-from sottovoce.client.sanitiser import Texts, Vectors, checked_texts, vectorise
+from sottovoce.client.reading.keywords import MISSING
+from sottovoce.client.reading.table import is_blank
+from sottovoce.client.sanitiser import Texts, Vectors, vectorise
 from sottovoce.client.using.choosing import chosen_personal, documents_under, finished_run
 from sottovoce.client.using.personal.model import Personal
 from sottovoce.client.using.portable import PORTABLE
@@ -65,52 +68,82 @@ class Classifier:
         self._cloned = False
 
     @classmethod
-    def load(cls, run: StrPath, *, shared: bool = False, owner: str | None = None) -> Self:
+    def load(
+        cls, run: StrPath, *, shared: bool = False, personal: bool = False, owner: str | None = None
+    ) -> Self:
         """From a simulation's folder, an owner's site (its current model), a run or an export.
 
         A site gives its personal model, unless `shared` is set. A simulation gives the shared
-        model, or the personal one of the `owner` named.
+        model, or the personal one of the `owner` named. `personal` refuses the shared one.
         """
-        if Path(run).is_file():
-            held = PORTABLE.read(Path(run))
-            key = SharedKey(held.secret, held.attachment)
-            return cls(held.model, key, None if shared else held.personal)
-        folder = finished_run(Path(run))
-        personal = chosen_personal(Path(run), shared=shared, owner=owner)
-        loaded = cls(MODEL.read(folder.model), SharedKey.read(folder.key), personal)
-        loaded._source = Path(run).absolute()
-        return loaded
+        path = Path(run)
+        if path.is_file():
+            if owner is not None:
+                raise SottovoceError(f"{path} is one exported model; leave out --owner")
+            held = PORTABLE.read(path)
+            loaded = cls(held.model, SharedKey(held.secret, held.attachment), held.personal)
+        else:
+            folder, own = finished_run(path), chosen_personal(path, shared=shared, owner=owner)
+            loaded = cls(MODEL.read(folder.model), SharedKey.read(folder.key), own)
+            loaded._source = path.absolute()
+        return loaded._chosen(shared, personal)
 
     @classmethod
-    def of(cls, run: "Classifier | StrPath") -> "Classifier":
-        return run if isinstance(run, Classifier) else cls.load(run)
+    def of(
+        cls,
+        run: "Classifier | StrPath",
+        *,
+        shared: bool = False,
+        personal: bool = False,
+        owner: str | None = None,
+    ) -> "Classifier":
+        """As `load`, for the functions that also take a classifier in place of a run."""
+        if not isinstance(run, Classifier):
+            return cls.load(run, shared=shared, personal=personal, owner=owner)
+        if owner is not None:
+            raise SottovoceError("a classifier is one model; give `owner` to Classifier.load")
+        return run._chosen(shared, personal)
 
-    def predict(self, X: Texts) -> NDArray[Any]:
-        """The likeliest class or, if the model is balanced, the likeliest for its share."""
-        return self._spellings[self.decide(self.scores(X))]
+    def predict(self, X: Column) -> NDArray[Any]:
+        """The likeliest class or, if the model is balanced, the likeliest for its share.
 
-    def predict_proba(self, X: Texts) -> Floats:
+        A missing or empty text gets None here, and NaN from the next two methods.
+        """
+        scores = self._scores_or_nan(X)
+        predicted, absent = self._spellings[self.decide(scores)], np.isnan(scores[:, 0])
+        if absent.any():
+            predicted = predicted.astype(object)
+            predicted[absent] = None
+        return predicted
+
+    def predict_proba(self, X: Column) -> Floats:
         """Calibrated probabilities, a column for each of `classes_`."""
-        return probabilities(self.scores(X))[:, self._order]
+        return probabilities(self._scores_or_nan(X))[:, self._order]
 
-    def decision_function(self, X: Texts) -> Floats:
+    def decision_function(self, X: Column) -> Floats:
         """Log-odds: of the second of `classes_` if there are two, else a column for each."""
-        scores = self.scores(X)
+        scores = self._scores_or_nan(X)
         if scores.shape[1] > 1:
             return scores[:, self._order]
         return -scores[:, 0] if self._order[0] else scores[:, 0]
 
-    def score(self, X: Texts, y: Iterable[object]) -> float:
-        """Accuracy. Labels are compared as they are when read from a file."""
-        truth = np.array([normalise_label(str(label)) for label in y])
-        predicted = np.array(self.model.labels)[self.decide(self.scores(X))]
-        if len(truth) != len(predicted) or not len(truth):
-            raise SottovoceError(f"there are {len(predicted)} texts and {len(truth)} labels")
-        if unknown := np.setdiff1d(truth, self.model.labels).tolist():
+    def score(self, X: Column, y: Column, sample_weight: ArrayLike | None = None) -> float:
+        """Accuracy. As in a file, spelling is ignored, and so are rows with no text or no label."""
+        scores = self._scores_or_nan(X)
+        truth = np.array([normalise_label(label or "") for label in strings_of(y, "labels")])
+        if len(truth) != len(scores):
+            raise SottovoceError(f"there are {len(scores):,} texts and {len(truth):,} labels")
+        unlabelled = np.isin(truth, list(MISSING.difference(self.model.labels)))
+        kept = ~unlabelled & ~np.isnan(scores[:, 0])
+        if not kept.any():
+            raise SottovoceError("no row has both a text and a label")
+        if unknown := np.setdiff1d(truth[kept], self.model.labels).tolist():
             raise SottovoceError(f"the model has no label {unknown[0]!r}, only {self.model.labels}")
-        return float(np.mean(predicted == truth))
+        right = np.array(self.model.labels)[self.decide(scores)] == truth
+        weights = None if sample_weight is None else np.asarray(sample_weight)[kept]
+        return float(np.average(right[kept], weights=weights))
 
-    def fit(self, X: Texts, y: Iterable[object] | None = None) -> Self:
+    def fit(self, X: Column, y: Iterable[object] | None = None) -> Self:
         """Learn only how `y` spells the labels, since scorers compare predictions with it.
 
         The weights stay, as in scikit-learn's FrozenEstimator: only a federation trains.
@@ -138,9 +171,27 @@ class Classifier:
         first, *others = (part.scores(vectors) for part in self.parts)
         return sum(others, first)
 
-    def _refuse_own_texts(self, X: Texts) -> None:
+    def _scores_or_nan(self, X: Column) -> Floats:
+        texts = strings_of(X)
+        vectors = vectorise(texts, self.key, self.model.spec)
+        scores, bounds = self.scores_of(vectors), vectors.matrix.indptr
+        if (bounds[1:] == bounds[:-1]).any():  # as for any blank text, and for few others
+            scores[is_blank(texts)] = np.nan
+        return scores
+
+    def _chosen(self, shared: bool, personal: bool) -> Self:
+        if shared and personal:
+            raise SottovoceError("ask for the shared model or the personal one, not both")
+        if personal and self.personal is None:
+            raise SottovoceError(
+                f"run {self.model.run[:8]} has no personal model here; `sottovoce gain` fits one "
+                "at a site, and in a simulation --owner says whose"
+            )
+        return type(self)(self.model, self.key) if shared and self.personal else self
+
+    def _refuse_own_texts(self, X: Column) -> None:
         """Whoever fits a clone, as `cross_val_score` does, expects it to start from nothing."""
-        texts, _ = checked_texts(X)
+        texts = strings_of(X)
         files = [] if self._source is None else documents_under(self._source)
         own = (Documents.load(DOCUMENTS.read(file)).texts.implode() for file in files)
         if (seen := sum(int(texts.is_in(one).sum()) for one in own)) > 0.05 * len(texts):

@@ -19,8 +19,8 @@ def export_dictionary(run: StrPath | Classifier) -> pl.DataFrame:
     With two classes there is one `score`, whose sign follows the list that it started from;
     `label` says which class a word points to. With more, each class has its own columns.
     """
-    given = run if isinstance(run, Classifier) else Classifier.load(run, shared=True)
-    model, classifier = given.model, Classifier(given.model, given.key)
+    classifier = Classifier.of(run, shared=True)
+    model = classifier.model
     if model.spec.word_list is None:
         raise SottovoceError(
             f"this is a {model.kind} model, and only a dictionary has a word list; "

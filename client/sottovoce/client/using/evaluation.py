@@ -53,9 +53,17 @@ class Evaluation(Record, frozen=True):
 
 
 def evaluate(
-    run: StrPath | Classifier, source: Source, options: ReadOptions | None = None
+    run: StrPath | Classifier,
+    source: Source,
+    options: ReadOptions | None = None,
+    *,
+    shared: bool = False,
+    personal: bool = False,
+    owner: str | None = None,
 ) -> Quality:
-    return compare(run, source, options=options).quality
+    return compare(
+        run, source, options=options, shared=shared, personal=personal, owner=owner
+    ).quality
 
 
 def compare(
@@ -65,9 +73,12 @@ def compare(
     lexicon: bool = False,
     word_list: Source | None = None,
     options: ReadOptions | None = None,
+    shared: bool = False,
+    personal: bool = False,
+    owner: str | None = None,
 ) -> Evaluation:
     """Score the model beside others' `predictions`, the public `lexicon` or a `word_list`."""
-    classifier = Classifier.of(run)
+    classifier = Classifier.of(run, shared=shared, personal=personal, owner=owner)
     labels, options = classifier.model.labels, options or ReadOptions()
     corpus = read_corpus(source, options)
     truth = class_indices(corpus, labels)

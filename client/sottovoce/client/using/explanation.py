@@ -6,8 +6,10 @@ from typing import overload
 import numpy as np
 import polars as pl
 
+from sottovoce.client.estimator_input import strings_of
 from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.layout import Run
+from sottovoce.client.reading.table import is_blank
 from sottovoce.client.sanitiser import Vocabulary, vectorise, vocabulary
 from sottovoce.client.using.choosing import owners_runs
 from sottovoce.client.using.classifier import Classifier
@@ -61,32 +63,41 @@ class Breakdown(Record, frozen=True):
 
 @overload
 def explain(
-    run: StrPath, *, owner: str | None = None, shared: bool = False, top: int = 15
+    run: StrPath,
+    *,
+    shared: bool = False,
+    personal: bool = False,
+    owner: str | None = None,
+    top: int = 15,
 ) -> Overview: ...
 @overload
 def explain(
-    run: StrPath | Classifier, text: str, *, owner: str | None = None, shared: bool = False
+    run: StrPath | Classifier,
+    text: str,
+    *,
+    shared: bool = False,
+    personal: bool = False,
+    owner: str | None = None,
 ) -> Breakdown: ...
 def explain(
     run: StrPath | Classifier,
     text: str | None = None,
     *,
-    owner: str | None = None,
     shared: bool = False,
+    personal: bool = False,
+    owner: str | None = None,
     top: int = 15,
 ) -> Overview | Breakdown:
     """Every word's part in the score of `text`, or else each label's `top` words.
 
     Those come from the documents that the run stored: in a simulation every owner's, unless
-    `owner` names one. `owner` and `shared` choose the model as they do in `Classifier.load`.
+    `owner` names one. The keywords choose the model as they do in `Classifier.load`.
     """
-    if isinstance(run, Classifier):
-        if text is None:
-            raise SottovoceError("a classifier holds no words; give a text, or the run's folder")
-        return _breakdown(run, text)
-    classifier = Classifier.load(run, shared=shared, owner=owner)
+    classifier = Classifier.of(run, shared=shared, personal=personal, owner=owner)
     if text is not None:
-        return _breakdown(classifier, text)
+        return _breakdown(classifier, strings_of([text]))
+    if isinstance(run, Classifier):
+        raise SottovoceError("a classifier holds no words; give a text, or the run's folder")
     return overview(classifier, Path(run), owner, top)
 
 
@@ -101,9 +112,11 @@ def overview(classifier: Classifier, run: Path, owner: str | None, top: int) -> 
     return Overview(_weightiest(classifier, texts, top), len(texts), sum(stored))
 
 
-def _breakdown(classifier: Classifier, text: str) -> Breakdown:
+def _breakdown(classifier: Classifier, text: pl.Series) -> Breakdown:
+    if is_blank(text).any():
+        raise SottovoceError("the text is empty, so it has no prediction to explain")
     spec = classifier.model.spec
-    vectors = vectorise([text], classifier.key, spec)
+    vectors = vectorise(text, classifier.key, spec)
     scores = classifier.scores_of(vectors)
     best = int(classifier.decide(scores)[0])
     matrix = vectors.matrix
@@ -114,7 +127,7 @@ def _breakdown(classifier: Classifier, text: str) -> Breakdown:
         parts[matrix.indices] += values.data / length * weights
         dense += (vectors.columns[0] - part.offset) * _by_label(part.columns)[:, best]
         intercept += _by_label(part.intercept[None])[0, best]
-    found = vocabulary([text], classifier.key, spec)
+    found = vocabulary(text, classifier.key, spec)
 
     # Words of this text that share a position share its part, as they share its value.
     counts = found.matrix.toarray()[0].astype(np.float64)

@@ -16,20 +16,33 @@ from sottovoce.common.threads import overlapped
 
 
 def predict(
-    run: StrPath | Classifier, source: Source, options: ReadOptions | None = None
+    run: StrPath | Classifier,
+    source: Source,
+    options: ReadOptions | None = None,
+    *,
+    shared: bool = False,
+    personal: bool = False,
+    owner: str | None = None,
 ) -> pl.DataFrame:
     """Every row of `source`, in order, with its `prediction`, `confidence` and `p_LABEL`s.
 
-    These are null in a row that has no text.
+    These are null in a row that has no text. The keywords choose as in `Classifier.load`.
     """
-    return pl.concat(predict_batches(run, source, options), how="diagonal_relaxed")
+    batches = predict_batches(run, source, options, shared=shared, personal=personal, owner=owner)
+    return pl.concat(batches, how="diagonal_relaxed")
 
 
 def predict_batches(
-    run: StrPath | Classifier, source: Source, options: ReadOptions | None = None
+    run: StrPath | Classifier,
+    source: Source,
+    options: ReadOptions | None = None,
+    *,
+    shared: bool = False,
+    personal: bool = False,
+    owner: str | None = None,
 ) -> Iterator[pl.DataFrame]:
     """`predict`, a batch at a time, for files too large to hold."""
-    classifier = Classifier.of(run)
+    classifier = Classifier.of(run, shared=shared, personal=personal, owner=owner)
     labels = classifier.model.labels
 
     def labelled(batch: RowBatch) -> pl.DataFrame:

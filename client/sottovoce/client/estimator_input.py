@@ -1,0 +1,28 @@
+"""The `X` and `y` of the estimators, read as the commands read a file's column."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+from sottovoce.client.reading.records import read_values
+from sottovoce.client.reading.table import as_text
+from sottovoce.common.errors import SottovoceError
+
+Column = Iterable[Any]
+"""A list, an array or a series; or a frame, an array or a dictionary that has one column."""
+
+
+def strings_of(values: Column, role: str = "documents") -> pl.Series:
+    """The values as strings, and null where one is missing, as None and NaN are."""
+    if isinstance(values, str | bytes):
+        raise SottovoceError(f"expected a list of {role}, not a single string")
+    if isinstance(values, pl.Series):
+        return as_text(values)
+    table = read_values(values, f"the {role}")
+    if table.width != 1:
+        # Choosing one would drop a title without a word, and joining them could add the label.
+        raise SottovoceError(
+            f"expected one column of {role}, not a table of {table.width}; select one, or join them"
+        )
+    return as_text(table.to_series())
