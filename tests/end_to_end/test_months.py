@@ -2,17 +2,16 @@
 
 import polars as pl
 import pytest
-from msgspec.structs import replace
 
-from benchmarks.loopback import Loopback
+from benchmarks.loopback import Loopback, free_port
 from benchmarks.year import operate
-from sottovoce.client import budget, enrol
+from sottovoce.client import Classifier, budget, enrol
 from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.policy import Policy
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.settings.federation import FEDERATION, new_key_reason
+from sottovoce.common.settings.federation import new_key_reason
 from sottovoce.common.settings.plan import Plan
-from sottovoce.server import serve
+from sottovoce.server import configure, serve
 from sottovoce.server.stored_runs import StoredRun, stored_runs
 from tests.end_to_end.test_joining import DEADLINES, Pair
 from tests.federations import LABELS, reviews
@@ -27,25 +26,37 @@ def run(pair, **options):
     return result
 
 
-def change_plan(pair, **changes):
-    pair.federation = replace(pair.federation, plan=replace(pair.federation.plan, **changes))
-    FEDERATION.write(pair.home / "federation.toml", pair.federation)
+def change(pair, **settings):
+    pair.federation = configure(pair.home, **settings)
 
 
 def test_learning_outlives_a_new_epsilon_but_not_a_new_key_or_split(tmp_path):
     pair = Pair(tmp_path, Plan("bayes", validation=0, test=0), AMPLE)
     first = run(pair)
-    change_plan(pair, epsilon=2)
+    change(pair, epsilon=2)
     assert run(pair).builds_on == (first.run,)
     assert run(pair, afresh=True).builds_on == ()
     assert run(pair, build_on=first.run[:8]).builds_on == (first.run,)
-    change_plan(pair, test=0.1)
+    change(pair, test=0.1)
     assert run(pair).builds_on == ()
     pair.admit(new_key=True)
     for name, problem in (("5", "run 5 had another shared key"), ("", "give the number")):
         with pytest.raises(SottovoceError, match=problem):
             serve(pair.home, build_on=name)
     assert run(pair).builds_on == ()
+
+
+def test_an_added_label_and_a_new_address_keep_the_key_and_what_was_learnt(tmp_path):
+    pair = Pair(tmp_path, Plan(validation=0, test=0), AMPLE)
+    first = run(pair)
+    change(pair, add_labels=["fair"], address=f"127.0.0.1:{free_port()}")
+    rows = [f"middling stay {n},fair,user" for n in range(300)]
+    pair.file.write_text("\n".join(["text,label,user", *rows]))
+    second = run(pair)
+    assert (second.builds_on, second.labels) == ((first.run,), ("bad", "fair", "good"))
+    model = Classifier.load(tmp_path / "a", shared=True)
+    texts = ["awful visit", "middling stay", "great visit"]
+    assert model.predict(texts).tolist() == ["bad", "fair", "good"]
 
 
 def test_learning_outlives_every_founder(tmp_path):

@@ -1,8 +1,9 @@
-"""Founding a federation, and changing who is in it."""
+"""Founding a federation, and changing its roster and its settings."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,14 +12,15 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.settings.card import read_card
+from sottovoce.common.settings.description import describe_changes
 from sottovoce.common.settings.federation import (
     FEDERATION,
     Federation,
     new_key_reason,
     replaced_identities,
 )
-from sottovoce.common.settings.network import parse_address
-from sottovoce.common.settings.plan import Plan, spec_for
+from sottovoce.common.settings.network import Address, parse_address
+from sottovoce.common.settings.plan import Plan, default_spec, spec_for
 from sottovoce.common.storage.files import StrPath, new_folder, write_file
 from sottovoce.server.certificates import make_certificates
 from sottovoce.server.stored_runs import (
@@ -45,19 +47,11 @@ def init(
     `word_list` is the name of the owners' own list for a dictionary, which they keep to themselves.
     `encoder` is a default, a model on this machine, or what `sottovoce encoder` printed.
     """
-    place, plan = parse_address(address), plan or Plan()
-    if place.ip is not None and place.ip.is_unspecified:
-        raise SottovoceError(
-            f"owners cannot connect to {place}; give the name or address by which they reach "
-            "this machine, and use `serve --listen` to listen on every interface"
-        )
-    classes = tuple(sorted(map(normalise_label, labels)))
-    if "" in classes:
-        raise SottovoceError("a label is empty; list them as in --labels negative,positive")
+    place, plan = _reachable(address), plan or Plan()
     certificates = make_certificates(place)
     federation = Federation(
         id=secrets.token_hex(16),
-        labels=classes,
+        labels=_classes(labels),
         spec=spec_for(plan, spec, word_list, None if encoder is None else pin_of(encoder)),
         plan=plan,
         address=str(place),
@@ -107,13 +101,102 @@ def admit(
         under_this_key = [before, *(one for one in earlier if one.id == before.id)]
         if new_key or any(replaced_identities(one, after) for one in under_this_key):
             after = replace(after, id=secrets.token_hex(16))
-        return _amend(Path(folder), before, after)
+        after = _with_new_id_if_due(before, after)
+        if after != before:
+            FEDERATION.write(Path(folder) / FEDERATION_FILE, after)
+        return after
 
 
-def _amend(folder: Path, before: Federation, after: Federation) -> Federation:
+def configure(
+    folder: StrPath,
+    *,
+    add_labels: Sequence[str] = (),
+    remove_labels: Sequence[str] = (),
+    address: str | None = None,
+    confirm: Callable[[str], bool] | None = None,
+    **settings: Any,
+) -> Federation:
+    """Change a federation's settings, and return the federation as it then stands.
+
+    `settings` are fields of `Plan` and `Spec`, but `encoder` and `word_list` are as for `init`.
+    An `address` brings a new certificate. `confirm` is told beforehand what the change is and
+    what it costs, and can refuse it. Every owner must confirm the changed file.
+    """
+    with open_folder(Path(folder)) as before:
+        after = _with_settings(before, settings)
+        after = replace(after, labels=_relabelled(before.labels, add_labels, remove_labels))
+        certificates = None
+        if address is not None:
+            certificates = make_certificates(place := _reachable(address))
+            after = replace(after, address=str(place), certificate=certificates.authority)
+        if after == before:
+            return before
+        if after.plan.fewest_owners > before.plan.fewest_owners and before.roster:
+            after.require_quorum()
+        after = _with_new_id_if_due(before, after)
+        costs = describe_changes(before, after)
+        for run in stored_runs(Path(folder))[-1:]:
+            if not run.finished and run.journal.cohort():
+                costs += f"\nRun {run.number} was interrupted, and can then not be resumed."
+        if confirm is not None and not confirm(costs):
+            return before
+        if certificates is not None:
+            write_file(Path(folder) / CERTIFICATE_FILE, certificates.server, private=True)
+        FEDERATION.write(Path(folder) / FEDERATION_FILE, after)
+        return after
+
+
+def _with_settings(before: Federation, settings: dict[str, Any]) -> Federation:
+    of_plan, of_spec = (
+        {name: value for name, value in settings.items() if name in kind.__struct_fields__}
+        for kind in (Plan, Spec)
+    )
+    if unknown := settings.keys() - of_plan.keys() - of_spec.keys():
+        raise SottovoceError(f"a federation has no setting called {min(unknown)}")
+    plan, spec = replace(before.plan, **of_plan), before.spec
+    # Vectors that nobody chose follow the model, as they would have at `init`.
+    kept: dict[str, Any] = {"version": spec.version, "encoder": spec.encoder}
+    leaves_dictionary = spec.word_list is not None and plan.model != "dictionary"
+    if leaves_dictionary or spec == replace(default_spec(before.plan), **kept):
+        spec = replace(default_spec(plan), **kept)
+    if of_spec.get("encoder") is not None:
+        of_spec["encoder"] = pin_of(of_spec["encoder"])
+    word_list = of_spec.pop("word_list", None)
+    return replace(before, plan=plan, spec=spec_for(plan, replace(spec, **of_spec), word_list))
+
+
+def _relabelled(
+    labels: tuple[str, ...], added: Sequence[str], removed: Sequence[str]
+) -> tuple[str, ...]:
+    wanted, unwanted = set(_classes(added)), set(_classes(removed))
+    if unknown := unwanted - set(labels):
+        raise SottovoceError(f"cannot remove {min(unknown)!r}: it is not one of the labels")
+    if wanted <= set(labels) and not unwanted:
+        return labels
+    return tuple(sorted(set(labels) - unwanted | wanted))
+
+
+def _classes(labels: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(labels, str):
+        raise SottovoceError(f"give the labels as a list, not as the one string {labels!r}")
+    classes = tuple(sorted(map(normalise_label, labels)))
+    if "" in classes:
+        raise SottovoceError("a label is empty; list them as in --labels negative,positive")
+    return classes
+
+
+def _reachable(address: str) -> Address:
+    place = parse_address(address)
+    if place.ip is not None and place.ip.is_unspecified:
+        raise SottovoceError(
+            f"owners cannot connect to {place}; give the name or address by which they reach "
+            "this machine, and use `serve --listen` to listen on every interface"
+        )
+    return place
+
+
+def _with_new_id_if_due(before: Federation, after: Federation) -> Federation:
+    """So that an owner who skips this file also sees, in any later one, that the key is new."""
     if before.id == after.id and new_key_reason(before, after):
-        # So that an owner who skips this file also sees, in any later one, that the key is new.
-        after = replace(after, id=secrets.token_hex(16))
-    if after != before:
-        FEDERATION.write(folder / FEDERATION_FILE, after)
+        return replace(after, id=secrets.token_hex(16))
     return after

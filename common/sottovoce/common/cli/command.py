@@ -33,9 +33,10 @@ GROUPS = {
         "forget": "client.commands.site.forget",
     },
     "The coordinator": {
-        "init": "server.commands.init",
-        "admit": "server.commands.admit",
-        "serve": "server.commands.serve",
+        "init": "server.commands:run_init",
+        "admit": "server.commands:run_admit",
+        "serve": "server.commands:run_serve",
+        "configure": "server.commands:run_configure",
     },
     "A researcher, with the paper's tools": {
         "canary": "simulations.commands:run_canary",

@@ -1,7 +1,7 @@
 """The command-line options that make a plan and choose a spec."""
 
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
-from typing import get_args
+from typing import Any, get_args
 
 from msgspec.structs import replace
 
@@ -17,7 +17,7 @@ def add_plan_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("training and privacy")
     group.add_argument("--model", choices=get_args(ModelKind), help=f"default {default.model}")
     group.add_argument(
-        "--balanced", action="store_true", default=None, help="favour rare classes in predictions"
+        "--balanced", action=BooleanOptionalAction, help="favour rare classes in predictions"
     )
     noise = group.add_mutually_exclusive_group()
     noise.add_argument(
@@ -42,13 +42,18 @@ def add_plan_arguments(parser: ArgumentParser) -> None:
         )
 
 
-def plan_from(arguments: Namespace, base: Plan) -> Plan:
-    """`base`, with the options that were given."""
-    names = ("model", "balanced", "exact", "epsilon", "delta", "colluders", "dropouts")
-    chosen = given(arguments, names)
+def plan_settings(arguments: Namespace) -> dict[str, Any]:
+    """The fields of a plan that the options set. To give an ε is to ask for noise."""
+    chosen = given(arguments, ("model", "balanced", "epsilon", "delta", "colluders"))
+    chosen |= given(arguments, ("dropouts", "unit"))
+    if arguments.exact or "epsilon" in chosen:
+        chosen["exact"] = arguments.exact
     shares = given(arguments, ("validation_share", "test_share"))
-    chosen |= {name.removesuffix("_share"): share for name, share in shares.items()}
-    return replace(base, **chosen)
+    return chosen | {name.removesuffix("_share"): share for name, share in shares.items()}
+
+
+def plan_from(arguments: Namespace, base: Plan) -> Plan:
+    return replace(base, **plan_settings(arguments))
 
 
 def add_spec_arguments(parser: ArgumentParser) -> None:
@@ -67,7 +72,7 @@ def add_spec_arguments(parser: ArgumentParser) -> None:
         ("--stem", "cut each word to its stem"),
         ("--lemmatise", "replace each word with its dictionary form"),
     ]:
-        add(name, action="store_true", default=None, help=purpose)
+        add(name, action=BooleanOptionalAction, help=purpose)
     add("--lexicon", action=BooleanOptionalAction, help="use public English sentiment lexicons")
 
 

@@ -1,1 +1,0 @@
-"""One module a command. They import the work lazily, so that `--help` stays quick."""
