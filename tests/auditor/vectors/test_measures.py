@@ -13,8 +13,8 @@ from sottovoce.auditor.vectors.keyless import keyless_relink
 from sottovoce.client import SharedKey, read_corpus
 from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.release import matrices
-from sottovoce.client.release.defaults import PLAIN_SPEC
 from sottovoce.client.release.randomiser import Randomiser, randomise
+from sottovoce.client.release.sanitising import PLAIN_SPEC
 from sottovoce.client.sanitiser import bloom_matrix, vocabulary
 from tests.auditor.vectors.corpora import made_up
 

@@ -12,9 +12,14 @@ from scipy.stats import chisquare
 
 from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.release.defaults import RANDOMISED_SPEC
-from sottovoce.client.release.randomiser import MOST_SHOWN, Randomiser, design, randomise
-from sottovoce.client.release.selection import kept_positions
+from sottovoce.client.release.randomiser import (
+    MOST_SHOWN,
+    Randomiser,
+    design,
+    kept_positions,
+    randomise,
+)
+from sottovoce.client.release.sanitising import RANDOMISED_SPEC
 from sottovoce.client.sanitiser import vocabulary
 
 KEY = SharedKey(bytes(32))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.sparse import load_npz
 
 from sottovoce.client import SharedKey, load_vectors, sanitise
-from sottovoce.client.release.defaults import PLAIN_SPEC
+from sottovoce.client.release.sanitising import PLAIN_SPEC
 from sottovoce.client.sanitiser import bloom_matrix
 from sottovoce.common.errors import SottovoceError
 

@@ -15,18 +15,21 @@ import mmh3
 import regex
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from sottovoce.client.sanitiser import cues, faces, lexicons, versions
+from sottovoce.client.sanitiser import cues, lexicons, versions
 from sottovoce.client.sanitiser.repairing import repaired
 
 COMMON, NEGATORS, CONTRASTS, UNREAL = (
     set(cues.LISTS[flag].split())
     for flag in (cues.COMMON, cues.NEGATOR, cues.CONTRAST, cues.UNREAL)
 )
-RATED = {1: lexicons.lexicon() | lexicons.emoji_lexicon(), 2: faces.RATINGS | lexicons.lexicon()}
+RATED = {
+    1: lexicons.lexicon() | lexicons.emoji_lexicon(),
+    2: lexicons.FACE_RATINGS | lexicons.lexicon(),
+}
 RATED[3] = RATED[2] | {"(none)": 2.0}
 THIRD = versions.RULES[3]
 NAMES, UNRATED = set(THIRD.names.split()), set(THIRD.unrated.split())
-ADJECTIVES, MOODS = lexicons.adjective_lexicon(), set(faces.FACES.split())
+ADJECTIVES, MOODS = lexicons.adjective_lexicon(), set(lexicons.FACES.split())
 UNABLE = {"can't", "cant", "cannot", "couldn't", "couldnt"}
 IDIOMS = [
     ({"not"}, {"only"}, 1),
@@ -85,7 +88,7 @@ def tokens(text, version=1):
     if version > 1:
         found = []
         for chunk in text.split(" "):
-            found += [faces.LONE_FACES[chunk]] if chunk in faces.LONE_FACES else []
+            found += [lexicons.LONE_FACES[chunk]] if chunk in lexicons.LONE_FACES else []
             found += tokens(chunk)
         return found
     text, found, at = normalise(text) + "  ", [], 0

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sottovoce.client import BloomVectorizer, evaluate_lexicon
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.sanitiser import faces, vectorise, vocabulary
+from sottovoce.client.sanitiser import lexicons, vectorise, vocabulary
 from sottovoce.client.sanitiser.dictionary import public_list
 from sottovoce.client.sanitiser.text import tokens_of
 from sottovoce.common.features.spec import Spec
@@ -79,7 +79,7 @@ def test_things_have_no_polarity_and_can_be_negated():
 
 
 def test_every_face_is_one_token_and_has_its_positions():
-    written = set(faces.FACES.split()) - set(faces.LONE_FACES)
+    written = set(lexicons.FACES.split()) - set(lexicons.LONE_FACES)
     assert [face for face in written if tokens_of(face) != [face]] == []
     assert 2 * len(public_list().entries) <= DICTIONARY.positions
 

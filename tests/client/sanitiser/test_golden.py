@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.sanitiser import cues, faces, keyed_digests, vectorise
-from sottovoce.client.sanitiser.terms import stop_words
+from sottovoce.client.sanitiser import cues, keyed_digests, lexicons, vectorise
+from sottovoce.client.sanitiser.text import stop_words
 from sottovoce.common.features.languages import STOP_WORDS
 from sottovoce.common.features.spec import Spec
 from tests.client.sanitiser.reference import ADJECTIVES, MOODS, RATED
@@ -144,7 +144,7 @@ def test_faces_and_idioms(version, row, balance, digest):
 
 
 def test_lists_of_version_2():
-    lists = [sorted(RATED[2].items()), sorted(faces.LONE_FACES.items()), sorted(MOODS)]
+    lists = [sorted(RATED[2].items()), sorted(lexicons.LONE_FACES.items()), sorted(MOODS)]
     assert digest_of(lists) == "29950c217541467f"
 
 

@@ -29,8 +29,7 @@ from sottovoce.client.reading import Corpus
 from sottovoce.client.reading.classes import class_indices
 from sottovoce.client.release.file import Header, Release
 from sottovoce.client.release.matrices import Integers, row_groups
-from sottovoce.client.release.randomiser import Randomiser, randomise
-from sottovoce.client.release.selection import kept_positions, one_of_each
+from sottovoce.client.release.randomiser import Randomiser, kept_positions, one_of_each, randomise
 from sottovoce.client.sanitiser import Positions, Vocabulary, bloom_matrix, vocabulary
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_POSITIONS

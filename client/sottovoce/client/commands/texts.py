@@ -7,7 +7,6 @@ from pathlib import Path
 from msgspec import to_builtins
 
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
-from sottovoce.client.release.defaults import release_spec
 from sottovoce.common.cli.command import Outcome, command
 from sottovoce.common.cli.options import ENCODER_CHOICES, add_spec_arguments, spec_from
 from sottovoce.common.encoder.local_copies import obtain_encoder as obtain_encoder
@@ -91,7 +90,7 @@ def _sanitise_arguments(parser: ArgumentParser) -> None:
 def run_sanitise(arguments: Namespace) -> Outcome:
     """Write documents as Bloom vectors, optionally randomised."""
 
-    from sottovoce.client.release.sanitising import sanitise
+    from sottovoce.client.release.sanitising import release_spec, sanitise
 
     if arguments.lexicon:
         raise SottovoceError("a vectors file has no lexicon columns; leave out --lexicon")

@@ -11,11 +11,15 @@ from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import Corpus, ReadOptions, Source, read_corpus
 from sottovoce.client.reading.classes import class_indices
-from sottovoce.client.release.defaults import release_spec
 from sottovoce.client.release.file import Header, Release, write_vectors
 from sottovoce.client.release.matrices import Integers, row_groups
-from sottovoce.client.release.randomiser import check_epsilon, design, randomise
-from sottovoce.client.release.selection import kept_positions, one_of_each
+from sottovoce.client.release.randomiser import (
+    check_epsilon,
+    design,
+    kept_positions,
+    one_of_each,
+    randomise,
+)
 from sottovoce.client.sanitiser import bloom_matrix, vocabulary
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
@@ -23,6 +27,15 @@ from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES
 from sottovoce.common.output import log, step
 from sottovoce.common.storage.files import StrPath
+
+# Counts of single words, as in the paper and in BloomVectorizer.
+PLAIN_SPEC = Spec(ngrams=(1, 1), weighting="counts", punctuation=False, lexicon=False)
+# A few decoys can hide a word among thousands of positions, but not usefully among 2^18.
+RANDOMISED_SPEC = Spec(positions=2**13, ngrams=(1, 1), weighting="presence", lexicon=False)
+
+
+def release_spec(epsilon: float | None) -> Spec:
+    return PLAIN_SPEC if epsilon is None else RANDOMISED_SPEC
 
 
 def sanitise(

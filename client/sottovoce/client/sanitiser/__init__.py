@@ -2,14 +2,14 @@
 
 ε needs each row to depend on its own document alone. To check that, read in this order:
 `repairing` and `text` (one document's tokens), `tokens` and `ragged` (the same for a batch),
-`hashing`, `cues`, `terms`, then the blocks that `vectors` puts together. `versions`, `lexicons`,
-`faces` and `emphasis` are public tables.
+`hashing`, `cues`, `terms`, then the blocks that `vectors` puts together: `bloom`, `dictionary`,
+`lexicon_columns` and `encoder_columns`. `versions` and `lexicons` are public tables.
 """
 
-from sottovoce.client.sanitiser.blocks import Vocabulary
 from sottovoce.client.sanitiser.hashing import Positions, keyed_digests, text_digests
 from sottovoce.client.sanitiser.lexicons import lexicon
 from sottovoce.client.sanitiser.repairing import repair
+from sottovoce.client.sanitiser.terms import Vocabulary
 from sottovoce.client.sanitiser.tokens import Texts, Tokens, checked_texts, tokenise
 from sottovoce.client.sanitiser.vectors import Vectors, bloom_matrix, embed, vectorise, vocabulary
 

@@ -4,7 +4,6 @@ Rows come from one sort of integers that each hold a row and a position.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,11 +13,17 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.sanitiser.blocks import Batch, Features, Vocabulary
-from sottovoce.client.sanitiser.emphasis import GRADE_BITS, GRADE_WEIGHT, grades_for
 from sottovoce.client.sanitiser.hashing import positions_of
 from sottovoce.client.sanitiser.ragged import Integers, Ragged, bounds_of, joined, side_by_side
-from sottovoce.client.sanitiser.terms import Runs, Terms, dropped
+from sottovoce.client.sanitiser.terms import (
+    GRADE_BITS,
+    GRADE_WEIGHT,
+    Runs,
+    Terms,
+    Vocabulary,
+    dropped,
+    grades_for,
+)
 from sottovoce.client.sanitiser.tokens import Tokens
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.threads import in_threads
@@ -26,18 +31,9 @@ from sottovoce.common.threads import in_threads
 _WINDOW = 512
 
 
-def features(batch: Batch) -> Features:
-    tokens, key, spec = _tokens(batch), batch.key, batch.spec
+def rows(tokens: Tokens, key: SharedKey, spec: Spec) -> sparse.csr_array:
     terms = Terms(tokens.words, key, spec, dropped(spec) - tokens.without)
-    matrix = _stacked(tokens.map(_RowMaker(terms, key, spec)), spec)
-    return Features(np.empty((matrix.shape[0], 0), np.float32), matrix)
-
-
-def _tokens(batch: Batch) -> Tokens:
-    """Plain weightings know no word from another, so copies of a text always share a row."""
-    if grades_for(batch.spec.weighting):
-        return batch.rewritten
-    return replace(batch.tokens, words=batch.tokens.uncased)
+    return _stacked(tokens.map(_RowMaker(terms, key, spec)), spec)
 
 
 class _PackedRows(NamedTuple):
@@ -130,9 +126,8 @@ def _stacked(parts: Sequence[_PackedRows], spec: Spec) -> sparse.csr_array:
     return matrix
 
 
-def vocabulary(batch: Batch) -> Vocabulary:
+def vocabulary(tokens: Tokens, key: SharedKey, spec: Spec) -> Vocabulary:
     """The terms in alphabetical order, so that their order does not depend on the key."""
-    tokens, key, spec = _tokens(batch), batch.key, batch.spec
     terms = Terms(tokens.words, key, spec, dropped(spec))
     symbols = pl.Series(terms.symbols(), dtype=pl.String).str.replace_all("ı", "i", literal=True)
     documents = joined(tokens.map(lambda words: words))
@@ -168,8 +163,8 @@ def _distinct(
     lasts = np.diff(cells >> GRADE_BITS, append=-1).nonzero()[0]
     cells, grades = np.divmod(cells.take(lasts), 2**GRADE_BITS)
     values = grades * GRADE_WEIGHT if graded else np.diff(lasts, prepend=-1)
-    rows, columns = np.divmod(cells, len(distinct))
+    documents, columns = np.divmod(cells, len(distinct))
     return examples, sparse.csr_array(
-        (values.astype(np.float32), (rows.astype(np.int32), columns.astype(np.int32))),
+        (values.astype(np.float32), (documents.astype(np.int32), columns.astype(np.int32))),
         shape=(len(runs.stream), len(distinct)),
     )

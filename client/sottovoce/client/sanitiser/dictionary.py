@@ -10,14 +10,15 @@ from functools import cache, lru_cache
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from scipy import sparse
 
 from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser import cues
-from sottovoce.client.sanitiser.blocks import Batch, Features, Vocabulary
 from sottovoce.client.sanitiser.lexicons import lexicon
 from sottovoce.client.sanitiser.ragged import Integers, Ragged
+from sottovoce.client.sanitiser.terms import Vocabulary
 from sottovoce.client.sanitiser.tokens import Tokens
 from sottovoce.client.sanitiser.versions import RULES
 from sottovoce.common.errors import SottovoceError
@@ -107,23 +108,24 @@ class Layout:
         return pl.concat([entries, "(not) " + entries])
 
 
-def features(batch: Batch) -> Features:
-    key, spec = batch.key, batch.spec
+def rows(
+    tokens: Tokens, key: SharedKey, spec: Spec
+) -> tuple[sparse.csr_array, NDArray[np.float32]]:
+    """Each document's positions, and its dense columns."""
     layout = Layout.of(key, spec)
-    found = forms_in(batch.tokens, layout.words, spec.version)
+    found = forms_in(tokens, layout.words, spec.version)
     places = layout.positions.take(found.indices).astype(found.indices.dtype)
     columns = (found @ layout.columns).astype(np.float32)
     matrix = sparse.csr_array(
         (found.data, places, found.indptr), shape=(found.shape[0], spec.positions)
     )
     matrix.sort_indices()
-    return Features(columns, matrix)
+    return matrix, columns
 
 
-def vocabulary(batch: Batch) -> Vocabulary:
-    key, spec = batch.key, batch.spec
+def vocabulary(tokens: Tokens, key: SharedKey, spec: Spec) -> Vocabulary:
     layout = Layout.of(key, spec)
-    found, terms = forms_in(batch.tokens, layout.words, spec.version), layout.terms.rename("term")
+    found, terms = forms_in(tokens, layout.words, spec.version), layout.terms.rename("term")
     order = terms.arg_sort().to_numpy()
     order = order[found.sum(axis=0)[order] > 0]
     positions = layout.positions[order, None].astype(np.uint32)
@@ -139,11 +141,12 @@ def forms_in(tokens: Tokens, words: WordList, version: int = SPEC_VERSION) -> sp
 
     def forms(documents: Ragged) -> sparse.csr_array:
         starts, entries = trie.matches(documents)
-        rows = documents.rows.take(starts)
         negated = cues.negated(documents, known.in_context(documents)).take(starts)
-        cells = rows.astype(np.int32), (entries + negated * len(words.entries)).astype(np.int32)
+        entries[negated] += len(words.entries)
+        cells = documents.rows.take(starts).astype(np.int32), entries.astype(np.int32)
         matrix = sparse.csr_array(
-            (np.ones(len(rows), np.float32), cells), shape=(len(documents), 2 * len(words.entries))
+            (np.ones(len(starts), np.float32), cells),
+            shape=(len(documents), 2 * len(words.entries)),
         )
         matrix.data[:] = 1
         return matrix

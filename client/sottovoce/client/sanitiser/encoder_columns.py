@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.sanitiser.blocks import Batch, Features
 from sottovoce.common.encoder.pin import EncoderPin
 from sottovoce.common.output import advance, counted, step
 from sottovoce.common.protocol.linear import Floats
@@ -19,14 +18,6 @@ _DRAWS = 16  # their sum is close to normal, and needs no logarithm, whose last 
 _BLOCK_ROWS = 1024
 
 _rotations: WeakKeyDictionary[SharedKey, Floats] = WeakKeyDictionary()  # each dies with its key
-
-
-def features(batch: Batch) -> Features:
-    embeddings = batch.embeddings
-    if embeddings is None:
-        assert batch.spec.encoder is not None
-        embeddings = embed(batch.tokens.texts, batch.spec.encoder)
-    return Features(rotate(embeddings, batch.key))
 
 
 def embed(texts: pl.Series, pin: EncoderPin) -> NDArray[np.float32]:

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sottovoce.client.sanitiser import cues
-from sottovoce.client.sanitiser.blocks import Batch, Features
 from sottovoce.client.sanitiser.ragged import Ragged
+from sottovoce.client.sanitiser.tokens import Tokens
 from sottovoce.common.protocol.linear import Floats
 
 
-def features(batch: Batch) -> Features:
-    known = cues.Cues(batch.rewritten.words, batch.spec.version, lexicons=True)
-    return Features(np.concatenate(batch.rewritten.map(partial(_columns, known))))
+def lexicon_columns(tokens: Tokens, version: int) -> NDArray[np.float32]:
+    known = cues.Cues(tokens.words, version, lexicons=True)
+    return np.concatenate(tokens.map(partial(_columns, known)))
 
 
 def _columns(known: cues.Cues, words: Ragged) -> NDArray[np.float32]:

@@ -1,51 +1,82 @@
-"""Which terms a document has. Every term is a run of symbols from one of a few streams."""
+"""Which terms a document has, and their weights. Every term is a run of symbols from a stream.
+
+The weights are public, and send a document's bounded contribution to where sentiment is. Each is
+held as a grade, in sixteenths. They were chosen on validation data.
+"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
+from scipy import sparse
 
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser import cues
-from sottovoce.client.sanitiser.cues import Cues
-from sottovoce.client.sanitiser.emphasis import (
-    ALL_COMMON,
-    HAN,
-    LONG,
-    NEGATED,
-    PREFIX_LENGTH,
-    WORD_CUES,
-    Grades,
-    grades_for,
-)
-from sottovoce.client.sanitiser.hashing import Digests, digests_of, extended
+from sottovoce.client.sanitiser.cues import COMMON, CONTRAST, NEGATOR, POLAR, Cues, Flags
+from sottovoce.client.sanitiser.hashing import Digests, Positions, digests_of, extended
 from sottovoce.client.sanitiser.ragged import Ragged, numbered
-from sottovoce.client.sanitiser.text import PUNCTUATION, normalise
+from sottovoce.client.sanitiser.text import PUNCTUATION, base_forms, stop_words
 from sottovoce.client.sanitiser.tokens import among
 from sottovoce.client.sanitiser.versions import RULES
-from sottovoce.common.features.languages import LEMMAS, STOP_WORDS
 from sottovoce.common.features.spec import Spec
+from sottovoce.common.protocol.linear import Floats
 
 _MARK, _EDGE = "(not)", "(edge)"
 
-# Words on the stop lists that carry sentiment, nearly all of them negations.
-_KEPT = {
-    "danish": "ej ikke ingen intet uden",
-    "dutch": "geen niet niets zonder",
-    "english": "against no nor not t ain aren couldn didn doesn don hadn hasn haven isn mightn "
-    "mustn needn shan shouldn wasn weren won wouldn",
-    "french": "n ne pas",
-    "german": "kein keine keinem keinen keiner keines nicht nichts ohne",
-    "italian": "non",
-    "norwegian": "ikke ikkje ingen ingi inkje uten",
-    "portuguese": "nem não sem",
-    "russian": "без лучше не нельзя нет ни никогда ничего хорошо",
-    "spanish": "nada ni no poco sin",
-    "swedish": "ej icke ingen inte utan",
-    "turkish": "değil hiç hiçbir hiçbiri",
-}
+GRADE_BITS = 5
+GRADE_WEIGHT = 1 / 16
+PREFIX_LENGTH = 5
+
+# A token's state has these cues of its word, and three bits more.
+WORD_CUES = COMMON | POLAR | NEGATOR | CONTRAST
+LONG, NEGATED, HAN = 16, 32, 64
+# A run's state has the cues of any of its words, HAN if all have it, and this if all are common.
+ALL_COMMON = 128
+
+
+class _Profile(NamedTuple):
+    """Each tuple has the grade without a word from the lexicons, and then with one."""
+
+    word: tuple[int, int]
+    common: int
+    turn: int
+    negated: tuple[int, int]
+    marked: tuple[int, int]
+    prefix: tuple[int, int]
+    pair: tuple[int, int]
+    half_common_pair: tuple[int, int]
+    common_pair: int
+    negator_pair: int
+    han_pair: int  # most Chinese words are two characters
+    longer: tuple[int, int]
+
+
+_PROFILES = {
+    "emphasis": _Profile(
+        word=(16, 25), common=4, turn=24, negated=(5, 8), marked=(11, 18), prefix=(10, 15),
+        pair=(11, 13), half_common_pair=(7, 8), common_pair=0, negator_pair=17, han_pair=19,
+        longer=(8, 11),
+    ),
+    "mild": _Profile(
+        word=(16, 20), common=11, turn=24, negated=(5, 6), marked=(11, 14), prefix=(8, 10),
+        pair=(13, 15), half_common_pair=(10, 12), common_pair=6, negator_pair=15, han_pair=19,
+        longer=(8, 11),
+    ),
+}  # fmt: skip
+
+
+class Grades(NamedTuple):
+    """The grade for each state: of a word, its variant, a pair and a longer run."""
+
+    word: Flags
+    variant: Flags
+    pair: Flags
+    longer: Flags
+    piece: int
 
 
 class Runs(NamedTuple):
@@ -59,6 +90,20 @@ class Runs(NamedTuple):
     length: int
     digests: Digests | None  # None for single symbols, which have theirs in `Terms.digests`
     grades: NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The readable terms behind the positions, in alphabetical order. This stays at the owner.
+
+    `matrix` says how often each document has each term or, under emphasis, its greatest weight
+    there. `columns` is what a term adds to its block's dense columns.
+    """
+
+    terms: pl.Series
+    positions: Positions
+    matrix: sparse.csr_array
+    columns: Floats
 
 
 def dropped(spec: Spec) -> frozenset[str]:
@@ -86,7 +131,7 @@ class Terms:
         self._words, self._forms = words + edge, base_forms(words, spec) + edge
         tables = [digests_of(self._forms, key)]
         if self._grades is not None:
-            self._states: cues.Flags = (self.cues.flags & WORD_CUES | _shapes(self._forms)).astype(
+            self._states: Flags = (self.cues.flags & WORD_CUES | _shapes(self._forms)).astype(
                 np.uint8
             )
             mark, prefixes = np.split(digests_of([_MARK, *self._prefixes()], key), [1])
@@ -161,21 +206,21 @@ class Terms:
             yield Runs(Ragged(variants, words.bounds), 1, None, grades.variant.take(own) * real)
 
 
-def _shapes(forms: list[str]) -> cues.Flags:
+def _shapes(forms: list[str]) -> Flags:
     """LONG for a word that has a prefix, and HAN for one in the main block of Han characters."""
     letters = np.array(forms, f"U{PREFIX_LENGTH}").view(np.uint32).reshape(-1, PREFIX_LENGTH)
     han = (letters[:, 0] >= 0x4E00) & (letters[:, 0] <= 0x9FFF)
-    shapes: cues.Flags = ((letters[:, -1] != 0) * LONG | han * HAN).astype(np.uint8)
+    shapes: Flags = ((letters[:, -1] != 0) * LONG | han * HAN).astype(np.uint8)
     return shapes
 
 
-def _joint(states: cues.Flags, length: int) -> cues.Flags:
+def _joint(states: Flags, length: int) -> Flags:
     """The state of the run that starts at each token."""
     some, every = states & WORD_CUES, states.copy()
     for gap in range(1, length):
         some[:-gap] |= states[gap:] & WORD_CUES
         every[:-gap] &= states[gap:]
-    joint: cues.Flags = some | every & HAN | (every & cues.COMMON) * np.uint8(ALL_COMMON)
+    joint: Flags = some | every & HAN | (every & COMMON) * np.uint8(ALL_COMMON)
     return joint
 
 
@@ -190,30 +235,41 @@ def _pieces(word: str, shortest: int, longest: int) -> list[str]:
 
 
 @cache
-def stop_words(language: str) -> frozenset[str]:
-    # The packages made for stop words have long lists, which include "good" and "best".
-    from bm25s import stopwords
+def grades_for(weighting: str) -> Grades | None:
+    profile = _PROFILES.get(weighting)
+    if profile is None:
+        return None
+    word, variant, pair, longer = (
+        np.array([rule(profile, state) for state in range(2 * ALL_COMMON)], np.uint8)
+        for rule in (_word, _variant, _pair, _longer)
+    )
+    return Grades(word, variant, pair, longer, profile.prefix[0])
 
-    listed = map(normalise, getattr(stopwords, f"STOPWORDS_{STOP_WORDS[language]}"))
-    kept = _KEPT[language].split()
-    return frozenset(word for word in listed if word not in kept and not word.endswith("n't"))
+
+def _word(profile: _Profile, state: int) -> int:
+    if state & (NEGATOR | CONTRAST):
+        return profile.turn
+    if state & COMMON and not state & POLAR:
+        return profile.common
+    return (profile.negated if state & NEGATED else profile.word)[bool(state & POLAR)]
 
 
-def base_forms(words: list[str], spec: Spec) -> list[str]:
-    """The stem or lemma of each word, if the spec asks for either."""
-    if spec.stem:
-        from Stemmer import Stemmer
+def _variant(profile: _Profile, state: int) -> int:
+    """A negated word has a marked copy, and any other long word has its prefix."""
+    if state & NEGATED:
+        return 0 if state & COMMON else profile.marked[bool(state & POLAR)]
+    return profile.prefix[bool(state & POLAR)] if state & LONG else 0
 
-        forms = Stemmer(spec.language, 0).stemWords(words)
-    elif spec.lemmatise:
-        from simplemma import Lemmatizer
 
-        lemmatise, code = Lemmatizer(cache_max_size=0).lemmatize, LEMMAS[spec.language]
-        forms = [lemmatise(word, code).casefold() for word in words]
-    else:
-        return words
-    # The lemma of "didn't" is "do", which would lose the negation.
-    return [
-        form if form and not word.endswith("n't") else word
-        for word, form in zip(words, forms, strict=True)
-    ]
+def _pair(profile: _Profile, state: int) -> int:
+    if state & NEGATOR:
+        return profile.negator_pair
+    if state & HAN:
+        return profile.han_pair
+    if state & ALL_COMMON:
+        return profile.common_pair
+    return (profile.half_common_pair if state & COMMON else profile.pair)[bool(state & POLAR)]
+
+
+def _longer(profile: _Profile, state: int) -> int:
+    return profile.longer[bool(state & (POLAR | NEGATOR))]

@@ -1,6 +1,7 @@
 """Documents as rows, put together from the spec's feature blocks."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -8,22 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.sanitiser import bloom, dictionary, encoder_columns, lexicon_columns
-from sottovoce.client.sanitiser.blocks import Batch, Vocabulary
-from sottovoce.client.sanitiser.emphasis import grades_for
+from sottovoce.client.sanitiser import bloom, dictionary, encoder_columns
+from sottovoce.client.sanitiser.cues import rewritten
 from sottovoce.client.sanitiser.hashing import text_digests
-from sottovoce.client.sanitiser.terms import dropped
+from sottovoce.client.sanitiser.lexicon_columns import lexicon_columns
+from sottovoce.client.sanitiser.terms import Vocabulary, dropped, grades_for
 from sottovoce.client.sanitiser.tokens import Texts, Tokens, as_read, tokenise
+from sottovoce.client.sanitiser.versions import RULES
 from sottovoce.common.features.spec import Spec
-
-# By the names that `Spec.blocks` gives them.
-_FEATURES = {
-    "bloom": bloom.features,
-    "dictionary": dictionary.features,
-    "lexicon": lexicon_columns.features,
-    "encoder": encoder_columns.features,
-}
-_VOCABULARIES = {"bloom": bloom.vocabulary, "dictionary": dictionary.vocabulary}
 
 
 @dataclass(frozen=True)
@@ -50,26 +43,52 @@ def vectorise(
     Tokens, of the spec's version, and `embeddings` save doing that work again.
     """
     tokens = texts if isinstance(texts, Tokens) else tokenise(texts, version=spec.version)
-    batch = Batch(tokens, key, spec, embeddings)
-    parts = [_FEATURES[block.name](batch) for block in spec.blocks]
-    columns = np.hstack([part.columns for part in parts])
-    return Vectors(parts[0].matrix, columns, text_digests(batch.tokens, key))
+    digests = text_digests(tokens, key)
+    if spec.word_list is not None:
+        return Vectors(*dictionary.rows(tokens, key, spec), digests)
+    marked = rewritten(tokens, spec.version, lexicons=spec.lexicon)
+    matrix = bloom.rows(marked if grades_for(spec.weighting) else _plain(tokens), key, spec)
+    columns = [np.empty((len(digests), 0), np.float32)]
+    if spec.lexicon:
+        columns.append(lexicon_columns(marked, spec.version))
+    if spec.encoder is not None:
+        if embeddings is None:
+            embeddings = _encoded(tokens.texts, spec)
+        columns.append(encoder_columns.rotate(embeddings, key))
+    return Vectors(matrix, np.concatenate(columns, axis=1), digests)
 
 
 def embed(texts: pl.Series, spec: Spec) -> NDArray[np.float32]:
     """The `embeddings` that `vectorise` takes, for a spec with an encoder."""
+    return _encoded(as_read(texts, spec.version), spec)
+
+
+def _encoded(texts: pl.Series, spec: Spec) -> NDArray[np.float32]:
     assert spec.encoder is not None
-    return encoder_columns.embed(as_read(texts, spec.version), spec.encoder)
+    for pattern, replacement in RULES[spec.version].for_encoder:
+        substitute = re.compile(pattern, re.ASCII).sub
+        texts = pl.Series([substitute(replacement, text) for text in texts], dtype=pl.String)
+    return encoder_columns.embed(texts, spec.encoder)
 
 
 def vocabulary(texts: Texts, key: SharedKey, spec: Spec) -> Vocabulary:
-    batch = Batch(tokenise(texts, version=spec.version), key, spec)
-    return _VOCABULARIES[spec.blocks[0].name](batch)
+    if spec.word_list is not None:
+        return dictionary.vocabulary(tokenise(texts, version=spec.version), key, spec)
+    return bloom.vocabulary(_for_bloom(texts, spec), key, spec)
 
 
 def bloom_matrix(texts: Texts, key: SharedKey, spec: Spec) -> sparse.csr_array:
     """The Bloom block alone, without the work for the rest."""
-    # Phrases are found among all tokens, so where they matter, none is dropped before that.
-    early = frozenset() if grades_for(spec.weighting) else dropped(spec)
-    tokens = tokenise(texts, early, version=spec.version)
-    return bloom.features(Batch(tokens, key, spec)).matrix
+    return bloom.rows(_for_bloom(texts, spec), key, spec)
+
+
+def _for_bloom(texts: Texts, spec: Spec) -> Tokens:
+    if grades_for(spec.weighting):
+        tokens = tokenise(texts, version=spec.version)
+        return rewritten(tokens, spec.version, lexicons=spec.lexicon)
+    return _plain(tokenise(texts, dropped(spec), version=spec.version))
+
+
+def _plain(tokens: Tokens) -> Tokens:
+    """Plain weightings know no word from another, so copies of a text always share a row."""
+    return replace(tokens, words=tokens.uncased)

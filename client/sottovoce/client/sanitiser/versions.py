@@ -6,8 +6,7 @@ A list of tokens is one string, with spaces between them. The lists are model-wr
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from sottovoce.client.sanitiser import faces
-from sottovoce.client.sanitiser.lexicons import emoji_lexicon
+from sottovoce.client.sanitiser.lexicons import FACE_RATINGS, FACES, LONE_FACES, emoji_lexicon
 
 # Classes of words, which a phrase may list as if each were one word.
 NEGATORS = "<negator>"
@@ -56,15 +55,17 @@ class Rules(NamedTuple):
     harms: str = ""
     warnings: str = ""
     rewritings: tuple[Rewriting, ...] = ()
+    # Patterns and their replacements in the text that an encoder reads, since it has priors too.
+    for_encoder: tuple[tuple[str, str], ...] = ()
 
 
 _UNABLE = "can't cant cannot couldn't couldnt"
 # The idioms were chosen on validation data, where "not just" and "can't help" gained nothing.
 _SECOND = Rules(
-    ratings=faces.RATINGS.copy,
+    ratings=FACE_RATINGS.copy,
     lists_ratings=True,
-    lone_faces=faces.LONE_FACES,
-    faces=faces.FACES,
+    lone_faces=LONE_FACES,
+    faces=FACES,
     verbs="❤ ♥ <3",
     idioms=(
         Phrase("not", "only"),
@@ -106,8 +107,22 @@ _FILLERS = (
     "a an any the one single too that as very really at all much other real big major serious "
     "to be been have has had having get got find found see seen experienced noticed or nor"
 )
+# The lexicons have no rating for these, but an encoder has its own.
+_OTHER_GROUPS = (
+    "bisexual homosexual heterosexual transgender trans nonbinary male female muslim jewish "
+    "christian catholic protestant hindu sikh buddhist atheist african asian arab hispanic latino "
+    "latina indigenous brown elderly homeless"
+)
+_SUBJECT_OF = "was wasn't is isn't has had"
+
+
+def _any(words: str) -> str:
+    return f"(?:{'|'.join(words.split())})"
+
+
+_NAME = _any(_NAMES.title())
 _THIRD = _SECOND._replace(
-    ratings=lambda: faces.RATINGS | {SPARED: 2.0},
+    ratings=lambda: FACE_RATINGS | {SPARED: 2.0},
     # "Never been so disappointed", "couldn't be more pleased".
     idioms=(*_SECOND.idioms, Phrase("never", "so such more", 3), Phrase(_UNABLE, "more", 3)),
     repairs=True,
@@ -125,12 +140,18 @@ _THIRD = _SECOND._replace(
         Rewriting(Phrase("not", "mention", 2, "to")),
         Rewriting(Phrase(NEGATORS, HARMS, 5, f"{_FILLERS} {HARMS}"), first=lambda _: SPARED),
         Rewriting(Phrase("mr mrs ms dr", RATED, 2, "."), first=None),
-        Rewriting(Phrase(f"{_NAMES} {_SELDOM_NAMES}", "was wasn't is isn't has had"), last=None),
+        Rewriting(Phrase(f"{_NAMES} {_SELDOM_NAMES}", _SUBJECT_OF), last=None),
         Rewriting(Phrase(_DESCRIPTIONS, _PEOPLE), last=None),
         Rewriting(Phrase("good", "morning afternoon evening"), last=None),
         Rewriting(Phrase("best kind kindest warm warmest", "regards wishes"), last=None),
         Rewriting(Phrase("thanks thank", "advance", 3, "you in"), last=None),
         Rewriting(Phrase("due", "respect"), first=None),
+    ),
+    for_encoder=(
+        ("[‘’]", "'"),
+        (rf"(?i)\b{_any(f'{_GROUPS} {_OTHER_GROUPS} {_DESCRIPTIONS}')} (?={_any(_PEOPLE)}\b)", ""),
+        # A capital proves no name at the start of a sentence, or in a title.
+        (rf"\b{_NAME}(?= {_any(_SUBJECT_OF)}\b)|(?<=[a-z] ){_NAME}\b(?! [A-Z])", "Alex"),
     ),
 )
 RULES = {1: Rules(ratings=emoji_lexicon), 2: _SECOND, 3: _THIRD}

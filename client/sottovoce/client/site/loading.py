@@ -65,7 +65,8 @@ def with_embeddings(site: Site, spec: Spec, documents: Documents) -> Documents:
     earlier = None
     for last in site.runs()[-1:]:
         with suppress(OSError, SottovoceError):  # its files may have been deleted
-            if read_transcript(last.transcript)[0].federation.spec.encoder == spec.encoder:
+            then = read_transcript(last.transcript)[0].federation.spec
+            if (then.encoder, then.version) == (spec.encoder, spec.version):
                 earlier = Documents.load(DOCUMENTS.read(last.documents))
     return documents.embedded(spec, earlier)
 

@@ -1,6 +1,6 @@
 """The named blocks that a row is made of, as far as the coordinator may know them.
 
-`sottovoce.client.sanitiser.vectors` names the module in which an owner computes each.
+`sottovoce.client.sanitiser.vectors` computes them at an owner.
 """
 
 import re
