@@ -26,4 +26,5 @@ from .using.gains import gain as gain
 from .using.outside_predictions import Predictions as Predictions
 from .using.prediction import predict as predict
 from .using.prediction import predict_batches as predict_batches
+from .using.summary import summarise as summarise
 from .vectorizer import BloomVectorizer as BloomVectorizer

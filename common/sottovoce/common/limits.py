@@ -13,6 +13,7 @@ MAX_SWELLING = 100  # times a packed file's size, once it has unpacked to more t
 MAX_SWOLLEN_BYTES = 2**28
 MAX_ROW_BYTES = 16 * 2**20
 MAX_ROWS = 50_000_000
+MAX_GROUPS = 10_000  # in a summary
 MAX_COLUMNS = 4096
 MAX_CELLS = 50_000_000  # of a sheet or a JSON file, which are read whole
 MAX_SPARSE_CELLS = 2_000_000  # spanned by a sheet in which under 1 in MAX_SWELLING is filled

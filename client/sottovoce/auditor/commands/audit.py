@@ -1,13 +1,12 @@
 """Measure what a run or a vectors file discloses."""
 
-import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
 from pathlib import Path
 
 from sottovoce import auditor  # which loads each of its names on first use
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
-from sottovoce.common.cli.command import Outcome, given
+from sottovoce.common.cli.command import Outcome, check_report, given
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output import log
 from sottovoce.common.storage.files import write_file
@@ -63,19 +62,6 @@ def _audit(arguments: Namespace) -> "auditor.RunAudit | auditor.VectorsAudit":
     if not (arguments.originals and arguments.key):
         raise SottovoceError("to audit a vectors file, give --originals FILE and --key KEY")
     return auditor.audit_vectors(arguments.target, options=reading_options(arguments), **held)
-
-
-def check_report(path: Path, kind: str, called: str) -> None:
-    """Fail before the work is done. Only an earlier page of this `kind` may be replaced."""
-    if not path.parent.is_dir():
-        raise SottovoceError(f"cannot write {path}: {path.parent} is not a folder")
-    if path.is_file():
-        with path.open("rb") as file:
-            start = file.read(1024).decode(errors="replace")
-            if not start or re.search(f"(?i)<title>[^<]*{kind}[^<]* · Sottovoce</title>", start):
-                return
-    if path.exists():
-        raise SottovoceError(f"{path} exists and is not {called}; choose another name")
 
 
 def run(arguments: Namespace) -> Outcome:

@@ -3,9 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from sottovoce.auditor.commands.audit import check_report
 from sottovoce.client.commands.site import join
-from sottovoce.common.cli.command import Outcome
+from sottovoce.common.cli.command import Outcome, check_report
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.storage.files import write_file
 

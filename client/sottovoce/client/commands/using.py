@@ -15,12 +15,12 @@ from sottovoce.client.commands.reading_options import (
     prepare_reading,
     reading_options,
 )
-from sottovoce.common.cli.command import Outcome, command, given
+from sottovoce.common.cli.command import Outcome, check_report, command, given
 from sottovoce.common.cli.streams import OUTPUT
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_ROW_BYTES
 from sottovoce.common.output import advance, log, step
-from sottovoce.common.storage.files import replacing
+from sottovoce.common.storage.files import replacing, write_file
 
 if TYPE_CHECKING:
     from sottovoce.client.using.classifier import Classifier
@@ -138,6 +138,35 @@ def _check_out(out: Path, source: Path) -> None:
             return
     if out.exists():
         raise SottovoceError(f"{out} exists and holds no predictions; choose another name")
+
+
+def _summarise_arguments(parser: ArgumentParser) -> None:
+    add_model_arguments(parser)
+    add = parser.add_argument
+    add("file", metavar="FILE", help="the documents, which need no labels; - reads standard input")
+    add("--by", metavar="COLUMN", help="the column that names each document's group or date")
+    add("--every", choices=("day", "week", "month", "quarter"), help="group dates into periods")
+    add("--dates", choices=("day-first", "month-first"), help="how to read 01/02/2027")
+    add("--report", type=Path, metavar="OUT.html", help="write a page with plots")
+    add_reading_arguments(parser, labelled=False)
+
+
+@command(_summarise_arguments)
+def run_summarise(arguments: Namespace) -> Outcome:
+    """Estimate each class's share of new documents, by group or over time."""
+    prepare_reading()
+    from msgspec import to_builtins
+
+    from sottovoce.client.using.summary import summarise
+
+    if arguments.report:
+        check_report(arguments.report, "summary", "a summary's report")
+    classifier, grouping = chosen_model(arguments), given(arguments, ("by", "every", "dates"))
+    summary = summarise(classifier, arguments.file, reading_options(arguments), **grouping)
+    if arguments.report:
+        write_file(arguments.report, summary.as_page().encode())
+        log.info("Wrote %s", arguments.report)
+    return Outcome(to_builtins(summary), summary.as_text())
 
 
 def _evaluate_arguments(parser: ArgumentParser) -> None:

@@ -18,6 +18,7 @@ class Axis:
     percent: bool = False
     limits: tuple[float, ...] = ()
     ticks: tuple[float, ...] = ()
+    names: tuple[str, ...] = ()  # of the ticks, if they are not to be read as numbers
 
     def fraction(self, values: ArrayLike) -> Floats:
         """From 0 at one end to 1 at the other. Values past an end are drawn at that end."""
@@ -30,6 +31,8 @@ class Axis:
         )
 
     def text(self, value: float) -> str:
+        if self.names:
+            return self.names[self.ticks.index(value)]
         if self.percent:
             return f"{value * 100:.3g}%"
         if abs(value) >= 1e6:

@@ -92,6 +92,9 @@ class RowBatch:
     """Consecutive rows with all their columns, as they were read."""
     texts: pl.Series
     """One for each row; an empty string where the row has none."""
+    rows: NDArray[np.int64]
+    source: str
+    text_columns: list[str]
 
 
 def read_corpus(source: Source, options: ReadOptions = DEFAULTS) -> Corpus:
@@ -160,7 +163,8 @@ def read_batches(source: Source, options: ReadOptions = DEFAULTS) -> Iterator[Ro
             part.refuse(part.cells[late].is_not_null(), table.name, problem)
         cells, texts = _selected(part, [*columns]), _texts(part, chosen, table.name)
         for start in range(0, max(1, len(cells)), _BATCH_ROWS):
-            yield RowBatch(cells.slice(start, _BATCH_ROWS), texts.slice(start, _BATCH_ROWS))
+            some = slice(start, start + _BATCH_ROWS)
+            yield RowBatch(cells[some], texts[some], part.rows[some], table.name, chosen)
 
 
 def read_numbered(source: Source, options: ReadOptions, *, labelled: bool = False) -> Part:

@@ -3,11 +3,13 @@
 from pathlib import Path
 
 from sottovoce.client.keys.identity import IDENTITY
+from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.layout import Run, Site
 from sottovoce.client.using.personal.fitting import keep_personal
 from sottovoce.client.using.personal.model import PERSONAL, Personal
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output import listed, log
+from sottovoce.common.protocol.linear import Classes
 from sottovoce.common.records import Record
 from sottovoce.common.storage.formats import Format
 from sottovoce.common.storage.simulation_layout import simulated_sites
@@ -70,6 +72,14 @@ def owners_runs(path: Path, owner: str | None = None) -> dict[str, Run]:
 def documents_under(path: Path) -> list[Path]:
     """The files in which any run under `path` keeps its documents."""
     return sorted(path.glob(f"**/{Run(path).documents.name}"))
+
+
+def owners_classes(path: Path) -> list[Classes]:
+    """The labels of each owner's documents in that run, unless any owner's are gone."""
+    files = [finished_run(site).documents for site in simulated_sites(path) or [path]]
+    if not all(file.exists() for file in files):
+        return []
+    return [Documents.load(DOCUMENTS.read(file)).classes.copy() for file in files]
 
 
 def personal_of(folder: Run) -> Personal:

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +18,12 @@ from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.reading.keywords import MISSING
 from sottovoce.client.reading.table import is_blank
 from sottovoce.client.sanitiser import Texts, Vectors, vectorise
-from sottovoce.client.using.choosing import chosen_personal, documents_under, finished_run
+from sottovoce.client.using.choosing import (
+    chosen_personal,
+    documents_under,
+    finished_run,
+    owners_classes,
+)
 from sottovoce.client.using.personal.model import Personal
 from sottovoce.client.using.portable import PORTABLE
 from sottovoce.client.using.scorer import Scorer
@@ -66,6 +72,11 @@ class Classifier:
         self.favour = np.array((personal.own if personal else model).favour or 0.0)
         self._source: Path | None = None
         self._cloned = False
+
+    @cached_property
+    def owners_classes(self) -> list[Classes]:
+        """The labels at each owner whose files are at hand: none, for an exported model."""
+        return [] if self._source is None else owners_classes(self._source)
 
     @classmethod
     def load(

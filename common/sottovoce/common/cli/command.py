@@ -1,10 +1,14 @@
 """What a command is, and the list of them all."""
 
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
+
+from sottovoce.common.errors import SottovoceError
 
 # As --help lists them, with where each is under `sottovoce`. Only the one that runs is imported.
 GROUPS = {
@@ -22,6 +26,7 @@ GROUPS = {
         "decline": "client.commands.site.decline",
     },
     "An owner, with a model": {
+        "summarise": "client.commands.using:run_summarise",
         "evaluate": "client.commands.using:run_evaluate",
         "explain": "client.commands.using:run_explain",
         "export": "client.commands.using:run_export",
@@ -80,3 +85,16 @@ def command_named(name: str) -> Command:
 def given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
     """Those of the named options that the user gave. Each must default to None."""
     return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+
+
+def check_report(path: Path, kind: str, called: str) -> None:
+    """Fail before the work is done. Only an earlier page of this `kind` may be replaced."""
+    if not path.parent.is_dir():
+        raise SottovoceError(f"cannot write {path}: {path.parent} is not a folder")
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(1024).decode(errors="replace")
+            if not start or re.search(f"(?i)<title>[^<]*{kind}[^<]* · Sottovoce</title>", start):
+                return
+    if path.exists():
+        raise SottovoceError(f"{path} exists and is not {called}; choose another name")

@@ -1,0 +1,140 @@
+"""Each class's share of unlabelled documents, its interval, and whether it has changed.
+
+A model's mean probability shows only the part of a change that the words give away. The prior
+correction of Saerens, Latinne and Decaestecker (2002) restores the rest if each class's texts stay
+as they were, and overshoots when the texts move too, as they do in real shifts. So the estimate
+passes only part of a change on to the prior, and the interval reaches towards none and all.
+
+The constants were chosen on training documents of semeval2017, imdb, scores and domains.
+simulations/benchmarks/shares.py measures the result.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sottovoce.common.protocol.linear import Classes, Floats
+from sottovoce.common.records import Record
+from sottovoce.common.results.intervals import wilson
+
+_PASSED_ON = 0.75  # of a change in the shares, to the prior
+_PASSED_ON_RANGE = 0.0, 0.95  # over which the interval holds
+_DRIFT = 0.05  # how far new subjects move a class's scores, in log-odds: a deviation
+_CALIBRATED = 0.5  # a model's own shares are as sure as this part of its documents makes them
+_LEVEL = 0.05  # the chance of any false finding among all the tests of one call
+_ALIKE = 0.05  # a gap between an owner's shares and the federation's that does no harm
+_FEWEST_LABELLED = 50  # documents, below which an owner cannot show that its shares are alike
+
+
+class Share(Record, frozen=True):
+    value: float
+    interval: tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Documents' probabilities. Each stands for `weights` documents, and copies share a digest."""
+
+    chances: Floats
+    weights: Floats
+    digests: NDArray[np.uint64]
+
+    def take(self, places: NDArray[np.intp]) -> "Scored":
+        return Scored(self.chances[places], self.weights[places], self.digests[places])
+
+    @property
+    def parts(self) -> Floats:
+        parts: Floats = self.weights / self.weights.sum()
+        return parts
+
+    @property
+    def trials(self) -> float:
+        """As many unweighted documents would tell as much (Kish)."""
+        return float(1 / (self.parts**2).sum())
+
+    @property
+    def mean(self) -> Floats:
+        return self.parts @ self.chances
+
+
+def estimate(scored: Scored, counts: Floats, *, intervals: bool = True) -> list[Share]:
+    """`counts` has the documents of each class that the model learnt from."""
+    shares = _corrected(scored, counts, _PASSED_ON)
+    if not intervals:
+        return [Share(value, None) for value in shares.tolist()]
+    # A model that misreads a text misreads all its copies.
+    texts = np.bincount(np.unique(scored.digests, return_inverse=True)[1], scored.parts)
+    ends = [_interval(scored, counts, part, float(texts @ texts)) for part in _PASSED_ON_RANGE]
+    spans = np.column_stack([shares, *ends])
+    return [Share(span[0], (min(span), max(span))) for span in spans.tolist()]
+
+
+def _corrected(scored: Scored, counts: Floats, passed_on: float) -> Floats:
+    """The shares that equal the mean probability, once the prior has moved towards them."""
+    prior, parts, shares = counts / counts.sum(), scored.parts, scored.mean
+    for _ in range(500):
+        factors = 1 - passed_on + passed_on * shares / prior
+        before, shares = shares, factors * (parts / (scored.chances @ factors) @ scored.chances)
+        if np.abs(shares - before).max() < 2e-5:
+            break
+    return np.minimum(shares, 1)
+
+
+def _interval(scored: Scored, counts: Floats, passed_on: float, copied: float) -> Floats:
+    """Each class's ends if this much is passed on: Wilson's, with the delta method's variance.
+
+    `copied` is the chance that two documents drawn at random have the same text.
+    """
+    prior, shares = counts / counts.sum(), _corrected(scored, counts, passed_on)
+    factors = 1 - passed_on + passed_on * shares / prior
+    chances = scored.chances * factors / (scored.chances @ factors)[:, None]
+    products = (chances.T * scored.parts) @ chances
+    doubt = np.diag(shares) - products  # the labels' covariance, given the words
+    sample = (products - np.outer(shares, shares)) / scored.trials
+    model = doubt / (_CALIBRATED * counts.sum()) + _DRIFT**2 * doubt @ doubt
+    # The correction magnifies any error in the mean probability, just as it does a real change.
+    gain = np.linalg.inv(np.eye(len(prior)) - doubt * passed_on / (prior * factors))
+    variances = np.diag(gain @ (sample + model) @ gain.T + doubt * copied)
+    trials = np.minimum(shares * (1 - shares) / np.maximum(variances, 1e-12), scored.trials)
+    ends = np.array([wilson(share * n, n) for share, n in zip(shares, trials, strict=True)])
+    # Less than half a document from none or all is none or all.
+    return np.where(np.minimum(ends, 1 - ends) < 0.5 / scored.trials, ends.round(), ends)
+
+
+def directions(before: Scored, after: Scored, comparisons: int) -> NDArray[np.int64]:
+    """For each class 1 if it rose beyond chance, -1 if it fell, and else 0.
+
+    One model scores both sides, so its own error cancels, and the mean probabilities are tested as
+    they are. The level is divided among all the `comparisons` and classes (Bonferroni).
+    """
+    sizes = np.array([[before.trials], [after.trials]])
+    variances = np.array([one.parts @ (one.chances - one.mean) ** 2 for one in (before, after)])
+    # A few documents may all miss a rare class, so each side has at least the pooled variance,
+    # and one more document's worth of doubt.
+    pooled = (sizes * variances).sum(axis=0) / sizes.sum()
+    error = np.sqrt((np.maximum(variances, pooled) / sizes + 0.25 / sizes**2).sum(axis=0))
+    gaps = after.mean - before.mean
+    beyond = np.abs(gaps) > _quantile(comparisons, len(gaps)) * error
+    return np.where(beyond, np.sign(gaps), 0).astype(np.int64)
+
+
+def are_alike(owners: Sequence[Classes], counts: Floats) -> bool:
+    """Whether every owner's labels fall as those of the federation, which has these `counts`.
+
+    If not, the shared model has learnt who wrote a text in place of what it says, and nothing in
+    its scores shows how far off it is on one owner's texts.
+    """
+    held = np.array([np.bincount(one, minlength=len(counts)) for one in owners if len(one)])
+    prior, sizes = counts / counts.sum(), held.sum(axis=-1, keepdims=True)
+    if sizes.min() < _FEWEST_LABELLED:
+        return False
+    chance = _quantile(*held.shape) * np.sqrt(prior * (1 - prior) / sizes)
+    return bool((np.abs(held / sizes - prior) <= np.hypot(_ALIKE, chance)).all())
+
+
+def _quantile(comparisons: int, classes: int) -> float:
+    tests = comparisons * (1 if classes == 2 else classes)
+    return NormalDist().inv_cdf(1 - _LEVEL / 2 / tests)
