@@ -134,8 +134,9 @@ def gate(risks: Sequence[Risk], limit: float, guarantee: Guarantee) -> Gate:
 
     With no noise, an observer who knows the other documents is certain, whatever was measured.
     """
-    proved = [risk.scaled(risk.least) for risk in risks] + [float(guarantee is Guarantee.NONE)]
-    if max(proved) > limit:
+    if guarantee is Guarantee.NONE and limit < 1:
+        return Gate.EXCEEDED
+    if any(risk.scaled(risk.least) > limit for risk in risks):
         return Gate.EXCEEDED
 
     def within(risk: Risk) -> bool:

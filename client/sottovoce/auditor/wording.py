@@ -1,5 +1,6 @@
 """How both audits and the statement show their figures: in JSON, in words and on a page."""
 
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -15,8 +16,8 @@ from sottovoce.client.pages import rendering
 from sottovoce.client.pages.axes import Axis
 from sottovoce.client.pages.plots import Series, line_plot
 from sottovoce.common.accounting import epsilon_of
-from sottovoce.common.output import counted, listed, share
-from sottovoce.common.results.intervals import FEWEST_TRIALS, Estimate, in_points, with_span
+from sottovoce.common.output import counted, listed, printable, share, text_table
+from sottovoce.common.results.intervals import FEWEST_TRIALS, Estimate, bare, in_points, with_span
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import Plan
 
@@ -24,10 +25,12 @@ RESULTS = ["Measured (95% interval)", "Chance", "Control", "No protection"]
 
 
 def json_of(value: Any) -> Any:
-    """Records as plain values. In an audit or a study, an estimate gives its ends by name."""
+    """Records as plain values, by their `as_json` if they have one. Estimates name their ends."""
     if isinstance(value, Estimate):
         return {"value": value.value, "low": value.low, "high": value.high, "trials": value.trials}
-    if is_dataclass(value):
+    if hasattr(value, "as_json"):
+        value = value.as_json()
+    elif is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, dict):
         return {name: json_of(part) for name, part in value.items()}
@@ -38,14 +41,27 @@ def json_of(value: Any) -> Any:
 
 def results(risk: Risk) -> list[str]:
     """A test's cells under `RESULTS`."""
-    others = risk.chance, risk.control.value, risk.unprotected.value
-    measured = with_span(risk.measured, risk.percent) + "*" * (not risk.verdict.conclusive)
-    return [measured, *(share(one, risk.percent) for one in others)]
+    sides = [bare(side, risk.percent) for side in (risk.control, risk.unprotected)]
+    return [with_span(risk.measured, risk.percent), share(risk.chance, risk.percent), *sides]
 
 
-def footnote(risks: Iterable[Risk]) -> list[str]:
-    undecided = any(not risk.verdict.conclusive for risk in risks)
-    return ["  * Too few cases, or too little power, to conclude."] * undecided
+def starred(risk: Risk) -> str:
+    """A test's figure for `starred_table`."""
+    figure = with_span(risk.measured, risk.percent)
+    return figure if risk.verdict.conclusive else f"{figure}*"
+
+
+def starred_table(rows: Sequence[Sequence[str]]) -> str:
+    table = text_table(rows)
+    if any(cell.endswith("*") for row in rows for cell in row):
+        table += "\n  * Too few cases, or too little power, to conclude."
+    return table
+
+
+def filled(text: str, title: str = "") -> str:
+    """A paragraph for a terminal, which hangs from its title."""
+    hang = " " * len(title)
+    return textwrap.fill(printable(text), 100, initial_indent=title, subsequent_indent=hang)
 
 
 def costs(words: WordsLost, accuracy: AccuracyLost | None, protected: str, plain: str) -> str:
@@ -65,7 +81,7 @@ def costs(words: WordsLost, accuracy: AccuracyLost | None, protected: str, plain
 
 
 def excerpt(text: str) -> str:
-    return text[:300] + "…" * (len(text) > 300)
+    return text if len(text) <= 300 else f"{text[:300]}…"
 
 
 def size(count: int) -> str:

@@ -11,7 +11,10 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output import log
 from sottovoce.common.storage.files import write_file
 
-_FALSE_GUARANTEE, _DEPARTED = 5, 6  # exit statuses, after those of `Gate`
+# Exit statuses, after those of `Gate`.
+_FALSE_GUARANTEE = 5
+_DEPARTED = 6
+
 _MAX_RISK = (
     "exit with status 3 if a risk exceeds R, where 0 is guessing and 1 is certainty, "
     "and with 4 if the audit cannot show that none does"
@@ -76,14 +79,21 @@ def run(arguments: Namespace) -> Outcome:
         page = audit.as_page(internal=arguments.internal)
         write_file(arguments.report, page.encode(), private=arguments.internal)
         log.info("Wrote %s", arguments.report)
-    data, text, limit = audit.as_json(), audit.as_text(), arguments.max_risk
-    stated, status = getattr(audit, "statement", None), 0
-    if limit is not None and audit.guarantee is not Guarantee.FAILED:
-        status = found = gate(audit.risks, limit, audit.guarantee)
-        if audit.guarantee is Guarantee.CONTRADICTED and found is not Gate.EXCEEDED:
-            return Outcome(data, text, _FALSE_GUARANTEE)
-        data |= {"max_risk": limit, "gate": found.name.lower()}
-        text += f"\n\n{_GATES[found.name]} --max-risk {limit:g}."
-    elif audit.guarantee in (Guarantee.FAILED, Guarantee.CONTRADICTED):
-        status = _FALSE_GUARANTEE
-    return Outcome(data, text, status or _DEPARTED * bool(stated and stated.departures))
+    data = audit.as_json()
+    text = audit.as_text()
+    limit = arguments.max_risk
+    gated = None if limit is None else gate(audit.risks, limit, audit.guarantee)
+
+    if audit.guarantee is Guarantee.FAILED:
+        return Outcome(data, text, _FALSE_GUARANTEE)
+    if audit.guarantee is Guarantee.CONTRADICTED and gated is not Gate.EXCEEDED:
+        return Outcome(data, text, _FALSE_GUARANTEE)
+    if gated is not None:
+        data |= {"max_risk": limit, "gate": gated.name.lower()}
+        text += f"\n\n{_GATES[gated.name]} --max-risk {limit:g}."
+        if gated is not Gate.PASSED:
+            return Outcome(data, text, gated)
+    statement = getattr(audit, "statement", None)  # only a run has one
+    if statement is not None and statement.departures:
+        return Outcome(data, text, _DEPARTED)
+    return Outcome(data, text)

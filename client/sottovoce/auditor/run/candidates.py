@@ -39,6 +39,11 @@ class Cases:
     calibration: Flags
     holders: Classes
 
+    def half(self, scores: Floats, *, calibration: bool) -> tuple[Floats, Floats]:
+        """The members' scores and the others', in one half."""
+        chosen = self.calibration == calibration
+        return scores[chosen & self.member], scores[chosen & ~self.member]
+
     def allowed_exposure(self, rho: float) -> Floats:
         """Each owner bounds its own part, so k of them move a total k times as far as one."""
         return 2 * rho * (self.holders if len(self.holders) else np.ones(1)) ** 2.0

@@ -45,13 +45,7 @@ class Scores:
 
     def evaluation(self) -> tuple[Floats, Floats]:
         """The members' and the others' scores, in the half that nothing was fitted on."""
-        member, evaluation = self.cases.member, ~self.cases.calibration
-        return self.values[evaluation & member], self.values[evaluation & ~member]
-
-    def calibration(self) -> tuple[Floats, Floats]:
-        """The same, in the calibration half."""
-        member, calibration = self.cases.member, self.cases.calibration
-        return self.values[calibration & member], self.values[calibration & ~member]
+        return self.cases.half(self.values, calibration=False)
 
     def control(self, statistic: Callable[[Floats, Floats], Estimate]) -> Estimate:
         """The statistic between two halves of the held-out cases, where there is nothing to find.
@@ -66,7 +60,7 @@ class Scores:
 
     def threshold(self) -> float:
         """The score above which to link, chosen for the greatest DR − IL."""
-        inside, outside = map(np.sort, self.calibration())
+        inside, outside = map(np.sort, self.cases.half(self.values, calibration=True))
         if not (len(inside) and len(outside)):
             return math.inf
         levels = np.union1d(inside, outside)
@@ -88,15 +82,16 @@ class Scores:
 def best_scores(attacks: Mapping[str, Floats], cases: Cases) -> Scores:
     """The score, or the blend of scores, that does best on the calibration half."""
     options = list(attacks.values()) or [np.zeros(len(cases.member))]
-    inside, outside = cases.calibration & cases.member, cases.calibration & ~cases.member
-    if len(options) > 1 and min(inside.sum(), outside.sum()) > 1:
+    if len(options) > 1 and min(map(len, cases.half(options[0], calibration=True))) > 1:
         # Fisher's discriminant. A score only ever speaks one way, so a negative weight is noise.
         table = np.column_stack([normal_scores(score) for score in options])
-        spread = (np.cov(table[inside].T) + np.cov(table[outside].T)) / 2
-        gap = table[inside].mean(axis=0) - table[outside].mean(axis=0)
+        inside, outside = cases.half(table, calibration=True)
+        spread = (np.cov(inside.T) + np.cov(outside.T)) / 2
+        gap = inside.mean(axis=0) - outside.mean(axis=0)
         weights = np.linalg.solve(spread + 0.1 * np.eye(len(gap)), gap)
         options.append(table @ np.maximum(weights, 0))
-    return Scores(max(options, key=lambda score: auc(score[inside], score[outside]).value), cases)
+    best = max(options, key=lambda score: auc(*cases.half(score, calibration=True)).value)
+    return Scores(best, cases)
 
 
 def normal_scores(values: Floats) -> Floats:

@@ -1,7 +1,6 @@
 """A run's audit in words, for a terminal and a page. Only an internal page holds any text."""
 
 import math
-import textwrap
 from collections import defaultdict
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from sottovoce.auditor.run.checks.ledger_checks import Message
 from sottovoce.auditor.run.measured_epsilon import describe_epsilon
 from sottovoce.auditor.run.observers import true_positive_ceiling
 from sottovoce.auditor.run.results import RunResults
-from sottovoce.auditor.wording import excerpt, render, roc_plot, size
+from sottovoce.auditor.wording import excerpt, filled, render, roc_plot, size
 from sottovoce.client.pages import plots as plot
 from sottovoce.client.pages.axes import Axis
 from sottovoce.client.privacy.provenance import began
@@ -79,7 +78,9 @@ _CONTENTS = {
 
 def conclusion_of(audit: RunResults) -> tuple[str, str, str]:
     """The tone, the headline, and what to do."""
-    tone, (headline, advice), spent = audit.verdict, _CONCLUSIONS[audit.guarantee], audit.spending
+    tone = audit.verdict
+    headline, advice = _CONCLUSIONS[audit.guarantee]
+    spent = audit.spending
     if not (audit.sound or any(checked.problems for checked in audit.checks)):
         headline = "The stated guarantee is false"
     elif tone is Verdict.HOLDS and audit.statement.departures:
@@ -104,7 +105,7 @@ def reasons_of(audit: RunResults) -> list[str]:
             f" That is at one owner: with the {counted(shared, plan.unit)} that several owners "
             f"hold, the average ceiling is {audit.auc_ceiling:.1%}."
         )
-    found = ["The record passed its checks."] * audit.sound
+    found = ["The record passed its checks."] if audit.sound else []
     if audit.sound and audit.epsilon is not None:
         found.append(
             f"An observer who knew every other document would reach {audit.worst_case_auc:.1%}."
@@ -126,51 +127,72 @@ def reasons_of(audit: RunResults) -> list[str]:
 
 def figures_of(audit: RunResults) -> list[tuple[str, str, str]]:
     """Each headline figure's name, value and note."""
-    plan, spent, sent = audit.federation.plan, audit.spending, audit.top_spender
-    this, total = ("Unbounded", "it added no noise"), ("Unknown", "the accounts cannot be read")
-    if audit.epsilon is not None:
-        this = wording.epsilon(sent.rho, plan.delta), f"a ceiling of {wording.ceiling(sent.rho)}"
-        this = ("In doubt", f"stated as {this[0]}") if audit.verdict is Verdict.SERIOUS else this
-    if spent is not None:
-        policy, limit = sent.files.policy, sent.files.policy.epsilon_total
-        note = f"a ceiling of {wording.ceiling(spent.total)} for the most exposed {plan.unit}"
-        note += f"; the policy allowed ε = {limit:g}" * math.isfinite(limit)
-        if spent.repeated > spent.total:
-            note += f"; {wording.epsilon(spent.repeated, policy.delta)} for a repeated text"
-        total = wording.epsilon(spent.total, policy.delta), note
-        total = ("Unbounded", "an exact run has no ceiling") if spent.exact else total
-    best, points = audit.strongest, audit.strongest.gap
-    span = f"95% interval {100 * points.low:z.0f} to {100 * points.high:z.0f}".replace("-", "−")
-    if points.mostly_noise or not best.membership.verdict.conclusive:
-        gap = "Not measured", "the test had too few cases or too little power to count"
-    else:
-        gap = (
-            f"{round(100 * points.value)} points".replace("-", "−"),
-            f"{span}; an observer flags {best.disclosure_risk.value:.0%} of used {plan.unit}s (DR) "
-            f"and {best.information_loss.value:.0%} of unused ones (IL)",
-        )
-    runs = f"All runs so far ({spent.runs})" if spent else "All runs so far"
-    figures = [("This run", *this), (runs, *total), ("Disclosure over chance", *gap)]
-    return figures[:2] if audit.erased else figures
+    runs = f"All runs so far ({audit.spending.runs})" if audit.spending else "All runs so far"
+    figures = [("This run", *_this_run(audit)), (runs, *_all_runs(audit))]
+    if not audit.erased:
+        figures.append(("Disclosure over chance", *_disclosure(audit)))
+    return figures
+
+
+def _this_run(audit: RunResults) -> tuple[str, str]:
+    if audit.epsilon is None:
+        return "Unbounded", "it added no noise"
+    rho = audit.top_spender.rho
+    stated = wording.epsilon(rho, audit.federation.plan.delta)
+    if audit.verdict is Verdict.SERIOUS:
+        return "In doubt", f"stated as {stated}"
+    return stated, f"a ceiling of {wording.ceiling(rho)}"
+
+
+def _all_runs(audit: RunResults) -> tuple[str, str]:
+    if (spent := audit.spending) is None:
+        return "Unknown", "the accounts cannot be read"
+    if spent.exact:
+        return "Unbounded", "an exact run has no ceiling"
+    policy, unit = audit.top_spender.files.policy, audit.federation.plan.unit
+    note = f"a ceiling of {wording.ceiling(spent.total)} for the most exposed {unit}"
+    if math.isfinite(policy.epsilon_total):
+        note += f"; the policy allowed ε = {policy.epsilon_total:g}"
+    if spent.repeated > spent.total:
+        note += f"; {wording.epsilon(spent.repeated, policy.delta)} for a repeated text"
+    return wording.epsilon(spent.total, policy.delta), note
+
+
+def _disclosure(audit: RunResults) -> tuple[str, str]:
+    best = audit.strongest
+    if best.gap.mostly_noise or not best.membership.verdict.conclusive:
+        return "Not measured", "the test had too few cases or too little power to count"
+    gap = best.gap.value, *best.gap.interval
+    points, low, high = (f"{100 * one:z.0f}".replace("-", "−") for one in gap)
+    return (
+        f"{points} points",
+        f"95% interval {low} to {high}; an observer flags {best.disclosure_risk.value:.0%} of used "
+        f"{audit.federation.plan.unit}s (DR) and {best.information_loss.value:.0%} of unused ones "
+        "(IL)",
+    )
 
 
 def facts_of(audit: RunResults) -> list[tuple[str, str]]:
-    sent, stated = audit.top_spender, audit.statement
-    source = f" from {audit.file}" if audit.file else ""
-    rows = sum(len(owner.sent.member) for owner in audit.owners)
-    left = (
-        f"{counted(len(sent.messages), 'message')}, {wording.size(sent.size)} in all"
-        f"{', from each owner' * (len(audit.owners) > 1)}: sums over all the documents, with "
-        f"{'no ' * (audit.epsilon is None)}noise. No text, word or single document's vector."
-    )
+    sent = audit.top_spender
     when = f"{began(sent.files.folder):%Y-%m-%d %H:%M} UTC"
-    return [
-        ("When", when + "; no final model was found" * (not audit.finished)),
-        ("Documents", ("An unknown number" if audit.erased else f"{rows:,}") + source),
-        *_who_took_part(audit),
-        *([] if audit.erased else [("What left" if audit.sound else "Should have left", left)]),
-        ("Statement", _STATEMENTS[stated.status].format(stated, "; ".join(stated.departures))),
-    ]
+    if not audit.finished:
+        when += "; no final model was found"
+    rows = sum(len(owner.sent.member) for owner in audit.owners)
+    documents = "An unknown number" if audit.erased else f"{rows:,}"
+    if audit.file:
+        documents += f" from {audit.file}"
+    facts = [("When", when), ("Documents", documents), *_who_took_part(audit)]
+    if not audit.erased:
+        each = ", from each owner" if len(audit.owners) > 1 else ""
+        noise = "no noise" if audit.epsilon is None else "noise"
+        left = (
+            f"{counted(len(sent.messages), 'message')}, {size(sent.size)} in all{each}: sums over "
+            f"all the documents, with {noise}. No text, word or single document's vector."
+        )
+        facts.append(("What left" if audit.sound else "Should have left", left))
+    stated = audit.statement
+    statement = _STATEMENTS[stated.status].format(stated, "; ".join(stated.departures))
+    return [*facts, ("Statement", statement)]
 
 
 def _who_took_part(audit: RunResults) -> list[tuple[str, str]]:
@@ -201,13 +223,9 @@ def owner_table(audit: RunResults) -> list[list[str]]:
 
 
 def run_text(audit: RunResults) -> str:
-    def filled(text: str, title: str = "  ") -> str:
-        hang = " " * len(title)
-        return textwrap.fill(printable(text), 100, initial_indent=title, subsequent_indent=hang)
-
     _, headline, advice = conclusion_of(audit)
     facts = [(name, f"{value} ({note})") for name, value, note in figures_of(audit)]
-    lines = [f"{headline}.", *map(filled, [*reasons_of(audit), advice]), ""]
+    lines = [f"{headline}.", *(filled(text, "  ") for text in [*reasons_of(audit), advice]), ""]
     lines += [filled(text, f"{name:<24}") for name, text in facts + facts_of(audit)] + [""]
     for checked in audit.checks:
         lines.append(f"  {checked.status:<8}  {checked.check.value}")
@@ -215,17 +233,18 @@ def run_text(audit: RunResults) -> str:
     if audit.erased:
         return "\n".join(lines)
     rows = [["Observer", "Membership AUC", "Found at 1% false", "Rare-word AUC"]] + [
-        [finding.observer.name, *(wording.results(risk)[0] for risk in finding.risks)]
-        for finding in audit.findings
+        [finding.observer.name, *map(wording.starred, finding.risks)] for finding in audit.findings
     ]
-    lines += ["", text_table(rows), *wording.footnote(audit.risks), ""]
+    lines += ["", wording.starred_table(rows), ""]
     if len(audit.owners) > 1:
         owners = [[row[0][:40], *row[1:]] for row in owner_table(audit)[: _MOST_OWNERS + 1]]
-        more = len(audit.owners) - _MOST_OWNERS
-        lines += [text_table(owners) + f"\n  and {more:,} more, in --json" * (more > 0), ""]
-    lines.append(filled(costs_of(audit), ""))
+        lines.append(text_table(owners))
+        if (more := len(audit.owners) - _MOST_OWNERS) > 0:
+            lines.append(f"  and {more:,} more, in --json")
+        lines.append("")
+    lines.append(filled(costs_of(audit)))
     if audit.measured_epsilon and not audit.measured_epsilon.refuted:
-        lines.append(filled(describe_epsilon(audit.measured_epsilon), ""))
+        lines.append(filled(describe_epsilon(audit.measured_epsilon)))
     return "\n".join([*lines, "These figures were computed without noise, and lie outside ε."])
 
 
@@ -254,7 +273,9 @@ def _auc_plot(audit: RunResults) -> Markup:
     estimates = {name: risk.measured for name, risk in audit.tests("membership")}
     estimates["Worst case, calculated"] = Estimate(worst, (worst, worst))
     title = "How often each observer tells a training document from a held-out one"
-    note = "Bars are 95% intervals." + " The dashed line is the ceiling." * bool(ceiling)
+    note = "Bars are 95% intervals."
+    if ceiling:
+        note += " The dashed line is the ceiling."
     axis = Axis(percent=True, limits=(0.4, 1.0), ticks=(0.5, 0.75, 1.0))
     return plot.interval_plot(title, estimates, axis, note, reference=ceiling)
 

@@ -167,10 +167,13 @@ class RunResults:
         return self.guarantee.verdict
 
     def as_json(self) -> dict[str, object]:
-        best, spent = self.strongest, self.spending
-        each = {one.observer.key: one.as_json() for one in self.findings}
-        measured = each[best.observer.key] | {"observer": best.observer.key}
-        measured |= {"gap": best.gap, "worst_case_auc": self.worst_case_auc}
+        best = self.strongest
+        measured = best.as_json() | {
+            "observer": best.observer.key,
+            "gap": best.gap,
+            "worst_case_auc": self.worst_case_auc,
+        }
+        spent = self.spending
         total = spent.total if spent and not spent.exact else None
         found = {
             "run": self.run,
@@ -191,11 +194,11 @@ class RunResults:
             "measured_epsilon": self.measured_epsilon,
             "totals": "rebuilt" if len(self.owners) < len(self.federation.roster) else "recorded",
             "checks_passed": self.sound,
-            "checks": {one.check.name.lower(): one.as_json() for one in self.checks},
-            "observers": each,
-            "risks": [risk.as_json() for risk in self.risks],
+            "checks": {one.check.name.lower(): one for one in self.checks},
+            "observers": {one.observer.key: one for one in self.findings},
+            "risks": self.risks,
             "words_lost": self.words_lost,
             "accuracy_lost": self.accuracy,
-            "owners": [owner.as_json() for owner in self.owners],
+            "owners": self.owners,
         }
         return {name: json_of(value) for name, value in found.items()}

@@ -96,9 +96,8 @@ def likelihood_attacks(
 
 def _is_settled(attacks: AttackScores, cases: Cases) -> bool:
     """Whether some score already leaves next to no doubt, so that more would only cost time."""
-    inside, outside = cases.calibration & cases.member, cases.calibration & ~cases.member
     scores = attacks.documents.values()
-    return any(auc(score[inside], score[outside]).low > _SETTLED for score in scores)
+    return any(auc(*cases.half(score, calibration=True)).low > _SETTLED for score in scores)
 
 
 def _score_rounds(

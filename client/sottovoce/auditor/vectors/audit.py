@@ -1,7 +1,6 @@
 """The audit of a vectors file, and how it reads in JSON, in a terminal and on a page."""
 
 import hashlib
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -30,7 +29,7 @@ from sottovoce.client.release.matrices import Integers, frequencies, placement, 
 from sottovoce.client.sanitiser import Vectors
 from sottovoce.client.using.personal.learner import Examples, Learner
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output import advance, counted, share, step, text_table
+from sottovoce.common.output import advance, counted, share, step
 from sottovoce.common.protocol.linear import output_count, predictions
 from sottovoce.common.results.intervals import Estimate, with_span
 from sottovoce.common.results.metrics import copies_in
@@ -125,22 +124,22 @@ class VectorsAudit:
             "accuracy": self.accuracy,
             "documents": self.documents,
             "candidates": self.candidates,
-            "risks": [risk.as_json() for risk in self.risks],
+            "risks": self.risks,
             "spec": self.header.spec,
             "sha256": self.file_sha256,
         }
         return {name: json_of(value) for name, value in found.items()}
 
     def as_text(self) -> str:
-        table = text_table([["", *RESULTS], *([risk.test, *results(risk)] for risk in self.risks)])
-        table = "\n".join([table, *wording.footnote(self.risks)])
+        rows = [[risk.test, wording.starred(risk), *results(risk)[1:]] for risk in self.risks]
+        table = wording.starred_table([["", *RESULTS], *rows])
         return (
             f"{self.verdict.value}. {self.advice}\n\n{table}\n\n"
             "The paper's measures, which say nothing about safety\n"
             f"  DR: {with_span(self.paper_disclosure_risk)}\n"
             f"  IL: {share(self.paper_wrong_links)} as wrong links, "
             f"{share(self.filter_false_positive_rate)} as filter collisions\n\n"
-        ) + textwrap.fill(self.costs, 100)
+        ) + wording.filled(self.costs)
 
     def as_page(self, *, internal: bool = False) -> str:
         """The report. Only an `internal` one holds any document, word or label."""
@@ -217,9 +216,9 @@ def audit_vectors(
         own_reference=reference is None,
         paper_disclosure_risk=papers,
         filter_false_positive_rate=paper.filter_false_positive_rate(
-            placement(inputs.positions, header.spec.positions)
+            placement(inputs.vocabulary.positions, header.spec.positions)
         ),
-        words_lost=utility.words_lost(inputs.words, inputs.positions),
+        words_lost=utility.words_lost(inputs.words, inputs.vocabulary.positions),
         accuracy=accuracy,
         exposed=_most_exposed(inputs, inputs.order[np.flatnonzero(matches.linked == 1)]),
     )

@@ -30,7 +30,7 @@ from sottovoce.client.reading.classes import class_indices
 from sottovoce.client.release.file import Header, Release
 from sottovoce.client.release.matrices import Integers, row_groups
 from sottovoce.client.release.randomiser import Randomiser, kept_positions, one_of_each, randomise
-from sottovoce.client.sanitiser import Positions, Vocabulary, bloom_matrix, vocabulary
+from sottovoce.client.sanitiser import Vocabulary, bloom_matrix, vocabulary
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_POSITIONS
 from sottovoce.common.output import log
@@ -51,9 +51,7 @@ class Inputs:
     """Row i of every matrix here belongs to document i of `corpus`."""
 
     corpus: Corpus
-    terms: pl.Series = field(repr=False)  # in alphabetical order, as in the paper's word matrix
-    positions: Positions = field(repr=False)
-    words: csr_array
+    vocabulary: Vocabulary = field(repr=False)  # in alphabetical order, as in the paper's matrix
     groups: Integers  # copies of a document share a number
     plain: Labelled  # the vectors before any randomisation
     expected: Labelled  # what a key holder works out: `plain`, or the positions that are kept
@@ -62,6 +60,10 @@ class Inputs:
     order: Integers  # the documents in random order
     candidates: int  # the observer holds this many, from the start of `order`
     seed: int
+
+    @property
+    def words(self) -> csr_array:
+        return self.vocabulary.matrix
 
     @property
     def halves(self) -> tuple[Integers, Integers]:
@@ -105,8 +107,9 @@ def load_inputs(
     if not words.matrix.nnz:
         raise SottovoceError(f"{corpus.source} has no words; check which column holds the text")
     groups, order = row_groups(words.matrix), np.random.default_rng(seed).permutation(len(release))
-    text = corpus, words.terms, words.positions, words.matrix, groups
-    return Inputs(*text, plain, expected, released, release.header, order, candidates, seed)
+    return Inputs(
+        corpus, words, groups, plain, expected, released, release.header, order, candidates, seed
+    )
 
 
 def _originals_of(filed: Labelled, plain: Labelled, source: str) -> Integers:
@@ -162,7 +165,10 @@ def keyless_risk(inputs: Inputs) -> Risk:
     spec, groups = inputs.header.spec, inputs.groups
     first, second = inputs.halves
     randomised = inputs.header.randomiser is not None
-    words, sized = _as_kept(inputs.terms, inputs.words, inputs.header), None if randomised else spec
+    words, sized = (
+        _as_kept(inputs.vocabulary.terms, inputs.words, inputs.header),
+        None if randomised else spec,
+    )
     unhashed = replace(spec, positions=MAX_POSITIONS, scheme="summed", weighting="counts")
     raw, raw_spec = (inputs.plain.matrix, spec) if randomised else (inputs.words, unhashed)
     relink = partial(keyless_relink, candidates=inputs.candidates, seed=inputs.seed)
@@ -215,8 +221,13 @@ def keyed_risks(inputs: Inputs) -> tuple[Risk, Risk, Matches]:
     # Unless a file merged them, k copies have kε. The commoner of two texts counts.
     copies = np.sort(np.bincount(inputs.groups)[np.unique(tried)])
     pairs = 2 * np.arange(copies.size) + 1
-    sides = {"control": mean_rate(control.linked), "unprotected": mean_rate(unprotected.linked)}
-    relink = _link_risk(inputs, keyed=True, measured=mean_rate(found.linked, tried), **sides)
+    relink = _link_risk(
+        inputs,
+        keyed=True,
+        measured=mean_rate(found.linked, tried),
+        control=mean_rate(control.linked),
+        unprotected=mean_rate(unprotected.linked),
+    )
     membership = Risk(
         name="membership_auc",
         test="Telling whether a document was released",
@@ -254,13 +265,13 @@ class WordsRead:
 
 def word_risk(inputs: Inputs, reference: pl.Series | None, key: SharedKey) -> WordsRead:
     count = inputs.order.size
-    terms, positions, words = inputs.terms, inputs.positions, inputs.words
     if reference is None:
+        both = inputs.vocabulary
         known, targets = inputs.halves
     else:
         both = vocabulary(pl.concat([inputs.corpus.texts, reference]), key, inputs.header.spec)
-        terms, positions, words = both.terms, both.positions, both.matrix
-        known, targets = np.arange(count, words.shape[0]), np.arange(count)
+        known, targets = np.arange(count, count + len(reference)), np.arange(count)
+    terms, positions, words = both.terms, both.positions, both.matrix
     groups = row_groups(words)
     known = known[~np.isin(groups[known], groups[targets])]
     if reference is not None and not known.size:

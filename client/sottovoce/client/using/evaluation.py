@@ -111,9 +111,8 @@ def compare(
                 renamed=other.renamed,
             )
         )
-    return Evaluation(
-        quality_on(truth, predicted, labels, copies=_copies(corpus.texts)), comparisons
-    )
+    quality = quality_on(truth, predicted, labels, copies=_copies(corpus.texts))
+    return Evaluation(quality, comparisons)
 
 
 def evaluate_lexicon(

@@ -220,7 +220,9 @@ def shared_keys(
     ]
     if match_by not in (None, ORDER):
         wanted = find_column(other, str(match_by), name, "--match-by")
-        text, ids = text if text == wanted else None, [pair for pair in ids if pair[1] == wanted]
+        if text != wanted:
+            text = None
+        ids = [pair for pair in ids if pair[1] == wanted]
         if text is None and not ids:
             raise SottovoceError(
                 f"{name}: column {keywords.quoted(wanted)} holds neither the texts of "
@@ -235,7 +237,9 @@ def shared_keys(
     if text is not None and match_by != ORDER:
         ours["text"], theirs["text"] = texts, found[text]
     if ids and match_by != ORDER:
-        ours["id"], theirs["id"] = _plain(own[ids[0][0]]), found[ids[0][1]]
+        mine, column = ids[0]
+        ours["id"] = _plain(own[mine])
+        theirs["id"] = found[column]
     return Keys(ours, theirs, [*filter(None, [text]), *(column for _, column in ids)])
 
 

@@ -55,9 +55,9 @@ def with_span(estimate: Estimate, percent: bool = True) -> str:
     return f"between {low} and {high}" if estimate.mostly_noise else f"{value} ({low} to {high})"
 
 
-def bare(estimate: Estimate) -> str:
-    """A share in a table that has no room for intervals."""
-    return "–" if estimate.mostly_noise else share(estimate.value)
+def bare(estimate: Estimate, percent: bool = True) -> str:
+    """A share or an AUC in a table that has no room for intervals."""
+    return "–" if estimate.mostly_noise else share(estimate.value, percent)
 
 
 def in_points(difference: Estimate) -> str:
