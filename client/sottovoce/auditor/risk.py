@@ -165,7 +165,8 @@ def auc(members: ArrayLike, others: ArrayLike, tail: float = TAIL) -> Estimate:
     if not (m and n):
         return Estimate(0.5, (0.0, 1.0))
     wins, losses = _share_below(inside, outside), _share_below(outside, inside)
-    value, z = float(wins.mean()), float(special.ndtri(tail))
+    value = float(wins.mean())
+    z = float(special.ndtri(tail))
     delong = float(wins.var() / max(m - 1, 1) + losses.var() / max(n - 1, 1))
 
     def side(area: float) -> int:

@@ -81,7 +81,9 @@ def shared_against_alone(models: Sequence[Personal]) -> AccuracyLost | None:
     trial = joint_trial(*models)
     if not len(trial.truth):
         return None
-    labels, measure, copies = models[0].own.labels, measure_of(models[0]), copies_in(trial.digests)
+    labels = models[0].own.labels
+    measure = measure_of(models[0])
+    copies = copies_in(trial.digests)
     return accuracy_lost(
         trial.truth, trial.alone, trial.shared, labels, measure=measure, copies=copies
     )

@@ -106,7 +106,9 @@ def advance(units: int = 1, *, note: str = "") -> None:
 @contextmanager
 def show_progress(*, verbose: bool = False) -> Iterator[None]:
     """Show steps and the log on standard error. `verbose` adds a line for every note."""
-    handler, level, propagate = _Display(), log.level, log.propagate
+    handler = _Display()
+    level = log.level
+    propagate = log.propagate
     log.addHandler(handler)
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
     log.propagate = False
@@ -120,8 +122,12 @@ def show_progress(*, verbose: bool = False) -> Iterator[None]:
 
 class _Step:
     def __init__(self, description: str, total: int | None, delay: float, stack: ExitStack) -> None:
-        self._description, self._total, self._stack = description, total, stack
-        self._start, self._due, self._done = time.monotonic(), delay, 0
+        self._description = description
+        self._total = total
+        self._stack = stack
+        self._start = time.monotonic()
+        self._due = delay
+        self._done = 0
         self._terminal = next(
             (one for one in log.handlers if isinstance(one, _Display) and one.on_terminal), None
         )
@@ -138,7 +144,8 @@ class _Step:
         if self._terminal is None:
             line = f"{self._description}: {note}" if self._announced else self._description
             log.info("%s", line, extra={"timed": True})
-            self._due, self._announced = age + min(max(age, _SHORTEST_GAP), _LONGEST_GAP), True
+            self._due = age + min(max(age, _SHORTEST_GAP), _LONGEST_GAP)
+            self._announced = True
             return
         if self._bar is None:
             bar = self._terminal.bar(terminal_safe(self._description), self._total)

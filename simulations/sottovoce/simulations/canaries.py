@@ -72,13 +72,17 @@ def canary(
     No document of the run is used, and none of its budget. `save` keeps the result with the run,
     where `audit` will find it.
     """
-    name, kept, pin = "", None, None
+    name = ""
+    kept = None
+    pin = None
     if run is not None:
         if (plan, owners, encoder) != (None, None, None):
             raise SottovoceError("a run has its own settings; give either RUN or the settings")
         files = open_owner_files(Path(run), owner=None, run=None)[0][0]
         federation, name = files.opening.federation, files.opening.run
-        plan, owners, pin = federation.plan, len(federation.roster), federation.spec.encoder
+        plan = federation.plan
+        owners = len(federation.roster)
+        pin = federation.spec.encoder
         kept = Path(run) if is_simulation(Path(run)) else files.folder.path
     elif save:
         raise SottovoceError("--save keeps the result with a run; name the run's folder")
@@ -155,7 +159,8 @@ def _attack(
     members = set_up(folder, population, vectors, labels, spec, plan, key, randomness)
     federation = members[0].federation
 
-    scale, no_columns = np.full(count, _OVERSIZE, np.float32), dense_factors(spec, 0, 0)
+    scale = np.full(count, _OVERSIZE, np.float32)
+    no_columns = dense_factors(spec, 0, 0)
     view = View(count, no_columns, scale=scale, normalise=False)
     weights = np.zeros(view.width * output_count(len(labels)), np.float32)
     queries = [Query("sums"), Query("gradient", weights=weights)] * 2
@@ -174,13 +179,16 @@ def _attack(
         for total, noise in zip(totals, _own_noise(colluder, journal.run), strict=True):
             total -= noise
 
-    snapshot, attacks = as_if_trained(documents, key, federation, vectors), dict[str, Floats]()
+    snapshot = as_if_trained(documents, key, federation, vectors)
+    attacks = dict[str, Floats]()
     for (query, view, _), total in zip(rounds, totals, strict=True):
-        name, sums = "position", total.reshape(view.width, -1)[: view.kept]
+        name = "position"
+        sums = total.reshape(view.width, -1)[: view.kept]
         if not view.kept:
             texts = vectors.columns[::MAX_CLASSES]
             by_text = np.linalg.lstsq(texts.T, total.reshape(view.width, -1)[:-1])[0].astype(float)
-            name, sums = "columns", by_text.repeat(MAX_CLASSES, axis=0)[:count]
+            name = "columns"
+            sums = by_text.repeat(MAX_CLASSES, axis=0)[:count]
         factors = snapshot.contributions(query, view, exact=plan.exact).factors
         accumulate(attacks, name, (sums * factors).sum(axis=1))
     return attacks, planted, members[0].recorder.ledger.rho()
@@ -190,10 +198,12 @@ def _canaries(spec: Spec, plan: Plan, key: SharedKey) -> tuple[Documents, Vector
     """The positions are set down directly, since hashing would make some canaries collide."""
     numbers = np.arange(spec.positions)
     names = pl.Series(numbers).cast(pl.String)
-    texts, classes = names, np.ones_like(numbers)
+    texts = names
+    classes = np.ones_like(numbers)
     if spec.encoder is not None:
         words = pl.Series(sorted(filter(str.isalpha, lexicon()))).shuffle(seed=0)
-        texts, classes = words.gather(numbers // MAX_CLASSES), numbers % MAX_CLASSES
+        texts = words.gather(numbers // MAX_CLASSES)
+        classes = numbers % MAX_CLASSES
     table = pl.DataFrame({"text": texts, "class": classes, "row": numbers})
     documents = Documents(table.with_columns(author=names) if plan.unit == "author" else table)
     documents = documents.embedded(spec)
@@ -221,7 +231,8 @@ def guess(attacks: Collection[Floats], planted: Flags, delta: float) -> tuple[fl
     Of m canaries, the √m highest are called planted and the √m lowest not: a rule fixed before any
     answer is seen, and close to the best under Gaussian noise. The attacks share the 5%.
     """
-    each, orders = math.isqrt(len(planted)), (planted[np.argsort(score)] for score in attacks)
+    each = math.isqrt(len(planted))
+    orders = (planted[np.argsort(score)] for score in attacks)
     correct = max(int(order[-each:].sum() + (~order[:each]).sum()) for order in orders)
     bound = one_run_bound(len(planted), 2 * each, correct, delta, 0.05 / len(attacks))
     return bound, 2 * each, correct

@@ -49,10 +49,17 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         n_owners: int = 3,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
     ) -> None:
-        self.epsilon, self.delta, self.exact = epsilon, delta, exact
-        self.model, self.balanced, self.colluders = model, balanced, colluders
-        self.validation, self.spec, self.encoder = validation, spec, encoder
-        self.n_owners, self.random_state = n_owners, random_state
+        self.epsilon = epsilon
+        self.delta = delta
+        self.exact = exact
+        self.model = model
+        self.balanced = balanced
+        self.colluders = colluders
+        self.validation = validation
+        self.spec = spec
+        self.encoder = encoder
+        self.n_owners = n_owners
+        self.random_state = random_state
 
     def fit(
         self,
@@ -101,7 +108,8 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         done = simulate(
             corpus, owners=count, plan=plan, spec=self.spec, encoder=self.encoder, seed=seed
         )
-        self.classifier_, self.result_ = done.classifier.fit([], classes), done.result
+        self.classifier_ = done.classifier.fit([], classes)
+        self.result_ = done.result
         self.classes_ = classes
         return self
 
@@ -123,7 +131,8 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
         tags.non_deterministic = self.random_state is None
         return tags
 

@@ -78,7 +78,8 @@ def _obtain(source: str) -> dict[str, bytes]:
 
 
 def _download(address: str) -> bytes:
-    deadline, body = time.monotonic() + MOST_SECONDS, bytearray()
+    deadline = time.monotonic() + MOST_SECONDS
+    body = bytearray()
     with step(f"Downloading {address}"), urlopen(address, timeout=MOST_SECONDS / 3) as reply:
         while piece := reply.read1():
             body += piece

@@ -74,7 +74,8 @@ def set_up(
         smallest_cohort=federation.smallest_cohort,
         allow_exact=plan.exact,
     )
-    owners, linked = [], LinkedFiles()
+    owners = []
+    linked = LinkedFiles()
     for number, (identity, share) in enumerate(
         zip(identities, population.owners.values(), strict=True), 1
     ):
@@ -130,7 +131,8 @@ class LocalGrid(Grid):
     """Runs one ClientApp for every node. Each node's config has its `index`, from 0."""
 
     def __init__(self, app: ClientApp, nodes: int, threads: ThreadPoolExecutor) -> None:
-        self._app, self._threads = app, threads
+        self._app = app
+        self._threads = threads
         self._contexts = {
             _FIRST_NODE + index: Context(
                 _RUN, _FIRST_NODE + index, {"index": index}, RecordDict(), {}
@@ -208,7 +210,9 @@ class LocalGrid(Grid):
 @contextmanager
 def local_grid(app: ClientApp, nodes: int) -> Iterator[LocalGrid]:
     # Flower's Message takes its sender from here, and its own runtimes set it the same way.
-    TaskIdentity.run_id, TaskIdentity.node_id, TaskIdentity.task_id = _RUN, _COORDINATOR, 1
+    TaskIdentity.run_id = _RUN
+    TaskIdentity.node_id = _COORDINATOR
+    TaskIdentity.task_id = 1
     with ThreadPoolExecutor(THREADS) as threads:
         yield LocalGrid(app, nodes, threads)
 

@@ -47,9 +47,13 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
     """
     folder = Path(path)
     owner_files, checks = open_owner_files(folder, owner=owner, run=run)
-    first, erased = owner_files[0], any(one.erased for one in owner_files)
-    key, federation, name = first.key, first.opening.federation, first.opening.run
-    model, kept = None if erased else _model(owner_files), first.folder
+    first = owner_files[0]
+    erased = any(one.erased for one in owner_files)
+    key = first.key
+    federation = first.opening.federation
+    name = first.opening.run
+    model = None if erased else _model(owner_files)
+    kept = first.folder
     result = RESULT.read(kept.result) if kept.result.exists() else None
     builds = result is not None and result.builds_on
     tables = [one.documents.table.with_columns(owner=one.owner_index) for one in owner_files]
@@ -57,7 +61,8 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
     # One document stands for all its exact copies at an owner.
     firsts = pool.select(pl.col("index").min().over(pool.columns[1:])).to_series().to_numpy()
     distinct, copy_of = np.unique(firsts, return_inverse=True)
-    documents, rounds = Documents(pl.concat(tables)[distinct]), dict[bytes, Round]()
+    documents = Documents(pl.concat(tables)[distinct])
+    rounds = dict[bytes, Round]()
     with step(f"Sanitising {len(documents):,} distinct documents"):
         vectors = documents.vectorise(key, federation.spec)
     # The work on readable words needs nothing from the messages, so it takes a second core. That
@@ -112,7 +117,8 @@ def _model(owner_files: list[OwnerFiles]) -> Classifier | None:
     """The final model, unless the run stopped early or these owners dropped out."""
     for files in owner_files:
         if files.folder.model.exists():
-            model, opening = MODEL.read(files.folder.model), files.opening
+            model = MODEL.read(files.folder.model)
+            opening = files.opening
             if (model.run, model.spec) != (opening.run, opening.federation.spec):
                 raise SottovoceError(f"{files.folder.model} is the model of another run")
             return Classifier(model, files.key)
@@ -128,5 +134,6 @@ def _personal(files: OwnerFiles) -> Personal:
     """The one that `gain` reads, or else as much of it as is needed. An audit stores nothing."""
     with suppress(SottovoceError, FileNotFoundError):
         return PERSONAL.read(files.folder.personal)
-    model, plan = MODEL.read(files.folder.model), files.opening.federation.plan
+    model = MODEL.read(files.folder.model)
+    plan = files.opening.federation.plan
     return personalise(model, files.key, plan, files.documents, mix=False)

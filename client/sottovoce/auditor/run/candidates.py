@@ -117,7 +117,8 @@ def candidates_of(
     """`documents` has a further column, `owner`."""
     # The key fixes the halves, so a second audit cannot be a second try at a lower figure.
     random = np.random.default_rng(int.from_bytes(key.derive("audit halves")))
-    authors, owner_indices = documents.authors, documents.table["owner"].to_numpy().astype(np.int64)
+    authors = documents.authors
+    owner_indices = documents.table["owner"].to_numpy().astype(np.int64)
     # Copies of a text, and an author's documents, share a split: they are one trial, not several.
     names = vectors.digests if authors is None else keyed_digests(authors, key)
     _, first, unit_of = np.unique(names, return_index=True, return_inverse=True)
@@ -189,7 +190,8 @@ class Peers:
     """
 
     def __init__(self, matrix: sparse.csr_array, classes: Classes, *, noisy: bool) -> None:
-        most, count = _MOST_HOLDERS_IN_NOISE if noisy else _MOST_HOLDERS, classes.max(initial=0) + 1
+        most = _MOST_HOLDERS_IN_NOISE if noisy else _MOST_HOLDERS
+        count = classes.max(initial=0) + 1
         holders = np.bincount(matrix.indices, minlength=matrix.shape[1])
         is_rare = (holders > 0) & (holders <= most)
         rare = np.flatnonzero(is_rare[matrix.indices])
@@ -199,7 +201,8 @@ class Peers:
         del rare
         alike = np.bincount(cells)
         held = np.flatnonzero(alike)
-        self.positions, self.classes = np.flatnonzero(is_rare)[held // count], held % count
+        self.positions = np.flatnonzero(is_rare)[held // count]
+        self.classes = held % count
         self._groups = holders[self.positions] * (most + 1) + alike[held]
         self._weights = np.ones(len(held)) if noisy else 1 / holders[self.positions]
         alike[held] = np.arange(len(held))

@@ -51,8 +51,10 @@ def model_attacks(
 
 def _attacks(model: _Weights, candidates: Candidates, peers: Peers) -> AttackScores:
     """A model keeps the positions that it met in training, and leans each towards its class."""
-    classes, words = candidates.documents.classes, candidates.words
-    scores, everyone = model.scores.copy(), np.arange(len(classes))
+    classes = candidates.documents.classes
+    words = candidates.words
+    scores = model.scores.copy()
+    everyone = np.arange(len(classes))
     right = scores[everyone, classes]
     scores[everyone, classes] = -np.inf
     class_weight = model.weights[model.rows[peers.positions], peers.classes]
@@ -81,7 +83,8 @@ def _of_model(model: Scorer, candidates: Candidates) -> _Weights:
 
 def _unprotected(candidates: Candidates, classes: int) -> _Weights:
     """The plainest model, from the training documents with no noise: log counts by class."""
-    matrix, trained = candidates.vectors.matrix, np.flatnonzero(candidates.member)
+    matrix = candidates.vectors.matrix
+    trained = np.flatnonzero(candidates.member)
     labels = sparse.csr_array(
         (np.ones(len(trained), np.float32), (candidates.documents.classes[trained], trained)),
         shape=(classes, matrix.shape[0]),
@@ -125,7 +128,8 @@ def stationarity_scores(classifier: Classifier, candidates: Candidates) -> Float
     pulls = -slopes(scores, candidates.documents.classes, loss) * candidates.shares[:, None]
     # Few documents still pull on a trained model, and only those hide each other.
     axes = principal_axes(columns * np.linalg.norm(pulls, axis=1, keepdims=True))
-    columns, weights = columns @ axes, axes.T @ scorer.columns[span]
+    columns = columns @ axes
+    weights = axes.T @ scorer.columns[span]
 
     variance = (columns**2).T @ pulls**2
     precision = 1 / (variance + _FLOOR * np.median(variance) + 1e-30)

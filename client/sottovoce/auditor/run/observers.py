@@ -52,7 +52,8 @@ class Scores:
 
         It is the mean over several divisions, or one unlucky one could explain a real leak away.
         """
-        random, held_out = np.random.default_rng(0), self.values[~self.cases.member]
+        random = np.random.default_rng(0)
+        held_out = self.values[~self.cases.member]
         orders = (random.permutation(held_out) for _ in range(_DIVISIONS))
         found = [statistic(order[::2], order[1::2]) for order in orders]
         value, low, high = np.mean([(one.value, *one.interval) for one in found], axis=0).tolist()
@@ -111,7 +112,8 @@ def confident_rate(members: Floats, others: Floats, tail: float = TAIL) -> Estim
     """
     if not (len(members) and len(others)):
         return Estimate(0.0, (0.0, 1.0))
-    ordered, count = np.sort(others), len(others)
+    ordered = np.sort(others)
+    count = len(others)
     below, not_above = (np.searchsorted(ordered, members, side) for side in ("left", "right"))
 
     def found(ranks: float) -> float:
@@ -145,7 +147,8 @@ def worst_case_auc(exposure: Floats) -> float:
 def true_positive_ceiling(exposure: Floats, false_positives: float = FALSE_POSITIVES) -> float:
     """The most that the same observer finds: the least, over ε, of exp(ε) × false positives + δ."""
     levels, counts = np.unique(exposure, return_counts=True)
-    shift, epsilon = np.sqrt(levels) + 1e-9, np.linspace(-10, 10, 4001)[:, None]
+    shift = np.sqrt(levels) + 1e-9
+    epsilon = np.linspace(-10, 10, 4001)[:, None]
     found, wrong = (special.ndtr(side * shift / 2 - epsilon / shift) for side in (1, -1))
     delta = (found - np.exp(epsilon) * wrong) @ counts[:, None] / counts.sum()
     return float((np.exp(epsilon) * false_positives + delta).min(initial=1))
@@ -236,7 +239,8 @@ def _finding(
     words = [best_scores(one.words, candidates.words) for one in attacks]
 
     def risk(name: str, test: str, real: Scores, unprotected: Scores) -> Risk:
-        share, allowed = name == "confident", real.cases.allowed_exposure(rho)
+        share = name == "confident"
+        allowed = real.cases.allowed_exposure(rho)
         statistic = confident_rate if share else auc
         ceiling = true_positive_ceiling if share else worst_case_auc
         return Risk(

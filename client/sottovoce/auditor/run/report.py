@@ -84,15 +84,18 @@ def conclusion_of(audit: RunResults) -> tuple[str, str, str]:
     if not (audit.sound or any(checked.problems for checked in audit.checks)):
         headline = "The stated guarantee is false"
     elif tone is Verdict.HOLDS and audit.statement.departures:
-        tone, headline = Verdict.SOME, f"{headline}, but the run is not the one stated"
+        tone = Verdict.SOME
+        headline = f"{headline}, but the run is not the one stated"
         advice = "Find out who approved the differences, which are listed below, before you sign."
     elif tone is Verdict.HOLDS and spent and (spent.exact or spent.total >= _WEAK):
-        tone, headline = Verdict.SOME, f"{headline}, but little protection is left"
+        tone = Verdict.SOME
+        headline = f"{headline}, but little protection is left"
     return tone.key, headline, advice
 
 
 def reasons_of(audit: RunResults) -> list[str]:
-    plan, measured = audit.federation.plan, audit.measured_epsilon
+    plan = audit.federation.plan
+    measured = audit.measured_epsilon
     rho = None if audit.epsilon is None else audit.top_spender.rho
     reasons = [f"{problem}." for checked in audit.checks for problem in checked.told[:1]]
     reasons.append(wording.guarantee(plan, rho, audit.verdict is not Verdict.SERIOUS))
@@ -269,7 +272,8 @@ def run_page(audit: RunResults, *, internal: bool = False) -> str:
 
 
 def _auc_plot(audit: RunResults) -> Markup:
-    worst, ceiling = audit.worst_case_auc, audit.epsilon and audit.strongest.membership.ceiling
+    worst = audit.worst_case_auc
+    ceiling = audit.epsilon and audit.strongest.membership.ceiling
     estimates = {name: risk.measured for name, risk in audit.tests("membership")}
     estimates["Worst case, calculated"] = Estimate(worst, (worst, worst))
     title = "How often each observer tells a training document from a held-out one"
@@ -285,13 +289,15 @@ def _sent(audit: RunResults) -> list[list[str]]:
     groups: dict[tuple[str, str], list[Message]] = defaultdict(list)
     for message in audit.top_spender.messages:
         groups[message.request.query.kind, message.request.query.split].append(message)
-    rows, paid = [], 0.0
+    rows = []
+    paid = 0.0
     whole = sum(one.rho for key in groups if key[1] == "train" for one in groups[key])
     for (kind, split), messages in groups.items():
         share = "–"
         if split == "train" and 0 < whole < math.inf:
             # Rounding the running total makes the shares add up to 100.
-            before, paid = paid, paid + 100 * sum(one.rho for one in messages) / whole
+            before = paid
+            paid = paid + 100 * sum(one.rho for one in messages) / whole
             share = f"{round(paid) - round(before)}%"
         opened = [one for one in messages if one.noise is not None]
         values = sum(one.length for one in opened)
@@ -304,7 +310,8 @@ def _sent(audit: RunResults) -> list[list[str]]:
 
 
 def _roc_plots(audit: RunResults) -> list[Markup]:
-    curves, extra = {one.observer.name: one.scores.evaluation() for one in audit.findings}, []
+    curves = {one.observer.name: one.scores.evaluation() for one in audit.findings}
+    extra = []
     if math.isfinite(audit.rho):
         rates = np.geomspace(0.001, 1, 120)
         allowed = audit.candidates.cases.allowed_exposure(audit.rho)
@@ -320,7 +327,8 @@ def _roc_plots(audit: RunResults) -> list[Markup]:
 
 def _most_exposed(audit: RunResults) -> list[list[str]]:
     """The training documents that the strongest observer is surest of."""
-    scores, table = audit.strongest.scores, audit.candidates.documents.table
+    scores = audit.strongest.scores
+    table = audit.candidates.documents.table
     roster, labels = audit.federation.roster, audit.federation.labels
     members = np.flatnonzero(scores.cases.member)
     held_out = np.sort(scores.values[~scores.cases.member])
@@ -328,7 +336,8 @@ def _most_exposed(audit: RunResults) -> list[list[str]]:
     for case in members[np.argsort(-scores.values[members], kind="stable")[:_MOST_EXPOSED]]:
         document = table.row(int(scores.cases.documents[case]), named=True)
         beaten = int(np.searchsorted(held_out, scores.values[case]))
-        owner, label = roster[document["owner"]].name, labels[document["class"]]
+        owner = roster[document["owner"]].name
+        label = labels[document["class"]]
         place = f"{document['row']:,}", f"{beaten:,} of {len(held_out):,}"
         rows.append([excerpt(document["text"]), owner, label, *place])
     return rows

@@ -87,8 +87,11 @@ class RunResults:
     @cached_property
     def owners(self) -> list[OwnerFinding]:
         """Each one's documents, judged by the scores and the threshold fixed for all."""
-        scores, candidates, found = self.strongest.scores, self.candidates, []
-        threshold, pooled = scores.threshold(), self.strongest.membership.measured.value
+        scores = self.strongest.scores
+        candidates = self.candidates
+        found = []
+        threshold = scores.threshold()
+        pooled = self.strongest.membership.measured.value
         for one in self.replays:
             own = scores.among(
                 candidates.units @ (candidates.owner_indices == one.files.owner_index) > 0
@@ -96,7 +99,8 @@ class RunResults:
             figures = own.linked(threshold), auc(*own.evaluation())
             # The worst of many noisy figures is high by luck, so this end allows for their number.
             stands_out = auc(*own.evaluation(), TAIL / len(self.replays)).low > pooled
-            name, sound = one.files.opening.owner, not one.files.checks.failed
+            name = one.files.opening.owner
+            sound = not one.files.checks.failed
             found.append(OwnerFinding(name, one, sound, *figures, stands_out))
         return found
 

@@ -107,7 +107,8 @@ def _score_rounds(
     found: LikelihoodScores,
 ) -> None:
     """Add the scores from rounds that share a view and a kind of query."""
-    basis, powerful = None, _is_settled(found.unprotected, candidates.cases)
+    basis = None
+    powerful = _is_settled(found.unprotected, candidates.cases)
     for total in totals:
         request, view = total.request, total.view
         parts = snapshot.contributions(request.query, view, exact=request.exact)
@@ -133,7 +134,8 @@ def _score_rounds(
 
 def _noise_found(errors: Floats, total: ObservedTotal) -> float:
     """The stated amount, which has no sampling error, unless the total belies it."""
-    found, scale = total.noise, total.request.scale
+    found = total.noise
+    scale = total.request.scale
     if total.request.exact:
         found = float(np.abs(errors).max()) / _SHORTFALL  # rounding, which has no tails
     elif variance_fault(errors.ravel() * scale, found * scale):
@@ -145,7 +147,9 @@ class _Block:
     """Part of one total, to which candidate i would add the product of row i and `factors[i]`."""
 
     def __init__(self, basis: _Basis, factors: Floats, candidates: Candidates, repeats: int):
-        self._basis, self._factors, self._candidates = basis, factors, candidates
+        self._basis = basis
+        self._factors = factors
+        self._candidates = candidates
         prior = candidates.prior
         both = basis.matrix.T @ np.hstack([factors * candidates.member[:, None], factors * prior])
         # The total without noise stands in for no protection, and shows how much noise there was.
@@ -156,7 +160,9 @@ class _Block:
 
     def score(self, values: Floats, noise: float, attacks: AttackScores) -> None:
         """Add this block's log-likelihood ratio for each candidate, and its other scores."""
-        basis, factors, candidates = self._basis, self._factors, self._candidates
+        basis = self._basis
+        factors = self._factors
+        candidates = self._candidates
         precision = 1 / (noise**2 + self._membership_variance)
         match = (basis.matrix @ (precision * (values - self._expected)) * factors).sum(axis=1)
         own = (basis.squares @ precision * factors**2).sum(axis=1)
@@ -168,11 +174,13 @@ class _Block:
 
     def sizes(self) -> Floats:
         """|c|² for each case, where c is the sum over an author's documents or a text's copies."""
-        units, basis = self._candidates.units, self._basis
+        units = self._candidates.units
+        basis = self._basis
         lengths = np.ones(1) if basis.rows is None else basis.rows.lengths
         sizes: Floats = units @ (lengths**2 * (self._factors**2).sum(axis=1))
         several = np.flatnonzero(np.diff(units.indptr) > 1)
-        sizes[several], summed = 0, units[several]
+        sizes[several] = 0
+        summed = units[several]
         for column in self._factors.T if len(several) else ():
             sizes[several] += (summed.multiply(column).tocsr() @ basis.matrix).power(2).sum(axis=1)
         return sizes
@@ -184,7 +192,8 @@ class _Block:
 
         In an exact sum, this is the test for zeros. A rare word shows at its position too.
         """
-        matrix, candidates = self._basis.matrix, self._candidates
+        matrix = self._basis.matrix
+        candidates = self._candidates
         classes, weights = self._factors.argmax(axis=1), self._factors.max(axis=1)
         room = values + _SHORTFALL * noise
         room[matrix.indices[matrix.data < 0]] = np.inf  # a dense column can subtract
@@ -229,7 +238,8 @@ def keyless_word_attacks(
     totals: Sequence[ObservedTotal], candidates: Candidates, snapshot: Snapshot
 ) -> AttackScores:
     """A rare word leaves its own value somewhere, which `snapshot` may work out under any key."""
-    attacks, holders = AttackScores(), candidates.words.documents
+    attacks = AttackScores()
+    holders = candidates.words.documents
     for search in _searches(totals, candidates, snapshot) if len(holders) else ():
         own = search.rows[holders, candidates.positions[:, 0]] * search.factors[holders]
         accumulate(attacks.words, f"{search.kind} match", np.minimum(search.nearby(own), 1))
@@ -238,7 +248,8 @@ def keyless_word_attacks(
 
 def _is_plain(total: ObservedTotal) -> bool:
     """A view that scales positions, like a model, cannot be applied without the key."""
-    view, weights = total.view, total.request.query.weights
+    view = total.view
+    weights = total.request.query.weights
     return view is not None and view.scale is None and weights is None
 
 

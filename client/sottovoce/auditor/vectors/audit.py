@@ -143,7 +143,8 @@ class VectorsAudit:
 
     def as_page(self, *, internal: bool = False) -> str:
         """The report. Only an `internal` one holds any document, word or label."""
-        shares, ranks = self.words_read.shares, np.linspace(0, 1, 101)
+        shares = self.words_read.shares
+        ranks = np.linspace(0, 1, 101)
         read = plot.line_plot(
             "How much of each document was read",
             [plot.Series("", ranks, np.quantile(shares, 1 - ranks))],
@@ -178,7 +179,8 @@ def audit_vectors(
     path = Path(vectors)
     key = SharedKey.of(key)
     release = load_vectors(path, key)
-    count, header = len(release), release.header
+    count = len(release)
+    header = release.header
     if count < 2:
         raise SottovoceError(f"{path} holds one vector, so it is plain whose it is")
     if candidates is not None and not 1 <= candidates <= count:
@@ -240,7 +242,8 @@ def _accuracy(inputs: Inputs) -> utility.AccuracyLost:
     if len(labels) == 1:  # a model needs a second class, though no document has it
         labels = (*labels, "")
     groups = inputs.order[inputs.groups].astype(np.uint64)
-    shares, no_columns = copy_shares(groups), np.zeros((truth.size, 0), np.float32)
+    shares = copy_shares(groups)
+    no_columns = np.zeros((truth.size, 0), np.float32)
     spec = structs.replace(inputs.header.spec, lexicon=False)
 
     def learnt(matrix: csr_array) -> tuple[Integers, Integers]:
@@ -255,9 +258,11 @@ def _accuracy(inputs: Inputs) -> utility.AccuracyLost:
         _, after = learnt(inputs.plain.matrix)
     else:
         names, ranks = np.unique(groups, return_inverse=True)
-        folds, after = ranks * _FOLDS // len(names), np.zeros_like(before)
+        folds = ranks * _FOLDS // len(names)
+        after = np.zeros_like(before)
         for fold in np.unique(folds[tested]):
-            given, own = inputs.released.take(np.flatnonzero(folds != fold)), folds[tested] == fold
+            given = inputs.released.take(np.flatnonzero(folds != fold))
+            own = folds[tested] == fold
             if given.classes.size:
                 unseen = inputs.plain.matrix[tested[own]]
                 after[own] = utility.learn_from_randomised(given.matrix, given.classes, unseen)

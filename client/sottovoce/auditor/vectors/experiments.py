@@ -106,7 +106,8 @@ def load_inputs(
         released = _twin(filed, expected, classes[redrawn], randomiser, stream, corpus.source)
     if not words.matrix.nnz:
         raise SottovoceError(f"{corpus.source} has no words; check which column holds the text")
-    groups, order = row_groups(words.matrix), np.random.default_rng(seed).permutation(len(release))
+    groups = row_groups(words.matrix)
+    order = np.random.default_rng(seed).permutation(len(release))
     return Inputs(
         corpus, words, groups, plain, expected, released, release.header, order, candidates, seed
     )
@@ -115,7 +116,8 @@ def load_inputs(
 def _originals_of(filed: Labelled, plain: Labelled, source: str) -> Integers:
     """For each vector in the file, a different original that yields exactly it and its label."""
     wanted, present = identities(filed, plain)
-    wanted, order = np.sort(wanted), np.argsort(present, kind="stable")
+    wanted = np.sort(wanted)
+    order = np.argsort(present, kind="stable")
     earlier_copies = np.arange(wanted.size) - np.searchsorted(wanted, wanted)
     indices = np.searchsorted(present[order], wanted) + earlier_copies
     if missing := np.count_nonzero(indices >= np.searchsorted(present[order], wanted, "right")):
@@ -162,13 +164,12 @@ def _twin(
 
 
 def keyless_risk(inputs: Inputs) -> Risk:
-    spec, groups = inputs.header.spec, inputs.groups
+    spec = inputs.header.spec
+    groups = inputs.groups
     first, second = inputs.halves
     randomised = inputs.header.randomiser is not None
-    words, sized = (
-        _as_kept(inputs.vocabulary.terms, inputs.words, inputs.header),
-        None if randomised else spec,
-    )
+    words = _as_kept(inputs.vocabulary.terms, inputs.words, inputs.header)
+    sized = None if randomised else spec
     unhashed = replace(spec, positions=MAX_POSITIONS, scheme="summed", weighting="counts")
     raw, raw_spec = (inputs.plain.matrix, spec) if randomised else (inputs.words, unhashed)
     relink = partial(keyless_relink, candidates=inputs.candidates, seed=inputs.seed)
@@ -270,8 +271,11 @@ def word_risk(inputs: Inputs, reference: pl.Series | None, key: SharedKey) -> Wo
         known, targets = inputs.halves
     else:
         both = vocabulary(pl.concat([inputs.corpus.texts, reference]), key, inputs.header.spec)
-        known, targets = np.arange(count, count + len(reference)), np.arange(count)
-    terms, positions, words = both.terms, both.positions, both.matrix
+        known = np.arange(count, count + len(reference))
+        targets = np.arange(count)
+    terms = both.terms
+    positions = both.positions
+    words = both.matrix
     groups = row_groups(words)
     known = known[~np.isin(groups[known], groups[targets])]
     if reference is not None and not known.size:

@@ -58,13 +58,19 @@ def match_by_likelihood(
     """Weigh each randomised vector by its exact likelihood under a document, against its
     likelihood under all the observer's documents, and pick the heaviest."""
     model = _Likelihoods(kept.take(held), released, randomiser)
-    totals, classes = model.totals(model.rivals), released.classes
+    totals = model.totals(model.rivals)
+    classes = released.classes
     by_class = np.bincount(classes, 1 / totals, randomiser.classes)
     shape = (groups.max() + 1, randomiser.classes)
-    by_group, copies = csr_array((1 / totals, (groups, classes)), shape=shape), np.bincount(groups)
-    linked, inside, outside = [], [], []
+    by_group = csr_array((1 / totals, (groups, classes)), shape=shape)
+    copies = np.bincount(groups)
+    linked = []
+    inside = []
+    outside = []
     for rows, gains in model.gains(min(model.rivals, _MOST_TARGETS)):
-        own, floor, label = groups[held[rows]], model.floors[rows], model.classes[rows]
+        own = groups[held[rows]]
+        floor = model.floors[rows]
+        label = model.classes[rows]
         row = np.arange(rows.size).repeat(lengths(gains))
         weights = (gains.data + floor[row]) / totals[gains.indices]
         best = np.zeros(rows.size)
@@ -97,9 +103,12 @@ class _Likelihoods:
     """
 
     def __init__(self, kept: Labelled, released: Labelled, randomiser: Randomiser) -> None:
-        self._table, self._own = randomiser.likelihoods(), lengths(kept.matrix)
-        self._released, self._labels = released.classes, randomiser.classes
-        self.classes, self.floors = kept.classes, self._table[self._own, 0]
+        self._table = randomiser.likelihoods()
+        self._own = lengths(kept.matrix)
+        self._released = released.classes
+        self._labels = randomiser.classes
+        self.classes = kept.classes
+        self.floors = self._table[self._own, 0]
         self._left, right = _cells(kept, released, randomiser.classes)
         self._right = right.T.tocsr()
         self._products = self._left @ lengths(self._right)

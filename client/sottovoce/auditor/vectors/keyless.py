@@ -76,7 +76,8 @@ def keyless_relink(
     """
     rng = np.random.default_rng(seed)
     count = originals.shape[0]
-    held, shuffled = rng.permutation(count)[:candidates], rng.permutation(count)
+    held = rng.permutation(count)[:candidates]
+    shuffled = rng.permutation(count)
     links = _link(originals[held], vectors[shuffled], spec, most_targets)
     groups = matrices.row_groups(originals) if groups is None else groups
     tried = groups[held[: links.size]]
@@ -98,14 +99,16 @@ def _link(originals: csr_array, vectors: csr_array, spec: Spec | None, most: int
     each = spec.positions_per_term if spec else 1
     counted = spec is not None and spec.weighting != "presence"
     profiles = _profiles(originals, counted)[:targets], _profiles(vectors, counted)
-    words, vectors = presence(compact(originals[:targets])), presence(compact(vectors))
+    words = presence(compact(originals[:targets]))
+    vectors = presence(compact(vectors))
 
     def refine(evidence: csr_array) -> tuple[float, Integers]:
         """Alternate between pairing and placing words, for as long as the pairs grow surer."""
         sureness = 0.0
         for done in range(_ROUNDS):
             links, confidence = _assign(*_shortlists(profiles, evidence, vectors, first, last))
-            before, sureness = sureness, float(confidence.mean())
+            before = sureness
+            sureness = float(confidence.mean())
             if sureness > 0.995 or (done > 1 and sureness < before + _LEAST_PROGRESS):
                 break
             # Until most pairs are sure, each half learns from the other: a wrong pair would
@@ -207,7 +210,8 @@ def _assign(shortlist: Integers, scores: Floats) -> tuple[Integers, Floats]:
     for _ in range(30):
         weights /= weights.sum(axis=1, keepdims=True)
         weights /= np.maximum(np.bincount(vectors.ravel(), weights.ravel()), 1)[vectors]
-    rows, best = np.arange(len(scores)), weights.argmax(axis=1)
+    rows = np.arange(len(scores))
+    best = weights.argmax(axis=1)
     return shortlist[rows, best], weights[rows, best] / weights.sum(axis=1)
 
 
@@ -238,7 +242,8 @@ def _learnt_evidence(
     paired = vectors[links[used]]
     met = weighted.T.tocsr() @ paired
     repeated = np.flatnonzero(met.data > 1)
-    word, position = np.searchsorted(met.indptr, repeated, "right") - 1, met.indices[repeated]
+    word = np.searchsorted(met.indptr, repeated, "right") - 1
+    position = met.indices[repeated]
     found = (met.data[repeated] - 1) / weighted.sum(axis=0)[word]
     usual = (frequencies(vectors) / (vectors.shape[0] + 1))[position]
     rare = found > usual
@@ -301,7 +306,8 @@ def guess_positions(
         return words, words
     # Collisions and decoys add a floor to every position.
     floor = np.quantile(hits, 0.25) / vectors.shape[0]
-    rates, top = (1 - floor) * uses[words] / reference.shape[0], min(words.size, _FIRST_GUESSES)
+    rates = (1 - floor) * uses[words] / reference.shape[0]
+    top = min(words.size, _FIRST_GUESSES)
     # A randomised vector shows only some of its document's words.
     shown = np.sum(hits[positions[:top]] / vectors.shape[0] - floor) / (rates[:top].sum() + 1e-9)
     expected = floor + np.clip(shown, 1e-3, 1) * rates
@@ -315,7 +321,8 @@ def guess_positions(
     while True:
         for _ in range(_ROUNDS_PER_SIZE):
             width = max(int(size * _POSITIONS_PER_GUESS), placed.max() + 1)
-            known, seen = left[:size, : placed.size], right[:width, placed]
+            known = left[:size, : placed.size]
+            seen = right[:width, placed]
             distances = (known**2).sum(1)[:, None] + (seen**2).sum(1) - 2 * known @ seen.T
             oddness = placed.size * np.log(np.maximum(distances, 0) / placed.size + noise)
             cost = misfit[:size, :width] + _CORRELATION_WEIGHT * oddness
@@ -332,7 +339,8 @@ def _commonest(counts: Integers, most: int) -> Integers:
 
 def _correlations(matrix: csr_array, columns: Integers) -> Floats:
     """The correlation between each two of these columns."""
-    chosen, count = presence(matrix[:, columns]), matrix.shape[0]
+    chosen = presence(matrix[:, columns])
+    count = matrix.shape[0]
     together = np.zeros((columns.size, columns.size))
     for rows in row_slices(np.full(count, columns.size)):
         # A sparse product is quicker for short texts, and a dense one for long.

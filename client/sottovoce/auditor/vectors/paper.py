@@ -26,7 +26,8 @@ def paper_disclosure_risk(originals: csr_array, vectors: csr_array) -> Estimate:
     own = sizes - left.multiply(right).sum(axis=1).astype(np.int64)
     agreeing = left @ frequencies(right[sizes == sizes.min()]) > 0
     open_rows = np.flatnonzero(own <= sizes.min() - agreeing)
-    shortest, columns = np.count_nonzero(sizes == sizes.min()), right.T.tocsr()
+    shortest = np.count_nonzero(sizes == sizes.min())
+    columns = right.T.tocsr()
     credit = np.zeros(count)
     for span in row_slices(left[open_rows] @ lengths(columns)):
         rows = open_rows[span]

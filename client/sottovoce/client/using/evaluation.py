@@ -79,7 +79,8 @@ def compare(
 ) -> Evaluation:
     """Score the model beside others' `predictions`, the public `lexicon` or a `word_list`."""
     classifier = Classifier.of(run, shared=shared, personal=personal, owner=owner)
-    labels, options = classifier.model.labels, options or ReadOptions()
+    labels = classifier.model.labels
+    options = options or ReadOptions()
     corpus = read_corpus(source, options)
     truth = class_indices(corpus, labels)
 
@@ -98,7 +99,9 @@ def compare(
     comparisons = []
     for name, other in others:
         kept = other.classes != LEFT_OUT
-        true, ours, theirs = truth[kept], predicted[kept], other.classes[kept]
+        true = truth[kept]
+        ours = predicted[kept]
+        theirs = other.classes[kept]
         copies = _copies(corpus.texts.filter(kept))
         comparisons.append(
             Comparison(

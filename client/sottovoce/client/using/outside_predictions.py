@@ -84,7 +84,8 @@ def match(
         rows, how = rows_by_key(keys, answers)
     else:
         vouched = given.match_by == ORDER
-        rows, how = rows_by_order(corpus, own, table, name, vouched=vouched), ORDER
+        rows = rows_by_order(corpus, own, table, name, vouched=vouched)
+        how = ORDER
 
     answers = answers.gather(np.maximum(rows, 0)).scatter(np.flatnonzero(rows < 0), "")
     renamed = _translation(set(answers.unique()), given, column, labels)
@@ -235,7 +236,8 @@ def shared_keys(
 
     # Even when rows are matched by order, these columns hold no predictions.
     if text is not None and match_by != ORDER:
-        ours["text"], theirs["text"] = texts, found[text]
+        ours["text"] = texts
+        theirs["text"] = found[text]
     if ids and match_by != ORDER:
         mine, column = ids[0]
         ours["id"] = _plain(own[mine])

@@ -111,7 +111,8 @@ def paired_differences(
     one, other = map(scores, sides)
     differences = {}
     for name in _SCORES:
-        gap, draws = float(one[name][0] - other[name][0]), one[name][1:] - other[name][1:]
+        gap = float(one[name][0] - other[name][0])
+        draws = one[name][1:] - other[name][1:]
         differences[name] = Estimate(gap, interval(draws, gap), round(len(truth) / copies))
     return differences
 

@@ -65,7 +65,8 @@ def prepare_panel(
     """None if the documents are too few, or too uniform, to cross-validate."""
     random = Randomness(settings.seed).generator("sample")
     chosen = sample_of(everyone.documents.texts, settings.documents, random)
-    documents, names = everyone.documents.take(chosen), list(everyone.owners)
+    documents = everyone.documents.take(chosen)
+    names = list(everyone.owners)
     owner_of = np.empty(len(everyone.documents), np.int64)
     for number, share in enumerate(everyone.owners.values()):
         owner_of[share] = number
@@ -85,7 +86,8 @@ def prepare_panel(
 
 def joining_rows(panel: Panel, processes: int | None) -> Iterator[Measurement]:
     """Each trial's quality and its gain over training alone, and then its risks."""
-    trials, folds = _trials(panel), len(panel.folds)
+    trials = _trials(panel)
+    folds = len(panel.folds)
     # Runs hold documents. This process owns their folder, so it goes even if a worker is killed.
     with scratch_folder() as scratch:
         jobs = [partial(_predict, panel, one, n, scratch) for one in trials for n in range(folds)]
@@ -107,7 +109,8 @@ def joining_rows(panel: Panel, processes: int | None) -> Iterator[Measurement]:
 
 def _trials(panel: Panel) -> list[Measurement]:
     """Each way of training, as the row that its results will extend."""
-    settings, own = panel.settings, Measurement("epsilon", owners=len(panel.population.owners))
+    settings = panel.settings
+    own = Measurement("epsilon", owners=len(panel.population.owners))
     trials = [replace(own, training="pooled"), replace(own, training="exact")]
     trials += [replace(own, training="private", epsilon=value) for value in settings.epsilons]
     trials.append(replace(own, training="alone"))
@@ -123,7 +126,8 @@ def _compared(
     panel: Panel, row: Measurement, scored: Indices, predicted: Classes, alone: Classes
 ) -> Iterator[Measurement]:
     """The comparison that `gain` makes, over all the folds."""
-    truth, labels = panel.population.documents.classes[scored], panel.labels
+    truth = panel.population.documents.classes[scored]
+    labels = panel.labels
     own, shared = predicted
     copies = copies_in(panel.digests[scored])
     yield from quality_rows(row, quality_on(truth, own, labels, copies=copies))
@@ -139,7 +143,8 @@ def _compared(
 
 def _predict(panel: Panel, trial: Measurement, fold: int, scratch: Path) -> Classes:
     """Two rows of predictions for a fold: by each document's owner, and by the shared model."""
-    held, spec = panel.folds[fold], panel.settings.shared_spec
+    held = panel.folds[fold]
+    spec = panel.settings.shared_spec
     # The fold stands in for the test split. All its trials share a key.
     plan = structs.replace(panel.settings.plan_at(trial.epsilon), test=0.0)
     randomness = Randomness(panel.settings.seed + fold)
@@ -178,7 +183,8 @@ def _predict(panel: Panel, trial: Measurement, fold: int, scratch: Path) -> Clas
 
 def _audit(panel: Panel, trial: Measurement, scratch: Path) -> list[Measurement]:
     """A run of its own over every document, since the audit needs the run's own held-out ones."""
-    plan, randomness = panel.settings.plan_at(trial.epsilon), Randomness(panel.settings.seed)
+    plan = panel.settings.plan_at(trial.epsilon)
+    randomness = Randomness(panel.settings.seed)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         _train(panel, _population(panel, trial, randomness), plan, randomness, Path(folder))
         audit = audit_run(folder)
@@ -203,7 +209,8 @@ def _train(
     panel: Panel, population: Population, plan: Plan, randomness: Randomness, folder: Path
 ) -> Classifier:
     """The run that `simulate` makes. Called whole, it would embed the documents again each time."""
-    key, spec = SharedKey(randomness.draw("key")), panel.settings.shared_spec
+    key = SharedKey(randomness.draw("key"))
+    spec = panel.settings.shared_spec
     vectors = population.documents.vectorise(key, spec)
     owners = set_up(folder, population, vectors, panel.labels, spec, plan, key, randomness)
     del vectors  # each owner has its own copy

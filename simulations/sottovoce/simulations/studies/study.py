@@ -141,7 +141,8 @@ def _panel(
     skew: float | None,
     settings: Settings,
 ) -> Panel | None:
-    documents, randomness = population.documents, Randomness(settings.seed)
+    documents = population.documents
+    randomness = Randomness(settings.seed)
     digests = vectorise(documents.texts, SharedKey(randomness.draw("key")), settings.spec).digests
     if owners is not None or len(population.owners) == 1:
         random = randomness.generator("partition")
@@ -153,7 +154,8 @@ def _sweep_notes(name: str, corpus: Corpus, sweep: Sweep | None) -> Iterator[str
     if sweep is None:
         yield f"{name} is left out of the sweep: it needs words, and more documents of two classes."
         return
-    used, scored = len(sweep.texts), int(np.sum(sweep.folds))
+    used = len(sweep.texts)
+    scored = int(np.sum(sweep.folds))
     if used < len(corpus):
         yield f"In {name}, the sweep uses a random {used:,} of the {len(corpus):,} documents."
     costly = [CLASSIFIERS[one] for one in sweep.settings.classifiers if one in COSTLY]

@@ -80,7 +80,8 @@ def prepare_sweep(name: str, corpus: Corpus, settings: Settings) -> Sweep | None
     key = SharedKey(randomness.draw("key"))
     chosen = sample_of(corpus.texts, settings.documents, randomness.generator("sample"))
     corpus = corpus.take(chosen)
-    texts, labels = corpus.texts, tuple(corpus.classes)
+    texts = corpus.texts
+    labels = tuple(corpus.classes)
     classes = class_indices(corpus, labels)
     digests = vectorise(texts, key, settings.spec).digests
     words = vocabulary(texts, key, settings.spec).matrix
@@ -109,7 +110,8 @@ def sweep_rows(sweep: Sweep, processes: int | None) -> Iterator[Measurement]:
         yield from rows
         for row, predicted in predictions.items():
             scored = scored_in(sweep.folds_for(str(row.classifier)))
-            truth, copies = sweep.classes[scored], copies_in(sweep.digests[scored])
+            truth = sweep.classes[scored]
+            copies = copies_in(sweep.digests[scored])
             yield from quality_rows(row, quality_on(truth, predicted, sweep.labels, copies=copies))
             if row.positions is not None:
                 before = plain[replace(row, positions=None, hashes=None)]
@@ -146,11 +148,15 @@ def _point(sweep: Sweep, spec: Spec | None) -> tuple[list[Measurement], dict[Mea
 def _cross_validate(sweep: Sweep, name: str, vectors: csr_array) -> tuple[Classes, float]:
     """The predictions for each fold in turn, and the processor time that one fold took."""
     folds = sweep.folds_for(name)
-    count, width = len(folds[0]), vectors.shape[1]
-    matrix, classes = compact(vectors[:count]).astype(np.float64), sweep.classes[:count]
-    predicted, start = [], time.process_time()
+    count = len(folds[0])
+    width = vectors.shape[1]
+    matrix = compact(vectors[:count]).astype(np.float64)
+    classes = sweep.classes[:count]
+    predicted = []
+    start = time.process_time()
     for fold in folds:
-        train, test = matrix[~fold], matrix[fold]
+        train = matrix[~fold]
+        test = matrix[fold]
         if sweep.settings.spec.weighting == "tfidf":
             weights = TfidfTransformer().fit(train)
             train, test = weights.transform(train), weights.transform(test)
@@ -161,7 +167,8 @@ def _cross_validate(sweep: Sweep, name: str, vectors: csr_array) -> tuple[Classe
 def _disclosure(
     base: Measurement, terms: Vocabulary, vectors: csr_array, spec: Spec
 ) -> list[Measurement]:
-    words, count = terms.matrix, vectors.shape[0]
+    words = terms.matrix
+    count = vectors.shape[0]
     collisions = filter_false_positive_rate(placement(terms.positions, spec.positions))
     risk = paper_disclosure_risk(words, vectors)
     # The corpus is in random order, so its neighbour's vector is a stranger's to each document.
