@@ -14,7 +14,7 @@ from sottovoce.common.settings.network import Deadlines
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server.coordinator import Job, server_app
 from sottovoce.server.owner_channel import OwnerChannel
-from sottovoce.server.secure_sum import Journal, SecureSum
+from sottovoce.server.secure_sum import Journal, SecureSum, _scale_and_width
 from sottovoce.simulations.local_federation import app_of, local_grid, run_locally
 from tests.federations import RUN, documents_of, make_owners, reviews
 
@@ -126,3 +126,11 @@ def test_class_sums_leave_room_for_the_largest_class_and_no_more(tmp_path):
     (attempt,) = journal.attempts(2)
     assert sums[-2:] == pytest.approx(counts)
     assert attempt.width == 4 and attempt.scale * counts.sum() > 1.5 * 2**31
+
+
+@pytest.mark.parametrize("length", [2, 35_006, 3 * 2**18])
+@pytest.mark.parametrize("documents", [30, 10_000, 10**6, np.inf])
+def test_rounding_takes_little_from_a_faded_document(documents, length):
+    scale, width = _scale_and_width(documents, length, Query("sums"), exact=False)
+    assert length**0.5 / scale <= 0.05 / 10
+    assert width == 8 or scale * documents < 2**31

@@ -225,8 +225,9 @@ def _scale_and_width(
 ) -> tuple[int, Width]:
     """For values of up to `largest` clips: four bytes, if that is fine enough."""
     # Rounding adds the root of the length to the sensitivity, whatever a document's weight, so
-    # the grid is as fine as the bytes allow. A fiftieth is tolerable. Past a thousandth nothing is
-    # gained, and wide noise is slower to draw.
+    # the grid is as fine as the bytes allow: about a two-hundredth of a clip at 10,000
+    # documents. It nears a fiftieth only with so many that faded ones are not missed. Past a
+    # thousandth nothing is gained, and wide noise is slower to draw.
     least = 50 * math.sqrt(length)
     if exact:
         least = query.clip * (2**11 if query.kind == "gradient" else 2**8)

@@ -17,7 +17,7 @@ ACCURACY = 0.75
 NOISE = 2.0  # of a count that takes the whole of ε = 3, from three owners
 
 
-def measure(classes, documents, seed, noise=NOISE):
+def measure(classes, documents, seed, noise=NOISE, weights=1.0):
     """A model that is right with the same chance in every class, and otherwise errs evenly."""
     random = np.random.default_rng(seed)
     truth = random.integers(classes, size=documents)
@@ -28,10 +28,8 @@ def measure(classes, documents, seed, noise=NOISE):
     def ask(query, view, *, share):
         nonlocal left
         deviation, left = noise / (left * share) ** 0.5, left * (1 - share)
-        return Total(
-            random.normal(outcomes(query.kind, scores, truth, classes).sum(axis=0), deviation),
-            deviation,
-        )
+        parts = outcomes(query.kind, scores, truth, classes) * np.reshape(weights, (-1, 1))
+        return Total(random.normal(parts.sum(axis=0), deviation), deviation)
 
     federation = Federation("test", tuple(f"c{n:02}" for n in range(classes)), SPEC, Plan())
     fit = Fit(FULL_VIEW, np.zeros(0, np.float32), np.ones(classes) / classes)
@@ -56,6 +54,21 @@ def test_a_score_is_unbiased_and_its_interval_covers(classes, documents, score):
     assert np.mean([one.documents for one in found]) == pytest.approx(documents, rel=0.03)
     lows, highs = np.transpose([one.intervals[score] for one in found])
     assert 0.9 <= np.mean((lows <= ACCURACY) & (highs >= ACCURACY)) < 1
+
+
+@pytest.mark.parametrize(
+    ("classes", "documents", "score"),
+    [(2, 180, "accuracy"), (28, 180, "accuracy"), (2, 1800, "macro_f1"), (5, 1800, "macro_recall")],
+)
+def test_faded_documents_give_unbiased_scores_and_intervals_that_cover(classes, documents, score):
+    weights = np.resize([1, *np.geomspace(0.6, 0.03, 35)], documents)  # three years of months
+    found = [measure(classes, documents, seed, weights=weights)[0] for seed in range(100)]
+    found = [one for one in found if getattr(one, score) is not None]
+    assert len(found) > 70
+    assert np.mean([getattr(one, score) for one in found]) == pytest.approx(ACCURACY, abs=0.02)
+    assert np.mean([one.documents for one in found]) == pytest.approx(weights.sum(), rel=0.03)
+    lows, highs = np.transpose([one.intervals[score] for one in found])
+    assert np.mean((lows <= ACCURACY) & (highs >= ACCURACY)) >= 0.93
 
 
 @pytest.mark.parametrize(("classes", "documents"), [(2, 32), (5, 23)])

@@ -11,9 +11,12 @@ from sottovoce.common.encoder.pin import stated_pin
 from sottovoce.common.protocol.linear import predictions
 from sottovoce.common.protocol.view import View
 from sottovoce.common.records import pack, unpack
+from sottovoce.common.results.result import describe_quality
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import Plan, default_spec
 from sottovoce.server.training import train
+from sottovoce.server.training.calibration import calibrate
+from sottovoce.server.training.evaluation import evaluate
 from sottovoce.server.training.totals import Total
 from sottovoce.server.training.warm_start import Learnt, WarmStart, carried_over
 from tests.federations import KEY, LABELS, documents_of
@@ -136,6 +139,26 @@ def test_a_file_that_grew_is_known_by_its_pooled_sum():
 
 
 @pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("model", ["logistic", "svm", "bayes"])
+def test_an_added_label_is_learnt_and_the_old_ones_are_kept(model, exact):
+    before = federation_of(model, exact)
+    after = replace(before, labels=("negative", "neutral", "positive"))
+    old, new, other = (month(number, count=3000) for number in range(3))
+    neutral = [(text.replace("brilliant", "middling"), "neutral") for text, _ in other[::2]]
+    learnt = carried_over(fit_in_turn(before, old)[1], before, after)
+    built, _ = fit_in_turn(after, new + neutral, learnt=learnt)
+    assert min(accuracy(built, after, pairs) for pairs in (old, new, neutral)) > 0.9
+
+
+@pytest.mark.parametrize("model", ["logistic", "svm"])
+def test_adding_a_label_and_removing_it_changes_nothing(model):
+    before = federation_of(model, exact=False)
+    after = replace(before, labels=("mixed", *LABELS))
+    _, learnt = fit_in_turn(before, month(0))
+    assert pack(carried_over(carried_over(learnt, before, after), after, before)) == pack(learnt)
+
+
+@pytest.mark.parametrize("exact", [False, True])
 def test_a_label_that_brings_a_pooled_sum_and_its_removal_keep_the_others(exact):
     many = with_many_classes(exact)
     few = replace(many, labels=LABELS)
@@ -156,9 +179,20 @@ def test_an_encoder_gets_empty_columns_and_leaves_the_rest_as_they_were():
     np.testing.assert_array_equal(moved.sums, np.r_[learnt.sums[:-2], np.zeros(2 * width + 2)])
 
 
+@pytest.mark.parametrize("builds", [False, True])
 @pytest.mark.parametrize("exact", [False, True])
 @pytest.mark.parametrize("model", ["logistic", "svm", "bayes", "dictionary"])
-def test_a_run_with_hardly_any_documents_keeps_what_was_learnt(model, exact):
-    federation = federation_of(model, exact)
-    built, _ = fit_in_turn(federation, month(0), month(1, count=2))
-    assert accuracy(built, federation, month(0)) > 0.9
+def test_a_run_in_which_nobody_has_a_document_keeps_what_was_learnt(model, exact, builds):
+    federation, chance = federation_of(model, exact), np.random.default_rng(1)
+    start = WarmStart(fit_in_turn(federation, month(0))[1] if builds else None)
+    federation = replace(federation, plan=Plan(model, exact))
+
+    def ask(query, view=None, *, share=1.0):
+        noise = 0.0 if exact else 10 * query.clip
+        return Total(noise * chance.standard_normal(query.length(2, view)), noise)
+
+    fit = calibrate(ask, train(ask, federation, start), federation.plan).deciding()
+    quality = evaluate(ask, fit, federation, "test")
+    assert np.isfinite(fit.weights).all() and "too few" in describe_quality(quality, "Q2")
+    if builds:
+        assert accuracy(fit, federation, month(0)) > 0.9

@@ -13,7 +13,7 @@ from sottovoce.common.protocol.linear import Floats, as_outputs, output_count
 from sottovoce.common.protocol.view import View
 from sottovoce.common.records import Record
 from sottovoce.common.settings.federation import Federation
-from sottovoce.server.training.totals import Total
+from sottovoce.server.training.totals import Total, loss_of
 
 # Chosen on the training files of imdb, semeval2017 and goemotions, with each document in one run
 # and in five. simulations/benchmarks/warm_starts.py compares other values.
@@ -80,9 +80,13 @@ def carried_over(learnt: Learnt, before: Federation, after: Federation) -> Learn
         sums[-1] = 0  # the divisor of the encoder's mean
     if steps := learnt.steps:
         scores = steps.weights.reshape(-1, output_count(classes)).astype(np.float64)
+        # Two classes have one score: the difference of their log-odds, or the second's own margin.
+        part = 1.0 if loss_of(before.plan) == "squared_hinge" else 0.5
         if classes == 2:
-            scores = scores * [-0.5, 0.5]
+            scores = scores * [-part, part]
         weights = as_outputs(relabelled(with_new_blocks(scores)))
+        if len(after.labels) == 2:
+            weights = weights / (2 * part)
         steps = Steps(steps.positions, weights.astype(np.float32).ravel())
     counts = relabelled(learnt.counts[None])[0]
     return replace(learnt, counts=counts, sums=sums.astype(np.float32).ravel(), steps=steps)
