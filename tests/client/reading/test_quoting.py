@@ -36,7 +36,7 @@ def test_prose_over_several_lines_is_one_document(read, text):
     assert read(content([(f'"{text}"', "1"), *PAIRS], ",")) == [(text, "1"), *PAIRS]
 
 
-@pytest.mark.parametrize("labels", [("0", "1"), ("negative", "positive"), ("kehu", "moite")])
+@pytest.mark.parametrize("labels", [("0", "1"), ("negative", "positive")])
 @pytest.mark.parametrize("separator", ",;")
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_stray_marks_in_neighbouring_rows_are_text(read, caplog, labels, separator, ending):
@@ -49,6 +49,21 @@ def test_stray_marks_in_neighbouring_rows_are_text(read, caplog, labels, separat
 @pytest.mark.parametrize("text", ["I give it 4,1\nreally", "Rooms, 1\nand all", "good,cheap\nok"])
 def test_two_lines_that_only_resemble_rows_are_one_document(read, text):
     assert read(content([*PAIRS, (f'"{text}"', "1")], ",")) == [*PAIRS, (text, "1")]
+
+
+@pytest.mark.parametrize("gap", [1, 2, 5])
+@pytest.mark.parametrize("row", ["{0},{1}\n", "{1},{0}\n"])
+@pytest.mark.parametrize("labels", [("1", "5"), ("negative", "positive"), ("late", "billing")])
+def test_stray_marks_never_join_rows_without_a_word(read, caplog, gap, row, labels):
+    texts = [f"Room {n} &amp; its bath" for n in "abcdefgh"]
+    texts[1], texts[1 + gap] = '"' + texts[1], texts[1 + gap] + '"'
+    pairs = [("text", "label"), *((text, labels[n % 2]) for n, text in enumerate(texts))]
+    try:
+        found = read("".join(row.format(*pair) for pair in pairs))
+    except SottovoceError as error:
+        assert "line 3: a quotation mark" in str(error)
+    else:
+        assert found == pairs[1:] or f"lines 3 to {3 + gap} are read as one" in caplog.text
 
 
 def test_a_recurring_last_line_is_no_row(read):

@@ -8,16 +8,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sottovoce.client.reading import keywords
 from sottovoce.client.reading.corpus import Corpus
-from sottovoce.client.reading.keywords import POLARITIES
+from sottovoce.client.reading.keywords import LABEL_NAMES, POLARITY, is_figure, quoted
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_CLASSES
 from sottovoce.common.output import counted, listed
 
 _MAP = "--label-map OLD=NEW (or OLD= to leave its rows out)"
-_SIGNS = {"negative": -1, "neutral": 0, "positive": 1}
 # Sets of numbers that have one usual reading. 0, 1 and 2 have none, nor have stars.
 _NUMBERED = (
     {"0": -1, "1": 1},
@@ -79,13 +77,13 @@ def stray_labels(counts: dict[str, int]) -> list[str]:
         label
         for label, count in sorted(counts.items())
         if (few_classes and ((count == 1 and most >= 3) or count < min(10, 0.002 * total)))
-        or (count < most and label in keywords.LABEL_NAMES | {"class", "target", "rating"})
+        or (count < most and label in LABEL_NAMES | {"class", "target", "rating"})
         or any(4 * count <= counts[other] and _misspells(label, other) for other in counts)
     ]
 
 
 def _misspells(label: str, other: str) -> bool:
-    if any({label, other} <= spellings for spellings in keywords.POLARITIES.values()):
+    if label in POLARITY and POLARITY[label] == POLARITY.get(other):
         return True
     # "unhappy" is not "happy", nor "class 2" "class 1".
     if abs(len(label) - len(other)) > 1 or any(map(str.isdigit, other)):
@@ -111,9 +109,9 @@ def _clash(one: frozenset[str], other: frozenset[str], first: Corpus, second: Co
     own, theirs = one - other, other - one
     if not own or not theirs:
         return False
-    if any(own & spellings and theirs & spellings for spellings in keywords.POLARITIES.values()):
+    if {*map(POLARITY.get, own)} & {*map(POLARITY.get, theirs)} - {None}:
         return True
-    numeric = [all(map(keywords.is_figure, labels)) for labels in (one, other)]
+    numeric = [all(map(is_figure, labels)) for labels in (one, other)]
     if numeric[0] != numeric[1]:
         return True
     if min(len(one), len(other)) < 2:
@@ -126,16 +124,11 @@ def _clash(one: frozenset[str], other: frozenset[str], first: Corpus, second: Co
 def _located(corpus: Corpus, label: str) -> str:
     found = (corpus.labels == label).arg_true()
     count = counted(len(found), "document")
-    return f"{keywords.quoted(label)} ({count}, first in row {corpus.rows[found].min()})"
+    return f"{quoted(label)} ({count}, first in row {corpus.rows[found].min()})"
 
 
 def _named(labels: Iterable[str]) -> str:
-    return listed(map(keywords.quoted, labels))
-
-
-def polarity_of(label: str) -> int | None:
-    """1, 0 or -1 for a normalised label that names one of the three in words."""
-    return next((sign for name, sign in _SIGNS.items() if label in POLARITIES[name]), None)
+    return listed(map(quoted, labels))
 
 
 def polarities(labels: Collection[str]) -> dict[str, int]:
@@ -143,7 +136,7 @@ def polarities(labels: Collection[str]) -> dict[str, int]:
     for reading in _NUMBERED:
         if reading.keys() == set(labels):
             return reading
-    return {label: sign for label in labels if (sign := polarity_of(label)) is not None}
+    return {label: POLARITY[label] for label in labels if label in POLARITY}
 
 
 def by_polarity(labels: Collection[str]) -> dict[int, str]:

@@ -1,4 +1,8 @@
-"""Text files with a document to a row: CSV and its kin, plain lines, and fastText's format."""
+"""Text files with a document to a row: CSV and its kin, plain lines, and fastText's format.
+
+Polars would join rows at a stray quotation mark without a word, so rows are found here first.
+A mark opens a quotation only at the start of a cell, and only if the closing mark ends that cell.
+"""
 
 import re
 from collections.abc import Iterator
@@ -7,14 +11,15 @@ from itertools import chain, pairwise
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from sottovoce.client.reading import header, keywords
 from sottovoce.client.reading.decoding import require_short_row, whole_lines
 from sottovoce.client.reading.options import ReadOptions
-from sottovoce.client.reading.quoting import emptied_nulls, quotes_all_text, split_rows
 from sottovoce.client.reading.table import Part, Table, is_blank, named_frame, numbered
 from sottovoce.common import limits
-from sottovoce.common.output import counted
+from sottovoce.common.errors import SottovoceError
+from sottovoce.common.output import counted, log
 
 Blocks = Iterator[tuple[int, bytes]]
 
@@ -23,6 +28,17 @@ _SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma"}
 _PART_CELLS = 2**20
 _NO_SEPARATOR = "\x1f"
 _FASTTEXT_LABEL = r"(?:^|\s)__label__(\S*)"
+_QUOTE, _NEWLINE, _RETURN = b'"\n\r'
+# G stands for the separator.
+_LITERAL = r'(?P<literal>[^G"\n]*+"(?:[^G\r\n]++|\r(?!\n))*+)'
+_CLOSING = r'(?:"(?= *+(?:G|\r?\n))|\Z)) *+'
+_QUOTED = rf' *+(?P<regular>"(?:[^"]++|"")*+{_CLOSING}'
+# MySQL, Spark and R escape a mark with a backslash.
+_ESCAPED = rf'(?P<escaped>"(?:[^"\\]++|\\(?s:.)|"")*+{_CLOSING}'
+_NEEDLESSLY_QUOTED = r'(?<![^G\n])"[^G\s",;][^G",;\t\r\n]*+(?<! )"(?![^G\r\n])'
+_TWO_ROWS = "%s: lines %d and %d are read as two rows, each with a stray quotation mark"
+_ONE_ROW = "%s: lines %d to %d are read as one quoted row; if they are several, remove the marks"
+_NULL = r"(?:NA|NULL|\\N)(?=G|\r?\n)"  # as R and databases write it
 
 
 def read_delimited(
@@ -65,12 +81,12 @@ def _parts(blocks: Blocks, name: str, separator: str, layout: header.Layout) -> 
     overlong = f"more than its {counted(width, 'column')}; quote any text that holds the separator"
     for (line, block), (more, _) in pairwise(chain(blocks, [(0, b"")])):
         if line == 1:
-            bare_nulls = quotes_all_text(block, separator)
+            bare_nulls = _quotes_all_text(block, separator)
         line -= rest.count(b"\n")
         require_short_row(rest, name, line)
         # Between tabs, or in one column, many writers do not quote at all.
         place = None if separator in ("\t", _NO_SEPARATOR) else (name, line)
-        data, ends = split_rows(rest + block, separator, not more, width, place)
+        data, ends = _split_rows(rest + block, separator, not more, width, place)
         bounds = np.concatenate([[0], ends])
         rest = data[bounds[-1] :]
         # An empty line is no row of a table, but a line of bare separators is one.
@@ -78,7 +94,7 @@ def _parts(blocks: Blocks, name: str, separator: str, layout: header.Layout) -> 
         for low, high in pairwise([*range(0, len(ends), _PART_CELLS // width), len(ends)]):
             rows = data[bounds[low] : bounds[high]]
             if bare_nulls:
-                rows = emptied_nulls(rows, separator)
+                rows = _emptied_nulls(rows, separator)
             *cells, spare, last = _parse_cells(rows, separator, width + 2)
             part = numbered(named_frame(names, cells), row + low)
             keep = (part.rows > start) & (filled[low:high] | (width == 1))
@@ -103,7 +119,7 @@ def _parse_cells(rows: bytes, separator: str, width: int) -> pl.DataFrame:
 def _sample_rows(head: bytes, separator: str) -> header.Rows:
     """The first rows of a block, as lists of stripped cells."""
     start = b"".join(line + b"\n" for line in head.split(b"\n", 3 * header.SAMPLE_ROWS)[:-1])
-    data, ends = split_rows(start, separator, final=True)
+    data, ends = _split_rows(start, separator, final=True)
     rows = [data[low:high] for low, high in pairwise([0, *ends[: header.SAMPLE_ROWS]])]
     widths = [re.sub(rb'"[^"]*"', b"", row).count(separator.encode()) + 1 for row in rows]
     cells = _parse_cells(b"".join(rows), separator, min(max(*widths, 2), limits.MAX_COLUMNS + 1))
@@ -144,3 +160,110 @@ def _tight(head: bytes, mark: str) -> bool:
     """Whether the mark stands anywhere outside quotations with no space after it, unlike prose."""
     unquoted, gap = re.sub(rb'"[^"]*+"', b'"', head[: 2**16]), re.escape(mark).encode()
     return bool(re.search(rb"\D%b\S|\d%b[^\d\s]" % (gap, gap), unquoted))
+
+
+def _quotes_all_text(head: bytes, separator: str) -> bool:
+    """Whether a file's writer quotes a text even where it need not, so a bare word is no text."""
+    # Between tabs many writers quote nothing, and marks below the header may be a document's own.
+    start = head.partition(b"\n")[0] if separator in "\t\x1f" else head[: 2**16]
+    return bool(_pattern(_NEEDLESSLY_QUOTED, separator).search(start))
+
+
+def _emptied_nulls(rows: bytes, separator: str) -> bytes:
+    """Whole rows, without the bare words that stand for a missing value."""
+    if not _pattern(_NULL, separator).search(rows):
+        return rows
+    pieces = rows.split(b'"')  # every other one is inside a quotation
+    pieces[::2] = (
+        _pattern(rf"(?<![^G\n]){_NULL}", separator).sub(b"", b'"'.join(pieces[::2])).split(b'"')
+    )
+    return b'"'.join(pieces)
+
+
+def _split_rows(
+    block: bytes, separator: str, final: bool, width: int = 0, place: tuple[str, int] | None = None
+) -> tuple[bytes, NDArray[np.intp]]:
+    """A block of whole lines as RFC 4180 has it, and the offset after each of its whole rows.
+
+    A mark that starts a cell and is never rightly closed is text, or an error if the block's
+    `place` is given: the file's name and the first line.
+    """
+
+    def cells(*forms: str) -> re.Pattern[bytes]:
+        return _pattern(rf"(?<![^G\n])(?:{'|'.join(forms)})", separator)
+
+    def rewritten(found: re.Match[bytes]) -> bytes:
+        cell, stray, neighbours = found[found.lastgroup or 0], found.lastgroup == "literal", False
+        if b"\n" in cell:
+            start, end = block.rfind(b"\n", 0, found.start()) + 1, block.find(b"\n", found.end())
+            stray = (final and end < 0) or _are_rows(block[start:end], separator, width)
+            neighbours = end >= 0 and cell.count(b"\n") == 1
+        if not stray:
+            return re.sub(rb'\\(?:(")|(\\))', rb"\1\1\2", cell) if found["escaped"] else cell
+        if place and cell.lstrip().startswith(b'"') and (b"\n" in cell or cell.count(b'"') % 2):
+            name, line = place[0], place[1] + block.count(_NEWLINE, 0, found.start())
+            # A guess about more lines could turn one document into many.
+            if not neighbours:
+                raise SottovoceError(
+                    f"{name}, line {line}: a quotation mark opens a cell and is not closed in "
+                    "its row; close or double it"
+                )
+            log.warning(_TWO_ROWS, name, line, line + 1)
+        return literal.sub(lambda one: b'"%b"' % one[0].replace(b'"', b'""'), found[0])
+
+    ends, spanning, in_order = _survey(block, separator)
+    in_order = in_order and not (final and ends.max(initial=0) < len(block))
+    if not in_order or any(_are_rows(block[span], separator, width) for span in spanning):
+        literal = cells(_LITERAL)
+        block = cells(_QUOTED, _ESCAPED, _LITERAL).sub(rewritten, block)
+        ends, spanning, _ = _survey(block, separator)
+    doubtful = (span for span in spanning if _resemble_rows(block[span], separator, width))
+    if place and (span := next(doubtful, None)):
+        line = place[1] + block.count(_NEWLINE, 0, span.start)
+        log.warning(_ONE_ROW, place[0], line, line + block[span].count(_NEWLINE) - 1)
+    return block, ends
+
+
+def _pattern(pattern: str, separator: str) -> re.Pattern[bytes]:
+    return re.compile(pattern.replace("G", rf"\x{ord(separator):02x}").encode())
+
+
+def _survey(block: bytes, separator: str) -> tuple[NDArray[np.intp], list[slice], bool]:
+    """Where rows end, those that span lines, and whether every mark is at the edge of a cell."""
+    data = np.frombuffer(block, np.uint8)
+    quotes, lines = np.flatnonzero(data == _QUOTE), np.flatnonzero(data == _NEWLINE)
+    inside = np.searchsorted(quotes, lines) % 2 == 1
+    # The block ends with a line feed, which index -1 puts before its first cell too.
+    before, after = data[quotes[::2] - 1], quotes[1::2] + 1
+    after += (data[after] == _RETURN) & (data.take(after + 1, mode="clip") == _NEWLINE)
+    edges = np.isin(np.concatenate([before, data[after]]), [ord(separator), _NEWLINE, _QUOTE])
+    ends = lines[~inside] + 1
+    bounds, rows = [0, *ends.tolist(), len(block)], np.unique(np.cumsum(~inside)[inside]).tolist()
+    return ends, [slice(bounds[row], bounds[row + 1]) for row in rows], bool(edges.all())
+
+
+def _resemble_rows(span: bytes, separator: str, width: int) -> bool:
+    """Whether each line has a row's cells, one short enough for a label, and no comma of prose."""
+    text = span.decode()
+    rows = [line.split(separator) for line in text.splitlines() if line]
+    if separator + " " in text or {*map(len, rows)} != {width}:
+        return False
+    return any(max(map(keywords.count_words, cells)) <= 3 for cells in zip(*rows, strict=True))
+
+
+def _are_rows(span: bytes, separator: str, width: int) -> bool:
+    """Whether the lines that a quotation runs over are rows, which two stray marks have joined."""
+    rows = [line.split(separator) for line in span.decode().replace('"', "").splitlines() if line]
+    whole = [row for row in rows if len(row) == (width or len(rows[0])) > 1]
+    if len(whole) < max(2, 0.8 * len(rows)):
+        return False
+    # Prose seldom holds tabs, but a few lines of it may well have a comma each.
+    if separator == "\t" or len(whole) >= 20:
+        return True
+    coded = any(map(keywords.are_codes, zip(*whole, strict=True)))
+    if not coded or len(whole) > 2:
+        return coded
+    # Two lines are little evidence, and the separator in "4,1" may be a number's.
+    return _resemble_rows(span, separator, len(whole[0])) and not re.search(
+        rb'"[^,]*\d,\d+\r?\n', span
+    )

@@ -42,12 +42,12 @@ OTHER_NAMES = _names("""
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "-", "?"}) | _names(
     "#value! #ref! #name? #div/0! #num! #null! #error!"
 )
-POLARITIES = {
-    "positive": _names("positive pos positivo positiva positif positiv good +"),
-    "negative": _names("negative neg negativo negativa négatif negatif negativ bad"),
-    "neutral": _names("neutral neu neutro neutra neutre"),
-}
-SENTIMENTS = frozenset[str]().union(*POLARITIES.values()) | {
+POLARITY = (
+    dict.fromkeys(_names("positive pos positivo positiva positif positiv good +"), 1)
+    | dict.fromkeys(_names("negative neg negativo negativa négatif negatif negativ bad"), -1)
+    | dict.fromkeys(_names("neutral neu neutro neutra neutre"), 0)
+)
+SENTIMENTS = POLARITY.keys() | {
     degree + feeling
     for degree in ("", "very ", "somewhat ", "slightly ", "extremely ", "strongly ")
     for feeling in _names("""

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sottovoce.client.reading.keywords import MISSING, POLARITIES, RATING_NAMES, name_words, quoted
+from sottovoce.client.reading.keywords import MISSING, POLARITY, RATING_NAMES, name_words, quoted
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.table import Part
 from sottovoce.common.errors import SottovoceError
@@ -26,31 +26,32 @@ def make_labels(
     part: Part, columns: Sequence[str], owner: str | None, name: str, options: ReadOptions
 ) -> tuple[pl.Series, str | None, NDArray[np.bool_]]:
     """Each row's label or null, any rule used, and the rows that had a label but are left out."""
-    cells = [_single(part, column, dict(options.label_map or {}), name) for column in columns]
-    labels, rule = _labels(cells, part, owner, name, options)
-    unwanted = labels.is_null().to_numpy()
-    for column in cells if unwanted.any() else []:
-        unwanted = unwanted & _spelled(column, {}).is_not_null().to_numpy()
-    return labels, rule, unwanted
-
-
-def _labels(
-    columns: list[pl.Series], part: Part, owner: str | None, name: str, options: ReadOptions
-) -> tuple[pl.Series, str | None]:
-    """The labels in one column, or in two of opposed scores."""
     renames, thresholds = dict(options.label_map or {}), options.thresholds
-    cells = [_spelled(column, renames) for column in columns]
+    written = [_single(part, column, renames, name) for column in columns]
+    cells = [_spelled(column, renames) for column in written]
     if len(cells) == 1 and "-1" not in renames:
         _require_labelled(cells[0], part.cells[owner] if owner else None, name)
     cells[0], rule = _answered(cells[0], part.cells["answer"])
-    if len(cells) == 1 and not thresholds and not _are_signed_scores(cells[0], name):
-        if (count := cells[0].drop_nulls().n_unique()) > MAX_CLASSES:
-            raise SottovoceError(
-                f"{name}: column {quoted(cells[0].name)} has {count:,} different labels, and the "
-                f"limit is {MAX_CLASSES}; merge some with --label-map, {_ELSE}"
-            )
-        return cells[0], rule
-    first, *second = (_scores(column, part, name) for column in cells)
+    labels = cells[0]
+    if len(cells) > 1 or thresholds or _are_signed_scores(labels, name):
+        labels, rule = _cut([_scores(column, part, name) for column in cells], thresholds, name)
+        labels = _spelled(labels, renames)
+    elif (count := labels.drop_nulls().n_unique()) > MAX_CLASSES:
+        raise SottovoceError(
+            f"{name}: column {quoted(labels.name)} has {count:,} different labels, and the "
+            f"limit is {MAX_CLASSES}; merge some with --label-map, {_ELSE}"
+        )
+    unwanted = labels.is_null()
+    for column in written if unwanted.any() else []:
+        unwanted &= _spelled(column, {}).is_not_null()
+    return labels, rule, unwanted.to_numpy()
+
+
+def _cut(
+    columns: list[pl.Series], thresholds: Sequence[float] | None, name: str
+) -> tuple[pl.Series, str]:
+    """The classes of one column of scores, or of two opposed ones, and that rule in words."""
+    first, *second = columns
     # SentiStrength writes negativity as -1 to -5, and its human coders as 1 to 5. Rounding keeps
     # 0.3 minus 0.1 from falling short of 0.2.
     score = pl.lit(first - second[0].abs() if second else first).round(12)
@@ -62,7 +63,7 @@ def _labels(
     rule += f"positive above {high:g} and otherwise {middle or 'left out'}"
     if not thresholds:
         log.info("%s: %s; change this with --thresholds", name, rule)
-    return _spelled(pl.select(cut).to_series(), renames), rule
+    return pl.select(cut).to_series(), rule
 
 
 def _single(part: Part, column: str, renames: dict[str, str], name: str) -> pl.Series:
@@ -126,7 +127,7 @@ def _answered(labels: pl.Series, answers: pl.Series) -> tuple[pl.Series, str | N
     # The column `accept` holds the options that were chosen, and not a label that was proposed.
     asked = [] if labels.name == "accept" else sorted(labels.drop_nulls().unique())
     opposite = {label: f"not {label}" for label in asked if len(asked) == 1}
-    if len(asked) == 2 and all(POLARITIES[side] & {*asked} for side in ("positive", "negative")):
+    if len(asked) == 2 and {*map(POLARITY.get, asked)} == {-1, 1}:
         opposite = {asked[0]: asked[1], asked[1]: asked[0]}
     rejected = labels.replace_strict(opposite, default=None, return_dtype=pl.String)
     kept = pl.when(answers == "reject").then(rejected).when(answers.ne_missing("ignore"))

@@ -7,8 +7,8 @@ from os import PathLike
 
 import polars as pl
 
-from sottovoce.client.reading.classes import polarity_of
 from sottovoce.client.reading.corpus import Source, read_numbered
+from sottovoce.client.reading.keywords import POLARITY
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.table import numbered, unguarded
 from sottovoce.client.sanitiser import tokenise
@@ -77,7 +77,7 @@ def _score(cell: str) -> float | None:
     try:
         score = float(spelt)
     except ValueError:
-        return polarity_of(spelt)
+        return POLARITY.get(spelt)
     return score if abs(score) <= _LARGEST_SCORE else None
 
 
