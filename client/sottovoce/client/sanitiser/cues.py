@@ -19,6 +19,7 @@ from sottovoce.client.sanitiser.versions import HARMS, IN_CLAUSE, NEGATORS, RATE
 Flags = NDArray[np.uint8]
 Bits = NDArray[np.uint16]
 Mask = NDArray[np.bool_]
+_Matches = tuple[Integers, Integers, Bits]
 
 COMMON, POLAR, NEGATOR, CONTRAST, UNREAL, PAUSE, FULL_STOP, SCORED = (1 << bit for bit in range(8))
 
@@ -70,7 +71,7 @@ class Cues:
 
     def matches(
         self, phrases: "Phrases", words: Ragged, firsts: Integers
-    ) -> Iterator[tuple[Integers, Integers, Bits]]:
+    ) -> Iterator[_Matches]:
         """The phrases that start at any of `firsts`: their first and last places, and bits."""
         if not len(firsts):
             return
@@ -168,26 +169,29 @@ def rewritten(tokens: Tokens, version: int, *, lexicons: bool) -> Tokens:
     cues = Cues(tokens.words, version, lexicons=lexicons)
     phrases = cues.known.rewritings
     opening = cues.opening(phrases)
+    found = tokens.map(
+        lambda span: list(cues.matches(phrases, span, opening.take(span.values).nonzero()[0]))
+    )
     added: dict[str, int] = {}
 
     def number(word: str) -> int:
         return added.setdefault(word, len(tokens.words) + len(added))
 
-    def rewrite(span: Ragged) -> Ragged:
-        found = list(cues.matches(phrases, span, opening.take(span.values).nonzero()[0]))
-        if not found:
+    def rewrite(span: Ragged, matches: list[_Matches]) -> Ragged:
+        if not matches:
             return span
         values = span.values.copy()
-        firsts, lasts, bits = (np.concatenate(part) for part in zip(*found, strict=True))
+        firsts, lasts, bits = map(np.concatenate, zip(*matches, strict=True))
         for index, (_, *forms) in enumerate(rewritings):
-            chosen = (bits & 1 << index).nonzero()[0]
+            if not len(chosen := (bits & 1 << index).nonzero()[0]):
+                continue
             for places, form in zip((firsts[chosen], lasts[chosen]), forms, strict=True):
-                if form and len(places):
+                if form:
                     old = span.values[places].tolist()
                     values[places] = [number(form(tokens.words[word])) for word in old]
         return Ragged(values, span.bounds)
 
-    spans = [rewrite(span) for span in tokens.spans]
+    spans = list(map(rewrite, tokens.spans, found))
     return replace(tokens, words=[*tokens.words, *added], spans=spans) if added else tokens
 
 

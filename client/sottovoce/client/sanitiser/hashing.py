@@ -28,8 +28,8 @@ _VALUES_PER_BLOCK = 4
 def digests_of(words: Sequence[str], key: SharedKey) -> Digests:
     seed = int.from_bytes(key.derive("mmh3 seed", 4), "little")
     # Turkish I and ı are one letter, and I has already become i. Stemmers needed ı until now.
-    if "ı" in "".join(words):
-        words = [word.replace("ı", "i") for word in words]
+    if "ı" in (spaced := " ".join(words)):
+        words = spaced.replace("ı", "i").split(" ")
     joined = b"".join(map(mmh3.hash_bytes, words, repeat(seed)))
     return np.frombuffer(joined, "<u8").reshape(-1, 2)
 

@@ -6,7 +6,7 @@ rules improve with each release, is not used. Every pattern takes time linear in
 
 import html
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 import polars as pl
@@ -61,8 +61,15 @@ def repair(texts: pl.Series) -> pl.Series:
         written = texts.to_list()
         mended = [text and repaired(text) for text in written]
         return texts if mended == written else pl.Series(texts.name, mended, pl.String)
-    quick = texts.str.replace_many(_QUICK)
-    damaged = quick.str.contains("|".join(_SIGNS)).arg_true()
+    # Looking only for the damage that ASCII can show is five times quicker.
+    every = _in_bulk(texts, _QUICK, filter(str.isascii, _SIGNS))
+    others = (texts.str.len_chars() < texts.str.len_bytes()).arg_true()
+    return every.scatter(others, _in_bulk(texts.gather(others), _QUICK | _CONTROLS, _SIGNS))
+
+
+def _in_bulk(texts: pl.Series, replacements: dict[str, str], signs: Iterable[str]) -> pl.Series:
+    quick = texts.str.replace_many(replacements)
+    damaged = quick.str.contains("|".join(signs)).arg_true()
     return quick.scatter(damaged, [repaired(text) for text in texts.gather(damaged).to_list()])
 
 
@@ -143,10 +150,10 @@ _SIGNS: dict[str, Callable[[str], str]] = {
     "<[A-Za-z/!?]": _without_html,
     r"\[/": lambda text: _BBCODE.sub(_gap, text),
     r"\]\(http": lambda text: _LINK.sub(r"\1", text),
-    r"\*\*[^ *]": lambda text: _BOLD.sub(r"\1", text),
+    r"\*\*[^ *][^*]*\*\*": lambda text: _BOLD.sub(r"\1", text),
     r"\\|<U\+|_x000D_": _without_escapes,
     ENTITY.pattern: without_entities,
-    r"[\x80-\x9f]": lambda text: re.sub(r"[\x80-\x9f]", lambda found: _CONTROLS[found[0]], text),
+    "[\x80-\x9f]": lambda text: re.sub(r"[\x80-\x9f]", lambda found: _CONTROLS[found[0]], text),
     f"[Â-ô]{_WINDOWS.tail}": lambda text: _WINDOWS.undo(text) if _MOJIBAKE.search(text) else text,
     "â€": lambda text: re.sub(f"â€(?!{_WINDOWS.tail})[?\ufffd]?", "”", text),
     f"[¬√]{_MAC.tail}|‚{_MAC.tail}{{2}}|\uf8ff{_MAC.tail}": _MAC.undo,
@@ -154,4 +161,4 @@ _SIGNS: dict[str, Callable[[str], str]] = {
 }
 _STEPS = [(re.compile(sign), mend) for sign, mend in _SIGNS.items()]
 # What `repaired` does to a text that has only the commonest damage.
-_QUICK = {"<br />": " ", "&quot;": '"', "&amp;": "&", "&lt;": "<", "&gt;": ">"} | _CONTROLS
+_QUICK = {"<br />": " ", "&quot;": '"', "&amp;": "&", "&lt;": "<", "&gt;": ">"}
