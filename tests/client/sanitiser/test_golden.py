@@ -9,6 +9,7 @@ import pytest
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser import cues, keyed_digests, lexicons, vectorise
 from sottovoce.client.sanitiser.text import stop_words
+from sottovoce.client.sanitiser.versions import RULES
 from sottovoce.common.features.languages import STOP_WORDS
 from sottovoce.common.features.spec import Spec
 from tests.client.sanitiser.reference import ADJECTIVES, MOODS, RATED
@@ -134,6 +135,7 @@ def test_word_lists():
     [
         (1, "6b85b143519dd283", 0.071787, 5110666426398410685),
         (2, "3cdd499bb7e703ca", -0.471947, 4836741287681614986),
+        (3, "3cdd499bb7e703ca", -0.471947, 4836741287681614986),
     ],
 )
 def test_faces_and_idioms(version, row, balance, digest):
@@ -146,6 +148,13 @@ def test_faces_and_idioms(version, row, balance, digest):
 def test_lists_of_version_2():
     lists = [sorted(RATED[2].items()), sorted(lexicons.LONE_FACES.items()), sorted(MOODS)]
     assert digest_of(lists) == "29950c217541467f"
+
+
+def test_lists_of_version_3():
+    rules = RULES[3]
+    words = [rules.names, rules.unrated, rules.harms, rules.warnings]
+    phrases = [rules.idioms, [one.phrase for one in rules.rewritings], rules.for_encoder]
+    assert digest_of(words + phrases) == "9dc944cc63014dde"
 
 
 def digest_of(lists):

@@ -46,7 +46,7 @@ DAMAGE = {
 PIECES = [
     *["<", ">", "<br />", "<p>", "</b>", "<a x=", '"', "&", "&amp;", "&quot;", "lt;", "amp;", "\\"],
     *["n", "t", "?", "'", "u00e9", "ud83d", "Ã", "©", "â€", "™", "\x92", "\ufffd", "[b]", "[/b]"],
-    *["**", "<!--", "-->", "<style>", "</style>", "(:", "good", " ", " "],
+    *["\\n", "**", "<!--", "-->", "<style>", "</style>", "(:", "good", " ", " "],
 ]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
 

@@ -1,10 +1,12 @@
 """Names, groups of people and set phrases, which version 3 of the specification reads anew."""
 
 import numpy as np
+import polars as pl
 import pytest
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.sanitiser import vectorise, vocabulary
+from sottovoce.client.sanitiser import embed, encoder_columns, vectorise, vocabulary
+from sottovoce.common.encoder.pretrained import stated_pin
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.settings.plan import Plan, default_spec
 from sottovoce.simulations import simulate
@@ -63,3 +65,19 @@ def test_a_model_of_the_bundled_sample_predicts_them():
     negative = ["Kindly fix your app.", "Joy was rude to us.", "<strong>The zip broke.</strong>"]
     predicted = simulate(seed=1).classifier.predict(negative + POSITIVE[:5])
     assert predicted.tolist() == ["negative"] * 3 + ["positive"] * 5
+
+
+@pytest.mark.parametrize(
+    ("text", "read"),
+    [
+        ("<b>It isn’t</b> fair", "It isn't fair"),
+        ("A Blind man and a poor black woman", "A man and a woman"),
+        ("Joy was rude, so we asked Rob.", "Alex was rude, so we asked Alex."),
+        *[(text, text) for text in ["Hope it lasts", "a black Golden Ticket", "a poor manual"]],
+    ],
+)
+def test_an_encoder_reads_no_listed_name_or_group(monkeypatch, text, read):
+    monkeypatch.setattr(encoder_columns, "embed", lambda texts, pin: texts.to_list())
+    for version, expected in [(2, text), (3, read)]:
+        spec = Spec(version=version, encoder=stated_pin("english"))
+        assert embed(pl.Series([text]), spec) == [expected]

@@ -11,9 +11,18 @@ from sottovoce.client.sanitiser.lexicons import lexicon
 from sottovoce.client.sanitiser.repairing import repair
 from sottovoce.client.sanitiser.terms import Vocabulary
 from sottovoce.client.sanitiser.tokens import Texts, Tokens, checked_texts, tokenise
-from sottovoce.client.sanitiser.vectors import Vectors, bloom_matrix, embed, vectorise, vocabulary
+from sottovoce.client.sanitiser.vectors import (
+    Features,
+    Vectors,
+    bloom_matrix,
+    embed,
+    features,
+    vectorise,
+    vocabulary,
+)
 
 __all__ = [
+    "Features",
     "Positions",
     "Texts",
     "Tokens",
@@ -22,6 +31,7 @@ __all__ = [
     "bloom_matrix",
     "checked_texts",
     "embed",
+    "features",
     "keyed_digests",
     "lexicon",
     "repair",

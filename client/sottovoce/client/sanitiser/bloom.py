@@ -66,7 +66,7 @@ class _RowMaker:
         lasts = last.nonzero()[0]
         positions = values.take(lasts).view(np.int32)
         positions &= 2**self._position_bits - 1
-        sizes = np.diff(lasts.searchsorted(cells.bounds))
+        sizes = Ragged(lasts, lasts.searchsorted(cells.bounds)).sizes
         if self._graded:
             # Of the terms at one position, the sort left the highest grade last.
             grades = graded.take(lasts).astype(np.uint8) & (2**GRADE_BITS - 1)
@@ -101,9 +101,10 @@ def _sort(cells: NDArray[np.integer]) -> None:
     One plain sort is up to twenty times slower.
     """
     whole = len(cells) // _WINDOW * _WINDOW
-    cells[:whole].reshape(-1, _WINDOW).sort()
     cells[whole:].sort()
-    cells.sort(kind="stable")
+    if whole:
+        cells[:whole].reshape(-1, _WINDOW).sort()
+        cells.sort(kind="stable")
 
 
 def _stacked(parts: Sequence[_PackedRows], spec: Spec) -> sparse.csr_array:

@@ -69,9 +69,7 @@ class Cues:
         """The words that can open one of the phrases."""
         return phrases.opens.take(self._found).astype(bool)
 
-    def matches(
-        self, phrases: "Phrases", words: Ragged, firsts: Integers
-    ) -> Iterator[_Matches]:
+    def matches(self, phrases: "Phrases", words: Ragged, firsts: Integers) -> Iterator[_Matches]:
         """The phrases that start at any of `firsts`: their first and last places, and bits."""
         if not len(firsts):
             return
@@ -209,7 +207,7 @@ def following(words: Ragged, flags: Flags, cue: int, reach: int) -> Mask:
     starts = flagged(flags, cue) + 1
     if not len(starts):
         return np.zeros(len(flags), bool)
-    breaks = np.append(flagged(flags, _BREAK), len(flags))
+    breaks = np.concatenate([flagged(flags, _BREAK), [len(flags)]])
     ends = np.minimum(
         *(limits.take(limits.searchsorted(starts)) for limits in (breaks, words.bounds))
     )

@@ -6,6 +6,7 @@ mmh3's seed has 32 bits and can be searched, so secrecy rests on AES alone.
 from collections.abc import Sequence
 from hashlib import blake2b
 from itertools import repeat
+from weakref import WeakKeyDictionary
 
 import mmh3
 import numpy as np
@@ -23,6 +24,9 @@ Positions = NDArray[np.uint32]
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _VALUES_PER_BLOCK = 4
+
+# Deriving a cipher takes longer than using it on a short text. Each dies with its key.
+_ciphers: WeakKeyDictionary[SharedKey, dict[str, Cipher[modes.ECB]]] = WeakKeyDictionary()
 
 
 def digests_of(words: Sequence[str], key: SharedKey) -> Digests:
@@ -43,12 +47,15 @@ def extended(digests: Digests, following: Digests) -> Digests:
 
 def positions_of(digests: Digests, key: SharedKey, spec: Spec) -> Positions:
     """One row for each digest, with `spec.positions_per_term` columns."""
-    keys = (key.derive(f"positions {n}") for n in range(-(-spec.hashes // _VALUES_PER_BLOCK)))
-    values = [column for one in keys for column in _encrypt(one, digests).view("<u4").T]
+    values: list[Positions] = []
+    for start in range(0, spec.hashes, _VALUES_PER_BLOCK):
+        block = _encrypt(key, f"positions {start // _VALUES_PER_BLOCK}", digests).view("<u4")
+        values += [block[:, column] for column in range(_VALUES_PER_BLOCK)]
     if spec.scheme == "classic":
         return _remainder(np.stack(values[: spec.hashes], axis=1), spec.positions)
     # A 32-bit sum wraps, which changes nothing modulo a power of two.
-    total = values[0].astype(np.uint32 if spec.positions.bit_count() == 1 else np.uint64)
+    wide = np.uint32 if spec.positions.bit_count() == 1 else np.uint64
+    total: NDArray[np.unsignedinteger] = values[0].astype(wide)
     for value in values[1 : spec.hashes]:
         total += value
     return _remainder(total, spec.positions)[:, None]
@@ -68,7 +75,7 @@ def _text_digests(documents: Ragged, digests: Digests, key: SharedKey) -> NDArra
     terms.cumsum(out=running[1:])
     sums = np.diff(running.take(documents.bounds))
     blocks = np.column_stack([sums, documents.sizes.astype(np.uint64)])
-    return _encrypt(key.derive("documents"), blocks)[:, 0].copy()
+    return _encrypt(key, "documents", blocks)[:, 0].copy()
 
 
 def keyed_digests(values: pl.Series, key: SharedKey) -> NDArray[np.uint64]:
@@ -80,10 +87,13 @@ def keyed_digests(values: pl.Series, key: SharedKey) -> NDArray[np.uint64]:
     return np.frombuffer(b"".join(map(digests.__getitem__, names)), "<u8").copy()
 
 
-def _encrypt(key: bytes, digests: Digests) -> Digests:
+def _encrypt(key: SharedKey, label: str, digests: Digests) -> Digests:
     """AES on each digest alone. That is a pseudorandom function, and why the mode is ECB."""
     output = np.empty((len(digests) + 1, 2), "<u8")  # update_into wants a spare block
-    encryptor = Cipher(algorithms.AES256(key), modes.ECB()).encryptor()
+    ciphers = _ciphers.setdefault(key, {})
+    if label not in ciphers:
+        ciphers[label] = Cipher(algorithms.AES256(key.derive(label)), modes.ECB())
+    encryptor = ciphers[label].encryptor()
     encryptor.update_into(digests.ravel().view(np.uint8).data, output.ravel().view(np.uint8).data)
     return output[:-1]
 

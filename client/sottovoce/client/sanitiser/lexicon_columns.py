@@ -14,6 +14,8 @@ from sottovoce.client.sanitiser.ragged import Ragged
 from sottovoce.client.sanitiser.tokens import Tokens
 from sottovoce.common.protocol.linear import Floats
 
+_RANGES = np.array([2.0, 1.0, 1.0, 2.0, 1.0])
+
 
 def lexicon_columns(tokens: Tokens, version: int) -> NDArray[np.float32]:
     known = cues.Cues(tokens.words, version, lexicons=True)
@@ -30,7 +32,7 @@ def _columns(known: cues.Cues, words: Ragged) -> NDArray[np.float32]:
         (0.4, cues.overruled(words, flags)),
         (0.3, cues.following(words, flags, cues.UNREAL, len(flags))),
     ]:
-        scores[affected.take(places).nonzero()[0]] *= factor
+        np.multiply(scores, factor, out=scores, where=affected.take(places))
     praise, blame = np.maximum(scores, 0), np.maximum(scores * -1.4, 0)
     scores = praise - blame
 
@@ -45,16 +47,17 @@ def _columns(known: cues.Cues, words: Ragged) -> NDArray[np.float32]:
         spread: Floats = np.sqrt(total(values * values) + 4)
         return total(values) / spread / 2
 
-    negators = np.diff(cues.flagged(flags, cues.NEGATOR).searchsorted(words.bounds))
+    negators = cues.flagged(flags, cues.NEGATOR).searchsorted(words.bounds)
     length = np.sqrt(words.sizes + 4)
     columns = [
-        2 * _squashed(balance(scores)),
-        _squashed(1.5 * total(praise) / length),
-        _squashed(1.5 * total(blame) / length),
-        2 * _squashed(balance(closing)),
-        _squashed(3 * negators / length),
+        balance(scores),
+        1.5 * total(praise) / length,
+        1.5 * total(blame) / length,
+        balance(closing),
+        3 * (negators[1:] - negators[:-1]) / length,
     ]
-    return np.stack(columns, axis=1, dtype=np.float32)
+    scaled: Floats = _squashed(np.array(columns).T) * _RANGES
+    return scaled.astype(np.float32, order="C")
 
 
 def _squashed(values: Floats) -> Floats:

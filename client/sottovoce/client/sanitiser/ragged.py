@@ -42,8 +42,13 @@ class Ragged:
     def enclosed(self, value: int) -> "Ragged":
         """With `value` before and after each list that is not empty."""
         filled = self.sizes > 0
-        ends = np.column_stack([self.bounds[:-1][filled], self.bounds[1:][filled]]).ravel()
-        return Ragged(np.insert(self.values, ends, value), bounds_of(self.sizes + 2 * filled))
+        bounds = bounds_of(self.sizes + 2 * filled)
+        inner = np.ones(bounds[-1], bool)
+        inner[bounds[:-1][filled]] = False
+        inner[bounds[1:][filled] - 1] = False
+        values = np.full(bounds[-1], value, self.values.dtype)
+        values[inner] = self.values
+        return Ragged(values, bounds)
 
     def expand(self, table: "Ragged") -> "Ragged":
         """Put the whole of `table`'s list v in place of each value v."""
@@ -58,7 +63,7 @@ class Ragged:
 def bounds_of(sizes: ArrayLike) -> Integers:
     sizes = np.asarray(sizes, np.intp)
     bounds = np.zeros(len(sizes) + 1, np.intp)
-    sizes.cumsum(out=bounds[1:])
+    np.add.accumulate(sizes, out=bounds[1:])
     return bounds
 
 

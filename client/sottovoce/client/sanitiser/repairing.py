@@ -12,7 +12,7 @@ from functools import lru_cache
 import polars as pl
 
 _ROUNDS = 16  # one kind of damage often wraps another, as in "&amp;lt;p&amp;gt;"
-_FEW = 64  # texts, which Python finishes before polars has started
+FEW_TEXTS = 64  # which Python finishes before polars has started
 
 # Only these names make a tag without attributes, so that "<sarcasm>" stays.
 INLINE = (
@@ -57,7 +57,7 @@ _unescape = lru_cache(html.unescape)
 
 def repair(texts: pl.Series) -> pl.Series:
     """Each text repaired, by itself alone. Nearly every plain text stays as it is."""
-    if len(texts) < _FEW:
+    if len(texts) < FEW_TEXTS:
         written = texts.to_list()
         mended = [text and repaired(text) for text in written]
         return texts if mended == written else pl.Series(texts.name, mended, pl.String)
@@ -161,4 +161,4 @@ _SIGNS: dict[str, Callable[[str], str]] = {
 }
 _STEPS = [(re.compile(sign), mend) for sign, mend in _SIGNS.items()]
 # What `repaired` does to a text that has only the commonest damage.
-_QUICK = {"<br />": " ", "&quot;": '"', "&amp;": "&", "&lt;": "<", "&gt;": ">"}
+_QUICK = {"<br />": " ", "&quot;": '"', "&amp;": "&", "&lt;": "<", "&gt;": ">", "\\n": " "}

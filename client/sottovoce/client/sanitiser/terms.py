@@ -6,7 +6,7 @@ held as a grade, in sixteenths. They were chosen on validation data.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -128,13 +128,13 @@ class Terms:
         self._spec, self._grades = spec, grades_for(spec.weighting)
         self._kept = ~among(words, dropping) if dropping else None
         edge = [_EDGE] if self._grades else []
-        self._words, self._forms = words + edge, base_forms(words, spec) + edge
+        self._forms = base_forms(words, spec) + edge
         tables = [digests_of(self._forms, key)]
         if self._grades is not None:
-            self._states: Flags = (self.cues.flags & WORD_CUES | _shapes(self._forms)).astype(
-                np.uint8
-            )
-            mark, prefixes = np.split(digests_of([_MARK, *self._prefixes()], key), [1])
+            self._cues = Cues(words + edge, spec.version, lexicons=spec.lexicon)
+            self._states = self._cues.flags & np.uint8(WORD_CUES) | _shapes(self._forms)
+            added = digests_of([_MARK, *self._prefixes()], key)
+            mark, prefixes = added[:1], added[1:]
             tables += [prefixes, extended(mark.repeat(len(prefixes), axis=0), tables[0])]
         self._pieces, self._piece_names = None, list[str]()
         if spec.char_ngrams:
@@ -143,10 +143,6 @@ class Terms:
             self._piece_names = names
             tables.append(digests_of(names, key))
         self.digests = np.concatenate(tables)
-
-    @cached_property
-    def cues(self) -> Cues:
-        return Cues(self._words, self._spec.version, lexicons=self._spec.lexicon)
 
     def symbols(self) -> list[str]:
         """The text of each symbol."""
@@ -197,7 +193,7 @@ class Terms:
                 table = grades.pair if runs.length == 2 else grades.longer
                 yield runs._replace(grades=runs.grades * table.take(_joint(states, runs.length)))
                 continue
-            negated = cues.negated(words, self.cues.in_context(words))
+            negated = cues.negated(words, self._cues.in_context(words))
             own = (states | negated * np.uint8(NEGATED)).astype(np.intp)
             variants = words.values + len(self._forms)
             variants[negated] += len(self._forms)
@@ -209,8 +205,9 @@ class Terms:
 def _shapes(forms: list[str]) -> Flags:
     """LONG for a word that has a prefix, and HAN for one in the main block of Han characters."""
     letters = np.array(forms, f"U{PREFIX_LENGTH}").view(np.uint32).reshape(-1, PREFIX_LENGTH)
-    han = (letters[:, 0] >= 0x4E00) & (letters[:, 0] <= 0x9FFF)
-    shapes: Flags = ((letters[:, -1] != 0) * LONG | han * HAN).astype(np.uint8)
+    shapes = np.zeros(len(forms), np.uint8)
+    shapes[letters[:, -1] != 0] = LONG
+    shapes[(letters[:, 0] >= 0x4E00) & (letters[:, 0] <= 0x9FFF)] |= HAN
     return shapes
 
 

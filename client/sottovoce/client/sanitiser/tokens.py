@@ -24,7 +24,7 @@ from sottovoce.client.sanitiser.ragged import (
     number,
     numbered,
 )
-from sottovoce.client.sanitiser.repairing import repair
+from sottovoce.client.sanitiser.repairing import FEW_TEXTS, repair
 from sottovoce.client.sanitiser.text import COMMON_ENTITIES, MARKUP, PLAIN_TOKEN, UNUSUAL, tokens_of
 from sottovoce.client.sanitiser.versions import RULES
 from sottovoce.common.errors import SottovoceError
@@ -66,7 +66,7 @@ class Tokens:
     def map(self, step: Callable[[Ragged], T]) -> list[T]:
         """Apply `step` to each span. The numbers are held in 32 bits, but index faster in 64."""
         return in_threads(
-            lambda span: step(Ragged(span.values.astype(np.intp), span.bounds)), self.spans
+            lambda span: step(Ragged(np.asarray(span.values, np.intp), span.bounds)), self.spans
         )
 
     def take(self, indices: Integers) -> "Tokens":
@@ -182,7 +182,10 @@ def checked_texts(texts: Texts) -> tuple[pl.Series, Integers]:
         series = series.cast(pl.String)
     if series.has_nulls():
         series = series.fill_null("")
-    sizes = series.str.len_bytes().to_numpy().astype(np.intp)
+    if len(series) < FEW_TEXTS:
+        sizes = np.array([len(text.encode()) for text in series.to_list()], np.intp)
+    else:
+        sizes = series.str.len_bytes().to_numpy().astype(np.intp)
     if sizes.max(initial=0) > MAX_DOCUMENT_BYTES:
         raise SottovoceError(
             f"document {sizes.argmax() + 1:,} is longer than {MAX_DOCUMENT_BYTES:,} bytes; "

@@ -20,15 +20,21 @@ from sottovoce.common.features.spec import Spec
 
 
 @dataclass(frozen=True)
-class Vectors:
-    """For each document: its positions, its dense columns, and the hash that picks a split."""
+class Features:
+    """For each document: its positions and its dense columns. Predicting needs no more."""
 
     matrix: sparse.csr_array
     columns: NDArray[np.float32]
-    digests: NDArray[np.uint64]
 
     def __len__(self) -> int:
-        return len(self.digests)
+        return len(self.columns)
+
+
+@dataclass(frozen=True)
+class Vectors(Features):
+    """With each document's digest, which picks its split."""
+
+    digests: NDArray[np.uint64]
 
     def take(self, indices: ArrayLike) -> "Vectors":
         rows = np.asarray(indices, np.intp)
@@ -43,19 +49,29 @@ def vectorise(
     Tokens, of the spec's version, and `embeddings` save doing that work again.
     """
     tokens = texts if isinstance(texts, Tokens) else tokenise(texts, version=spec.version)
-    digests = text_digests(tokens, key)
+    found = _features(tokens, key, spec, embeddings)
+    return Vectors(found.matrix, found.columns, text_digests(tokens, key))
+
+
+def features(texts: Texts, key: SharedKey, spec: Spec) -> Features:
+    return _features(tokenise(texts, version=spec.version), key, spec, None)
+
+
+def _features(
+    tokens: Tokens, key: SharedKey, spec: Spec, embeddings: NDArray[np.float32] | None
+) -> Features:
     if spec.word_list is not None:
-        return Vectors(*dictionary.rows(tokens, key, spec), digests)
+        return Features(*dictionary.rows(tokens, key, spec))
     marked = rewritten(tokens, spec.version, lexicons=spec.lexicon)
     matrix = bloom.rows(marked if grades_for(spec.weighting) else _plain(tokens), key, spec)
-    columns = [np.empty((len(digests), 0), np.float32)]
+    columns = [np.empty((matrix.shape[0], 0), np.float32)]
     if spec.lexicon:
         columns.append(lexicon_columns(marked, spec.version))
     if spec.encoder is not None:
         if embeddings is None:
             embeddings = _encoded(tokens.texts, spec)
         columns.append(encoder_columns.rotate(embeddings, key))
-    return Vectors(matrix, np.concatenate(columns, axis=1), digests)
+    return Features(matrix, np.concatenate(columns, axis=1))
 
 
 def embed(texts: pl.Series, spec: Spec) -> NDArray[np.float32]:

@@ -121,6 +121,7 @@ def _any(words: str) -> str:
 
 
 _NAME = _any(_NAMES.title())
+_GROUP = _any(f"{_GROUPS} {_OTHER_GROUPS} {_DESCRIPTIONS}")
 _THIRD = _SECOND._replace(
     ratings=lambda: FACE_RATINGS | {SPARED: 2.0},
     # "Never been so disappointed", "couldn't be more pleased".
@@ -149,7 +150,7 @@ _THIRD = _SECOND._replace(
     ),
     for_encoder=(
         ("[‘’]", "'"),
-        (rf"(?i)\b{_any(f'{_GROUPS} {_OTHER_GROUPS} {_DESCRIPTIONS}')} (?={_any(_PEOPLE)}\b)", ""),
+        (rf"(?i)\b(?:{_GROUP} ){{1,3}}(?={_any(_PEOPLE)}\b)", ""),
         # A capital proves no name at the start of a sentence, or in a title.
         (rf"\b{_NAME}(?= {_any(_SUBJECT_OF)}\b)|(?<=[a-z] ){_NAME}\b(?! [A-Z])", "Alex"),
     ),

@@ -17,7 +17,7 @@ from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.reading.keywords import MISSING
 from sottovoce.client.reading.table import is_blank
-from sottovoce.client.sanitiser import Texts, Vectors, vectorise
+from sottovoce.client.sanitiser import Features, Texts, features
 from sottovoce.client.using.choosing import (
     chosen_personal,
     documents_under,
@@ -175,16 +175,16 @@ class Classifier:
 
     def scores(self, texts: Texts) -> Floats:
         """Calibrated scores, in the order of `model.labels`."""
-        return self.scores_of(vectorise(texts, self.key, self.model.spec))
+        return self.scores_of(features(texts, self.key, self.model.spec))
 
-    def scores_of(self, vectors: Vectors) -> Floats:
+    def scores_of(self, vectors: Features) -> Floats:
         """`scores`, for documents that are already sanitised."""
         first, *others = (part.scores(vectors) for part in self.parts)
         return sum(others, first)
 
     def _scores_or_nan(self, X: Column) -> Floats:
         texts = strings_of(X)
-        vectors = vectorise(texts, self.key, self.model.spec)
+        vectors = features(texts, self.key, self.model.spec)
         scores, bounds = self.scores_of(vectors), vectors.matrix.indptr
         if (bounds[1:] == bounds[:-1]).any():  # as for any blank text, and for few others
             scores[is_blank(texts)] = np.nan

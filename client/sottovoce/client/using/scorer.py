@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sottovoce.client.sanitiser import Vectors
+from sottovoce.client.sanitiser import Features
 from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.protocol.view import View
 from sottovoce.common.results.model import Model
@@ -43,7 +43,7 @@ class Scorer:
         weights = model.weights.astype(np.float64) * (factor * model.sharpness)
         return cls(model.view, weights, model.spec.positions)
 
-    def scores(self, vectors: Vectors) -> Floats:
+    def scores(self, vectors: Features) -> Floats:
         """A row for each document, which does not depend on the others."""
         matrix, columns = vectors.matrix, vectors.columns
 
