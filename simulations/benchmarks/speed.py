@@ -106,9 +106,31 @@ def predict(name, folder, runs):
     }
     ours, theirs = alternating(commands, runs).values()
     compare(f"predict, 100,000 {name}", ours.seconds, "scikit-learn", theirs.seconds)
-    classifier, texts = client.Classifier.load(run), iter(pl.read_csv(documents)["text"])
-    (one,) = median_seconds([lambda: classifier.predict([next(texts)])], 500)
-    row(f"Classifier.predict, one of the {name}", f"{one * 1000:.2f} ms")
+
+
+def one_text(name, folder, runs):
+    """A service's call, beside the pipeline of sklearn_train.py."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+
+    table = pl.read_csv({"reviews": TRAIN, "tweets": TWEETS}[name]).sample(5500, seed=0)
+    train, texts = table[:5000], table["text"][5000:].to_list()
+    train.write_csv(folder / "train.csv")
+    timed(SOTTOVOCE, "simulate", folder / "train.csv", "--owners", 3, "--out", folder / "run")
+    pipeline = make_pipeline(
+        TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True),
+        LogisticRegression(C=10, solver="liblinear"),
+    ).fit(train["text"], train["label"])
+
+    def call(model):
+        left = iter(texts)
+        return lambda: model.predict_proba([next(left)])
+
+    models = [client.Classifier.load(folder / "run", owner=one) for one in (None, "owner-1")]
+    seconds = median_seconds([*map(call, [*models, pipeline])], len(texts))
+    shared, personal, theirs = (f"{one * 1000:.2f} ms" for one in seconds)
+    row(f"one of the {name}", f"{shared} shared", f"{personal} personal", "scikit-learn", theirs)
 
 
 def audit(kind, folder, runs):
@@ -190,6 +212,7 @@ PARTS = {
         transform: ("imdb", "sentiment140", "domains", "emotions"),
         simulate: ("imdb", "domains", "emotions"),
         predict: ("reviews", "tweets"),
+        one_text: ("reviews", "tweets"),
         audit: ("plain", "randomised"),
         owners: (10, 100, 1000),
         rows: (100_000, 1_000_000),

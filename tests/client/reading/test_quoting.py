@@ -84,6 +84,8 @@ def test_a_bare_null_among_quoted_texts_is_missing(read, null, header, separator
     assert read(f"{header}\r\n{rows}") == [(text, "1") for text in texts]
 
 
-def test_where_quoting_is_minimal_na_is_a_text(read):
+def test_where_quoting_is_minimal_na_is_a_text(read, caplog):
+    assert len(read("text,label\nNA,0\nNA,1\nGood,1\n")) == 3
+    assert '2 documents read "NA"' in caplog.text
     assert read('text,label\nNA,0\n"Good, cheap",1\n') == [("NA", "0"), ("Good, cheap", "1")]
     assert read('text\tlabel\nNA\t0\n"Best"\t1\n')[0] == ("NA", "0")

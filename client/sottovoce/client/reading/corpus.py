@@ -132,6 +132,8 @@ def read_corpus(source: Source, options: ReadOptions = DEFAULTS) -> Corpus:
             f"{name} has no row with both a text in {listed(map(quoted, texts))} and a label in "
             f"{quoted(labels[0])}; choose the columns with --text-column and --label-column"
         )
+    if (unsure := (documents == "NA").sum()) > 1:  # as readr and pandas can write a missing text
+        log.warning('%s: %d documents read "NA"; empty those cells if they are none', name, unsure)
     for why, rows in skipped.items():
         log.info("%s: skipped %s %s: %s", name, counted(len(rows), "row"), why, listed(rows))
     return Corpus(

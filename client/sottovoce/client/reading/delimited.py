@@ -93,8 +93,8 @@ def _parts(blocks: Blocks, name: str, separator: str, layout: header.Layout) -> 
         filled = np.diff(bounds) > 1 + (np.frombuffer(data, np.uint8)[bounds[:-1]] == ord("\r"))
         for low, high in pairwise([*range(0, len(ends), _PART_CELLS // width), len(ends)]):
             rows = data[bounds[low] : bounds[high]]
-            if bare_nulls:
-                rows = _emptied_nulls(rows, separator)
+            if bare_nulls and _pattern(_NULL, separator).search(rows):
+                rows = _pattern(rf'("[^"]*+")|(?<![^G\n]){_NULL}', separator).sub(rb"\1", rows)
             *cells, spare, last = _parse_cells(rows, separator, width + 2)
             part = numbered(named_frame(names, cells), row + low)
             keep = (part.rows > start) & (filled[low:high] | (width == 1))
@@ -167,17 +167,6 @@ def _quotes_all_text(head: bytes, separator: str) -> bool:
     # Between tabs many writers quote nothing, and marks below the header may be a document's own.
     start = head.partition(b"\n")[0] if separator in "\t\x1f" else head[: 2**16]
     return bool(_pattern(_NEEDLESSLY_QUOTED, separator).search(start))
-
-
-def _emptied_nulls(rows: bytes, separator: str) -> bytes:
-    """Whole rows, without the bare words that stand for a missing value."""
-    if not _pattern(_NULL, separator).search(rows):
-        return rows
-    pieces = rows.split(b'"')  # every other one is inside a quotation
-    pieces[::2] = (
-        _pattern(rf"(?<![^G\n]){_NULL}", separator).sub(b"", b'"'.join(pieces[::2])).split(b'"')
-    )
-    return b'"'.join(pieces)
 
 
 def _split_rows(
