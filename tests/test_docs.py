@@ -54,7 +54,8 @@ def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("files")
     owners = [Path(shutil.copy(file, folder)) for file in sample_files()]
     reviews = pl.concat(pl.read_csv(file).with_columns(branch=pl.lit(file.stem)) for file in owners)
-    reviews.write_csv(folder / "reviews.csv")
+    days = (pl.int_range(pl.len()) % 90 + 20_000).cast(pl.Date)
+    reviews.with_columns(date=days).write_csv(folder / "reviews.csv")
     some = reviews.gather_every(11)
     some.write_csv(folder / "test.csv")
     some.select("text").write_csv(folder / "new_reviews.csv")

@@ -66,7 +66,7 @@ def test_a_slow_rise_shows_as_a_trend(run):
 
 
 def test_groups_are_in_order_and_every_text_is_in_one(run):
-    shops = ["Shop 10", None, "shop 2 ", "Café", "Cafe\u0301", " ", "total"]
+    shops = ["Shop 10", None, "shop 2 ", "Café", "CAFE\u0301", " ", "total"]
     found = summarise(run, {"text": [*POOL["text"][:6], ""], "shop": shops}, by="shop")
     sizes = [(one.group, one.documents) for one in found.groups]
     assert sizes == [("Café", 2), ("shop 2", 1), ("Shop 10", 1), ("", 2)]

@@ -128,6 +128,9 @@ def summarise(
     by: str | None = None,
     every: dates.Every | None = None,
     dates: dates.Order | None = None,
+    shared: bool = False,
+    personal: bool = False,
+    owner: str | None = None,
 ) -> Summary:
     """Estimate each class's share of the documents in `source`, which need no labels.
 
@@ -135,7 +138,7 @@ def summarise(
     day or the month first, if none of them shows it. Rows with no text are left out.
     """
     grouping = _Grouping(by, every, dates)
-    classifier = Classifier.of(run)
+    classifier = Classifier.of(run, shared=shared, personal=personal, owner=owner)
     scored, numbers = _score(classifier, read_batches(source, options or ReadOptions()), grouping)
     counts, no_interval = _basis(classifier, scored)
     labels = classifier.model.labels
@@ -174,6 +177,7 @@ class _Grouping:
     order: dates.Order | None
     source: str = ""
     keys: dict[Any, int] = field(default_factory=dict)
+    spellings: dict[Any, str] = field(default_factory=dict)  # the first of each key
     seen: NDArray[np.int64] = field(default_factory=lambda: np.zeros(MAX_GROUPS, np.int64))
 
     def __post_init__(self) -> None:
@@ -190,7 +194,9 @@ class _Grouping:
         self.source = batch.source
         cells, numbers = self._cells(batch).filter(wanted), {}
         for cell in cells.unique(maintain_order=True):
-            key = dates.readings_of(cell, self.every, self.order) if self.every and cell else cell
+            key: Any = " ".join(cell.casefold().split())
+            if self.every and cell:
+                key = dates.readings_of(cell, self.every, self.order)
             if key == (None, None):
                 raise SottovoceError(
                     f"{self._where}, row {batch.rows[wanted][cells.index_of(cell)]}: not a "
@@ -198,6 +204,7 @@ class _Grouping:
                     "write it as 2027-01-31, or leave it empty"
                 )
             numbers[cell] = self.keys.setdefault(key, len(self.keys))
+            self.spellings.setdefault(key, cell)
             if len(self.keys) > MAX_GROUPS:
                 raise SottovoceError(
                     f"{self._where} has more than the limit of {MAX_GROUPS:,} groups; choose "
@@ -209,7 +216,7 @@ class _Grouping:
 
     def named(self) -> tuple[list[str], NDArray[np.intp]]:
         """The groups' names in order, with the empty one last, and each number's place there."""
-        names = {key: key for key in self.keys}
+        names = dict(self.spellings)
         if self.every:
             readings = [*filter(None, self.keys)]
             for key, start in zip(readings, dates.settled(readings, self._where), strict=True):
