@@ -40,6 +40,17 @@ def test_the_interval_covers_the_true_accuracy(copies):
     assert 180 <= covered < 200
 
 
+@pytest.mark.parametrize(("documents", "classes"), [(20, 2), (40, 12), (400, 12)])
+def test_macro_intervals_cover_with_few_documents_to_a_class(documents, classes):
+    chances = np.where(np.eye(classes), 0.7, 0.3 / (classes - 1)).ravel() / classes
+    samples = np.random.default_rng(0).multinomial(documents, chances, 120)
+    found = [quality_of(counts, tuple(map(str, range(classes)))) for counts in samples]
+    for score in ("macro_precision", "macro_recall", "macro_f1"):
+        estimates = [quality.estimate(score) for quality in found]
+        assert np.mean([one.low <= 0.7 <= one.high for one in estimates]) >= 0.9
+        assert np.mean([one.high - one.low for one in estimates]) < 2.2 / documents**0.5
+
+
 def test_copies_are_counted_as_the_mean_document_finds_them():
     assert copies_in([7, 8, 9]) == 1
     assert copies_in([7, 7, 7, 9]) == (3 + 3 + 3 + 1) / 4
@@ -48,14 +59,16 @@ def test_copies_are_counted_as_the_mean_document_finds_them():
 @pytest.mark.parametrize(("documents", "classes"), [(20, 2), (150, 2), (40, 12), (400, 12)])
 def test_a_paired_difference_is_unbiased_and_its_interval_covers(documents, classes):
     random, found = np.random.default_rng(0), []
-    for _ in range(150):
+    for _ in range(300):
         truth, luck = random.integers(classes, size=documents), random.random(documents)
         wrong = (truth + random.integers(1, classes, documents)) % classes
         first = np.where(luck < 0.8, truth, wrong)
         second = np.where((luck > 0.1) & (luck < 0.85), truth, wrong)
-        found.append(paired_differences(truth, first, second, classes)["accuracy"])
-    assert np.mean([one.value for one in found]) == pytest.approx(0.05, abs=0.015)
-    assert np.mean([one.low <= 0.05 <= one.high for one in found]) >= 0.91
+        found.append(paired_differences(truth, first, second, classes))
+    for score in ("accuracy", "macro_recall", "macro_f1"):
+        gaps = [one[score] for one in found]
+        assert np.mean([gap.value for gap in gaps]) == pytest.approx(0.05, abs=0.015)
+        assert np.mean([gap.low <= 0.05 <= gap.high for gap in gaps]) >= 0.91
 
 
 def test_paired_differences_are_those_of_scikit_learns_scores():

@@ -83,6 +83,9 @@ def test_labels_that_mean_nothing_score_at_chance_even_with_copies():
     table = pl.concat([reviews(200, telling=0)] * 3)
     result = quick(table, **SMALL | {"owner_counts": (), "classifiers": ("logistic", "forest")})
     assert max(row.value for row in select(result.rows, measure="accuracy")) < 0.65
+    # They are 200 trials and not 600, which would give a width of 0.08.
+    for row in select(result.rows, measure="accuracy", owner=None):
+        assert row.high - row.low == pytest.approx(2 * 1.96 * (0.25 / 200) ** 0.5, abs=0.015)
 
 
 def test_the_sweep_finds_what_the_paper_missed(whole):

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sottovoce.common.protocol.linear import Classes, Floats
 from sottovoce.common.records import Record
-from sottovoce.common.results.intervals import Estimate
+from sottovoce.common.results.intervals import Estimate, wilson
 
 DRAWS = 2000
 _SCORES = ("accuracy", "macro_precision", "macro_recall", "macro_f1")
@@ -60,10 +60,19 @@ def quality_of(confusion: ArrayLike, labels: tuple[str, ...], *, copies: float =
     present = margins.sum(axis=0) > 0
     scores = {name: float(value) for name, value in summary(margins, present).items()}
     draws = summary(resampled(counts / copies, np.random.default_rng(0)), present)
+    intervals = {name: interval(draws[name], score) for name, score in scores.items()}
+    # A bootstrap sees too little spread in a class of a few documents, and a macro mean weighs
+    # that class fully. So its interval is at least Wilson's, for as many trials as it is worth.
+    hits, misses, false = margins[:, present] / copies
+    failures = {"macro_precision": false, "macro_recall": misses, "macro_f1": (misses + false) / 2}
+    for name, failed in failures.items():
+        trials = len(hits) ** 2 / max(float(np.sum(1 / np.maximum(hits + failed, 1))), 1e-12)
+        ends = *intervals[name], *wilson(scores[name] * trials, trials)
+        intervals[name] = min(ends), max(ends)
     rows = zip(labels, *by_class(margins), counts.sum(axis=1), strict=True)
     return Quality(
         **scores,
-        intervals={name: interval(draws[name], score) for name, score in scores.items()},
+        intervals=dict(intervals),
         classes={
             label: ClassQuality(float(precision), float(recall), float(f1), round(documents))
             for label, precision, recall, f1, documents in rows
@@ -109,10 +118,16 @@ def paired_differences(
         return summary(margins, margins[:, 0].sum(axis=0) > 0)
 
     one, other = map(scores, sides)
+    # In a class of n documents, the bootstrap sees (n - 1) / (n + 1) of the variance. Each class
+    # adds to a macro mean's in proportion to 1 / n, so the small ones decide how much is missed.
+    sizes = np.maximum(np.bincount(truth)[right] / copies, 2)
+    seen = np.average((sizes - 1) / (sizes + 1), weights=1 / sizes)
     differences = {}
     for name in _SCORES:
         gap = float(one[name][0] - other[name][0])
         draws = one[name][1:] - other[name][1:]
+        if name != "accuracy":
+            draws = np.clip(gap + (draws - gap) / np.sqrt(seen), -1, 1)
         differences[name] = Estimate(gap, interval(draws, gap), round(len(truth) / copies))
     return differences
 
