@@ -1,6 +1,6 @@
 """Twelve runs that build on each other, in memory and on training files alone.
 
-Each change, such as _FADING=1, adds a column with that constant of warm_start.py altered.
+Each change, such as _DECAY=1, adds a column with that constant of warm_start.py altered.
 """
 
 import argparse

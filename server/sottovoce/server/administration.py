@@ -47,7 +47,8 @@ def init(
     `word_list` is the name of the owners' own list for a dictionary, which they keep to themselves.
     `encoder` is a default, a model on this machine, or what `sottovoce encoder` printed.
     """
-    place, plan = _reachable(address), plan or Plan()
+    place = _reachable(address)
+    plan = plan or Plan()
     certificates = make_certificates(place)
     federation = Federation(
         id=secrets.token_hex(16),
@@ -153,7 +154,8 @@ def _with_settings(before: Federation, settings: dict[str, Any]) -> Federation:
     )
     if unknown := settings.keys() - of_plan.keys() - of_spec.keys():
         raise SottovoceError(f"a federation has no setting called {min(unknown)}")
-    plan, spec = replace(before.plan, **of_plan), before.spec
+    plan = replace(before.plan, **of_plan)
+    spec = before.spec
     # Vectors that nobody chose follow the model, as they would have at `init`.
     kept: dict[str, Any] = {"version": spec.version, "encoder": spec.encoder}
     leaves_dictionary = spec.word_list is not None and plan.model != "dictionary"
@@ -168,7 +170,8 @@ def _with_settings(before: Federation, settings: dict[str, Any]) -> Federation:
 def _relabelled(
     labels: tuple[str, ...], added: Sequence[str], removed: Sequence[str]
 ) -> tuple[str, ...]:
-    wanted, unwanted = set(_classes(added)), set(_classes(removed))
+    wanted = set(_classes(added))
+    unwanted = set(_classes(removed))
     if unknown := unwanted - set(labels):
         raise SottovoceError(f"cannot remove {min(unknown)!r}: it is not one of the labels")
     if wanted <= set(labels) and not unwanted:

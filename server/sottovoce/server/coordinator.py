@@ -73,7 +73,8 @@ def coordinate(grid: Grid, job: Job) -> None:
 
 
 def _train(channel: OwnerChannel, job: Job) -> tuple[Model, Result]:
-    federation, plan = job.federation, job.federation.plan
+    federation = job.federation
+    plan = job.federation.plan
     candidates = job.stored.candidates() if job.stored else []
     for run in candidates:
         if not run.learnt.exists():

@@ -96,7 +96,8 @@ def _rival_of(run: StoredRun, federation: Federation) -> StoredRun | None:
     for terms in (run.federation(), base.federation()):
         if (terms.labels, terms.spec) != (federation.labels, federation.spec):
             return None  # the owners could not score its model
-    (low, high), (base_low, base_high) = _accuracy(run.result()), _accuracy(base.result())
+    (low, high) = _accuracy(run.result())
+    (base_low, base_high) = _accuracy(base.result())
     # Twice the gap between the intervals' centres, against twice its margin of error.
     fell = base_low + base_high - low - high > math.hypot(high - low, base_high - base_low)
     return base if fell else None

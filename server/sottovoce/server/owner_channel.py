@@ -21,7 +21,8 @@ _LONGEST_SILENCE = 300.0
 Fields = Mapping[str, bytes]
 
 _RETRY_SECONDS = 1.0
-_QUIET_JOINING, _QUIET_ROUND = 2.0, 10.0  # seconds before a wait is worth a word
+_QUIET_JOINING = 2.0  # seconds before a wait is worth a word
+_QUIET_ROUND = 10.0
 BRIEF_SECONDS = 3.0  # for a message to an owner who may be gone
 _CONNECTING_SECONDS = 10.0  # a waiting node tries twice a second, and gives a try up after five
 _BUSY_SECONDS = 120.0
@@ -34,7 +35,8 @@ class Wait:
 
     def __init__(self, seconds: float, *, quiet: float) -> None:
         """It is never reported twice within `quiet` seconds, nor in its first that many."""
-        self._start, self._seconds = time.monotonic(), seconds
+        self._start = time.monotonic()
+        self._seconds = seconds
         self._quiet = quiet if math.isfinite(seconds) else math.inf
         self._reported_at = 0.0
         self._reported: Hashable = None
@@ -61,7 +63,8 @@ class Wait:
             gap = min(5 * gap + 2 * self._reported_at, _LONGEST_SILENCE)
         if self.elapsed < self._reported_at + gap:
             return False
-        self._reported_at, self._reported = self.elapsed, state
+        self._reported_at = self.elapsed
+        self._reported = state
         return True
 
 
@@ -69,7 +72,9 @@ class OwnerChannel:
     """Owners are known by their indices in the roster. The run counts on those `wanted`."""
 
     def __init__(self, grid: Grid, federation: Federation, deadlines: Deadlines, run: str) -> None:
-        self._grid, self._federation, self._deadlines = grid, federation, deadlines
+        self._grid = grid
+        self._federation = federation
+        self._deadlines = deadlines
         self._invitation = wire.Invitation(secrets.token_bytes(16), federation.fingerprint(), run)
         self._indices = {
             member.signing_key: index for index, member in enumerate(federation.roster)
@@ -275,7 +280,8 @@ class OwnerChannel:
                 problem = f"{self.names([index])} refused to join: {REASONS[greeting.refusal]}"
             else:
                 index = self._indices[greeting.owner]
-                self._nodes[index], self._keys[index] = node, greeting.key
+                self._nodes[index] = node
+                self._keys[index] = greeting.key
                 self._unresponsive.discard(index)
                 accepted.append(index)
                 continue

@@ -77,7 +77,9 @@ class SecureSum:
     """An `Ask` whose totals come from the owners' masked replies."""
 
     def __init__(self, channel: OwnerChannel, federation: Federation, journal: Journal) -> None:
-        self._channel, self._federation, self._journal = channel, federation, journal
+        self._channel = channel
+        self._federation = federation
+        self._journal = journal
         self._plan = federation.plan
         self.cohort = tuple(range(len(federation.roster)))
         self.spent = dict.fromkeys(SPLITS, 0.0)
@@ -91,7 +93,7 @@ class SecureSum:
         self.rounds += 1
         if view is not self._view[0]:
             packed = b"" if view is None else pack(view)
-            self._view = (view, packed, packed and digest(packed))
+            self._view = (view, packed, digest(packed) if packed else b"")
         length = query.length(len(self._federation.labels), view)
         attempt = self._complete_round(query, length, share)
         assert attempt.total is not None
@@ -163,6 +165,8 @@ class SecureSum:
         largest += _MARGIN * 1.1 * multiplier * math.sqrt(len(self.cohort) / honest)
         scale, width = _scale_and_width(largest, length, query, exact=self._plan.exact)
         sigma = multiplier * sensitivity(scale, length)
+        if not self._plan.exact:
+            sigma = max(sigma, 2 * LEAST_OWNER_SIGMA * math.sqrt(honest))
         return Request(
             run=self._journal.run,
             round=self.rounds,
@@ -172,7 +176,7 @@ class SecureSum:
             view=self._view[2],
             scale=scale,
             width=width,
-            sigma=sigma and max(sigma, 2 * LEAST_OWNER_SIGMA * math.sqrt(honest)),
+            sigma=sigma,
         )
 
     def _collect(self, request: Request, packed: bytes, length: int) -> bytes | None:

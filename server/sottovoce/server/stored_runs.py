@@ -98,7 +98,8 @@ class StoredRun:
 
     def undelivered(self) -> dict[int, str]:
         """Who took part, but has not said that it has the model: names, by roster index."""
-        roster, took_part = self.federation().roster, self.journal.attempts(1)[0].cohort
+        roster = self.federation().roster
+        took_part = self.journal.attempts(1)[0].cohort
         return {
             index: roster[index].name
             for index in took_part

@@ -6,7 +6,9 @@ from sottovoce.common.settings.federation import Federation, afresh_reason, new_
 
 
 def describe_federation(federation: Federation) -> str:
-    plan, spec, pin = federation.plan, federation.spec, federation.spec.encoder
+    plan = federation.plan
+    spec = federation.spec
+    pin = federation.spec.encoder
     privacy = f"ε = {plan.epsilon:g} a run, at δ = {plan.delta:g}, for each {plan.unit}"
     if plan.exact:
         privacy = "NONE: an exact run adds no noise, so the model can reveal its documents"
@@ -51,7 +53,8 @@ def changes_between(before: Federation, after: Federation) -> list[str]:
         (before, after, ("dealer", "address")),
     ):
         for field in fields:
-            was, now = getattr(first, field), getattr(second, field)
+            was = getattr(first, field)
+            now = getattr(second, field)
             if was != now:
                 changes.append(f"{field.replace('_', ' ')} from {_shown(was)} to {_shown(now)}")
     if before.certificate != after.certificate:
@@ -96,7 +99,9 @@ def describe_changes(before: Federation, after: Federation) -> str:
 
 
 def _privacy_costs(before: Federation, after: Federation) -> list[str]:
-    old, new, lines = before.plan, after.plan, []
+    old = before.plan
+    new = after.plan
+    lines = []
     if new.exact and not old.exact:
         lines.append("Runs add NO noise, and every owner's policy must allow that.")
     if old.rho and new.rho and old.rho != new.rho:

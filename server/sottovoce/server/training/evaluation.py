@@ -42,7 +42,8 @@ def evaluate(ask: Ask, fit: Fit, federation: Federation, split: Split) -> Qualit
     """Under noise, the sum of K² cells errs K times as much as one does. So with more than two
     classes, a tally of right and wrong comes first, and shows how much detail is worth asking for.
     """
-    plan, labels = federation.plan, federation.labels
+    plan = federation.plan
+    labels = federation.labels
     if getattr(plan, split) == 0:
         return None
 
@@ -71,7 +72,8 @@ def does_worse(ask: Ask, model: Model, rival: Model, plan: Plan) -> bool:
         weights = one.weights * np.float32(one.sharpness)
         return ask(Query("brier", split, weights=weights), one.view, share=share)
 
-    ours, theirs = score(model, _COMPARISON), score(rival, _COMPARISON / (1 - _COMPARISON))
+    ours = score(model, _COMPARISON)
+    theirs = score(rival, _COMPARISON / (1 - _COMPARISON))
     return bool(ours.values[0] - theirs.values[0] > math.hypot(ours.noise, theirs.noise))
 
 
@@ -94,11 +96,13 @@ def noisy_quality(counts: Sequence[tuple[Kind, Total]], labels: tuple[str, ...])
         intervals["accuracy"] = wilson(float(right), float(documents), noise)
 
     kind, total = counts[-1]
-    rows, confusion = [ClassQuality(None, None, None, None)] * classes, None
+    rows = [ClassQuality(None, None, None, None)] * classes
+    confusion = None
     if kind != "tally" and scores["accuracy"] is not None:
         rows, macros = _by_class(kind, total, classes)
         for name, (score, bounds) in macros.items():
-            scores[name], intervals[name] = score, bounds
+            scores[name] = score
+            intervals[name] = bounds
         if kind == "confusion" and documents >= _CLEAR_COUNT * total.noise * classes**2:
             confusion = np.rint(_matrix(kind, total.values, classes)).astype(int).tolist()
     return Quality(
@@ -119,7 +123,8 @@ def _by_class(
     noise = total.noise * (1 / ERROR_PART if kind == "margins" else (classes - 1) ** 0.5)
     wrong = np.array([alarms, misses, misses])  # beside the hits, in precision, recall and F1
     # A mean has less noise than its terms, which need only be clear enough to be unbiased.
-    clear, averaged = _clear(hits, wrong, noise), _clear(hits, wrong, noise / 2)
+    clear = _clear(hits, wrong, noise)
+    averaged = _clear(hits, wrong, noise / 2)
     figures = np.clip(by_class(margins), 0, 1)
     sizes = [_count(size, float(np.hypot(total.noise, noise))) for size in hits + misses]
     shown = np.where(clear, figures, np.array(None)).T.tolist()

@@ -49,7 +49,8 @@ class _Problem:
 
 def train_exact(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
     statistics = class_statistics(ask, federation.spec, start, exact=True)
-    loss, outputs = loss_of(federation.plan), output_count(len(statistics.counts))
+    loss = loss_of(federation.plan)
+    outputs = output_count(len(statistics.counts))
     problem = _problem(statistics, federation.spec, loss)
     # The statistics are of every run's documents, so this run's losses are scaled up to match.
     problem = replace(problem, c=problem.c * start.step_factor * start.fresh)
@@ -67,10 +68,12 @@ def train_exact(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
 
 
 def _problem(statistics: Statistics, spec: Spec, loss: Loss) -> _Problem:
-    documents, classes = statistics.documents, len(statistics.counts)
+    documents = statistics.documents
+    classes = len(statistics.counts)
     totals = statistics.totals[statistics.positions]
     kept = np.flatnonzero(totals > tuned.ONE_DOCUMENT)
-    sums, totals = statistics.sums[kept], totals[kept]
+    sums = statistics.sums[kept]
+    totals = totals[kept]
     if spec.weighting == "tfidf":
         scale = 1 + np.log((1 + documents) / (1 + totals))
     else:
@@ -104,11 +107,13 @@ def _problem(statistics: Statistics, spec: Spec, loss: Loss) -> _Problem:
 
 def _preconditioner(problem: _Problem, statistics: Statistics, loss: Loss) -> Preconditioner:
     """The inverse of a guess at the Hessian: a diagonal, plus the mean row times itself."""
-    view, documents = problem.view, statistics.documents
+    view = problem.view
+    documents = statistics.documents
     assert view.scale is not None
     curvature = tuned.CURVATURE * documents
     curvature *= 2 if loss == "squared_hinge" else 1 / max(len(statistics.counts), 4)
-    constant, columns = float(view.dense[-1]), np.zeros(len(view.dense) - 1)
+    constant = float(view.dense[-1])
+    columns = np.zeros(len(view.dense) - 1)
     squares = problem.totals * view.scale**2
     whole = max(squares.sum(), 1e-9)
     variances = np.r_[squares / whole, problem.variances, 0]

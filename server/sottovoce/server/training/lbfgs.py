@@ -41,7 +41,8 @@ def minimise(
         if (curvature := float(step @ change)) > 0:
             pairs.append((step, change, curvature))
             length = min(expected / curvature, 2.0)
-        point, gradient = point + length * step, gradient + length * change
+        point = point + length * step
+        gradient = gradient + length * change
         decrease += length * expected
     return point
 

@@ -32,7 +32,9 @@ def train_private(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
     statistics = class_statistics(ask, federation.spec, start, exact=False)
     view, bayes = _start(statistics, federation.spec)
     weights = bayes + start.earlier_steps(view, bayes.shape[1])
-    loss, outputs, signal = loss_of(federation.plan), weights.shape[1], statistics.signal
+    loss = loss_of(federation.plan)
+    outputs = weights.shape[1]
+    signal = statistics.signal
     hinge = loss == "squared_hinge"
     to_scores, to_slopes = (tuned.HINGE_SCORES, tuned.HINGE_SLOPES) if hinge else (1.0, 1.0)
     # The less signal there is, the more a tight clip and short steps pay.
@@ -65,8 +67,11 @@ def train_private(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
 
 def _start(statistics: Statistics, spec: Spec) -> tuple[View, Floats]:
     """Keep the positions that stand highest above the noise, and weigh them as naive Bayes does."""
-    classes, signal, noise = len(statistics.counts), statistics.signal, statistics.noise
-    positive, totals = np.maximum(statistics.sums, 0), statistics.totals[statistics.positions]
+    classes = len(statistics.counts)
+    signal = statistics.signal
+    noise = statistics.noise
+    positive = np.maximum(statistics.sums, 0)
+    totals = statistics.totals[statistics.positions]
     strength = np.einsum("ij,ij->i", positive, positive)
     if has_pooled_sum(spec, classes):  # its noise is its own, so it is more evidence
         strength += totals**2

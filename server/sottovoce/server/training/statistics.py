@@ -64,14 +64,17 @@ def class_statistics(ask: Ask, spec: Spec, start: WarmStart, *, exact: bool) -> 
     view = View(spec.positions, dense, normalise=not exact, binary=spec.weighting == "tfidf")
     clip = _EXACT_CLIP if exact else row_length(spec, unit)
     part = 1 / row_length(spec, 1)  # of the shares: such a block is learnt from the steps alone
-    classes, positions, totals = len(counts.values), np.arange(spec.positions), None
+    classes = len(counts.values)
+    positions = np.arange(spec.positions)
+    totals = None
     if has_pooled_sum(spec, classes):
         # Most positions are empty or lost in noise, and one sum shows which for every class.
         bare = replace(view, dense=np.zeros_like(dense))
         query = Query("pooled", clip=_EXACT_CLIP if exact else 1.0)
         pooled = ask(query, bare, share=part * tuned.POOLED_SHARE)
         pooled = start.pool_totals(Total(pooled.values[: view.kept], pooled.noise), counts.values)
-        totals, positions = pooled.values, _worth_summing(pooled, spec, classes, documents)
+        totals = pooled.values
+        positions = _worth_summing(pooled, spec, classes, documents)
         view = replace(view, kept=len(positions), positions=positions.astype(np.int32))
     total = ask(Query("sums", clip=clip), view, share=part * tuned.SUMS_SHARE)
     # `unit` differs between runs, so the means' divisor is pooled too, in the constant's empty row.
@@ -147,13 +150,16 @@ def view_of(
     An encoder's vectors all point much the same way, which would take up the clip and say nothing.
     A noisy mean is shrunk as James and Stein's is.
     """
-    dense, offset = dense.copy(), np.zeros(spec.columns, np.float32)
+    dense = dense.copy()
+    offset = np.zeros(spec.columns, np.float32)
     for block, span in spec.spans.items():
         if block.unit_length:
-            mean, error = statistics.means[span], block.columns * statistics.mean_noise**2
+            mean = statistics.means[span]
+            error = block.columns * statistics.mean_noise**2
             square = np.clip(mean @ mean - error, _LEAST_VARIANCE, 1 - _LEAST_VARIANCE)
             shrinkage = square / (square + error)
             offset[span] = shrinkage * mean
             dense[span] /= np.sqrt(1 - shrinkage * square)
-    positions, factors = statistics.positions[kept].astype(np.int32), scale.astype(np.float32)
+    positions = statistics.positions[kept].astype(np.int32)
+    factors = scale.astype(np.float32)
     return View(len(kept), dense, positions, factors, offset=offset if offset.any() else None)

@@ -19,7 +19,7 @@ from sottovoce.server.training.totals import Total, loss_of
 # and in five. simulations/benchmarks/warm_starts.py compares other values.
 _KEPT_POWER = 1 / 3  # of the earlier share of the evidence: how much of the earlier steps stays
 _STEP_POWER = 0.4  # of the fresh share: how far this run may move
-_FADING = 0.98  # of earlier noisy sums at each run, so that an old federation still learns
+_DECAY = 0.98  # of earlier noisy sums at each run, so that an old federation still learns
 
 _COVERED = 0.98  # of earlier exact sums, if found again, shows that their documents are back
 
@@ -100,7 +100,8 @@ class WarmStart:
     """
 
     def __init__(self, earlier: Learnt | None = None) -> None:
-        self._earlier, self.fresh = earlier, 1.0
+        self._earlier = earlier
+        self.fresh = 1.0
         self._steps: Steps | None = None
         self._totals: Total | None = None
 
@@ -135,7 +136,8 @@ class WarmStart:
             # A position that was not summed by class held next to nothing.
             summed = earlier.pooled.positions if earlier.pooled else None
             sums = _moved(earlier.sums, summed, view, len(counts)).ravel()
-            size, unchecked = view.kept * len(counts), self._totals is None and not total.noise
+            size = view.kept * len(counts)
+            unchecked = self._totals is None and not total.noise
             if unchecked and _covers(total.values[:size], sums[:size]):
                 self._earlier = None
             else:
@@ -144,7 +146,9 @@ class WarmStart:
                 self.fresh = float(new**2 if total.noise else share)
                 total = Total(new * total.values + old * sums, total.noise)
                 counts = new * counts + old * earlier.counts
-        self._total, self._counts, self._summed = total, counts, view.positions
+        self._total = total
+        self._counts = counts
+        self._summed = view.positions
         return total, counts
 
     def earlier_steps(self, view: View, outputs: int) -> Floats:
@@ -162,7 +166,8 @@ class WarmStart:
         self._steps = Steps(view.positions, unscaled.astype(np.float32).ravel())
 
     def learnt(self, run: str, key: str) -> Learnt:
-        sums, noise = self._total.values.astype(np.float32), float(self._total.noise)
+        sums = self._total.values.astype(np.float32)
+        noise = float(self._total.noise)
         pooled = None
         if (totals := self._totals) and self._summed is not None:
             pooled = Pooled(totals.values.astype(np.float32), float(totals.noise), self._summed)
@@ -189,7 +194,8 @@ def _weights(
     """
     if not noise:
         return 1.0, 1.0
-    before, now = _FADING * earlier_counts.sum() / earlier_noise, counts.sum() / noise
+    before = _DECAY * earlier_counts.sum() / earlier_noise
+    now = counts.sum() / noise
     both = math.hypot(before, now)
     return before / both * noise / earlier_noise, now / both
 

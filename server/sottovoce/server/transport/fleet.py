@@ -58,7 +58,8 @@ from sottovoce.server.transport.https import in_turn, listening
 POLL_HOLD = 5.0  # seconds; well under the time after which a node gives a call up
 ENVELOPE_BYTES = 4096  # the most that any call may hold beside a reply's content
 
-_PULL, _PUSH = "/v1/fleet/pull-messages", "/v1/fleet/push-messages"
+_PULL = "/v1/fleet/pull-messages"
+_PUSH = "/v1/fleet/push-messages"
 _ROUTES = {"/v1/fleet/activate-node", _PULL, _PUSH}
 
 
@@ -104,7 +105,8 @@ class _State(InMemoryLinkState):
         assert run.primary_task_id is not None
         self.claim_task(run.primary_task_id)
         self.activate_task(run.primary_task_id)
-        TaskIdentity.run_id, TaskIdentity.task_id = run_id, run.primary_task_id
+        TaskIdentity.run_id = run_id
+        TaskIdentity.task_id = run.primary_task_id
         TaskIdentity.node_id = SUPERLINK_NODE_ID
         return run
 
@@ -143,10 +145,8 @@ class _State(InMemoryLinkState):
             if asked is None:
                 return False
             # A reply lapses with its request, whatever the sender's clock says.
-            reply.metadata.created_at, reply.metadata.ttl = (
-                asked.metadata.created_at,
-                asked.metadata.ttl,
-            )
+            reply.metadata.created_at = asked.metadata.created_at
+            reply.metadata.ttl = asked.metadata.ttl
             return self.store_message_res(reply) is not None
 
     def refuse_reply(self, node_id: int) -> None:
@@ -174,7 +174,8 @@ class _Gate:
     """The ASGI application: Flower's Fleet routes, behind checks on who may send how much."""
 
     def __init__(self, states: LinkStateFactory, state: _State, reply_bytes: int) -> None:
-        self._state, self._reply_bytes = state, reply_bytes
+        self._state = state
+        self._reply_bytes = reply_bytes
         self._wakeups: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closing = threading.Event()
@@ -234,7 +235,8 @@ class _Gate:
         return node_id
 
     async def _check_call(self, request: Request) -> None:
-        call, node_id = request.state.protobuf_request, request.state.node_id
+        call = request.state.protobuf_request
+        node_id = request.state.node_id
         if isinstance(call, ActivateNodeRequest):
             if self._state.get_node_id_by_public_key(call.public_key) != node_id:
                 raise HTTPException(401)
@@ -263,7 +265,8 @@ def _is_reply(call: PushMessagesRequest, node_id: int) -> bool:
 class _FleetGrid(InMemoryGrid):
     def __init__(self, states: LinkStateFactory, state: _State, gate: _Gate) -> None:
         super().__init__(states, pull_interval=0.005)
-        self._state, self._gate = state, gate
+        self._state = state
+        self._gate = gate
 
     def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
         message_ids = []

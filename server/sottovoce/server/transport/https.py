@@ -109,7 +109,8 @@ def in_turn(app: ASGIApp) -> ASGIApp:
 
 
 def _pieces(message: Message) -> Iterator[Message]:
-    body, start = message.get("body", b""), 0
+    body = message.get("body", b"")
+    start = 0
     while len(body) - start > _PIECE_BYTES:
         yield {**message, "body": body[start : start + _PIECE_BYTES], "more_body": True}
         start += _PIECE_BYTES

@@ -13,10 +13,7 @@ from sottovoce.common.settings.network import Deadlines, check_wait, parse_addre
 from sottovoce.common.storage.files import StrPath
 from sottovoce.server.coordinator import Job, server_app
 from sottovoce.server.lineage import choose_run, conclude
-from sottovoce.server.stored_runs import (
-    CERTIFICATE_FILE,
-    open_folder,
-)
+from sottovoce.server.stored_runs import CERTIFICATE_FILE, open_folder
 from sottovoce.server.transport.fleet import fleet
 
 
@@ -47,7 +44,8 @@ def serve(
     A new run starts from what the last sound one learnt, if that had the same shared key, model
     and splits. `build_on` names another recent one, and `afresh` starts from nothing.
     """
-    folder, deadlines = Path(folder), deadlines or Deadlines()
+    folder = Path(folder)
+    deadlines = deadlines or Deadlines()
     check_wait(deadlines.join)
     check_wait(deadlines.round)
     with open_folder(folder) as federation:
