@@ -44,12 +44,12 @@ def test_a_class_with_no_documents_is_not_predicted():
 
 
 @pytest.mark.parametrize("labels", [LABELS, ("a", "b", "c")])
-def test_private_training_takes_one_round_and_nears_the_exact_model(labels):
+def test_private_training_takes_two_rounds_and_nears_the_exact_model(labels):
     pairs, held_out = reviews(3000, labels=labels), reviews(1000, seed=1, labels=labels)
     exact = simulate(pairs, owners=3, test=held_out, plan=POOLED, seed=0).result
     plan = replace(POOLED, exact=False)
     private = simulate(pairs, owners=3, test=held_out, plan=plan, seed=0).result
-    assert private.rounds == 1 and private.epsilon <= 3
+    assert private.rounds == 2 and private.epsilon <= 3
     assert private.test.accuracy > exact.test.accuracy - 0.02 > 0.9
 
 

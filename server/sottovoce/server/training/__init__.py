@@ -1,17 +1,35 @@
 """From totals to a model. Nothing here knows of Flower, masks or noise's source."""
 
+import numpy as np
+
+from sottovoce.common.protocol.request import Query
 from sottovoce.common.settings.federation import Federation
-from sottovoce.server.training.counting import train_bayes, train_dictionary
+from sottovoce.server.training.constants import COUNTS_SHARE
+from sottovoce.server.training.counting import (
+    train_dictionary,
+    train_exact_bayes,
+    train_private_bayes,
+)
 from sottovoce.server.training.exact import train_exact
+from sottovoce.server.training.fallback import fallback_for
 from sottovoce.server.training.private import train_private
-from sottovoce.server.training.totals import Ask, Fit
+from sottovoce.server.training.totals import Ask, Fit, Total
 from sottovoce.server.training.warm_start import WarmStart
 
 
 def train(ask: Ask, federation: Federation, start: WarmStart | None = None) -> Fit:
-    start = start or WarmStart()
-    if federation.plan.model == "bayes":
-        return train_bayes(ask, federation, start)
-    if federation.plan.model == "dictionary":
-        return train_dictionary(ask, federation, start)
-    return (train_exact if federation.plan.exact else train_private)(ask, federation, start)
+    start, plan = start or WarmStart(), federation.plan
+    if plan.model == "bayes" and plan.exact:
+        return train_exact_bayes(ask, federation, start)
+    rough = ask(Query("counts"), share=COUNTS_SHARE)
+    fallback = fallback_for(ask, federation, rough, start)
+    counts = fallback.counts if fallback else np.maximum(rough.values, max(rough.noise, 1))
+    if plan.model == "bayes":
+        fit = train_private_bayes(ask, federation, start)
+    elif plan.model == "dictionary":
+        fit = train_dictionary(ask, federation, start, counts)
+    elif plan.exact:
+        fit = train_exact(ask, federation, start, Total(counts, rough.noise))
+    else:
+        fit = train_private(ask, federation, start, Total(counts, rough.noise))
+    return fallback.mixed_into(fit) if fallback else fit

@@ -1,4 +1,4 @@
-"""The tuned constants of logistic regression and the SVM.
+"""The tuned constants of logistic regression and the SVM, and of every model's fallback.
 
 simulations/benchmarks/tuning.py chose them, on the training files of the corpora that it lists.
 Signal is documents for each deviation of noise in a class's sum: 7,000 for 25,000 at ε = 3.
@@ -47,6 +47,20 @@ L1_PENALTY = 1.5  # in deviations of a step's noise
 # At a third of the scores and a quarter of the slope, the hinge takes logistic's settings.
 HINGE_SCORES = 1 / 3
 HINGE_SLOPES = 1 / 4
+
+# The fallback, which simulations/benchmarks/small_runs.py chose on other seeds than its own. It
+# makes half of a model at so many documents for each deviation of a count that had the whole
+# budget (24 for 60 at ε = 3), or of the earlier runs' sums.
+GRADIENT_HALF_DOUBT = 50.0
+COUNTING_HALF_DOUBT = 180.0
+EARLIER_HALF_DOUBT = 25.0
+LEAST_DOUBT = 0.02
+MOST_FALLBACK_SHARE = 0.9
+# The public score is multiplied by a slope and cut off at ±1. The last two are then its variances.
+BALANCE_SLOPE = 3.0
+LISTED_SLOPE = 2.0
+WITHIN_CLASS = 0.35
+BETWEEN_CLASSES = 0.12
 
 # Without noise: the model.
 ONE_DOCUMENT = 1.03  # a position's total; off the round figures that sums often equal

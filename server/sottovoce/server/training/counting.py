@@ -1,17 +1,15 @@
-"""Naive Bayes and the dictionary, which both train on one round of sums for each class."""
+"""Naive Bayes and the dictionary, which both train on one sum of the rows of each class."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.linear import Floats, as_outputs
 from sottovoce.common.protocol.request import Query
 from sottovoce.common.protocol.view import View, dense_factors
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import Plan
-from sottovoce.server.training.statistics import class_counts
 from sottovoce.server.training.totals import Ask, Fit, last_share
 from sottovoce.server.training.warm_start import WarmStart
 
@@ -62,13 +60,9 @@ class ClassSums:
         return self.padded_counts / float(self.padded_counts.sum())
 
 
-def train_bayes(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
-    plan = federation.plan
-    return (_exact_bayes if plan.exact else _private_bayes)(ask, plan, federation.spec, start)
-
-
-def _exact_bayes(ask: Ask, plan: Plan, spec: Spec, start: WarmStart) -> Fit:
+def train_exact_bayes(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
     """Multinomial naive Bayes with add-one smoothing. Dense columns are not counts, so get 0."""
+    plan, spec = federation.plan, federation.spec
     dense = np.array([0] * spec.columns + [1], np.float32)
     clip = _LONGEST_COUNTS if spec.weighting == "counts" else _LONGEST_WEIGHTS
     sums = _class_sums(ask, plan, View(spec.positions, dense, normalise=False), clip, start)
@@ -82,8 +76,9 @@ def _exact_bayes(ask: Ask, plan: Plan, spec: Spec, start: WarmStart) -> Fit:
     )
 
 
-def _private_bayes(ask: Ask, plan: Plan, spec: Spec, start: WarmStart) -> Fit:
+def train_private_bayes(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
     """Rows have unit length, so that every document uses all the room that the bound gives it."""
+    plan, spec = federation.plan, federation.spec
     dense = dense_factors(spec, _COLUMNS_LENGTH / max(spec.columns, 1) ** 0.5, _CONSTANT)
     clip = float(np.sqrt(1 + dense @ dense))
     sums = _class_sums(ask, plan, View(spec.positions, dense), clip, start)
@@ -97,14 +92,11 @@ def _private_bayes(ask: Ask, plan: Plan, spec: Spec, start: WarmStart) -> Fit:
     return _fit_of(_WORDS * ratios, weights, intercepts, sums.padded_counts, normalise=True)
 
 
-def train_dictionary(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
+def train_dictionary(ask: Ask, federation: Federation, start: WarmStart, counts: Floats) -> Fit:
     """A word's new score is its listed score times one factor, plus its position's weight.
 
     Owners add the listed scores up themselves, so the coordinator finds both without seeing a word.
     """
-    # These sums count a document for less the more listed words it has. Calibration mends that
-    # in the probabilities, but a balanced model needs the classes' true shares too.
-    counts = class_counts(ask).values if federation.plan.balanced else None
     view = View(federation.spec.positions, _DICTIONARY_DENSE, normalise=False)
     sums = _class_sums(ask, federation.plan, view, _DICTIONARY_CLIP, start)
     ratios, intercepts = log_ratios(sums)
@@ -116,12 +108,15 @@ def train_dictionary(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
     differences = scores / words - scores.sum() / words.sum()
     weights = np.vstack([_LISTED_WEIGHT * differences, np.zeros_like(differences)])
     intercepts += _midpoint_intercepts(weights, sums)
-    counts = sums.padded_counts if counts is None else counts
+    # These sums count a document for less the more listed words it has. Calibration mends that
+    # in the probabilities, but a balanced model needs the classes' true shares too.
+    if not federation.plan.balanced:
+        counts = sums.padded_counts
     return _fit_of(ratios, weights, intercepts, counts, normalise=False)
 
 
 def _class_sums(ask: Ask, plan: Plan, view: View, clip: float, start: WarmStart) -> ClassSums:
-    """The view's constant counts the documents, which saves a round."""
+    """The view's constant counts the documents as these sums weigh them."""
     total = ask(Query("sums", clip=clip), view, share=last_share(plan))
     constants = total.values.reshape(view.width, -1)[-1]
     total, _ = start.pool(total, np.maximum(constants, max(total.noise, _LEAST_COUNT)), view)

@@ -24,7 +24,7 @@ from sottovoce.server.training.statistics import (
     top_indices,
     view_of,
 )
-from sottovoce.server.training.totals import Ask, Fit, loss_of
+from sottovoce.server.training.totals import Ask, Fit, Total, loss_of
 from sottovoce.server.training.warm_start import WarmStart
 
 # Longer than any document's gradient near the optimum. No more, since it coarsens the grid.
@@ -47,8 +47,8 @@ class _Problem:
     tolerance: float
 
 
-def train_exact(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
-    statistics = class_statistics(ask, federation.spec, start, exact=True)
+def train_exact(ask: Ask, federation: Federation, start: WarmStart, counts: Total) -> Fit:
+    statistics = class_statistics(ask, federation.spec, start, counts, exact=True)
     loss = loss_of(federation.plan)
     outputs = output_count(len(statistics.counts))
     problem = _problem(statistics, federation.spec, loss)

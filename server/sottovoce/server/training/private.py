@@ -22,14 +22,14 @@ from sottovoce.server.training.statistics import (
     top_indices,
     view_of,
 )
-from sottovoce.server.training.totals import Ask, BudgetSpent, Fit, loss_of
+from sottovoce.server.training.totals import Ask, BudgetSpent, Fit, Total, loss_of
 from sottovoce.server.training.warm_start import WarmStart
 
 _TINY = 1e-3  # keeps a scale above 0
 
 
-def train_private(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
-    statistics = class_statistics(ask, federation.spec, start, exact=False)
+def train_private(ask: Ask, federation: Federation, start: WarmStart, counts: Total) -> Fit:
+    statistics = class_statistics(ask, federation.spec, start, counts, exact=False)
     view, bayes = _start(statistics, federation.spec)
     weights = bayes + start.earlier_steps(view, bayes.shape[1])
     loss = loss_of(federation.plan)

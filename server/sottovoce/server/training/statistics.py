@@ -49,14 +49,10 @@ class Statistics:
         return self.counts / self.documents
 
 
-def class_counts(ask: Ask) -> Total:
-    total = ask(Query("counts"), share=tuned.COUNTS_SHARE)
-    return Total(np.maximum(total.values, max(total.noise, 1)), total.noise)
-
-
-def class_statistics(ask: Ask, spec: Spec, start: WarmStart, *, exact: bool) -> Statistics:
+def class_statistics(
+    ask: Ask, spec: Spec, start: WarmStart, counts: Total, *, exact: bool
+) -> Statistics:
     """Under noise, rows have a known length, which uses all the room that the bound leaves."""
-    counts = class_counts(ask)
     documents = counts.values.sum()
     # A block of unit length need give only its mean, which takes less room with more documents.
     unit = min(1, (tuned.MEAN_SIGNAL * max(counts.noise, 1) / documents) ** (1 / 3))

@@ -110,6 +110,12 @@ class WarmStart:
         return self._earlier.runs if self._earlier else ()
 
     @property
+    def earlier_signal(self) -> float:
+        """The earlier runs' count of documents, over the noise in their sums."""
+        earlier = self._earlier
+        return float(earlier.counts.sum() / earlier.noise) if earlier and earlier.noise else 0.0
+
+    @property
     def step_factor(self) -> float:
         """The factor on this run's steps. The more that is known, the less one run changes."""
         return float(self.fresh**_STEP_POWER)
