@@ -170,10 +170,12 @@ def rewritten(tokens: Tokens, version: int, *, lexicons: bool) -> Tokens:
     found = tokens.map(
         lambda span: list(cues.matches(phrases, span, opening.take(span.values).nonzero()[0]))
     )
-    added: dict[str, int] = {}
+    if not any(found):
+        return tokens
+    numbers = {word: number for number, word in enumerate(tokens.words)}
 
     def number(word: str) -> int:
-        return added.setdefault(word, len(tokens.words) + len(added))
+        return numbers.setdefault(word, len(numbers))
 
     def rewrite(span: Ragged, matches: list[_Matches]) -> Ragged:
         if not matches:
@@ -190,7 +192,7 @@ def rewritten(tokens: Tokens, version: int, *, lexicons: bool) -> Tokens:
         return Ragged(values, span.bounds)
 
     spans = list(map(rewrite, tokens.spans, found))
-    return replace(tokens, words=[*tokens.words, *added], spans=spans) if added else tokens
+    return replace(tokens, words=list(numbers), spans=spans)
 
 
 def flagged(flags: Flags, wanted: int) -> Integers:
