@@ -29,7 +29,7 @@ def test_exact_equals_scikit_learn_on_the_pooled_vectors(labels, spec):
     texts, classes = zip(*pairs, strict=True)
     reference = MultinomialNB().fit(vectorise(texts, KEY, spec).matrix.astype(float), classes)
 
-    unseen = [text for text, _ in reviews(200, seed=1, labels=labels)] + ["", "great new words"]
+    unseen = [text for text, _ in reviews(200, seed=1, labels=labels)] + ["§", "great new words"]
     vectors = vectorise(unseen, KEY, spec).matrix
     assert run.result.rounds == 1
     assert run.classifier.predict(unseen).tolist() == reference.predict(vectors).tolist()
