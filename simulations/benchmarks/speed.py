@@ -7,6 +7,7 @@ import argparse
 import compileall
 import shutil
 import statistics
+import sys
 import tempfile
 import time
 from functools import partial
@@ -133,6 +134,16 @@ def one_text(name, folder, runs):
     row(f"one of the {name}", f"{shared} shared", f"{personal} personal", "scikit-learn", theirs)
 
 
+def process(name, folder, runs):
+    """What `common/cli/process.py` buys: each command with its settings, and without."""
+    plain = [sys.executable, "-c", "from sottovoce.common.cli.main import main; main()"]
+    path, run = {"yelp": YELP, "imdb": TRAIN}[name], folder / "run"
+    timed(SOTTOVOCE, "simulate", path, "--out", run)
+    for words in ["simulate", path], ["predict", run, path, "--out", folder / "out.csv"]:
+        times = alternating({"with": [SOTTOVOCE, *words], "without": [*plain, *words]}, runs)
+        row(f"{words[0]}, {name}", *(f"{kind}: {timing}" for kind, timing in times.items()))
+
+
 def audit(kind, folder, runs):
     key, seconds = folder / "key", []
     timed(SOTTOVOCE, "keygen", key)
@@ -213,6 +224,7 @@ PARTS = {
         simulate: ("imdb", "domains", "emotions"),
         predict: ("reviews", "tweets"),
         one_text: ("reviews", "tweets"),
+        process: ("yelp", "imdb"),
         audit: ("plain", "randomised"),
         owners: (10, 100, 1000),
         rows: (100_000, 1_000_000),

@@ -1,3 +1,9 @@
+from .encoder.pin import EncoderPin as EncoderPin
 from .errors import SottovoceError as SottovoceError
 from .features.spec import Spec as Spec
+from .results.metrics import Quality as Quality
+from .results.model import Model as Model
+from .results.result import Result as Result
+from .settings.federation import Federation as Federation
+from .settings.network import Deadlines as Deadlines
 from .settings.plan import Plan as Plan

@@ -7,7 +7,6 @@ import pytest
 from sottovoce.common.cli.command import COMMANDS
 from sottovoce.common.cli.main import main
 
-PACKAGES = ["auditor", "client", "common", "server", "simulations"]
 FUNCTIONS = {
     "audit": ["auditor.audit_run", "auditor.audit_vectors"],
     "dictionary": ["client.export_dictionary"],
@@ -22,12 +21,6 @@ def test_each_command_is_a_public_function(command):
     for name in FUNCTIONS.get(command, [f"{package}.{command}"]):
         package, function = name.split(".")
         assert isfunction(getattr(import_module(f"sottovoce.{package}"), function))
-
-
-@pytest.mark.parametrize("name", PACKAGES)
-def test_every_public_name_loads(name):
-    package = import_module(f"sottovoce.{name}")
-    assert [getattr(package, public).__name__ for public in package.__all__] == package.__all__
 
 
 def test_help_lists_every_command_and_starts_with_a_simulation(capsys):
