@@ -29,7 +29,7 @@ class _Deferring:
 def tune_process() -> None:
     sys.meta_path.insert(0, _Deferring())
     # Imports make objects by the hundred thousand, and hardly any garbage.
-    gc.set_threshold(50_000)
+    gc.set_threshold(250_000)
     # A thread of array work otherwise waits 5 ms for the interpreter, at each of its many steps.
     sys.setswitchinterval(0.0002)
     # Otherwise OpenBLAS's idle threads spin for a tenth of a second, on cores that ours need.
