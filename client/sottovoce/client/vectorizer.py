@@ -29,7 +29,7 @@ class BloomVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     `key` is 32 secret bytes or a `SharedKey`. `n_features` is the number of positions, and
     `n_hashes` the number of hash values for each term; docs/vectors.md defines the rest. Only
     `weighting="tfidf"` needs `fit`, and its rows have unit length, as TfidfVectorizer's do.
-    `version` is the specification's, and matters only to the weightings "emphasis" and "mild".
+    `version` is the specification's: give the one that any weights were trained with.
 
     The vectors are not anonymous: whoever holds the originals can link them, even with no key.
     """
