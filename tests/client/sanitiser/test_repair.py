@@ -68,6 +68,7 @@ def test_damage_is_undone(damage):
         ("weren\ufffdt, weren''t, WEREN?T", "weren't, weren't, WEREN'T"),
         ("â€œgoodâ€ enough", "“good” enough"),
         ("<b>G</b>reat<li>cheap", "Great cheap"),
+        ("<table border><td nowrap><![CDATA[bad]]>", "   bad]]>"),
         ("sad <U+0001F621>_x000D_", "sad 😡 "),
         (r"half \ud83d", "half \ufffd"),
     ],

@@ -30,13 +30,14 @@ _BLOCKS = frozenset(BLOCKS.split())
 
 _HIDDEN = re.compile(
     r"<(?:!--(?:(?!<!--|-->).)*+-->|(style|script)\b[^<>]*+>(?:(?!</?\1).)*+</\1>"
-    r"|(?:!doctype|\?xml|!\[(?:end)?if)[^<>]*+>)",
+    r"|(?:!doctype|\?xml|!\[(?:end)?if)[^<>]*+>|!\[cdata\[)",
     re.ASCII | re.IGNORECASE | re.DOTALL,
 )
-# An attribute needs a value, so that "a<b and c>d" stays.
+# An attribute needs a value, unless it is one of these, so that "a<b and c>d" stays.
+_BARE = "allowfullscreen|border|checked|controls|disabled|hidden|noshade|nowrap|selected"
 _TAG = re.compile(
     r"</?([a-z](?::[a-z])?[a-z0-9-]*+)"
-    r"""(?:(\s++(?=[\w:-]++=|[^<>=]*+=\s*+["'])(?:"[^"<]*+"|[^<>])*+)|\s*+/?)>""",
+    rf"""(?:(\s++(?=[\w:-]++=|[^<>=]*+=\s*+["']|(?:{_BARE})\b)(?:"[^"<]*+"|[^<>])*+)|\s*+/?)>""",
     re.ASCII | re.IGNORECASE,
 )
 _BBCODE = re.compile(r"\[/?([a-z][a-z0-9]*+)(?:=[^\[\]]*+)?\]", re.ASCII | re.IGNORECASE)
