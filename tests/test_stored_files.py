@@ -18,8 +18,8 @@ from sottovoce.client import (
     obtain_encoder,
     prepare,
 )
+from sottovoce.client.privacy.layout import PINNED
 from sottovoce.client.sanitiser.dictionary import WORD_LIST
-from sottovoce.client.site.consent import PINNED
 from sottovoce.client.transport.supernode import client
 from sottovoce.common.records import pack
 from sottovoce.common.results.attempt import ATTEMPT
@@ -73,8 +73,8 @@ def test_a_site_keeps_its_spent_budget_and_joins_again(runs):
         server(grid, Context(1, 1, {}, RecordDict(), {"folder": str(folder / "fed")}))
     spent = budget(folder / "hotel")
     assert [run.finished for run in spent.runs] == [True, True]
-    assert spent.epsilon_spent == pytest.approx(4.41, abs=0.02)  # two runs at ε = 3
-    assert spent.runs_left == {4: 360, 3: 30, 0: 10}  # ten texts had 31 copies each, unmerged
+    assert spent.epsilon_spent == pytest.approx(3.71, abs=0.02)  # a run, and a tenth of the rest
+    assert spent.runs_left == {4: 390, 0: 10}  # ten texts had 31 copies each, unmerged
     for run in spent.runs:
         assert audit_run(folder / "hotel/runs" / run.run).as_json()["checks_passed"]
 

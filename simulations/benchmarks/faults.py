@@ -23,7 +23,6 @@ from benchmarks.forwarder import forwarder
 from benchmarks.ledger_checks import check_ledgers
 from benchmarks.loopback import Loopback, Process, free_port
 from sottovoce.client import Classifier, budget
-from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.layout import Site
 from sottovoce.common.results.model import MODEL
 from sottovoce.common.settings.network import parse_address
@@ -119,7 +118,7 @@ def _changed(site: Site) -> int:
 
 
 def _stored_texts(site: Site) -> list[str]:
-    stored = (Documents.load(DOCUMENTS.read(run.documents)) for run in site.runs())
+    stored = (run.read_documents() for run in site.runs())
     return [text for documents in stored for text in documents.texts]
 
 

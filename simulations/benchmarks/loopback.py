@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from sottovoce.client.commands.site.join import NOT_USED
+from sottovoce.client.commands.site import HELD_BACK
 
 BIN = Path(sys.executable).parent
 PATIENCE = 240.0  # seconds after which anything awaited counts as hung
@@ -80,7 +80,7 @@ class Process:
     def result(self, status: int = 0) -> Any:
         """What it printed under --json, once it has ended with `status`."""
         # A small run's noise can make its model worse than the last, and that is no failure.
-        ended = 0 if self.wait() == NOT_USED and not status else self.wait()
+        ended = 0 if self.wait() == HELD_BACK and not status else self.wait()
         assert ended == status and "Traceback" not in self.log, self.log
         return json.loads(self.output)
 

@@ -5,8 +5,8 @@ from simulations.benchmarks.loopback import Loopback
 
 from sottovoce.auditor import audit_run
 from sottovoce.client import Classifier, enrol, prepare
-from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.store import Store
 from sottovoce.server import admit
 from tests.common.encoder.test_encoder import SMALL, copy_of
 from tests.federations import reviews
@@ -42,5 +42,5 @@ def test_owners_use_the_pinned_model_and_download_nothing(tmp_path, monkeypatch)
     assert audit_run(rig.sites["owner2"]).sound
     site = Site(rig.sites["owner1"])
     prepare(site.path, files[0], federation=rig.home / "federation.toml")
-    assert Documents.load(DOCUMENTS.read(site.prepared(federation))).embeddings.shape == (40, 384)
+    assert Store.read(site.store).documents(federation, "add").embeddings.shape == (40, 384)
     assert not (tmp_path / "hub").exists()

@@ -26,15 +26,11 @@ from sottovoce.client import (
     runs,
 )
 from sottovoce.client.keys.identity import IDENTITY
-from sottovoce.client.privacy.accounts import Accounts
-from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.owner import Owner
 from sottovoce.client.privacy.policy import Policy
 from sottovoce.client.privacy.transcript import read_transcript
-from sottovoce.client.site import promotion
-from sottovoce.client.site.comparison import compare_runs
-from sottovoce.client.using.personal.fitting import keep_personal
+from sottovoce.client.using import guard
 from sottovoce.client.using.personal.model import PERSONAL
 from sottovoce.common.cli.main import main
 from sottovoce.common.errors import SottovoceError
@@ -124,10 +120,11 @@ def test_the_comparison_uses_only_documents_that_neither_model_learnt(incident):
     assert gap.held_out and gap.documents == pytest.approx(0.2 * (300 + 0.2 * 401), abs=25)
 
 
-def test_a_handful_of_documents_still_keeps_a_ruined_model_out(incident, site):
-    site, few = Site(site), documents_of(reviews(12, 1))
-    keep_personal(site.run(incident.bad), few)
-    found = compare_runs(Accounts(site, site.read_ledger()), incident.bad, incident.good, few)
+def test_a_handful_of_documents_still_keeps_a_ruined_model_out(tmp_path):
+    months = Months(tmp_path)
+    months.run(reviews(12, 1), reviews(400, 2))
+    months.run(None, swapped(reviews(3000, 2)))
+    found = runs(months.a)[1].comparison
     assert (found.verdict, found.shared.held_out) == ("worse", False)
 
 
@@ -152,15 +149,13 @@ def test_a_better_model_and_one_with_new_labels_become_current(tmp_path, monkeyp
     months = Months(tmp_path)
     months.run(reviews(15, 1), reviews(15, 2))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(promotion, "compare_runs", interrupt)
+        patch.setattr(guard, "yardstick", interrupt)
         months.run(reviews(600, 1), reviews(600, 2))
-    assert [run.current for run in runs(months.a)] == [True, False]
-    months.join(months.a, reviews(600, 1), prepare)
     assert [run.current for run in runs(months.a)] == [False, True]
     labels = (*LABELS, "uncertain")
     FEDERATION.write(months.terms, replace(FEDERATION.read(months.terms), labels=labels))
-    latest = months.run(reviews(100, 1, labels), reviews(100, 2, labels))
-    assert verdicts(months.a) == ["first", "no_worse", "new_labels"]
+    latest = months.run(reviews(300, 3, labels), reviews(300, 4, labels))
+    assert verdicts(months.a) == ["first", "no_worse", "no_worse"]
     assert Classifier.load(months.a).model.run == latest
 
 
@@ -169,14 +164,13 @@ def interrupt(*_):
 
 
 def stored_texts(site):
-    stored = (DOCUMENTS.read(run.documents) for run in Site(site).runs())
-    return [Documents.load(one).texts.to_list() for one in stored]
+    return [run.read_documents().texts.to_list() for run in Site(site).runs()]
 
 
 def test_a_forgotten_text_is_in_no_file_and_its_budget_stays_spent(incident, site):
     good, spent, ledger = Site(site).run(incident.good), budget(site), Site(site).ledger
     (good.path / ".documents.0123abcd.part").write_text(MARKED[0])
-    assert len(files_with(b"Zyxxomarker", site)) == 3
+    assert len(files_with(b"Zyxxomarker", site)) == 2
     done = forget(site, ["My name is  zyxxomarker and I loved it", "never seen"])
     assert (done.asked, done.found, done.erased) == (2, 1, (incident.good, incident.bad))
     assert files_with(b"Zyxxomarker", site) == []
@@ -214,7 +208,7 @@ def test_a_kill_at_any_step_of_forget_loses_nothing_else(incident, tmp_path, mon
             except KeyboardInterrupt:
                 pass
         assert budget(site) == spent and accuracy(site) > 0.85
-        if last:
+        if Site(site).forgetting.exists():
             with pytest.raises(SottovoceError, match="did not finish"):
                 preview(site, reviews(5), federation=incident.terms)
         assert forget(site, [MARKED[0]]).found == 1
@@ -229,7 +223,7 @@ def test_an_unfinished_run_never_answers_after_forget(tmp_path):
     forget(owner.site.path, [reviews(60)[0][0]])
     again = Owner(owner.site, owner.federation, owner.key, documents_of(reviews(60)[1:]))
     for asked in (request, replace(request, round=2)):
-        with pytest.raises(SottovoceError, match="has ended this run"):
+        with pytest.raises(SottovoceError, match="this run is over"):
             answer(again, asked)
 
 

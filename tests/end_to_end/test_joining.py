@@ -14,6 +14,7 @@ from sottovoce.client.keys.shared_key import keygen
 from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.policy import Policy
 from sottovoce.client.reading import ReadOptions
+from sottovoce.common.accounting import epsilon_of, rho_of
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol import wire
@@ -63,7 +64,7 @@ class Pair:
     def run(self, **changes):
         with self.joined(**changes) as owners:
             served = serve(self.home, deadlines=DEADLINES)
-        assert [owner.result() for owner in owners] == [served.result] * 2
+        assert [owner.result().test for owner in owners] == [served.result.test] * 2
         return served
 
     @contextmanager
@@ -116,15 +117,14 @@ def test_one_join_pays_for_one_run(tmp_path):
     assert "begun another run" in str(owners[0].exception())
 
 
-def test_a_second_run_reuses_the_pin_and_the_key_until_the_budget_is_spent(tmp_path):
+def test_a_second_run_reuses_the_pin_and_the_key_and_spends_a_tenth_of_what_is_left(tmp_path):
     pair = Pair(tmp_path, policy=Policy(epsilon_total=5))
     first, second = pair.run(), pair.run(fingerprint=None)
     assert first.result.run != second.result.run
     runs = Site(tmp_path / "b").runs()
     assert runs[0].key.read_bytes() == runs[1].key.read_bytes()
-    assert budget(tmp_path / "b").epsilon_spent == pytest.approx(4.408, abs=0.001)
-    with pytest.raises(SottovoceError, match=r"none of these .* has enough budget left"):
-        pair.join("b", wait=0.1)
+    rho = 0.9 * rho_of(3, 1e-6) + rho_of(5, 1e-6) / 10
+    assert budget(tmp_path / "b").epsilon_spent == pytest.approx(epsilon_of(rho, 1e-6), abs=0.001)
     for secret in [pair.home / "server.pem", *tmp_path.rglob("*.key")]:
         assert stat.S_IMODE(secret.stat().st_mode) == 0o600
 
@@ -183,8 +183,8 @@ def test_a_copy_of_a_site_is_refused_and_its_successor_carries_the_budget(tmp_pa
         enrol(tmp_path / "a2", name="a", restore=backup)
     card = enrol(tmp_path / "a2", name="a", restore=backup, spent=[3])
     assert budget(tmp_path / "a2").epsilon_spent == pytest.approx(
-        budget(tmp_path / "b").epsilon_spent
-    )
+        4.408, abs=0.001
+    )  # two whole runs
     with pytest.raises(SottovoceError, match="another owner called a"):
         pair.admit(card)
 

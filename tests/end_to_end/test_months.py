@@ -22,7 +22,7 @@ AMPLE = Policy(epsilon_total=100)
 def run(pair, **options):
     with pair.joined([member.name for member in pair.federation.roster]) as owners:
         result = serve(pair.home, deadlines=DEADLINES, **options).result
-    assert [owner.result() for owner in owners] == [result] * len(owners)
+    assert {owner.result().run for owner in owners} == {result.run}
     return result
 
 

@@ -6,9 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from sottovoce.client import ReadOptions, prepare, preview
-from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.layout import INTAKE, Counts, Site
 from sottovoce.client.privacy.policy import Policy
-from sottovoce.client.privacy.provenance import INTAKE, Counts
 from sottovoce.common.encoder.pin import UNPUBLISHED, EncoderPin
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.settings.federation import FEDERATION
@@ -25,7 +24,10 @@ def write(pair, name="may.csv", header="text,label", text="a fine stay", encodin
 
 
 def test_a_dry_run_counts_the_documents_and_changes_nothing(tmp_path, sottovoce_json):
-    pair, site = Pair(tmp_path, policy=Policy(epsilon_total=5)), Site(tmp_path / "a")
+    pair, site = (
+        Pair(tmp_path, policy=Policy(epsilon_total=3.01, files="replace")),
+        Site(tmp_path / "a"),
+    )
     old = pair.file.read_text().splitlines()
     pair.run()
     pair.file.write_text("\n".join([*old[:101], "a second month,good,x"]))
@@ -39,11 +41,11 @@ def test_a_dry_run_counts_the_documents_and_changes_nothing(tmp_path, sottovoce_
     before, terms = files(), pair.home / "federation.toml"
     shown = sottovoce_json("join", site.path, pair.file, "--federation", terms, "--dry-run")
     assert files() == before
-    assert shown["counts"] == {"new": 1, "reused": 101, "retired": 100, "copies": 1}
+    assert shown["counts"] == {"new": 1, "reused": 0, "retired": 201, "copies": 1}
     assert (shown["classes"], shown["skipped"]) == ({"bad": 102, "good": 101}, 1)
     assert shown["fingerprint"] == pair.federation.fingerprint()
     intake = INTAKE.read(site.runs()[1].intake)
-    assert (intake.origin.file, intake.counts) == ("reviews.csv", Counts(1, 100, 0, 0))
+    assert (intake.origin.file, intake.counts) == ("reviews.csv", Counts(1, 0, 100, 0))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from flwr.cli.build import build_fab_from_disk
 
 from benchmarks.ledger_checks import check_ledgers
 from benchmarks.stock_flower import stock_flower
-from sottovoce.client import Classifier, budget, prepare
+from sottovoce.client import Classifier, budget, prepare, runs
 from sottovoce.client.transport.supernode import client
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server.transport.superlink import server
@@ -60,21 +60,25 @@ def test_the_bundle_runs_on_a_real_superlink_and_supernodes(tmp_path):
         ]
 
 
-def test_a_failed_personal_fit_does_not_reach_the_coordinator(tmp_path, monkeypatch, capsys):
+def test_a_failed_personal_fit_does_not_reach_the_coordinator(tmp_path, monkeypatch):
     def fail(*_):
         raise MemoryError
 
-    monkeypatch.setattr("sottovoce.client.transport.supernode.conclude", fail)
-    pair, replies = Pair(tmp_path), []
+    monkeypatch.setattr("sottovoce.client.using.personal.fitting.personalise", fail)
+    pair = Pair(tmp_path, Plan("bayes"))
     for name in NAMES:
         pair.join(name, prepare)
 
     def node(message, context):
         context.node_config["site"] = str(tmp_path / NAMES[context.node_config["index"]])
-        replies.append(reply := client(message, context))
+        reply = client(message, context)
         assert not reply.has_error()
         return reply
 
-    with local_grid(node, len(NAMES)) as grid:
-        server(grid, Context(1, 1, {}, RecordDict(), {"folder": str(pair.home)}))
-    assert replies and "personal model was not fitted" in capsys.readouterr().err
+    for _ in range(3):
+        with local_grid(node, len(NAMES)) as grid:
+            server(grid, Context(1, 1, {}, RecordDict(), {"folder": str(pair.home)}))
+        assert Classifier.load(tmp_path / "a").personal is None
+    assert [run.finished for run in runs(tmp_path / "a")] == [True] * 3
+    monkeypatch.undo()
+    assert Classifier.load(tmp_path / "b").personal.fitted

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Run
 from sottovoce.client.reading import ReadOptions, read_corpus
 from sottovoce.common.features.spec import Spec
 from sottovoce.simulations import simulate
@@ -48,6 +48,6 @@ def test_an_author_stays_with_one_owner(skew):
 def test_copies_stay_with_one_owner(skew, tmp_path):
     pairs = [(form.format(n), "ab"[n % 2]) for form in ("text {}", "TEXT  {}") for n in range(60)]
     simulate(pairs, owners=4, skew=skew, spec=Spec(positions=64), seed=0, out=tmp_path / "run")
-    stored = map(DOCUMENTS.read, tmp_path.glob("run/owners/*/runs/*/documents"))
-    held = [{text.split()[1] for text in Documents.load(one).texts} for one in stored]
+    stored = map(Run, tmp_path.glob("run/owners/*/runs/*"))
+    held = [{text.split()[1] for text in one.read_documents().texts} for one in stored]
     assert len(held) == 4 and sum(map(len, held)) == 60

@@ -6,7 +6,7 @@ import logging
 import pytest
 
 from sottovoce.client.keys.identity import IDENTITY
-from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Run
 from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
@@ -52,7 +52,7 @@ def test_nothing_secret_reaches_the_coordinator(tmp_path, messages, caplog, exac
     )
     secrets = [MARKER.encode(), KEY.secret, *identities]
     if encoder:
-        stored = Documents.load(DOCUMENTS.read(next(out.glob("owners/*/runs/*/documents"))))
+        stored = Run(next(out.glob("owners/*/runs/*"))).read_documents()
         columns = stored.vectorise(KEY, done.classifier.model.spec).columns
         secrets += [stored.embeddings[0, :4].tobytes(), columns[0, -4:].tobytes()]
     assert_absent(secrets, [*messages, *files, caplog.text.encode()])

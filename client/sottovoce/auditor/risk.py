@@ -1,6 +1,5 @@
 """One test of one observer: its statistics, and what may be concluded from it."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, IntEnum
@@ -176,11 +175,6 @@ def auc(members: ArrayLike, others: ArrayLike, tail: float = TAIL) -> Estimate:
 
     low, high = (end if side(end) > 0 else optimize.bisect(side, value, end) for end in (0.0, 1.0))
     return Estimate(value, (low, high), min(m, n))
-
-
-def auc_ceiling(rho: float) -> float:
-    """The highest AUC that Gaussian noise of this cost allows."""
-    return float(special.ndtr(math.sqrt(rho)))
 
 
 def roc(members: ArrayLike, others: ArrayLike) -> tuple[Floats, Floats]:

@@ -10,16 +10,13 @@ from markupsafe import Markup
 from msgspec import to_builtins
 from numpy.typing import ArrayLike
 
-from sottovoce.auditor.risk import Risk, auc_ceiling, roc
+from sottovoce.auditor.risk import Risk, roc
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
-from sottovoce.client.pages import rendering
+from sottovoce.client.pages import guarantees, rendering
 from sottovoce.client.pages.axes import Axis
 from sottovoce.client.pages.plots import Series, line_plot
-from sottovoce.common.accounting import epsilon_of
-from sottovoce.common.output import counted, listed, printable, share, text_table
+from sottovoce.common.output import printable, share, text_table
 from sottovoce.common.results.intervals import FEWEST_TRIALS, Estimate, bare, in_points, with_span
-from sottovoce.common.settings.federation import Federation
-from sottovoce.common.settings.plan import Plan
 
 RESULTS = ["Measured (95% interval)", "Chance", "Control", "No protection"]
 
@@ -88,37 +85,6 @@ def size(count: int) -> str:
     return f"{count / 1e6:,.2f} MB" if count >= 1e5 else f"{count:,} bytes"
 
 
-def epsilon(rho: float, delta: float) -> str:
-    return f"ε = {epsilon_of(rho, delta):.2f}"
-
-
-def ceiling(rho: float) -> str:
-    return share(auc_ceiling(rho))
-
-
-def guarantee(plan: Plan, rho: float | None, stands: bool = True) -> str:
-    """What a run of this cost promises, for a reader who has never met ε."""
-    meaning = f"ε (epsilon) limits how far one {plan.unit} can sway what others see"
-    if rho is None:
-        return f"{meaning}. An exact run has no ε, and can reveal which {plan.unit}s were used."
-    return (
-        f"{meaning}; lower is more private. {'The noise gives' if stands else 'The record states'} "
-        f"{epsilon(rho, plan.delta)}, with a slack (δ) of 1 in {1 / plan.delta:,.0f}. At that ε, "
-        f"nobody shown one {plan.unit} that was used and one that was not can pick the used one "
-        f"more than {ceiling(rho)} of the time. That is the ceiling; a coin gets 50%."
-    )
-
-
-def parties(federation: Federation, without: Sequence[str] = ()) -> list[tuple[str, str]]:
-    """The coordinator and the roster, less those that a run went on `without`."""
-    names = [one.name for one in federation.roster if one.name not in without]
-    owners = f"{listed(names, 8)}. Up to {federation.plan.colluders} may side with the coordinator."
-    return [
-        (counted(len(names), "owner"), owners),
-        ("Coordinator", federation.address or "None: this was a simulation on one machine"),
-    ]
-
-
 def contradictions(risks: Iterable[Risk]) -> list[str]:
     """A sentence for each test that is above its ceiling."""
     return [
@@ -132,8 +98,7 @@ def contradictions(risks: Iterable[Risk]) -> list[str]:
 
 def render(template: Path, /, **values: object) -> str:
     """Fill one of the auditor's templates."""
-    filters = risks_table, results, epsilon, ceiling, guarantee, parties, listed
-    return rendering.render(template, *filters, **values)
+    return rendering.render(template, risks_table, results, *guarantees.FILTERS, **values)
 
 
 def risks_table(tests: Iterable[tuple[str, Risk]], heading: str) -> Markup:

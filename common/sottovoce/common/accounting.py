@@ -38,6 +38,11 @@ def rho_of(epsilon: float, delta: float) -> float:
     return _largest(lambda rho: epsilon_of(rho, delta) <= epsilon, epsilon + 20)
 
 
+def auc_ceiling(rho: float) -> float:
+    """The highest AUC that Gaussian noise of this cost allows."""
+    return (1 + math.erf(math.sqrt(rho / 2))) / 2
+
+
 def _largest(holds: Callable[[float], bool], high: float) -> float:
     """Bisect, on a log scale, for the point where a condition stops holding."""
     low = 1e-30

@@ -22,6 +22,7 @@ class Code(IntEnum):
     INTERNAL = 110
     BAD_REPLY = 111  # set by the coordinator's server, in place of a reply that it will not read
     DECLINED = 112  # one code for every reason, since a reason could tell of the documents
+    CLOSED = 113  # likewise
 
 
 REASONS = {
@@ -37,6 +38,7 @@ REASONS = {
     Code.INTERNAL: "it failed; the cause is shown on its own machine",
     Code.BAD_REPLY: "its reply was malformed or too large",
     Code.DECLINED: "it declines this run",
+    Code.CLOSED: "this run is over there; start another with `serve --new-run`",
 }
 
 

@@ -17,7 +17,7 @@ def pack(record: Record) -> bytes:
     return msgspec.msgpack.encode(record, enc_hook=lambda array: array.tobytes())
 
 
-def unpack(data: bytes, kind: type[R]) -> R:
+def unpack(data: bytes | memoryview, kind: type[R]) -> R:
     """Read `pack`'s output, with arrays flat and read-only. Raises ValueError if it is not that."""
     return msgspec.msgpack.decode(data, type=kind, dec_hook=_array)
 

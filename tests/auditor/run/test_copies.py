@@ -2,15 +2,13 @@
 
 import numpy as np
 import pytest
-from msgspec.structs import replace
 from scipy import stats
 
 from sottovoce.auditor import audit_run
 from sottovoce.auditor.risk import Gate, Guarantee, gate
-from sottovoce.auditor.run.checks import owner_files
+from sottovoce.auditor.run.checks import earlier_releases, replay
 from sottovoce.auditor.run.checks.checklist import Check
 from sottovoce.client.privacy import snapshot
-from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.common.accounting import rho_of
 from sottovoce.common.settings.plan import Plan
 from sottovoce.simulations import simulate
@@ -44,12 +42,9 @@ def test_an_owner_that_does_not_merge_copies_is_caught(tmp_path, monkeypatch, sh
 
 
 def test_copies_in_a_version_1_run_pass_the_checks_and_contradict_epsilon(tmp_path, monkeypatch):
-    def as_version_1(path):
-        opening, *rest = read_transcript(path)
-        return replace(opening, merges_copies=False), *rest
-
     no_merging(monkeypatch)
-    monkeypatch.setattr(owner_files, "read_transcript", as_version_1)
+    for module in (earlier_releases, replay):
+        monkeypatch.setattr(module, "merges_copies", lambda opening: False)
     many = audit_run(make_run(tmp_path / "many", ROWS * 10, owners=1))
     assert many.sound and many.guarantee is Guarantee.CONTRADICTED
     assert many.as_text().startswith("This run discloses more than its guarantee allows")

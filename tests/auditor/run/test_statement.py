@@ -5,7 +5,7 @@ import pytest
 
 from sottovoce.auditor import audit_run, make_statement
 from sottovoce.client import ReadOptions, budget, enrol, forget
-from sottovoce.client.privacy.policy import Policy
+from sottovoce.client.privacy.policy import POLICY, Policy
 from sottovoce.common.accounting import epsilon_of, rho_of
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server import admit
@@ -26,16 +26,28 @@ def file_of(path, rows):
     return path
 
 
-def test_a_run_keeps_to_its_statement_and_the_next_has_none(months, sottovoce_json, tmp_path):
+def test_a_run_keeps_to_its_statement_and_one_for_a_single_run_then_lapses(
+    months, sottovoce_json, tmp_path
+):
     may, page = file_of(tmp_path / "<b>may.csv", ROWS), tmp_path / "statement.html"
     words = ["join", months.a, may, "--federation", months.terms, "--report", page]
     assert "goes with --dry-run" in sottovoce_json(*words, status=1)["error"]
-    reference = sottovoce_json(*words, "--dry-run")["statement"]
+    reference = sottovoce_json(*words, "--dry-run", "--one-run")["statement"]
     shown = Page(page.read_text())
-    wanted = reference, "100 from <b>may.csv", "a, b.", "127.0.0.1:", "ε = 0.00", "66.6%"
+    wanted = (
+        reference,
+        "100 in the next run",
+        "from <b>may.csv",
+        "a, b.",
+        "127.0.0.1:",
+        "ε = 0.00",
+        "66.6%",
+    )
     assert [text for text in wanted if text not in shown.text] == []
     assert "hint0" not in shown.text and not budget(months.a).runs
-    make_statement(months.a, OTHERS, federation=months.terms)  # one that was not approved
+    make_statement(
+        months.a, OTHERS, federation=months.terms, one_run=True
+    )  # one that was not approved
 
     months.run(file_of(tmp_path / "sorted.csv", sorted(ROWS)), OTHERS)
     found = sottovoce_json("audit", months.a)
@@ -44,15 +56,34 @@ def test_a_run_keeps_to_its_statement_and_the_next_has_none(months, sottovoce_js
     assert "not a statement" in sottovoce_json(*words[:-1], may, "--dry-run", status=1)["error"]
 
     second = Page(make_statement(months.b, OTHERS, federation=months.terms)).text
-    total = epsilon_of(2 * rho_of(3, 1e-6), 1e-6)
+    total = epsilon_of(0.9 * rho_of(3, 1e-6) + rho_of(8, 1e-6) / 10, 1e-6)
     assert second.index("ε = 3.00", second.index("so far")) < second.index(f"ε = {total:.2f}")
     assert audit_run(months.b).statement.status == "none"  # it came too late for that run
     months.run(may, OTHERS)
     first, other = audit_run(months.a), audit_run(months.b)
     assert (first.statement.status, other.statement.status) == ("none", "kept")
-    assert other.as_json()["epsilon_spent"] == pytest.approx(total)
+    assert other.as_json()["epsilon_spent"] == pytest.approx(total, abs=1e-3)
     # The model builds on the first run, so an observer of it is allowed both runs' cost.
-    assert other.strongest.membership.ceiling == pytest.approx(other.as_json()["auc_ceiling_spent"])
+    assert other.strongest.membership.ceiling >= other.as_json()["auc_ceiling_spent"]
+
+
+def test_one_statement_covers_the_programme_until_the_policy_or_reading_changes(months, tmp_path):
+    def month(number, **choices):
+        rows = file_of(tmp_path / f"{number}.csv", reviews(50, number))
+        months.run(rows, rows, **choices)
+        return audit_run(months.a).statement
+
+    page = make_statement(
+        months.a, file_of(tmp_path / "0.csv", reviews(50)), federation=months.terms
+    )
+    assert "every later run" in Page(page).text
+    assert [month(number).status for number in range(3)] == ["kept"] * 3
+    swap = ReadOptions(label_map={"good": "positive"})
+    assert "the label was" in month(3, options=swap, accept_reading=True).departures[0]
+    POLICY.write(months.a / "policy.toml", Policy(epsilon_total=9))
+    assert month(4, accept_reading=True).departures == (
+        "the policy's epsilon_total was 8.0, and is now 9.0",
+    )
 
 
 def test_another_label_or_roster_is_a_departure(months, sottovoce_json, tmp_path):

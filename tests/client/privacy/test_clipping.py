@@ -64,9 +64,11 @@ def hostile_requests(draw, spec, classes, columns):
     return request_for(query, view=view, scale=draw(st.sampled_from([1, 1000, 2**28]))), view
 
 
-def snapshot_of(rows, spec, classes, plan):
+def snapshot_of(rows, spec, classes, plan, spends=None):
     schema = {"text": pl.String, "class": pl.Int64, "author": pl.String}
     table = pl.DataFrame(rows, schema, orient="row")
+    if spends:  # by author, which under the other unit stands for an account
+        table = table.with_columns(spend=table["author"].replace_strict(spends, return_dtype=float))
     if spec.encoder == PIN:
         table = table.with_columns(embedding=pl.Series(made_up_embeddings(table["text"], PIN)))
     federation = Federation("test", tuple("abc"[:classes]), spec, plan)
@@ -100,12 +102,18 @@ def assert_one_more_is_bounded(spec, unit, data, classes):
     own = snapshot_of(extra, spec, classes, plan).parts["train"].vectors.columns[0]
     request, view = data.draw(hostile_requests(spec, classes, own))
 
+    spend = st.sampled_from([1.0, 1.0, 0.4, 0.01, 0.001])
+    spends = {name: data.draw(spend) for name in ("p", "q", "new")}
+    if unit == "document":  # copies share an account, and the newcomer is no copy
+        spends["q"], extra = spends["p"], [(f"{text} novel", *rest) for text, *rest in extra]
+
     old, new = (
-        snapshot_of(rows, spec, classes, plan).sum(request, view)
+        snapshot_of(rows, spec, classes, plan, spends).sum(request, view)
         for rows in (before, before[:place] + extra + before[place:])
     )
     assert len(old) == len(new) == request.query.length(classes, view)
-    assert np.linalg.norm(new - old) <= sensitivity(request.scale, len(old))
+    # ρ grows as the square of this, so the newcomer has paid for just so much.
+    assert np.linalg.norm(new - old) <= spends["new"] ** 0.5 * sensitivity(request.scale, len(old))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.ledger import read_ledger
 from sottovoce.client.privacy.owner import Owner
 from sottovoce.client.privacy.policy import Policy
@@ -45,9 +44,7 @@ def restarted(owner, pairs=None, federation=None):
 
 
 def stored(owner):
-    """Every file, but for the list of participants, which is worked out when first needed."""
-    files = [path for path in owner.site.path.rglob("*") if path.is_file()]
-    return {path: path.read_bytes() for path in files if path.name != "participants"}
+    return {path: path.read_bytes() for path in owner.site.path.rglob("*") if path.is_file()}
 
 
 def assert_refused(owner, code, request, view=None):
@@ -182,7 +179,7 @@ def test_a_request_may_leave_out_only_the_dropouts_that_were_agreed(tmp_path):
     assert len(answer(owner, request_for(owners=4))) == len(LABELS) + 1
 
 
-def test_a_finished_runs_model_is_never_replaced(tmp_path):
+def test_a_finished_runs_model_is_never_replaced_and_it_answers_nothing_more(tmp_path):
     owner = make_owners(tmp_path)[0]
     answer(owner, request_for())
     weights = np.ones(FULL_VIEW.width, np.float32)
@@ -190,9 +187,10 @@ def test_a_finished_runs_model_is_never_replaced(tmp_path):
     result = pack(Result(RUN, "svm", LABELS, None, None, 3.0, 1e-6, 1, 3, 0))
     assert owner.finish(pack(model), result) == owner.finish(pack(model), result)
     before = stored(owner)
-    with pytest.raises(Refusal):
-        owner.finish(pack(replace(model, weights=-weights)), result)
+    owner.finish(pack(replace(model, weights=-weights)), result)
     assert stored(owner) == before
+    for request in (request_for(), request_for(round=2)):
+        assert_refused(owner, Code.CLOSED, request)
 
 
 def test_an_exact_runs_model_cannot_be_passed_off_as_private(tmp_path):
@@ -217,7 +215,10 @@ def test_splits_share_a_runs_budget_and_runs_add_up(tmp_path):
         answer(owner, request_for(Query("counts", split), rho=0.9 * BUDGET))
     assert_refused(owner, Code.RUN_BUDGET, request_for(round=2, rho=0.2 * BUDGET))
     answer(restarted(owner), request_for(run="1" * 32, rho=BUDGET / 2))
-    assert not len(Documents.load(DOCUMENTS.read(owner.site.run("1" * 32).documents)))
+    left = rho_of(3.5, 1e-6) - owner.recorder.ledger.rho()
+    spends = owner.site.run("1" * 32).read_documents().spends
+    assert spends == pytest.approx(np.full(60, 1 - owner.recorder.ledger.rho() / BUDGET))
+    assert left / 10 < spends[0] * BUDGET < left
 
 
 def test_an_older_ledger_catches_up_with_the_transcript(tmp_path):

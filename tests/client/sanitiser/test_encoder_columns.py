@@ -11,11 +11,10 @@ from scipy import stats
 from sottovoce.auditor import audit_run
 from sottovoce.client import explain, obtain_encoder
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.privacy.owner import Owner
+from sottovoce.client.privacy.store import RunDocuments
 from sottovoce.client.sanitiser import encoder_columns, vectorise
 from sottovoce.client.sanitiser.encoder_columns import rotate
-from sottovoce.client.site.loading import with_embeddings
 from sottovoce.common.encoder import pretrained
 from sottovoce.common.encoder.local_copies import load
 from sottovoce.common.encoder.pin import EncoderPin
@@ -73,28 +72,26 @@ def test_a_documents_columns_depend_on_it_alone_and_copies_are_encoded_once(spec
     assert vectorise([], KEY, spec).columns.shape == (0, spec.columns)
 
 
-def test_a_restart_encodes_only_new_texts_and_answers_from_the_stored_ones(spec, encoded, tmp_path):
+def test_a_restart_answers_from_the_stored_embeddings(spec, encoded, tmp_path):
     first, second = (make_owners(tmp_path / name, documents=8, spec=spec)[0] for name in "ab")
     view = View(spec.positions, dense_factors(spec, 1, 1))
     for owner in first, second:
         answer(owner, request_for())
+    offered = documents_of([("A new one", "positive")]).embedded(spec)
     encoded.clear()
-    edited = documents_of([("A new one", "positive"), *reviews(8)[:0:-1], reviews(8)[1]])
-    offered = with_embeddings(second.site, spec, edited)
     restarted = Owner(second.site, second.federation, KEY, offered)
     restarted._noise = second._noise
     request = request_for(Query("sums"), view=view, round=2)
     assert np.array_equal(answer(restarted, request, view), answer(first, request, view))
-    assert encoded == ["A new one"]
-    assert offered.table.equals(edited.embedded(spec).table)
+    assert encoded == []
 
 
 def test_stored_rows_hold_no_other_rows_embeddings(spec):
     documents = documents_of(reviews(4)).embedded(spec)
-    stored = documents.take(np.arange(1, 3)).stored()
+    stored = RunDocuments.of(documents.take(np.arange(1, 3)).table)
     held = [row.tobytes() in stored.table for row in documents.embeddings]
     assert held == [False, True, True, False]
-    assert np.array_equal(Documents.load(stored).embeddings, documents.embeddings[1:3])
+    assert np.array_equal(stored.rows()["embedding"].to_numpy(), documents.embeddings[1:3])
 
 
 def test_the_audit_finds_what_the_columns_alone_give_away(spec, tmp_path, monkeypatch):

@@ -12,7 +12,8 @@ from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.key_distribution import require_expected
 from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.policy import Policy
-from sottovoce.client.site.consent import PINNED, held_key, obtain_consent
+from sottovoce.client.site.consent import held_key, obtain_consent
+from sottovoce.client.site.upgrade import upgrade
 from sottovoce.common.encoder.pin import stated_pin
 from sottovoce.common.errors import Refusal, SottovoceError
 from sottovoce.common.features.spec import Spec
@@ -82,7 +83,7 @@ def test_no_series_of_files_brings_back_a_replaced_key(tmp_path_factory, files):
         try:
             key = confirm(site, federation)
         except SottovoceError:
-            assert PINNED.read(site.pinned) != federation
+            assert site.read_pinned() != federation
             continue
         if key is None:
             for earlier in keys:
@@ -103,6 +104,7 @@ def test_an_earlier_file_is_refused_once_its_key_is_replaced(tmp_path):
 def test_a_key_that_release_0_1_named_is_kept_too(tmp_path):
     site = site_at(tmp_path)
     site.key(FIRST).rename(tmp_path / "keys" / f"{FIRST.fingerprint()}.key")
+    upgrade(site)
     assert confirm(site, replace(FIRST, roster=(A, B))) == KEY
 
 

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from sottovoce.client import Classifier, evaluate_lexicon, export_dictionary, read_word_list
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.client.privacy.transcript import read_transcript
@@ -85,7 +84,7 @@ def test_the_coordinator_holds_no_word(run):
 def test_an_owners_run_folder_is_enough_to_rebuild_its_vectors(run):
     (folder,) = Site(simulated_sites(run)[0]).runs()
     opening, _, _ = read_transcript(folder.transcript)
-    documents = Documents.load(DOCUMENTS.read(folder.documents))
+    documents = folder.read_documents()
     part = Snapshot.of(documents, SharedKey.read(folder.key), opening.federation).parts["train"]
     hints = [{w for w in text.split() if "hint" in w} for text in documents.texts[part.indices]]
     assert part.vectors.matrix.sum(axis=1).tolist() == list(map(len, hints))

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from sottovoce.auditor import utility
 from sottovoce.auditor.run.candidates import candidates_of, single_words
 from sottovoce.auditor.run.checks.checklist import Checklist
+from sottovoce.auditor.run.checks.earlier_releases import vectors_as_made
 from sottovoce.auditor.run.checks.owner_files import OwnerFiles, open_owner_files
 from sottovoce.auditor.run.checks.replay import replay
 from sottovoce.auditor.run.checks.totals import Round, check_totals
@@ -20,7 +21,7 @@ from sottovoce.auditor.run.report import run_page, run_text
 from sottovoce.auditor.run.results import RunResults
 from sottovoce.auditor.run.statement import adherence
 from sottovoce.client.privacy.documents import Documents
-from sottovoce.client.privacy.provenance import INTAKE
+from sottovoce.client.privacy.layout import INTAKE
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.client.using.personal.fitting import personalise
 from sottovoce.client.using.personal.model import PERSONAL, Personal
@@ -64,7 +65,7 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
     documents = Documents(pl.concat(tables)[distinct])
     rounds = dict[bytes, Round]()
     with step(f"Sanitising {len(documents):,} distinct documents"):
-        vectors = documents.vectorise(key, federation.spec)
+        vectors = vectors_as_made(first.opening, documents, key)
     # The work on readable words needs nothing from the messages, so it takes a second core. That
     # is a better use for it than BLAS's threads, which spin between our many short products.
     with threadpool_limits(1), ThreadPoolExecutor(1) as background:

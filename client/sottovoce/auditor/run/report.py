@@ -14,9 +14,9 @@ from sottovoce.auditor.run.measured_epsilon import describe_epsilon
 from sottovoce.auditor.run.observers import true_positive_ceiling
 from sottovoce.auditor.run.results import RunResults
 from sottovoce.auditor.wording import excerpt, filled, render, roc_plot, size
+from sottovoce.client.pages import guarantees
 from sottovoce.client.pages import plots as plot
 from sottovoce.client.pages.axes import Axis
-from sottovoce.client.privacy.provenance import began
 from sottovoce.common.output import counted, listed, printable, text_table
 from sottovoce.common.results.intervals import Estimate, bare, with_span
 
@@ -98,7 +98,7 @@ def reasons_of(audit: RunResults) -> list[str]:
     measured = audit.measured_epsilon
     rho = None if audit.epsilon is None else audit.top_spender.rho
     reasons = [f"{problem}." for checked in audit.checks for problem in checked.told[:1]]
-    reasons.append(wording.guarantee(plan, rho, audit.verdict is not Verdict.SERIOUS))
+    reasons.append(guarantees.guarantee(plan, rho, audit.verdict is not Verdict.SERIOUS))
     if (spent := audit.spending) and spent.runs > 1:
         reasons[-1] += " Runs add up, so judge by the total below."
     if dates := [one.files.erased for one in audit.replays if one.files.erased]:
@@ -141,10 +141,10 @@ def _this_run(audit: RunResults) -> tuple[str, str]:
     if audit.epsilon is None:
         return "Unbounded", "it added no noise"
     rho = audit.top_spender.rho
-    stated = wording.epsilon(rho, audit.federation.plan.delta)
+    stated = guarantees.epsilon(rho, audit.federation.plan.delta)
     if audit.verdict is Verdict.SERIOUS:
         return "In doubt", f"stated as {stated}"
-    return stated, f"a ceiling of {wording.ceiling(rho)}"
+    return stated, f"a ceiling of {guarantees.ceiling(rho)}"
 
 
 def _all_runs(audit: RunResults) -> tuple[str, str]:
@@ -153,12 +153,12 @@ def _all_runs(audit: RunResults) -> tuple[str, str]:
     if spent.exact:
         return "Unbounded", "an exact run has no ceiling"
     policy, unit = audit.top_spender.files.policy, audit.federation.plan.unit
-    note = f"a ceiling of {wording.ceiling(spent.total)} for the most exposed {unit}"
+    note = f"a ceiling of {guarantees.ceiling(spent.total)} for the most exposed {unit}"
     if math.isfinite(policy.epsilon_total):
         note += f"; the policy allowed ε = {policy.epsilon_total:g}"
     if spent.repeated > spent.total:
-        note += f"; {wording.epsilon(spent.repeated, policy.delta)} for a repeated text"
-    return wording.epsilon(spent.total, policy.delta), note
+        note += f"; {guarantees.epsilon(spent.repeated, policy.delta)} for a repeated text"
+    return guarantees.epsilon(spent.total, policy.delta), note
 
 
 def _disclosure(audit: RunResults) -> tuple[str, str]:
@@ -177,7 +177,7 @@ def _disclosure(audit: RunResults) -> tuple[str, str]:
 
 def facts_of(audit: RunResults) -> list[tuple[str, str]]:
     sent = audit.top_spender
-    when = f"{began(sent.files.folder):%Y-%m-%d %H:%M} UTC"
+    when = f"{sent.files.folder.began():%Y-%m-%d %H:%M} UTC"
     if not audit.finished:
         when += "; no final model was found"
     rows = sum(len(owner.sent.member) for owner in audit.owners)
@@ -200,7 +200,7 @@ def facts_of(audit: RunResults) -> list[tuple[str, str]]:
 
 def _who_took_part(audit: RunResults) -> list[tuple[str, str]]:
     dropped, absent = audit.attendance.dropped_out, audit.attendance.absent
-    owners, coordinator = wording.parties(audit.federation, dropped + absent)
+    owners, coordinator = guarantees.parties(audit.federation, dropped + absent)
     others = {"Dropped out": dropped, "Took no part": absent}
     return [owners, *((how, listed(who, 8)) for how, who in others.items() if who), coordinator]
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from sottovoce.auditor.risk import TAIL, Guarantee, Risk, Verdict, auc, auc_ceiling, guarantee_of
+from sottovoce.auditor.risk import TAIL, Guarantee, Risk, Verdict, auc, guarantee_of
 from sottovoce.auditor.run.candidates import Candidates
 from sottovoce.auditor.run.checks.checklist import Checked
 from sottovoce.auditor.run.checks.ledger_checks import Spending
@@ -13,8 +13,7 @@ from sottovoce.auditor.run.observers import Finding, figures, worst_case_auc
 from sottovoce.auditor.run.statement import Adherence
 from sottovoce.auditor.utility import AccuracyLost, WordsLost
 from sottovoce.auditor.wording import json_of
-from sottovoce.client.privacy.provenance import began
-from sottovoce.common.accounting import epsilon_of
+from sottovoce.common.accounting import auc_ceiling, epsilon_of
 from sottovoce.common.results.intervals import Estimate
 from sottovoce.common.settings.federation import Federation
 
@@ -181,7 +180,7 @@ class RunResults:
         total = spent.total if spent and not spent.exact else None
         found = {
             "run": self.run,
-            "date": began(self.replays[0].files.folder).isoformat(),
+            "date": self.replays[0].files.folder.began().isoformat(),
             "file": self.file,
             "coordinator": self.federation.address or None,
             "roster": [member.name for member in self.federation.roster],

@@ -111,7 +111,7 @@ def _score_rounds(
     powerful = _is_settled(found.unprotected, candidates.cases)
     for total in totals:
         request, view = total.request, total.view
-        parts = snapshot.contributions(request.query, view, exact=request.exact)
+        parts = snapshot.faded(request, view)
         parts = parts.scaled(np.isin(candidates.owner_indices, total.owner_indices).astype(float))
         body = len(total.values) - parts.tail.shape[1]
         pieces = []
@@ -260,7 +260,7 @@ def _searches(
         assert total.view is not None
         # Nobody can say where a word lies without the key, so each is looked for, kept or not.
         whole = structs.replace(total.view, kept=candidates.vectors.matrix.shape[1], positions=None)
-        parts = snapshot.contributions(total.request.query, whole, exact=total.request.exact)
+        parts = snapshot.faded(total.request, whole)
         if parts.rows is None:
             continue
         # One number stands for a position's sums over all classes.

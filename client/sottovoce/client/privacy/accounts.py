@@ -1,11 +1,10 @@
-"""An account for each document, or author, which decides whether it can take part in a run.
+"""An account for each document, or author, which decides what it spends on a run.
 
-This is individual accounting (Feldman and Zrnic 2021). It is sound because a document's account
-holds the charges of the runs that it was in, and nothing that depends on another document.
+This is individual accounting (Feldman and Zrnic 2021). It is sound because what a document spends
+follows from its own past and from public charges, and from nothing about another document.
 """
 
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,66 +13,90 @@ from numpy.typing import NDArray
 
 from sottovoce.client.keys.identity import IDENTITY
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.layout import Run, Site
+from sottovoce.client.privacy.documents import Digests, Documents, with_names
+from sottovoce.client.privacy.layout import Counts, Run, Site
 from sottovoce.client.privacy.ledger import Ledger
 from sottovoce.client.privacy.policy import Policy
-from sottovoce.client.privacy.provenance import Counts
-from sottovoce.client.privacy.transcript import read_transcript
-from sottovoce.client.sanitiser import keyed_digests, text_digests
-from sottovoce.common.protocol.linear import Classes, Floats
+from sottovoce.client.sanitiser import keyed_digests
+from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.records import Record
 from sottovoce.common.settings.plan import Plan, Unit
-from sottovoce.common.storage.formats import Format
+from sottovoce.common.storage.formats import Fields, Format
 
-Digests = NDArray[np.uint64]
+# After its first run, a document spends this share of what it has left. A twentieth, or a share
+# that falls with age, did no better over three years.
+FADING = 0.1
+LEAST_SPEND = 1e-3  # of a run's ρ; below it, a document retires
 
 
 class Participants(Record, frozen=True):
-    """Who was in a run, as keyed digests. It outlives the run's documents.
+    """Who was in a run, as sorted keyed digests, and the share of its ρ that each one paid.
 
-    A text stands once for each time that it was bounded separately: for each of its authors, or
-    for each copy in a run that did not merge them.
+    It outlives the run's documents. A text pays more than 1 if it was bounded several times over.
+    `former` says that some texts may stand under their former names.
     """
 
     unit: Unit
     texts: NDArray[np.uint64]
+    text_spends: NDArray[np.float64]
     authors: NDArray[np.uint64]
+    author_spends: NDArray[np.float64]
+    former: bool = False
+
+    def spends_of(self, names: pl.DataFrame) -> Floats:
+        """What the account of each row of `Accounts.names_of` paid, in this run's unit."""
+        if self.unit == "author":
+            return _looked_up(names["author"], self.authors, self.author_spends)
+        found = _looked_up(names["name"], self.texts, self.text_spends)
+        if self.former:
+            return np.maximum(found, _looked_up(names["former"], self.texts, self.text_spends))
+        return found
+
+    def had(self, names: pl.DataFrame) -> NDArray[np.bool_]:
+        """Which rows' texts took part."""
+        columns = ["name", "former"] if self.former else ["name"]
+        listed = pl.Series(self.texts).implode()
+        return names.select(pl.any_horizontal(pl.col(columns).is_in(listed))).to_series().to_numpy()
 
 
-PARTICIPANTS = Format("participants", Participants, private=True)
+def _with_spends(fields: Fields) -> Fields:
+    """Version 1 had only whole runs, and listed a text once for each time that it was bounded."""
+    texts, times = np.unique(np.frombuffer(fields["texts"], np.uint64), return_counts=True)
+    return fields | {
+        "texts": texts.tobytes(),
+        "text_spends": (times**2.0).tobytes(),
+        "author_spends": np.ones(len(fields["authors"]) // 8).tobytes(),
+        "former": True,
+    }
 
 
-class Forgotten(Record, frozen=True):
-    """Digests of erased `texts` and `authors`.
-
-    `written` has those authors' texts, which stand for them wherever authors are not known.
-    """
-
-    texts: NDArray[np.uint64]
-    authors: NDArray[np.uint64]
-    written: NDArray[np.uint64]
-
-    def among(self, names: pl.DataFrame) -> NDArray[np.bool_]:
-        """Which rows of `Accounts.names_of` are forgotten."""
-        lists = [("text", self.texts)]
-        lists += [("author", self.authors) if "author" in names else ("text", self.written)]
-        first, second = (names[column].is_in(pl.Series(one).implode()) for column, one in lists)
-        return (first | second).to_numpy()
-
-    def any_of(self, who: Participants) -> bool:
-        others = (self.authors, who.authors) if who.unit == "author" else (self.written, who.texts)
-        return bool(np.isin(self.texts, who.texts).any() or np.isin(*others).any())
+PARTICIPANTS = Format("participants", Participants, earlier={1: _with_spends}, private=True)
 
 
-FORGOTTEN = Format("forgotten", Forgotten, private=True)
+def participants_of(bounded: pl.DataFrame) -> Participants:
+    """From a row for each thing that a run bounds: its `name`, `spend`, and perhaps `author`."""
+    texts = bounded.group_by("name").agg(pl.col("spend").sqrt().sum() ** 2).sort("name")
+    names, spends = texts["name"].to_numpy(), texts["spend"].to_numpy()
+    if "author" not in bounded:
+        return Participants("document", names, spends, names[:0], spends[:0])
+    authors = bounded.select("author", "spend").unique("author").sort("author")
+    return Participants(
+        "author", names, spends, authors["author"].to_numpy(), authors["spend"].to_numpy()
+    )
+
+
+def next_spends(paid: Floats, left: Floats, rho: float) -> Floats:
+    """The share of a run's `rho` that each account spends: all at first, and then ever less."""
+    wanted = np.maximum(rho - paid, FADING * left)
+    spends = np.minimum(np.minimum(wanted, left) / rho, 1)
+    return np.where(spends < LEAST_SPEND, 0.0, spends)
 
 
 class Accounts:
-    """What a site's runs have cost each text and each author. Without `keep`, it only reads."""
+    """What a site's runs have cost each text and each author. It only reads."""
 
-    def __init__(self, site: Site, ledger: Ledger, *, keep: bool = True) -> None:
-        self.site, self.ledger, self._keep = site, ledger, keep
+    def __init__(self, site: Site, ledger: Ledger) -> None:
+        self.site, self.ledger = site, ledger
 
     @cached_property
     def key(self) -> SharedKey:
@@ -81,27 +104,15 @@ class Accounts:
         return SharedKey(self.ledger.accounts_key(IDENTITY.read(self.site.identity)))
 
     def names_of(self, documents: Documents) -> pl.DataFrame:
-        """The `text` and, if it has one, the `author` whose accounts each document draws on."""
-        names = {"text": text_digests(documents.tokenised(), self.key)}
-        if documents.authors is not None:
-            names["author"] = keyed_digests(documents.authors, self.key)
-        return pl.DataFrame(names)
+        """Each document's `name` and `former` name, and its `author`'s digest if it has one."""
+        names = with_names(documents.table, self.key).select("name", "former")
+        if documents.authors is None:
+            return names
+        return names.with_columns(author=keyed_digests(documents.authors, self.key))
 
-    def participants(self, folder: Run) -> Participants | None:
-        """None if that is lost. The first call for a run that has no such file writes it."""
-        if folder.participants.exists():
-            return PARTICIPANTS.read(folder.participants)
-        if folder.erasure.exists() or not (
-            folder.documents.exists() and folder.transcript.exists()
-        ):
-            return None
-        names = self.names_of(Documents.load(DOCUMENTS.read(folder.documents)))
-        merged = read_transcript(folder.transcript)[0].merges_copies
-        found = participants_of(names, merged=merged)
-        if self._keep:
-            with suppress(OSError):  # a site that can only be read is worked out each time
-                PARTICIPANTS.write(folder.participants, found, durable=self.site.durable)
-        return found
+    def participants(self, run: Run) -> Participants | None:
+        """None if that is lost."""
+        return PARTICIPANTS.read(run.participants) if run.participants.exists() else None
 
     @cached_property
     def runs(self) -> list[tuple[float, Participants | None]]:
@@ -109,111 +120,81 @@ class Accounts:
         costs = {run: charged.rho() for run, charged in self.ledger.runs.items()}
         return [(rho, self.participants(self.site.run(run))) for run, rho in costs.items() if rho]
 
-    @property
-    def floor(self) -> float:
-        """What every document is taken to have paid, for runs whose participants are unknown."""
-        return self.ledger.carried_rho + sum(rho for rho, who in self.runs if who is None)
+    def floor(self, unit: Unit | None = None) -> float:
+        """What every account is taken to have paid: for lost runs, and those of another `unit`.
 
-    def spent(self, names: pl.DataFrame) -> Floats:
-        """The ρ that stands against each row of `names_of`."""
-        spent = np.full(len(names), self.floor)
-        by_author = "author" in names.columns
-        for column in names:
-            order = column.to_numpy().argsort()  # so that the searches stay in the cache
-            wanted, total = column.to_numpy()[order], np.zeros(len(names))
-            for rho, who in self.runs:
-                # What other authors paid with the same text is not this author's past.
-                if who is None or (
-                    by_author and (column.name == "author") != (who.unit == "author")
-                ):
-                    continue
-                listed = who.authors if column.name == "author" else who.texts
-                times = listed.searchsorted(wanted, "right") - listed.searchsorted(wanted)
-                total += rho * times**2
-            spent[order] += total
-        return spent
+        To charge only the texts of an author's runs would let one text decide what others spend.
+        """
+        unknown = (rho for rho, who in self.runs if who is None or unit not in (None, who.unit))
+        return self.ledger.carried_rho + sum(unknown)
 
-    def balances(self, unit: Unit, *, repeats: bool = False) -> Floats:
-        """The ρ in each account that has been charged. `repeats` counts a text's together."""
-        tables = [pl.DataFrame(schema={"name": pl.UInt64, "rho": pl.Float64})]
+    def paid(self, names: pl.DataFrame, unit: Unit) -> Floats:
+        """The ρ in the account of each row of `names_of`, beyond the floor."""
+        order = names["author" if unit == "author" else "name"].arg_sort()
+        ordered, total = names[order], np.zeros(len(names))  # the searches then stay in the cache
         for rho, who in self.runs:
-            if who is not None:
-                listed = pl.Series("name", who.authors if unit == "author" else who.texts).rle()
-                times = listed.struct["len"].cast(pl.Float64)
-                cost = rho * times ** (2 if repeats else 0)
-                tables.append(pl.DataFrame({"name": listed.struct["value"], "rho": cost}))
-        totals: Floats = pl.concat(tables).group_by("name").sum()["rho"].to_numpy()
-        return totals + self.floor
-
-    def most_spent(self, *, repeats: bool = False) -> float:
-        """The ρ of the most exposed document or author."""
-        both = self.balances("document", repeats=repeats), self.balances("author")
-        return float(np.concatenate(both).max(initial=self.floor))
-
-
-def participants_of(names: pl.DataFrame, *, merged: bool = True) -> Participants:
-    by_author = "author" in names.columns
-    texts = (names.unique() if merged or by_author else names)["text"].sort().to_numpy()
-    authors = names["author"].unique().sort().to_numpy() if by_author else texts[:0]
-    return Participants("author" if by_author else "document", texts, authors)
+            if who is not None and who.unit == unit:
+                total += rho * who.spends_of(ordered)
+        if unit == "document":  # copies share one account, though their former names may differ
+            table = ordered.with_columns(paid=total)
+            total = table.select(pl.col("paid").max().over("name")).to_series().to_numpy()
+        paid = np.empty(len(names))
+        paid[order.to_numpy()] = total
+        return paid
 
 
 @dataclass(frozen=True)
 class Admission:
-    """Which of the `offered` documents can pay for a run, given the `accounts` as they stand."""
+    """What each of the `offered` documents spends on a run, given the `accounts` as they stand."""
 
     accounts: Accounts
     offered: Documents
     plan: Plan
     policy: Policy
-    known_names: pl.DataFrame | None = None
 
     @cached_property
     def names(self) -> pl.DataFrame:
-        known = self.known_names
-        return self.accounts.names_of(self.offered) if known is None else known
-
-    def of(self, same: Documents) -> "Admission":
-        """For the same documents, with further columns."""
-        offered = Documents(same.table, self.offered.tokens)
-        return replace(self, offered=offered, known_names=self.names)
-
-    def without_forgotten(self) -> "Admission":
-        path = self.accounts.site.forgotten
-        if not path.exists():
-            return self
-        if not (gone := FORGOTTEN.read(path).among(self.names)).any():
-            return self
-        kept = np.flatnonzero(~gone)
-        return replace(self, offered=self.offered.take(kept), known_names=self.names[kept])
+        return self.accounts.names_of(self.offered)
 
     @cached_property
-    def spent(self) -> Floats:
+    def paid(self) -> Floats:
         if not self.accounts.runs:  # a first run, such as any simulation, needs no digests
-            return np.full(len(self.offered), self.accounts.floor)
-        return self.accounts.spent(self.names)
+            return np.zeros(len(self.offered))
+        return self.accounts.paid(self.names, self.plan.unit)
 
     @cached_property
-    def able(self) -> NDArray[np.bool_]:
-        """An exact run lies outside the budget, so it takes every document."""
-        return (self.spent + self.plan.rho <= self.policy.rho_total) | self.plan.exact
-
-    @property
-    def indices(self) -> Classes:
-        return np.flatnonzero(self.able)
+    def spends(self) -> Floats:
+        if self.plan.exact:  # which lies outside the budget
+            return np.ones(len(self.offered))
+        left = self.policy.rho_total - self.accounts.floor(self.plan.unit) - self.paid
+        return next_spends(self.paid, left, self.plan.rho)
 
     @cached_property
     def documents(self) -> Documents:
-        return self.offered if self.able.all() else self.offered.take(self.indices)
+        return Documents(self.offered.table.with_columns(spend=self.spends))
 
     def participants(self) -> Participants:
-        return participants_of(self.names.filter(self.able))
+        table = self.names.drop("former").with_columns(spend=self.spends)
+        return participants_of(table.filter(pl.col("spend") > 0).unique())
 
     @cached_property
+    def first(self) -> NDArray[np.bool_]:
+        """The rows that are no copy of one before them."""
+        return (
+            self.names.drop("former")
+            .select(pl.struct(pl.all()).is_first_distinct())[:, 0]
+            .to_numpy()
+        )
+
+    @property
     def counts(self) -> Counts:
-        rows = self.names.to_struct() if self.names.width > 1 else self.names.to_series()
-        first = rows.is_first_distinct().to_numpy()
-        used = self.spent > self.accounts.floor
-        kinds = {"new": self.able & ~used, "reused": self.able & used, "retired": ~self.able}
-        counts = {name: int((kind & first).sum()) for name, kind in kinds.items()}
-        return Counts(**counts, copies=int((~first).sum()))
+        able, used = self.spends[self.first] > 0, self.paid[self.first] > 0
+        kinds = able & ~used, able & used, ~able, ~self.first
+        return Counts(*(int(kind.sum()) for kind in kinds))
+
+
+def _looked_up(wanted: pl.Series, names: Digests, spends: Floats) -> Floats:
+    if not len(names):
+        return np.zeros(len(wanted))
+    places = np.minimum(names.searchsorted(wanted.to_numpy()), len(names) - 1)
+    return np.where(names[places] == wanted.to_numpy(), spends[places], 0.0)

@@ -34,6 +34,12 @@ class Contributions:
     def scaled(self, shrink: Floats) -> "Contributions":
         return Contributions(self.rows, self.factors * shrink[:, None], self.tail * shrink[:, None])
 
+    def take(self, indices: Classes) -> "Contributions":
+        rows = self.rows
+        if rows is not None:
+            rows = Rows(rows.positions[indices], rows.dense[indices], rows.lengths[indices])
+        return Contributions(rows, self.factors[indices], self.tail[indices])
+
     def sum(self) -> Floats:
         total: Floats = self.tail.sum(axis=0) if self.rows is None else self.rows.sum(self.factors)
         return total.ravel()

@@ -1,78 +1,149 @@
-"""An owner's folder: where each of its files lies."""
+"""An owner's site and its runs: where each file lies, and the records of where a run came from."""
 
-import re
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from sottovoce.client.keys.identity import IDENTITY, Identity
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.ledger import Ledger, read_ledger, write_ledger
+from sottovoce.client.privacy.documents import Documents
+from sottovoce.client.privacy.ledger import Ledger, RunCharges, read_ledger, write_ledger
 from sottovoce.client.privacy.policy import POLICY, Policy
+from sottovoce.client.privacy.store import DOCUMENTS, Store
+from sottovoce.client.privacy.transcript import TRANSCRIPT, Opening, read_transcript
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.records import Record
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.files import sync_folder
+from sottovoce.common.storage.formats import Format, as_stored
 from sottovoce.common.storage.linked import LinkedFiles
+from sottovoce.common.storage.locking import locked
+
+
+class Origin(Record, frozen=True):
+    """A file, and how it was read. `encoding` is None if it makes no difference to the texts."""
+
+    file: str
+    format: str
+    encoding: str | None
+    text: str
+    label: str
+    author: str | None
+
+
+class Counts(Record, frozen=True):
+    """Each row is one of these. The `new` and the `reused` take part."""
+
+    new: int
+    reused: int
+    retired: int
+    copies: int
+
+
+class Intake(Record, frozen=True):
+    """When a run began, and the last file that its site had been given."""
+
+    date: datetime
+    origin: Origin
+    counts: Counts
+
+
+class Erasure(Record, frozen=True):
+    """`forget` has cut a run's transcript to its opening, and taken some or all of its documents.
+
+    `charges` are the ledger's, which the transcript can no longer restore.
+    `model` says that the shared model was an exact one, and has gone too.
+    """
+
+    date: datetime
+    charges: RunCharges
+    model: bool = False
+
+
+class Current(Record, frozen=True):
+    """The `run` that a site stands for, and the `latest` finished one when that was decided.
+
+    Files are known by when they were given. Those up to `judged` have been checked, and the
+    `disputed` ones disagreed with the rest.
+    """
+
+    run: str
+    latest: str
+    judged: int = 0
+    disputed: tuple[int, ...] = ()
+
+
+PINNED = Format("pinned", Federation, earlier={1: as_stored, 2: as_stored})
+CURRENT = Format("current", Current, earlier={1: as_stored}, private=True)
+ORIGIN = Format("origin", Origin, private=True)
+INTAKE = Format("intake", Intake, private=True)
+ERASURE = Format("erasure", Erasure, private=True)
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+@dataclass(frozen=True)
+class _File:
+    """An attribute that gives the path of this name in its owner's folder."""
+
+    name: str
+
+    def __get__(self, folder: Any, _: type) -> Path:
+        return Path(folder.path, self.name)
 
 
 @dataclass(frozen=True)
 class Run:
-    """One run at one owner. It keeps its own keys, so that it outlives a change of either."""
+    """One run at one owner. It keeps its own keys and policy, so it outlives a change of either."""
 
     path: Path
 
-    @property
-    def transcript(self) -> Path:
-        return self.path / "transcript"
+    transcript = _File("transcript")
+    documents = _File("documents")
+    participants = _File("participants")  # whose accounts paid; without it, every document does
+    intake = _File("intake")
+    key = _File("shared.key")
+    identity = _File("identity.key")
+    policy = _File("policy.toml")
+    ended = _File("ended")  # `forget` found it unfinished, whatever that had to erase
+    erasure = _File("erasure")
+    model = _File("model")
+    result = _File("result.json")
+    personal = _File("personal")  # outside ε, as is the next
+    comparison = _File("comparison")
 
     @property
-    def documents(self) -> Path:
-        return self.path / "documents"
+    def name(self) -> str:
+        return self.path.name
 
     @property
-    def participants(self) -> Path:
-        """Whose accounts the run was charged to. Without it, every document pays."""
-        return self.path / "participants"
+    def site(self) -> "Site":
+        return Site(self.path.resolve().parent.parent)
 
     @property
-    def intake(self) -> Path:
-        """When the run began, and from which file."""
-        return self.path / "intake"
+    def finished(self) -> bool:
+        return self.model.exists()
 
-    @property
-    def erasure(self) -> Path:
-        """The mark of `forget`. A run that has it never answers again."""
-        return self.path / "erasure"
+    def opening(self) -> Opening:
+        return read_transcript(self.transcript)[0]
 
-    @property
-    def key(self) -> Path:
-        return self.path / "shared.key"
+    def began(self) -> datetime:
+        """A run with no intake is dated by a file that was written then, and never since."""
+        if self.intake.exists():
+            return INTAKE.read(self.intake).date
+        return datetime.fromtimestamp(int(self.policy.stat().st_mtime), UTC)
 
-    @property
-    def identity(self) -> Path:
-        return self.path / "identity.key"
-
-    @property
-    def policy(self) -> Path:
-        """The policy as it stood when the run began."""
-        return self.path / "policy.toml"
-
-    @property
-    def model(self) -> Path:
-        return self.path / "model"
-
-    @property
-    def personal(self) -> Path:
-        """The owner's personal model, which lies outside ε."""
-        return self.path / "personal"
-
-    @property
-    def comparison(self) -> Path:
-        """How the model did against the one that was current."""
-        return self.path / "comparison"
-
-    @property
-    def result(self) -> Path:
-        return self.path / "result.json"
+    def read_documents(self, store: Store | None = None) -> Documents:
+        """All that were offered to the run. The site's `store` saves reading it again."""
+        rows = DOCUMENTS.read(self.documents).rows()
+        if "id" not in rows:
+            return Documents(rows)
+        store = store or Store.read(self.site.store)
+        return Documents(store.with_texts(rows, self.opening().federation.spec))
 
 
 @dataclass(frozen=True)
@@ -83,65 +154,27 @@ class Site:
     durable: bool = True
     linked: LinkedFiles | None = None
 
-    @property
-    def identity(self) -> Path:
-        return self.path / "identity.key"
+    identity = _File("identity.key")
+    policy = _File("policy.toml")
+    ledger = _File("ledger")
+    store = _File("store")
+    pinned = _File("pinned")  # the federation that the owner last confirmed
+    origin = _File("origin")  # the last file that it handed in
+    routine = _File("routine")  # what `join` was last told
+    forgotten = _File("forgotten")  # so that no later file brings back what was erased
+    forgetting = _File("forgetting")  # what a `forget` that has not finished was to erase
+    current = _File("current")  # which run's model the site stands for
+    statements = _File("statements")
+    stamp = _File("stamp")  # tells the site from a copy of it
+    upgraded = _File("upgraded")  # no file is left in an earlier release's layout
 
     @property
-    def policy(self) -> Path:
-        return self.path / "policy.toml"
-
-    @property
-    def ledger(self) -> Path:
-        return self.path / "ledger"
-
-    @property
-    def pinned(self) -> Path:
-        """The federation that the owner last confirmed."""
-        return self.path / "pinned"
-
-    @property
-    def origin(self) -> Path:
-        """The last file with which the owner joined, and how it was read."""
-        return self.path / "origin"
-
-    @property
-    def forgotten(self) -> Path:
-        """Keyed digests of what `forget` erased, so that no later file brings it back."""
-        return self.path / "forgotten"
-
-    @property
-    def forgetting(self) -> Path:
-        """What a `forget` that has not finished was asked to erase."""
-        return self.path / "forgetting"
-
-    @property
-    def current(self) -> Path:
-        """Which run's model the site stands for."""
-        return self.path / "current"
-
-    @property
-    def statements(self) -> Path:
-        """What was put up for approval before each run."""
-        return self.path / "statements"
-
-    @property
-    def stamp(self) -> Path:
-        """What tells the site from a copy of it."""
-        return self.path / "stamp"
+    def simulated(self) -> bool:
+        return self.linked is not None
 
     def key(self, federation: Federation) -> Path:
         """Consent copies the key here, if it outlives a change to the federation file."""
-        of_file = self.path / "keys" / f"{federation.fingerprint()}.key"  # as release 0.1 had it
-        return of_file if of_file.exists() else of_file.with_stem(federation.key_scope())
-
-    def prepared(self, federation: Federation) -> Path:
-        """The documents from which a stock SuperNode answers."""
-        return self.path / f"documents-{federation.fingerprint()}"
-
-    def all_prepared(self) -> list[Path]:
-        named = self.path.glob("documents-*")
-        return sorted(path for path in named if re.fullmatch("documents-[0-9a-f]{16,}", path.name))
+        return self.path / "keys" / f"{federation.key_scope()}.key"
 
     def attachment(self, name: str) -> Path:
         """What the owners share beside the key, such as their own word list."""
@@ -153,27 +186,63 @@ class Site:
                 f"{self.path} is not an owner's site; make one with `sottovoce enrol`"
             )
 
-    def run(self, run: str) -> Run:
-        return Run(self.path / "runs" / run)
+    def require_no_forgetting(self) -> None:
+        if self.forgetting.exists():
+            raise SottovoceError(f"a `sottovoce forget` on {self.path} did not finish; repeat it")
+
+    def locked(self, *, wait: bool = False) -> AbstractContextManager[None]:
+        """Whatever writes to a site holds this."""
+        return locked(self.path, "command", wait=wait)
+
+    def run(self, name: str) -> Run:
+        return Run(self.path / "runs" / name)
 
     def runs(self) -> list[Run]:
         """The runs in which this owner sent something, oldest first."""
-        return [self.run(run) for run in self.read_ledger().runs]
+        return [self.run(name) for name in self.read_ledger().runs]
+
+    def begun(self) -> list[Run]:
+        """Every run that has a folder, whether or not the ledger has it."""
+        return [Run(path) for path in sorted(self.path.glob("runs/[!.]*")) if path.is_dir()]
+
+    def latest_run(self) -> str | None:
+        """The last run that finished, or that is gone and so may have."""
+        ended = [run.name for run in self.runs() if run.finished or not run.policy.exists()]
+        return ended[-1] if ended else None
+
+    def current_run(self) -> str | None:
+        """Until a choice has been recorded, as in a simulation, it is the latest."""
+        return CURRENT.read(self.current).run if self.current.exists() else self.latest_run()
+
+    def is_closed(self, name: str, ledger: Ledger) -> bool:
+        """Whether a run answers nothing more, not even a request that it has answered before.
+
+        This follows from public facts alone. So `forget`, which cuts the transcripts that held a
+        text, only ever cuts those of closed runs, and nobody can ask which they were.
+        """
+        run = self.run(name)
+        if run.finished or run.ended.exists():
+            return True
+        if not run.transcript.exists():
+            return False
+        opening = run.opening()
+        # Its documents' spends were fixed on accounts that a later run has drawn on since.
+        superseded = bool({*list(ledger.runs)[opening.earlier_runs :]} - {name})
+        return superseded or opening.version < TRANSCRIPT.version
 
     def read_ledger(self) -> Ledger:
         return read_ledger(self.ledger, IDENTITY.read(self.identity))
 
+    def read_pinned(self) -> Federation | None:
+        return PINNED.read(self.pinned) if self.pinned.exists() else None
+
     def check_terms(self, federation: Federation) -> None:
         """Refuse a plan that the policy would stop part-way."""
-        POLICY.read(self.policy).check(federation, federation.plan.rho, self.read_ledger())
+        POLICY.read(self.policy).check(federation, federation.plan.rho)
 
     def keep_key(self, key: SharedKey, federation: Federation) -> SharedKey:
         """On the disk before it is used or dealt, so that a restart cannot split the owners."""
-        path = self.key(federation)
-        scoped = path.with_stem(federation.key_scope())
-        if path.exists() and not scoped.exists():
-            path.rename(scoped)
-        elif not path.exists():
+        if not (path := self.key(federation)).exists():
             path.parent.mkdir(mode=0o700, exist_ok=True)
             key.write(path, durable=self.durable)
             if self.durable:

@@ -3,22 +3,24 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from sottovoce.client.keys.identity import IDENTITY
 from sottovoce.client.keys.keystream import Keystream
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.accounts import PARTICIPANTS, Accounts, Admission
-from sottovoce.client.privacy.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.layout import Run, Site
+from sottovoce.client.privacy.documents import NAMING_VERSION, Documents
+from sottovoce.client.privacy.layout import ERASURE, INTAKE, ORIGIN, Intake, Run, Site, now
+from sottovoce.client.privacy.ledger import RunCharges
 from sottovoce.client.privacy.masks import Masks
 from sottovoce.client.privacy.noise import discrete_gaussian
 from sottovoce.client.privacy.policy import POLICY, check_cohort
-from sottovoce.client.privacy.provenance import ERASURE, INTAKE, ORIGIN, Intake, now
 from sottovoce.client.privacy.recorder import Recorder, RunRecord
 from sottovoce.client.privacy.snapshot import Snapshot
+from sottovoce.client.privacy.store import DOCUMENTS, RunDocuments
 from sottovoce.client.privacy.transcript import (
     Exchange,
     Opening,
-    read_transcript,
     start_transcript,
 )
 from sottovoce.client.sanitiser import Vectors
@@ -33,13 +35,13 @@ from sottovoce.common.results.result import RESULT, Result
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.files import new_folder, sync_folder, write_file
 
-_ERASED = "`forget` has ended this run; ask the coordinator for `serve --new-run`"
+_CLOSED = "this run is over at this site; ask the coordinator for `serve --new-run`"
 
 
 class Owner:
     """One owner in one federation. Only one may use a site at a time.
 
-    `documents` may come as an admission, and with their `vectors`, to save doing that work again.
+    The `documents` that it offers may come with their `vectors`, to save doing that work again.
     `noise_key` fixes the noise, and so voids the guarantee against whoever knows it: it is for
     simulations.
     """
@@ -49,7 +51,7 @@ class Owner:
         site: Site,
         federation: Federation,
         key: SharedKey,
-        documents: Documents | Admission,
+        documents: Documents,
         *,
         vectors: Vectors | None = None,
         noise_key: bytes | None = None,
@@ -59,14 +61,20 @@ class Owner:
         self.policy = POLICY.read(site.policy)
         self.masks = Masks(self.identity, federation, key.fingerprint)
         self.recorder = Recorder(site, self.identity)
-        self._admission = documents if isinstance(documents, Admission) else self._admit(documents)
-        if vectors is not None and not self._admission.able.all():
-            vectors = vectors.take(self._admission.indices)
-        self._sanitised = self._admission.documents
-        self._snapshot = Snapshot.of(self._sanitised, key, federation, vectors)
-        self._snapshots: dict[str, Snapshot] = {}
+        self._offered = documents.embedded(federation.spec)
+        self._vectors = vectors if federation.spec.version == NAMING_VERSION else None
+        self._admission: Admission | None = None
+        self._snapshot: tuple[bytes, Snapshot] | None = None  # with its documents' digest
         self._noise = Keystream(noise_key)
         self._view: tuple[bytes, View] | None = None
+
+    def sanitise(self) -> None:
+        """Do now what the first request of a new run would otherwise wait for."""
+        documents = self._admitted().documents
+        name = digest(_stored(documents))
+        if self._snapshot is None or self._snapshot[0] != name:
+            self._snapshot = name, Snapshot.of(documents, self.key, self.federation, self._vectors)
+            self._vectors = None
 
     def answer(self, packed: bytes, packed_view: bytes = b"") -> bytes:
         """The reply to a packed request. Its view must come with it, unless it came before."""
@@ -81,7 +89,7 @@ class Owner:
         rho = self._check(request, view, record)
         record = record or self._begin(request.run)
 
-        values = self._snapshot_for(request.run).sum(request, view)
+        values = self._snapshot_for(record.opening).sum(request, view)
         if not request.exact:
             sigma = request.owner_sigma(self.federation.plan.colluders)
             values += discrete_gaussian(sigma, len(values), self._noise)
@@ -105,20 +113,20 @@ class Owner:
             or {model.epsilon is None, result.epsilon is None} != {self.federation.plan.exact}
         ):
             raise Refusal(Code.MALFORMED)
-        folder, durable = self.site.run(model.run), self.site.durable
-        if read_transcript(folder.transcript)[0].key != model.key:
+        run, durable = self.site.run(model.run), self.site.durable
+        if run.opening().key != model.key:
             raise Refusal(Code.MALFORMED)  # the run was made under an earlier key
-        if folder.erasure.exists() and ERASURE.read(folder.erasure).model:
-            raise Refusal(Code.STORAGE, _ERASED)
-        if not folder.model.exists():
-            RESULT.write(folder.result, result, durable=durable)
-            if self.site.linked:
-                self.site.linked.write(folder.model, MODEL.encode(model))
-            else:
-                MODEL.write(folder.model, model, durable=durable)
-        elif folder.model.read_bytes() != MODEL.encode(model):
-            raise Refusal(Code.MALFORMED)  # a finished run's model is never replaced
-        return folder
+        # What is stored may depend on an erasure. The acknowledgement does not.
+        if run.finished:
+            return run
+        if run.erasure.exists() and ERASURE.read(run.erasure).model:
+            model, result = model.blank(), replace(result, validation=None, test=None)
+        RESULT.write(run.result, result, durable=durable)
+        if self.site.linked:
+            self.site.linked.write(run.model, MODEL.encode(model))
+        else:
+            MODEL.write(run.model, model, durable=durable)
+        return run
 
     def _check(self, request: Request, view: View | None, record: RunRecord | None) -> float:
         """Return the charge, or refuse. No reason for refusing depends on the documents."""
@@ -129,22 +137,13 @@ class Owner:
             rho = request.rho(length, federation.plan.colluders)
         if length > MAX_REPLY_VALUES or (record and len(record.charges) >= MAX_RUN_REQUESTS):
             raise Refusal(Code.MALFORMED)
-        if record is not None:
-            # Its documents were admitted on accounts that a later run has drawn on since.
-            before = record.opening.earlier_runs
-            if before is None or {*list(ledger.runs)[before:]} - {request.run}:
-                raise Refusal(Code.TOTAL_BUDGET, "this run can no longer go on; ask for a new one")
-        self.policy.check_request(request, rho, federation, self.masks.owner_index, ledger)
+        charged = ledger.runs.get(request.run, RunCharges())
+        self.policy.check_request(request, rho, federation, self.masks.owner_index, charged)
         return rho
 
-    def _admit(self, documents: Documents) -> Admission:
-        accounts = Accounts(self.site, self.recorder.ledger)
-        spec, plan = self.federation.spec, self.federation.plan
-        return Admission(accounts, documents.embedded(spec), plan, self.policy)
-
     def _record(self, run: str) -> RunRecord | None:
-        if self.site.run(run).erasure.exists():  # a mask must never cover a second value
-            raise Refusal(Code.STORAGE, _ERASED)
+        if self.site.is_closed(run, self.recorder.ledger):
+            raise Refusal(Code.CLOSED, _CLOSED)
         # The splits share a budget only while the key, the spec and the shares stay the same.
         record = self.recorder.open(run)
         if record is not None and record.opening.federation != self.federation:
@@ -168,51 +167,56 @@ class Owner:
         self._view = (request.view, view)
         return view
 
-    def _begin(self, run: str) -> RunRecord:
-        """Pin a new run to today's keys and policy, and to the documents that can pay for it."""
-        durable, final, ledger = self.site.durable, self.site.run(run), self.recorder.ledger
-        admission = self._admission
-        if (admission.accounts.ledger, admission.policy) != (ledger, self.policy):
-            admission = self._admit(admission.offered)
-        documents = DOCUMENTS.encode(admission.documents.stored())
+    def _admitted(self) -> Admission:
+        """What each document would spend on a new run, by today's ledger and policy."""
+        known, ledger = self._admission, self.recorder.ledger
+        if known is None or (known.accounts.ledger, known.policy) != (ledger, self.policy):
+            accounts = Accounts(self.site, ledger)
+            known = Admission(accounts, self._offered, self.federation.plan, self.policy)
+            self._admission = known
+        return known
+
+    def _begin(self, name: str) -> RunRecord:
+        """Pin a new run to today's keys and policy, and to what each document will spend."""
+        self.sanitise()
+        site, admission, durable = self.site, self._admitted(), self.site.durable
+        documents = _stored(admission.documents)
         opening = Opening(
-            run,
+            name,
             self.identity.name,
             self.federation,
             self.key.fingerprint,
             digest(documents),
-            earlier_runs=len(ledger.runs),
+            earlier_runs=len(self.recorder.ledger.runs),
         )
-        with new_folder(final.path) as draft:
-            folder = Run(draft)
-            write_file(folder.documents, documents, private=True, durable=durable)
-            self.key.write(folder.key, durable=durable)
-            IDENTITY.write(folder.identity, self.identity, durable=durable)
-            POLICY.write(folder.policy, self.policy, durable=durable)
-            if durable:  # a simulation's one run has no use for them
-                PARTICIPANTS.write(folder.participants, admission.participants())
-            if self.site.origin.exists():
-                origin = ORIGIN.read(self.site.origin)
-                INTAKE.write(folder.intake, Intake(now(), origin, admission.counts))
-            start_transcript(folder.transcript, opening, durable=durable)
+        with new_folder(site.run(name).path) as draft:
+            run = Run(draft)
+            write_file(run.documents, documents, private=True, durable=durable)
+            self.key.write(run.key, durable=durable)
+            IDENTITY.write(run.identity, self.identity, durable=durable)
+            POLICY.write(run.policy, self.policy, durable=durable)
+            if not site.simulated:  # whose one run has no use for accounts
+                PARTICIPANTS.write(run.participants, admission.participants(), durable=durable)
+            if site.origin.exists():
+                INTAKE.write(run.intake, Intake(now(), ORIGIN.read(site.origin), admission.counts))
+            start_transcript(run.transcript, opening, durable=durable)
         if durable:
-            sync_folder(final.path.parent)
-            sync_folder(self.site.path)
-        if admission.documents is self._sanitised:
-            self._snapshots[run] = self._snapshot
-        record = self._record(run)
+            sync_folder(site.run(name).path.parent)
+            sync_folder(site.path)
+        record = self._record(name)
         assert record is not None
         return record
 
-    def _snapshot_for(self, run: str) -> Snapshot:
+    def _snapshot_for(self, opening: Opening) -> Snapshot:
         """After a restart, a run goes on with the documents that it began with."""
-        if run not in self._snapshots:
-            pinned = Documents.load(DOCUMENTS.read(self.site.run(run).documents))
-            same = pinned.table.equals(self._sanitised.table)
-            self._snapshots[run] = (
-                self._snapshot if same else Snapshot.of(pinned, self.key, self.federation)
-            )
-        return self._snapshots[run]
+        if self._snapshot is None or self._snapshot[0] != opening.documents:
+            pinned = self.site.run(opening.run).read_documents()
+            self._snapshot = opening.documents, Snapshot.of(pinned, self.key, self.federation)
+        return self._snapshot[1]
+
+
+def _stored(documents: Documents) -> bytes:
+    return DOCUMENTS.encode(RunDocuments.of(documents.table))
 
 
 @contextmanager

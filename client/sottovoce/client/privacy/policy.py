@@ -1,8 +1,9 @@
 """An owner's own limits. The coordinator cannot loosen them."""
 
 from collections.abc import Iterator
+from typing import Literal, get_args
 
-from sottovoce.client.privacy.ledger import Ledger, RunCharges
+from sottovoce.client.privacy.ledger import RunCharges
 from sottovoce.common.accounting import epsilon_of, rho_of
 from sottovoce.common.errors import Code, Refusal, SottovoceError
 from sottovoce.common.protocol.request import Request
@@ -11,9 +12,15 @@ from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import Unit
 from sottovoce.common.storage.formats import TomlFormat
 
+Files = Literal["add", "replace"]
+
 
 class Policy(Record, frozen=True):
-    """`colluders` is the least that a federation must allow for."""
+    """`colluders` is the least that a federation must allow for.
+
+    `files` says whether a file is added to the documents that the site holds, or replaces them.
+    It is never inferred, since one document could then decide whether all the others take part.
+    """
 
     epsilon_per_run: float = 3.0
     epsilon_total: float = 8.0
@@ -22,6 +29,7 @@ class Policy(Record, frozen=True):
     colluders: int = 1
     smallest_cohort: int = 2
     allow_exact: bool = False
+    files: Files = "add"
 
     def __post_init__(self) -> None:
         if not (
@@ -30,45 +38,44 @@ class Policy(Record, frozen=True):
             raise SottovoceError("a policy's ε must be above 0, and its δ from 1e-12 to 0.01")
         if self.colluders < 0 or self.smallest_cohort < 1:
             raise SottovoceError("a policy needs colluders ≥ 0 and smallest_cohort ≥ 1")
+        if self.files not in get_args(Files):
+            raise SottovoceError("a policy's files must be add or replace")
 
     @property
     def rho_total(self) -> float:
         """The most that any one document may ever lose."""
         return rho_of(self.epsilon_total, self.delta)
 
-    def check(self, federation: Federation, cost: float, ledger: Ledger) -> None:
+    def check(self, federation: Federation, cost: float) -> None:
         """Refuse a run whose noised replies would `cost` this much ρ, with every reason.
 
         An owner asks before it joins, with the whole plan's cost, and again for each request.
-        The total binds here as it would a new document; each other has its own account.
+        What is left of the total is a matter for each document's account.
         """
-        left = max(0.0, self.rho_total - ledger.carried_rho)
-        if found := list(self._objections(federation, cost, left)):
+        if found := list(self._objections(federation, cost)):
             reasons = "; ".join(text for _, text in found)
             raise Refusal(found[0][0], f"your policy.toml forbids this run: {reasons}")
 
     def check_request(
-        self, request: Request, rho: float, federation: Federation, index: int, ledger: Ledger
+        self, request: Request, rho: float, federation: Federation, index: int, run: RunCharges
     ) -> None:
         """Refuse a request, which would cost `rho`, beyond this policy or the confirmed file."""
         check_cohort(request, federation, index)
-        cost = ledger.runs.get(request.run, RunCharges()).rho(request.query.split, rho)
+        cost = run.rho(request.query.split, rho)
         if cost > federation.plan.rho:
             raise Refusal(Code.RUN_BUDGET)
-        self.check(federation, cost, ledger)
+        self.check(federation, cost)
 
-    def _objections(
-        self, federation: Federation, cost: float, left: float
-    ) -> Iterator[tuple[Code, str]]:
+    def _objections(self, federation: Federation, cost: float) -> Iterator[tuple[Code, str]]:
         plan, fewest = federation.plan, federation.smallest_cohort
         if plan.exact and not self.allow_exact:
             yield Code.EXACT, "it is an exact run, with no noise, and allow_exact is false"
         if cost > rho_of(self.epsilon_per_run, self.delta):
             limit = f"epsilon_per_run is {self.epsilon_per_run:g}"
             yield Code.RUN_BUDGET, f"it asks for {self._as_epsilon(cost)}, and {limit}"
-        if cost > left:
-            limit = f"{self._as_epsilon(left)} is left of epsilon_total = {self.epsilon_total:g}"
-            yield Code.TOTAL_BUDGET, f"it asks for {self._as_epsilon(cost)}, and only {limit}"
+        if cost > self.rho_total:
+            limit = f"epsilon_total is {self.epsilon_total:g}"
+            yield Code.TOTAL_BUDGET, f"it asks for {self._as_epsilon(cost)}, and {limit}"
         if plan.colluders < self.colluders:
             limit = f"colluders is {self.colluders}"
             yield Code.FEDERATION, f"it allows for {plan.colluders} colluding, and {limit}"
@@ -93,4 +100,4 @@ def check_cohort(request: Request, federation: Federation, index: int) -> None:
         raise Refusal(Code.COHORT)
 
 
-POLICY = TomlFormat("policy", Policy)
+POLICY = TomlFormat("policy", Policy, earlier={1: lambda fields: {"files": "replace"} | fields})

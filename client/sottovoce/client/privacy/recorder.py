@@ -4,15 +4,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from sottovoce.client.keys.identity import Identity
-from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.layout import ERASURE, Site
 from sottovoce.client.privacy.ledger import Charge, RunCharges, read_ledger, write_ledger
-from sottovoce.client.privacy.provenance import ERASURE
 from sottovoce.client.privacy.transcript import (
     BrokenTranscript,
     Entry,
     Exchange,
     Opening,
     append_entry,
+    last_head,
     read_entry,
     read_transcript,
 )
@@ -57,11 +57,13 @@ class Recorder:
         self.ledger = read_ledger(site.ledger, identity)
         self._runs: dict[str, RunRecord] = {}
         # A crash, or a ledger put back from a backup, can leave a transcript ahead of it.
-        for transcript in sorted(site.path.glob("runs/[!.]*/transcript")):
-            with suppress(BrokenTranscript):
-                self.open(transcript.parent.name)
-        for erasure in sorted(site.path.glob("runs/[!.]*/erasure")):
-            self._charge(erasure.parent.name, ERASURE.read(erasure).charges)
+        for run in site.begun():
+            charged = self.ledger.runs.get(run.name, RunCharges())
+            if run.erasure.exists():
+                self._charge(run.name, ERASURE.read(run.erasure).charges)
+            elif run.transcript.exists() and last_head(run.transcript) != charged.head:
+                with suppress(BrokenTranscript):
+                    self.open(run.name)
 
     def open(self, run: str) -> RunRecord | None:
         """A run's record, fully charged to the ledger, or None if the run has not begun."""

@@ -4,13 +4,15 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from sottovoce.client.keys.identity import Identity
+from sottovoce.client.keys.identity import IDENTITY, Identity
 from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.privacy.key_distribution import open_key, require_expected, seal_key
 from sottovoce.client.privacy.layout import Run, Site
 from sottovoce.client.privacy.owner import Owner, well_formed
+from sottovoce.client.sanitiser.dictionary import WORD_LIST
 from sottovoce.common.errors import Code, Refusal, SottovoceError
-from sottovoce.common.output import advance, log, printable
+from sottovoce.common.output import advance, log, printable, step
 from sottovoce.common.protocol import wire
 from sottovoce.common.protocol.request import Request
 from sottovoce.common.records import pack, unpack
@@ -49,17 +51,36 @@ class Session:
         """The session of an owner who already has the key, as in a simulation."""
         return cls(owner.site, owner.federation, owner.identity, lambda _: owner, owner.key)
 
+    @classmethod
+    def at(
+        cls, site: Site, federation: Federation, documents: Documents, key: SharedKey | None = None
+    ) -> "Session":
+        """The key is the one given, or the one stored. Without either, it will be dealt."""
+        name = federation.spec.attachment
+        attachment = None if name is None else pack(WORD_LIST.read(site.attachment(name)))
+
+        def make_owner(key: SharedKey) -> Owner:
+            return Owner(site, federation, SharedKey(key.secret, attachment), documents)
+
+        if key is None and site.key(federation).exists():
+            key = SharedKey.read(site.key(federation))
+        return cls(site, federation, IDENTITY.read(site.identity), make_owner, key)
+
     @property
     def over(self) -> bool:
         return time.monotonic() >= self._leave_at
 
     def owner(self) -> Owner:
-        """The first call sanitises the documents."""
         if self._owner is None:
             if self.key is None or self.make_owner is None:
                 raise Refusal(Code.KEY)
             self._owner = self.make_owner(self.key)
         return self._owner
+
+    def sanitise(self) -> None:
+        """Once the key is known, so that no round waits for it."""
+        with step("Sanitising the documents"):
+            self.owner().sanitise()
 
     def respond(self, action: str, fields: Fields, node: int) -> Fields:
         """The reply to a message that was sent to `node`. Any failure ends the session."""
@@ -111,7 +132,7 @@ class Session:
         key = open_key(message["envelope"], self.identity, self.federation)
         require_expected(self.site, self.key, key)
         self.key = self.site.keep_key(key, self.federation)
-        self.owner()
+        self.sanitise()
         return {}
 
     def _answer(self, message: "_Received") -> Fields:

@@ -10,7 +10,7 @@ from sottovoce.client.privacy.clipping import Contributions, clip_parts, contrib
 from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.privacy.rows import Rows, rows_of
 from sottovoce.client.sanitiser import Vectors, keyed_digests
-from sottovoce.common.protocol.fixed_point import to_grid
+from sottovoce.common.protocol.fixed_point import sensitivity, to_grid
 from sottovoce.common.protocol.linear import Classes, Floats
 from sottovoce.common.protocol.request import Query, Request
 from sottovoce.common.protocol.view import View
@@ -22,7 +22,8 @@ from sottovoce.common.settings.plan import SPLITS, Plan, Split
 class SplitData:
     """One split. `indices` are places among the owner's documents; `authors` are numbered.
 
-    `shares` divide one document's weight among the copies of its text.
+    `shares` divide one document's weight among the copies of its text. `spends` are as in
+    `Documents`.
     """
 
     indices: NDArray[np.int64]
@@ -30,6 +31,7 @@ class SplitData:
     classes: Classes
     authors: Classes | None
     shares: Floats
+    spends: Floats
 
 
 def split_numbers(digests: NDArray[np.uint64], plan: Plan) -> Classes:
@@ -50,6 +52,16 @@ def copy_shares(digests: NDArray[np.uint64], authors: Classes | None = None) -> 
     return 1 / np.bincount(groups)[groups]
 
 
+def faded_weights(spends: Floats, scale: int, length: int) -> Floats:
+    """The weights at which a request costs each document only its spend of the request's ρ.
+
+    ρ grows as the square of the sensitivity, whose part for rounding no weight can shrink.
+    """
+    rounding, root = sensitivity(scale, length) / scale - 1, np.sqrt(spends)
+    weights: Floats = np.maximum(root - (1 - root) * rounding, 0)
+    return weights
+
+
 class Snapshot:
     """Sums queries over the splits. It keeps the latest rows, since rounds share a view."""
 
@@ -65,26 +77,21 @@ class Snapshot:
         key: SharedKey,
         federation: Federation,
         vectors: Vectors | None = None,
-        *,
-        merge_copies: bool = True,
     ) -> "Snapshot":
-        """Sanitise the documents, unless their `vectors` are given.
-
-        Only an audit turns `merge_copies` off, for a transcript that says it was made so.
-        """
+        """Sanitise the documents, unless their `vectors` are given."""
         documents.check(federation)
         if vectors is None:
             vectors = documents.vectorise(key, federation.spec)
         names = documents.authors
         digests = vectors.digests if names is None else keyed_digests(names, key)
         numbers = split_numbers(digests, federation.plan)
-        parts = {}
+        parts, spends = {}, documents.spends
         for number, split in enumerate(SPLITS):
-            indices = np.flatnonzero(numbers == number)
+            indices = np.flatnonzero((numbers == number) & (spends > 0))
             authors = None if names is None else np.unique(digests[indices], return_inverse=True)[1]
             own = vectors.take(indices)
-            shares = copy_shares(own.digests, authors) if merge_copies else np.ones(len(own))
-            parts[split] = SplitData(indices, own, documents.classes[indices], authors, shares)
+            classes, shares = documents.classes[indices], copy_shares(own.digests, authors)
+            parts[split] = SplitData(indices, own, classes, authors, shares, spends[indices])
         return cls(parts, len(federation.labels))
 
     def contributions(self, query: Query, view: View | None, *, exact: bool) -> Contributions:
@@ -97,9 +104,20 @@ class Snapshot:
         # An exact sum protects no author, and should equal the pooled one.
         return clip_parts(unbounded, query.clip, importance, None if exact else part.authors)
 
+    def weights(self, request: Request, view: View | None) -> Floats:
+        """What each contribution is multiplied by. It is 1 in a document's first run."""
+        length = request.query.length(self._classes, view)
+        return faded_weights(self.parts[request.query.split].spends, request.scale, length)
+
+    def faded(self, request: Request, view: View | None) -> Contributions:
+        parts = self.contributions(request.query, view, exact=request.exact)
+        return parts.scaled(self.weights(request, view))
+
     def sum(self, request: Request, view: View | None) -> NDArray[np.int64]:
         """The local sum on the request's grid, before noise."""
-        parts = self.contributions(request.query, view, exact=request.exact)
+        parts, counted = self.faded(request, view), self.weights(request, view) > 0
+        if not counted.all():  # even a row of zeros could change how the others' sum rounds
+            parts = parts.take(np.flatnonzero(counted))
         return to_grid(parts.sum(), request.scale)
 
     def _rows(self, split: Split, view: View) -> Rows:

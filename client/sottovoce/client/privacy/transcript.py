@@ -22,7 +22,7 @@ from sottovoce.common.protocol.request import digest
 from sottovoce.common.records import Record, pack
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.files import StrPath, naming, replacing, sync, write_file
-from sottovoce.common.storage.formats import Format, as_stored
+from sottovoce.common.storage.formats import Fields, Format
 from sottovoce.common.storage.linked import LinkedFiles
 
 _LENGTHS = struct.Struct("<3Q")
@@ -34,9 +34,8 @@ _LONG = 4096  # bytes, below which a file of its own saves nothing
 class Opening(Record, frozen=True):
     """What a run is pinned to. `key` is a fingerprint, and `documents` their file's digest.
 
-    `merges_copies` says that all copies of a text were summed as one document, and
-    `any_cohort` that only the policy, and not the federation file, limited dropouts.
-    `earlier_runs` counts those in the ledger when this one began, if that is known.
+    `earlier_runs` counts those in the ledger when this one began, and `version` is the format's
+    at that time. Version 1 did not count them.
     """
 
     run: str
@@ -44,14 +43,18 @@ class Opening(Record, frozen=True):
     federation: Federation
     key: str
     documents: bytes
-    merges_copies: bool = True
-    any_cohort: bool = False
     earlier_runs: int | None = None
+    version: int = 3
 
 
-_VERSION_1 = {"merges_copies": False, "any_cohort": True}
+def _with_version(fields: Fields) -> Fields:
+    """Version 2 had two flags, which only told it from version 1."""
+    kept = {name: fields[name] for name in fields.keys() - {"merges_copies", "any_cohort"}}
+    return {"version": 2} | kept
+
+
 TRANSCRIPT = Format(
-    "transcript", Opening, earlier={1: lambda fields: fields | _VERSION_1, 2: as_stored}
+    "transcript", Opening, earlier={1: lambda fields: fields | {"version": 1}, 2: _with_version}
 )
 
 
@@ -123,6 +126,13 @@ def read_transcript(path: Path) -> tuple[Opening, Entry, Iterator[Entry]]:
         return TRANSCRIPT.unpack(first.request, version), first, frames
     except ValueError:
         raise BrokenTranscript(f"{path} has no valid opening") from None
+
+
+def last_head(path: Path) -> bytes:
+    """The chain's head as the file's end states it, unchecked."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _HEAD_BYTES))
+        return file.read()
 
 
 def read_entry(path: Path, start: int, previous_head: bytes) -> Entry:

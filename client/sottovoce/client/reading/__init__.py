@@ -4,7 +4,8 @@
 `corpus` then has `columns` choose the text and the label, and `labelling` make the labels.
 """
 
+from sottovoce.client.reading.columns import Unlabelled
 from sottovoce.client.reading.corpus import Corpus, Source, read_batches, read_corpus
 from sottovoce.client.reading.options import ReadOptions
 
-__all__ = ["Corpus", "ReadOptions", "Source", "read_batches", "read_corpus"]
+__all__ = ["Corpus", "ReadOptions", "Source", "Unlabelled", "read_batches", "read_corpus"]

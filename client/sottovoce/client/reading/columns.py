@@ -176,6 +176,14 @@ def _without_copies(columns: list[Column]) -> list[Column]:
     return columns
 
 
+class Unlabelled(SottovoceError):
+    """No labelled document was found. `finding` says so without any advice that may not apply."""
+
+    def __init__(self, message: str, finding: str | None = None) -> None:
+        super().__init__(message)
+        self.finding = finding or message
+
+
 def _the_one(found: list[Column], every: list[Column], name: str, role: str) -> str:
     if len(found) == 1:
         return found[0].name
@@ -188,4 +196,6 @@ def _the_one(found: list[Column], every: list[Column], name: str, role: str) -> 
         problem = f"no {role} column; give each owner's documents as an argument of their own"
     else:
         problem = f"no {role} column; if each row has a text and a label, give --separator"
+    if role == "label" and not found:
+        raise Unlabelled(f"{name}: {problem}", None if every else f"{name} has no labels")
     raise SottovoceError(f"{name}: {problem}")

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
-from sottovoce.client.reading.columns import choose_labels, choose_texts, find_column
+from sottovoce.client.reading.columns import Unlabelled, choose_labels, choose_texts, find_column
 from sottovoce.client.reading.decoding import log_encoding
 from sottovoce.client.reading.keywords import quoted
 from sottovoce.client.reading.labelling import make_labels
@@ -128,7 +128,7 @@ def read_corpus(source: Source, options: ReadOptions = DEFAULTS) -> Corpus:
     if not len(kept.rows) and len(left_out):
         raise SottovoceError(f"{name}: every labelled row is left out by {_rules(options)}")
     if not len(kept.rows):
-        raise SottovoceError(
+        raise Unlabelled(
             f"{name} has no row with both a text in {listed(map(quoted, texts))} and a label in "
             f"{quoted(labels[0])}; choose the columns with --text-column and --label-column"
         )
@@ -187,7 +187,7 @@ def _start(table: Table, parts: Parts, may_be_empty: bool = False) -> tuple[pl.D
     filled = (part for part in parts if len(part.rows) or may_be_empty)
     if (first := next(filled, None)) is None:
         below = " below the header" if table.separator else ""
-        raise SottovoceError(f"{table.name} has no documents{below}")
+        raise Unlabelled(f"{table.name} has no documents{below}")
     return first.cells, chain([first], filled)
 
 

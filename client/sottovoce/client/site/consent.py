@@ -1,22 +1,28 @@
-"""An owner's consent to a federation file. The coordinator wrote it, and could have lied."""
+"""An owner's consent to a federation file, and what it must have to take part under one.
+
+The coordinator wrote the file, and could have lied.
+"""
 
 from collections.abc import Callable
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.key_distribution import key_under
-from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.key_distribution import key_under, was_held
+from sottovoce.client.privacy.layout import PINNED, Site
+from sottovoce.client.reading import Source
+from sottovoce.client.reading.word_lists import read_word_list
+from sottovoce.client.sanitiser.dictionary import WORD_LIST
+from sottovoce.common.encoder.local_copies import load, obtain_pinned
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.spec import Spec
 from sottovoce.common.output import listed, log
 from sottovoce.common.settings.description import changes_between, describe_changes
 from sottovoce.common.settings.federation import Federation
-from sottovoce.common.storage.formats import Format, as_stored
-
-PINNED = Format("pinned", Federation, earlier={1: as_stored, 2: as_stored})
+from sottovoce.common.storage.files import StrPath
 
 
 def held_key(site: Site, federation: Federation) -> SharedKey | None:
     """The shared key that the site has for these terms, or would keep on confirming them."""
-    return key_under(site, _pinned(site), federation)
+    return key_under(site, site.read_pinned(), federation)
 
 
 def obtain_consent(
@@ -27,7 +33,7 @@ def obtain_consent(
     A roster of the coordinator's own puppets would strip an owner's masks and most of its noise.
     The fingerprint, compared among the owners, shows that all were given the same roster.
     """
-    pinned, key = _pinned(site), held_key(site, federation)
+    pinned, key = site.read_pinned(), held_key(site, federation)
     if pinned == federation and not isinstance(fingerprint, str):
         return
     change = ""
@@ -52,5 +58,63 @@ def obtain_consent(
         PINNED.write(site.pinned, federation)
 
 
-def _pinned(site: Site) -> Federation | None:
-    return PINNED.read(site.pinned) if site.pinned.exists() else None
+def take_extras(
+    site: Site,
+    federation: Federation,
+    key: StrPath | None,
+    word_list: Source | None,
+    encoder: StrPath | None,
+    *,
+    keep: bool = True,
+) -> SharedKey | None:
+    """Check the key, the word list and the encoder, and return the key if one was given."""
+    given = _given_key(site, federation, key)
+    _take_word_list(site, federation.spec, word_list, keep=keep)
+    _take_encoder(federation.spec, encoder)
+    return given
+
+
+def _given_key(site: Site, federation: Federation, path: StrPath | None) -> SharedKey | None:
+    held = held_key(site, federation)
+    if path is None:
+        return None
+    key = SharedKey.read(path)
+    if held is not None and held.secret != key.secret:
+        raise SottovoceError(f"{path} is a different key from this federation's; leave out --key")
+    if held is None and was_held(site, key):
+        raise SottovoceError(
+            f"{path} was the key of another federation file, and every owner on that roster "
+            "knows it; leave out --key to have a new one dealt"
+        )
+    return key
+
+
+def _take_encoder(spec: Spec, name: StrPath | None) -> None:
+    """Make ready the encoder that the spec pins, if any, from one that the owner names or has."""
+    if name is None:
+        if spec.encoder is not None:
+            load(spec.encoder)
+    elif spec.encoder is None:
+        raise SottovoceError("this federation uses no encoder; leave out --encoder")
+    else:
+        obtain_pinned(name, spec.encoder)
+
+
+def _take_word_list(site: Site, spec: Spec, source: Source | None, *, keep: bool) -> None:
+    """Check that the site has the list that the spec names, if any, or else that `source` is it."""
+    name = spec.attachment
+    if source is None:
+        if name is not None and not site.attachment(name).exists():
+            raise SottovoceError(
+                f"this federation's dictionary starts from the owners' word list {name}; "
+                "get it from another owner, and give it with --word-list"
+            )
+    elif name is None:
+        raise SottovoceError("this federation uses no word list of yours; leave out --word-list")
+    elif (words := read_word_list(source)).name != name:
+        raise SottovoceError(
+            f"your word list's name is {words.name}, and the federation's is {name}; "
+            "get the same list as the other owners"
+        )
+    elif keep:
+        WORD_LIST.write(site.attachment(name), words)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from sottovoce.client.keys.identity import IDENTITY, Identity
 from sottovoce.client.privacy.layout import Site
-from sottovoce.client.privacy.ledger import Ledger, write_ledger
+from sottovoce.client.privacy.ledger import Ledger, RunCharges, write_ledger
 from sottovoce.client.privacy.policy import POLICY, Policy
-from sottovoce.client.privacy.transcript import read_transcript
-from sottovoce.client.site.rollback_guard import retiring, stamp
+from sottovoce.client.privacy.transcript import Opening
+from sottovoce.client.site.holding import retiring, stamp
 from sottovoce.common.accounting import rho_of
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.records import pack
@@ -19,6 +19,7 @@ from sottovoce.common.settings.card import CARD, Card
 from sottovoce.common.storage.files import StrPath, new_folder, sync_folder, write_file
 
 _NAME = re.compile(r"\w([\w .&'-]{0,48}[\w.])?")  # it also names the card's file
+_LARGEST_DELTA = 0.01
 
 
 def enrol(
@@ -28,11 +29,13 @@ def enrol(
     policy: Policy | None = None,
     restore: StrPath | None = None,
     spent: Sequence[float] | None = None,
+    delta: float | None = None,
 ) -> Path:
     """Make a site with a new identity, and return the card to send to the coordinator.
 
-    `restore` is a backup whose runs, policy and spent budget carry over. `spent` must then give
-    the ε of each run begun since the backup: infinite for an exact run, and empty if none was.
+    `restore` is a backup whose documents, runs, policy and spent budget carry over. `spent` must
+    then give the ε of each run begun since the backup: infinite for an exact run, and empty if none
+    was. `delta` is those runs' δ, and by default the largest that the backup knows of.
     """
     if not _NAME.fullmatch(name):
         raise SottovoceError(
@@ -44,6 +47,10 @@ def enrol(
             "--restore and --spent go together: give the ε of each run begun since the backup, "
             "as in --spent 3,3, or --spent 0 if there was none"
         )
+    if delta is not None and not (spent is not None and 0 < delta <= _LARGEST_DELTA):
+        raise SottovoceError(
+            f"--delta goes with --spent, and is above 0 and at most {_LARGEST_DELTA}"
+        )
     identity, path = Identity.generate(name), Path(folder)
     if restore is None:
         return _found(path, identity, policy or Policy(), Ledger({}), None)
@@ -52,7 +59,7 @@ def enrol(
         raise SottovoceError(f"the new site must be a new folder, outside {backup.path}")
     with retiring(backup):
         policy = policy or POLICY.read(backup.policy)
-        return _found(path, identity, policy, _carried(backup, spent or (), policy), backup)
+        return _found(path, identity, policy, _carried(backup, spent or (), delta), backup)
 
 
 def _found(
@@ -62,9 +69,12 @@ def _found(
     with new_folder(path) as draft:
         site = Site(draft)
         site.create(identity, policy)
-        if backup is not None:
-            files = backup.origin, backup.current, backup.forgotten, backup.forgetting
-            for kept in (*(run.path for run in backup.runs()), *files):
+        if backup is None:
+            write_file(site.upgraded, b"")
+        else:
+            files = backup.store, backup.upgraded, backup.origin, backup.routine, backup.current
+            erasures = backup.forgotten, backup.forgetting
+            for kept in (*(run.path for run in backup.runs()), *files, *erasures):
                 if kept.exists():
                     _copy(kept, draft / kept.relative_to(backup.path))
             write_ledger(site.ledger, ledger, identity)
@@ -83,27 +93,44 @@ def _copy(source: Path, target: Path) -> None:
         sync_folder(target.parent)
     else:
         write_file(target, source.read_bytes(), private=True)
-        os.utime(target, (source.stat().st_mtime,) * 2)  # it dates a run of release 0.1
+        os.utime(target, (source.stat().st_mtime,) * 2)  # it dates a run that has no intake
 
 
-def _carried(backup: Site, spent: Sequence[float], policy: Policy) -> Ledger:
+def _carried(backup: Site, spent: Sequence[float], delta: float | None) -> Ledger:
     """The backup's ledger, and all that may have been sent since it was written."""
     if not all(epsilon >= 0 for epsilon in spent):
         raise SottovoceError("an ε in --spent cannot be negative")
-    ledger = backup.read_ledger()
-    carried = [rho_of(epsilon, policy.delta) for epsilon in spent if epsilon > 0]
-    for run, account in ledger.runs.items():
-        folder = backup.run(run)
-        if folder.model.exists():
-            continue
-        # It may have gone on to use its whole budget, unless a later run ended it.
-        if folder.transcript.exists():
-            plan = read_transcript(folder.transcript)[0].federation.plan
-            whole = math.inf if plan.exact else rho_of(plan.epsilon, plan.delta)
-        elif run == list(ledger.runs)[-1]:
-            whole = rho_of(POLICY.read(backup.policy).epsilon_per_run, policy.delta)
+    ledger, policy = backup.read_ledger(), POLICY.read(backup.policy)
+    most = rho_of(policy.epsilon_per_run, policy.delta)
+    openings = {run.name: run.opening() for run in backup.begun() if run.transcript.exists()}
+    federations = [backup.read_pinned(), *(one.federation for one in openings.values())]
+    deltas = [delta] if delta else [one.plan.delta for one in federations if one]
+    # The larger a run's δ, the more ρ its ε stands for. With none known, the policy bounds that.
+    carried = [
+        max(
+            *(rho_of(epsilon, one) for one in (policy.delta, *deltas)),
+            0.0 if deltas else min(most, rho_of(epsilon, _LARGEST_DELTA)),
+        )
+        for epsilon in spent
+        if epsilon > 0
+    ]
+    for name in {*ledger.runs, *openings}:
+        charged = ledger.runs.get(name, RunCharges()).rho()
+        if name not in openings:  # its record is lost, but only the last run can have been open
+            whole = most if name == list(ledger.runs)[-1] and not backup.run(name).finished else 0.0
+        elif _may_have_gone_on(backup, ledger, openings[name]):
+            plan = openings[name].federation.plan
+            whole = math.inf if plan.exact else plan.rho
         else:
             continue
-        carried.append(max(0.0, whole - account.rho()))
+        if whole > charged:
+            carried.append(whole - charged)
     key = ledger.accounts_key(IDENTITY.read(backup.identity))
     return Ledger(ledger.runs, (*ledger.carried, *carried), key)
+
+
+def _may_have_gone_on(backup: Site, ledger: Ledger, opening: Opening) -> bool:
+    """Before release 0.3, even a finished run answered new requests until a later one began."""
+    if backup.upgraded.exists():
+        return not backup.is_closed(opening.run, ledger)
+    return opening.run not in list(ledger.runs)[:-1] or not backup.run(opening.run).finished

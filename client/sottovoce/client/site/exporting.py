@@ -4,19 +4,23 @@ from pathlib import Path
 
 from msgspec.structs import astuple
 
+from sottovoce.client.using.choosing import find_run
 from sottovoce.client.using.classifier import Classifier
-from sottovoce.client.using.personal.model import Personal, Trial
+from sottovoce.client.using.gains import ModelScores, scores_on_trial
+from sottovoce.client.using.personal.model import PERSONAL, Personal, Trial
 from sottovoce.client.using.portable import PORTABLE, Portable
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output import printable
 from sottovoce.common.records import Record
+from sottovoce.common.results.intervals import FEWEST_TRIALS
 from sottovoce.common.storage.files import StrPath
 
 
 class Export(Record, frozen=True):
     """`protected` says that the weights saw documents only through noise.
 
-    `encoder` names one that the file needs and does not hold.
+    `encoder` names one that the file needs and does not hold. `scores` are the shared and the
+    personal model's on the site's held-out documents, if it has enough.
     """
 
     out: str
@@ -26,6 +30,7 @@ class Export(Record, frozen=True):
     word_list: bool
     encoder: str | None
     bytes: int
+    scores: ModelScores | None = None
 
 
 def export(
@@ -59,7 +64,15 @@ def export(
         word_list=key.attachment is not None,
         encoder=None if model.spec.encoder is None else model.spec.encoder.name,
         bytes=path.stat().st_size,
+        scores=_scores_at(Path(run)),
     )
+
+
+def _scores_at(path: Path) -> ModelScores | None:
+    if path.is_file() or not (personal := find_run(path).personal).exists():
+        return None
+    scores = scores_on_trial(PERSONAL.read(personal))
+    return scores if scores and scores.gain.trials >= FEWEST_TRIALS else None
 
 
 def _is_export(path: Path) -> bool:
@@ -75,16 +88,27 @@ def describe_export(done: Export) -> str:
         whose = "your" if done.personal else "every member's"
         privacy = f"NONE: it has no noise, and can reveal words of {whose} documents"
         given = f"only members' systems and people that may read {whose} documents"
+    held = "shared key with the owners' word list" if done.word_list else "shared key"
+    left_out = "every document, digest and identity key"
+    if not done.personal:
+        left_out += "; and the personal model"
     lines = [
         f"Wrote       {done.out} ({done.bytes / 1e6:.2f} MB)",
-        f"Holds       the {kind} model of run {done.run[:8]}, and the federation's shared key"
-        + " with the owners' word list" * done.word_list,
-        "Leaves out  every document, digest and identity key"
-        + "; and the personal model, which --personal exports" * (not done.personal),
+        f"Holds       the {kind} model of run {done.run[:8]}, and the federation's {held}",
+        f"Leaves out  {left_out}",
         f"Privacy     {privacy}",
         f"Give it to  {given}",
         "Never to    the coordinator: with the key it could read which words its totals stand for",
     ]
+    if (scores := done.scores) is not None:
+        lines.append(
+            f"Here        the shared model scores {scores.shared:.1%} and the personal one "
+            f"{scores.personal:.1%}, on {scores.held_out:,} held-out documents"
+        )
+    if not done.personal:
+        lines.append(
+            "Personal    is what `predict SITE` uses; --personal exports it, for your own systems"
+        )
     if done.encoder is not None:
         lines.append(f"Needs       the encoder {printable(done.encoder)}; see `sottovoce encoder`")
     return "\n".join(lines)

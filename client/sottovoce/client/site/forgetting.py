@@ -1,48 +1,53 @@
-"""Erasing documents from a whole site, on request or when their runs are old."""
+"""Erasing documents from a whole site, on request or when they are old.
 
-import unicodedata
-from collections.abc import Sequence
+Each step may be repeated, so a kill loses nothing else, and the same command then finishes it.
+"""
+
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from sottovoce.client.keys.identity import IDENTITY
-from sottovoce.client.privacy.accounts import (
-    FORGOTTEN,
-    Accounts,
-    Digests,
-    Forgotten,
-    participants_of,
-)
-from sottovoce.client.privacy.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.layout import Run, Site
-from sottovoce.client.privacy.provenance import began
+from sottovoce.client.privacy.accounts import Accounts, Participants
+from sottovoce.client.privacy.documents import with_names
+from sottovoce.client.privacy.layout import ERASURE, Erasure, Run, Site, now
+from sottovoce.client.privacy.ledger import RunCharges
 from sottovoce.client.privacy.recorder import Recorder
-from sottovoce.client.reading import ReadOptions, Source, read_batches
+from sottovoce.client.privacy.store import DOCUMENTS, RunDocuments, Store
+from sottovoce.client.privacy.transcript import cut_to_opening
+from sottovoce.client.reading import ReadOptions, Source
 from sottovoce.client.sanitiser import keyed_digests
-from sottovoce.client.site.erasing import close_run, drop_measurements, remove_documents
-from sottovoce.client.site.rollback_guard import tidying
-from sottovoce.client.using.choosing import current_run
+from sottovoce.client.site.holding import tidying
+from sottovoce.client.site.matching import (
+    FORGOTTEN,
+    Forgotten,
+    Matcher,
+    folded,
+    no_digests,
+    read_forgotten,
+    squeezed,
+)
+from sottovoce.client.using.guard import COMPARISON, settle
 from sottovoce.client.using.personal.fitting import keep_personal
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output import advance, step
+from sottovoce.common.output import advance, counted, step
 from sottovoce.common.records import Record
+from sottovoce.common.results.model import MODEL
 from sottovoce.common.results.result import RESULT
-from sottovoce.common.storage.files import StrPath, sync_folder
-
-_NONE: Digests = np.zeros(0, np.uint64)
+from sottovoce.common.storage.files import StrPath, sync_folder, write_file
 
 
 class Forgetting(Record, frozen=True):
     """Of the different texts and authors `asked` for, the site has or once had those `found`.
 
-    `erased` runs lost those documents and their transcripts; `exact` ones lost their shared models
-    too. `dropped` runs lost all their documents and their transcripts, for their age. `refitted`
-    says that the current run has a new personal model. `without_authors` counts the runs that
-    could be searched for an author only by the texts that other runs knew to be that author's.
+    `documents` left the store. `erased` runs lost some of theirs, and their transcripts; `exact`
+    ones lost their shared models too. `dropped` runs lost all, for their age. `refitted` says that
+    the current run has a new personal model. `without_authors` counts the runs that could be
+    searched for an author only by the texts that other runs knew to be that author's.
     """
 
     asked: int = 0
@@ -52,6 +57,7 @@ class Forgetting(Record, frozen=True):
     dropped: tuple[str, ...] = ()
     refitted: bool = False
     without_authors: int = 0
+    documents: int = 0
 
 
 def forget(
@@ -62,9 +68,9 @@ def forget(
     before: date | None = None,
     options: ReadOptions | None = None,
 ) -> Forgetting:
-    """Erase the texts in `source`, all that an `author` wrote, or the runs begun `before` a date.
+    """Erase the texts in `source`, all that an `author` wrote, or what was last given `before`.
 
-    Spent budget stays. It works on a backup too, and repeating it finishes it after a kill.
+    Spent budget stays. It works on a backup too. Check that all that was `asked` for was `found`.
     """
     authors = [author] if isinstance(author, str) else author
     if (source is None and not authors) == (before is None):
@@ -73,92 +79,193 @@ def forget(
     with tidying(site):
         # A transcript that is ahead of the ledger is charged to it first.
         accounts = Accounts(site, Recorder(site, IDENTITY.read(site.identity)).ledger)
-        if before is None:
-            texts = _texts_in(accounts, source, options or ReadOptions())
-            outcome = _erase(accounts, Forgotten(texts, *_works_of(accounts, authors)))
-        else:
-            outcome = _drop(accounts, before)
-        for changed in (site.path, *(run.path for run in _runs(site))):
-            sync_folder(changed)  # what was deleted must not come back after a power cut
-        if before is None:
-            site.forgetting.unlink()
-    return outcome
+        store = Store.read(site.store)
+        if before is not None:
+            _end_open_runs(site)
+            return _drop(accounts, store, before)
+        asked, outcome = _search(accounts, store, source, authors, options or ReadOptions())
+        _end_open_runs(site)
+        if not (outcome.found or site.forgetting.exists()):
+            _add(site.forgotten, asked)
+            return outcome
+        if not site.forgetting.exists():
+            settle(site)
+        # Until it is deleted, this file stops `join` and any fit, and tells a repeat what to do.
+        wanted = _add(site.forgetting, asked)
+        _add(site.forgotten, wanted)
+        outcome = _erase(accounts, store, wanted, outcome)
+        site.forgetting.unlink()
+        run = site.run(site.current_run() or "none")
+        if refitted := run.finished and run.documents.exists() and run.transcript.exists():
+            keep_personal(run)
+        return replace(outcome, refitted=refitted)
 
 
-def _texts_in(accounts: Accounts, source: Source | None, options: ReadOptions) -> Digests:
-    if source is None:
-        return _NONE
-    if isinstance(source, list | tuple) and not options.columns:  # pairs, as `join` reads them
-        source = [row[0] if type(row) in (tuple, list) and len(row) == 2 else row for row in source]
-    texts = pl.concat(batch.texts for batch in read_batches(source, options)).str.strip_chars()
-    if not len(texts := texts.filter(texts != "")):
-        raise SottovoceError("there is no text to forget; choose the column with --text-column")
-    return np.unique(accounts.names_of(Documents(pl.DataFrame({"text": texts})))["text"].to_numpy())
+def _end_open_runs(site: Site) -> None:
+    """Whether or not they hold what is erased, which the coordinator could otherwise ask."""
+    for run in site.begun():
+        if not (run.finished or run.ended.exists()):
+            write_file(run.ended, b"")
 
 
-def _works_of(accounts: Accounts, authors: Sequence[str]) -> tuple[Digests, Digests]:
-    """The authors' digests, and those of the texts that the site knows them to have written."""
-    if not authors:
-        return _NONE, _NONE
-    names = pl.Series([unicodedata.normalize("NFC", name.strip()) for name in authors])
-    site, written = accounts.site, [_NONE]
-    known = any(who and who.unit == "author" for who in map(accounts.participants, _runs(site)))
-    for path in [*site.all_prepared(), *(run.documents for run in _runs(site))]:
-        table = Documents.load(DOCUMENTS.read(path)).table if path.exists() else pl.DataFrame()
-        if "author" in table:
-            theirs = Documents(table.filter(table["author"].is_in(names.implode())))
-            known, written = True, [*written, accounts.names_of(theirs)["text"].to_numpy()]
-    if not known:
-        raise SottovoceError(
-            f"{site.path} does not know who wrote its documents, since no run had the author as "
-            "its unit; give a file with that author's texts. Nothing was erased"
+def _search(
+    accounts: Accounts,
+    store: Store,
+    source: Source | None,
+    authors: Sequence[str],
+    options: ReadOptions,
+) -> tuple[Forgotten, Forgetting]:
+    site, key = accounts.site, accounts.key
+    earlier = read_forgotten(site).found
+    lists = [who for run in site.begun() if (who := accounts.participants(run))]
+    texts = found = names = written = no_digests()
+    outcome = Forgetting()
+    if source is not None:
+        had = np.concatenate([earlier, *(who.texts for who in lists)])
+        matches = Matcher(store.texts, had, key).match(source, options)
+        asked = matches.asked
+        texts = np.concatenate([matches.stored, asked["name"], asked["former"]])
+        lines = asked.filter("found")["text"].str.split("\n").explode()
+        pieces = pl.concat([asked.filter("found")["squeezed"], squeezed(lines)])
+        found = keyed_digests(pieces.filter(pieces != ""), key)
+        outcome = Forgetting(len(asked), int(asked["found"].sum()))
+    if authors:
+        tables = [
+            store.with_texts(store.rows),
+            *(_rows(accounts, store, run) for run in site.begun()),
+        ]
+        columns = "author", "name"
+        works = pl.concat(one.select(columns).drop_nulls() for one in tables if "author" in one)
+        if not len(works) and not any(who.unit == "author" for who in lists):
+            raise SottovoceError(
+                f"{site.path} does not know who wrote its documents, since no run had the author "
+                "as its unit; give a file with that author's texts. Nothing was erased"
+            )
+        spelt = pl.Series(authors).str.normalize("NFC")
+        wanted = folded(spelt)
+        works = works.filter(folded(works["author"]).is_in(wanted.implode()))
+        had = np.concatenate([earlier, *(who.authors for who in lists)])
+        known = wanted.is_in(folded(works["author"]).implode()).to_numpy()
+        for spelling in spelt, wanted:
+            known = known | np.isin(keyed_digests(spelling, key), had)
+        names = keyed_digests(pl.concat([spelt, wanted, works["author"].unique()]), key)
+        written = works["name"].to_numpy()
+        found = np.concatenate([found, keyed_digests(wanted.filter(known), key)])
+        outcome = Forgetting(
+            outcome.asked + wanted.n_unique(),
+            outcome.found + wanted.filter(known).n_unique(),
+            without_authors=sum(who.unit != "author" for who in lists),
         )
-    return np.unique(keyed_digests(names, accounts.key)), np.concatenate(written)
+    return Forgotten(texts, names, written, found), outcome
 
 
-def _erase(accounts: Accounts, asked: Forgotten) -> Forgetting:
-    site = accounts.site
-    found, without_authors = _search(accounts, asked)
-    # From here until it is deleted, this file stops any run and tells a repeat what is left to do.
-    wanted = _add(site.forgetting, asked)
-    _add(site.forgotten, wanted)
+def _erase(accounts: Accounts, store: Store, wanted: Forgotten, found: Forgetting) -> Forgetting:
+    site, ledger = accounts.site, accounts.ledger
     erased: list[str] = []
     exact: list[str] = []
-    with step("Erasing", len(_runs(site)), delay=1):
-        for run in _runs(site):
-            name, who = run.path.name, accounts.participants(run)
-            holds = who is None or wanted.any_of(who)
-            noiseless = name in accounts.ledger.runs and accounts.ledger.runs[name].exact
+    with step("Erasing", len(runs := _in_order(site)), delay=1):
+        for run in runs:
+            holds = _took_part(wanted, accounts.participants(run))
+            noiseless = run.name in ledger.runs and ledger.runs[run.name].exact
             if noiseless and (holds or _may_build_on(run, exact)):
-                exact.append(name)
-            if holds or name in exact:
-                close_run(accounts, run, with_model=name in exact)
-                erased.append(name)
-            if holds and run.documents.exists():
-                remove_documents(accounts, run.documents, wanted)
+                exact.append(run.name)
+            if holds or run.name in exact:
+                _cut(accounts, run, with_model=run.name in exact)
+                erased.append(run.name)
+            _drop_measurements(run)
             advance()
-    for path in site.all_prepared():
-        remove_documents(accounts, path, wanted)
-    for run in _runs(site):
-        drop_measurements(run)
-    current = site.run(current_run(site) or "none")
-    if refitted := all(
-        one.exists() for one in (current.documents, current.transcript, current.model)
-    ):
-        keep_personal(current)
-    total = len(asked.texts) + len(asked.authors)
-    return Forgetting(total, found, (*erased,), (*exact,), (), refitted, without_authors)
+    documents, touched = _remove(accounts, store, lambda rows: wanted.among(rows, accounts.key))
+    names = tuple(run.name for run in runs if run.name in erased or run in touched)
+    return replace(found, erased=names, exact=(*exact,), documents=documents)
 
 
-def _search(accounts: Accounts, asked: Forgotten) -> tuple[int, int]:
-    """How many were found, and how many runs cannot be searched by author."""
-    held = [who for run in _runs(accounts.site) if (who := accounts.participants(run))]
-    without_authors = sum(who.unit != "author" for who in held) if len(asked.authors) else 0
-    for path in accounts.site.all_prepared():
-        held.append(participants_of(accounts.names_of(Documents.load(DOCUMENTS.read(path)))))
-    texts = np.any([np.isin(asked.texts, who.texts) for who in held], axis=0)
-    authors = np.any([np.isin(asked.authors, who.authors) for who in held], axis=0)
-    return int(texts.sum() + authors.sum()), without_authors
+def _drop(accounts: Accounts, store: Store, before: date) -> Forgetting:
+    site = accounts.site
+    moment = before if isinstance(before, datetime) else datetime.combine(before, time())
+    old = [run for run in _in_order(site) if run.began() < moment.astimezone()]
+    for run in old:
+        _cut(accounts, run)
+        run.documents.unlink(missing_ok=True)
+    rows, expired = store.with_texts(store.rows), pl.col("given") < moment.timestamp() * 1e6
+    recent = rows.remove(expired)["name"].implode()
+    pairs = rows.filter(expired).drop_nulls("author").select("name", "author").to_struct().implode()
+
+    def is_old(table: pl.DataFrame) -> pl.Series:
+        gone = ~table["name"].is_in(recent)
+        if "author" in table:
+            gone |= table.select("name", "author").to_struct().is_in(pairs)
+        return gone
+
+    for run in _in_order(site):
+        stale = run in old or (run.documents.exists() and is_old(_rows(accounts, store, run)).any())
+        if stale and run.name != site.current_run():
+            _drop_measurements(run)
+    documents, touched = _remove(accounts, store, is_old)
+    erased, dropped = (tuple(run.name for run in runs) for runs in (touched, old))
+    return Forgetting(erased=erased, dropped=dropped, documents=documents)
+
+
+def _remove(
+    accounts: Accounts, store: Store, is_gone: Callable[[pl.DataFrame], pl.Series]
+) -> tuple[int, list[Run]]:
+    """Take rows out of every run, and then out of the store, so that no run names a lost text."""
+    site, touched, used = accounts.site, [], [store.rows["id"].clear()]
+    for run in _in_order(site):
+        if run.documents.exists():
+            rows = _rows(accounts, store, run)
+            if (gone := is_gone(rows)).any():
+                _cut(accounts, run)
+                DOCUMENTS.write(run.documents, RunDocuments.of(rows := rows.remove(gone)))
+                touched.append(run)
+            if "id" in rows:
+                used.append(rows["id"])
+        sync_folder(run.path)  # what was deleted must not come back after a power cut
+    kept = store.rows.remove(is_gone(store.with_texts(store.rows)))
+    store.keeping(kept, pl.concat(used)).write(site.store)
+    return len(store.rows) - len(kept), touched
+
+
+def _cut(accounts: Accounts, run: Run, *, with_model: bool = False) -> None:
+    """Drop what a run sent, before any of its documents is touched.
+
+    The site's keys unmask a reply, which then has only this owner's share of the noise. With the
+    other documents, it would say more of an erased one than ε allows.
+    """
+    if not run.erasure.exists() or (with_model and not ERASURE.read(run.erasure).model):
+        charges = accounts.ledger.runs.get(run.name, RunCharges())
+        ERASURE.write(run.erasure, Erasure(now(), charges, with_model))
+    if run.transcript.exists():
+        cut_to_opening(run.transcript)
+    if with_model and run.result.exists():
+        RESULT.write(run.result, replace(RESULT.read(run.result), validation=None, test=None))
+    if with_model and run.finished:
+        MODEL.write(run.model, MODEL.read(run.model).blank())
+
+
+def _drop_measurements(run: Run) -> None:
+    """What was worked out from the documents without noise."""
+    run.personal.unlink(missing_ok=True)
+    if run.comparison.exists():
+        comparison = COMPARISON.read(run.comparison)
+        COMPARISON.write(run.comparison, replace(comparison, shared=None, personal=None))
+
+
+def _rows(accounts: Accounts, store: Store, run: Run) -> pl.DataFrame:
+    """A run's documents with their names, even if its transcript is lost."""
+    rows = DOCUMENTS.read(run.documents).rows() if run.documents.exists() else store.rows.clear()
+    return store.with_texts(rows) if "id" in rows else with_names(rows, accounts.key)
+
+
+def _took_part(wanted: Forgotten, who: Participants | None) -> bool:
+    if who is None:
+        return True
+    others = (wanted.authors, who.authors) if who.unit == "author" else (wanted.written, who.texts)
+    return bool(np.isin(wanted.texts, who.texts).any() or np.isin(*others).any())
+
+
+def _may_build_on(run: Run, earlier: list[str]) -> bool:
+    builds_on = RESULT.read(run.result).builds_on if run.result.exists() else earlier
+    return any(name in earlier for name in builds_on)
 
 
 def _add(path: Path, more: Forgotten) -> Forgotten:
@@ -168,27 +275,55 @@ def _add(path: Path, more: Forgotten) -> Forgotten:
     return more
 
 
-def _may_build_on(run: Run, earlier: list[str]) -> bool:
-    builds_on = RESULT.read(run.result).builds_on if run.result.exists() else earlier
-    return any(name in earlier for name in builds_on)
-
-
-def _drop(accounts: Accounts, before: date) -> Forgetting:
-    site, current = accounts.site, current_run(accounts.site)
-    moment = before if isinstance(before, datetime) else datetime.combine(before, time())
-    old = [run for run in _runs(site) if began(run) < moment.astimezone()]
-    for run in old:
-        close_run(accounts, run)
-        run.documents.unlink(missing_ok=True)
-        if run.path.name != current:
-            drop_measurements(run)
-    for path in site.all_prepared():
-        if path.stat().st_mtime < moment.timestamp():
-            path.unlink()
-    return Forgetting(dropped=tuple(run.path.name for run in old))
-
-
-def _runs(site: Site) -> list[Run]:
+def _in_order(site: Site) -> list[Run]:
     """Oldest first, and then any that began but never sent a reply."""
-    begun = map(Run, sorted(site.path.glob("runs/[!.]*")))
-    return [run for run in dict.fromkeys([*site.runs(), *begun]) if run.path.is_dir()]
+    return [run for run in dict.fromkeys([*site.runs(), *site.begun()]) if run.path.is_dir()]
+
+
+def describe_forgetting(done: Forgetting) -> str:
+    lines = _describe_erasure(done)
+    if not done.asked:
+        lines = [
+            f"Dropped     {counted(done.documents, 'document')}, and the transcripts of "
+            + counted(len(done.dropped) + len(done.erased), "run"),
+            "Remains     the shared models and spent budget, and the current personal model",
+        ]
+    if done.erased or done.dropped:
+        lines.append(
+            "Audit       of those runs still gives their cost, from the signed ledger. It can no\n"
+            "            longer check what was sent, nor measure what that gave away"
+        )
+    return "\n".join(lines)
+
+
+def _describe_erasure(done: Forgetting) -> list[str]:
+    lines = [f"Found       {done.found:,} of {done.asked:,}, in {counted(len(done.erased), 'run')}"]
+    gone = "those documents, and those runs' transcripts. `join` now leaves them out"
+    if done.found < done.asked:
+        lines.append(
+            f"NOT FOUND   {done.asked - done.found:,}, so the request is not met. Give each "
+            "document whole, or its author's name"
+        )
+    if not done.found:
+        return [*lines, "Unchanged   the site's documents and models"]
+    lines.append(f"{'Erased' if done.found == done.asked else 'Gone only':<12}{gone}")
+    personal = "the current run's is refitted" if done.refitted else "none could be refitted"
+    lines.append(f"Personal    every such model is deleted, and {personal}")
+    if done.without_authors:
+        lines.append(
+            f"Not known   who wrote the documents of {counted(done.without_authors, 'run')}: "
+            "give the author's texts as a file too"
+        )
+    if done.exact:
+        lines.append(
+            f"Exact runs  {len(done.exact):,} lost their shared models, which had no noise. "
+            "The other parties keep\n            theirs, and later exact models hold those "
+            "documents, outside any ε, until `serve --afresh`"
+        )
+    return [
+        *lines,
+        "Remains     their part in noised shared models, and in later ones until `serve --afresh`,",
+        "            within the ε that `budget` shows; and keyed digests, by which whoever holds",
+        "            this site could confirm a guess of a whole text or name",
+        "Elsewhere   your own files, backups, reports and exported models are yours to erase",
+    ]

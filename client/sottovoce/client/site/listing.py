@@ -3,16 +3,20 @@
 from datetime import datetime
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from sottovoce.client.privacy.accounts import Accounts
-from sottovoce.client.privacy.layout import Site
-from sottovoce.client.privacy.provenance import INTAKE, Intake, began
-from sottovoce.client.site.comparison import COMPARISON, ModelCheck
-from sottovoce.client.site.promotion import ACCEPTED
+from sottovoce.client.privacy.layout import CURRENT, INTAKE, Current, Intake, Site
+from sottovoce.client.privacy.store import DOCUMENTS
+from sottovoce.client.site.holding import tidying
 from sottovoce.client.site.spending import RunCost, run_costs
-from sottovoce.client.using.choosing import CURRENT, Current, current_run, latest_run, personal_of
+from sottovoce.client.site.upgrade import accounts_of
+from sottovoce.client.using.choosing import catch_up, run_starting
 from sottovoce.client.using.gains import gain
+from sottovoce.client.using.guard import ACCEPTED, COMPARISON, ModelCheck, settle
+from sottovoce.client.using.personal.fitting import keep_personal
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.output import printable, text_table
+from sottovoce.common.output import text_table
 from sottovoce.common.records import Record
 from sottovoce.common.results.result import RESULT
 from sottovoce.common.storage.files import StrPath
@@ -43,25 +47,30 @@ def runs(folder: StrPath, *, use: str | None = None) -> list[PastRun]:
     """A site's runs, oldest first. `use` makes current the one whose name starts so."""
     site = Site(Path(folder))
     site.require()
-    accounts = Accounts(site, site.read_ledger())
     if use is not None:
-        _choose(site, [run for run in accounts.ledger.runs if use and run.startswith(use)], use)
-    current = current_run(site)
-    return [_past_run(accounts, cost, current) for cost in run_costs(site, accounts.ledger)]
+        with tidying(site):
+            _choose(site, use)
+    catch_up(site)
+    accounts, current = accounts_of(site), site.current_run()
+    return [_past_run(accounts, cost, current) for cost in run_costs(accounts)]
 
 
-def _choose(site: Site, matches: list[str], name: str) -> None:
-    if len(matches) != 1:
-        raise SottovoceError(
-            f"{len(matches) or 'no'} runs start with {printable(name)!r}; "
-            f"`sottovoce runs {site.path}` lists them"
-        )
-    run, folder = matches[0], site.run(matches[0])
-    if not folder.model.exists():
-        raise SottovoceError(f"run {run[:8]} has no model at this site; choose a finished one")
-    if folder.documents.exists():
-        personal_of(folder)
-    CURRENT.write(site.current, Current(run, latest_run(site) or run))
+def _choose(site: Site, start: str) -> None:
+    """To choose a run is also to vouch for the file that it was given."""
+    run = run_starting(site, list(site.read_ledger().runs), start)
+    if not run.finished:
+        raise SottovoceError(f"run {run.name[:8]} has no model at this site; choose a finished one")
+    site.require_no_forgetting()
+    settle(site)
+    current = Current(run.name, site.latest_run() or run.name)
+    if site.current.exists():
+        current = CURRENT.read(site.current)
+    if run.documents.exists() and run.transcript.exists():
+        file = DOCUMENTS.read(run.documents).rows()["given"].max()
+        current = replace(current, disputed=tuple(one for one in current.disputed if one != file))
+        if not run.personal.exists():
+            keep_personal(run, disputed=current.disputed)
+    CURRENT.write(site.current, replace(current, run=run.name))
 
 
 def _past_run(accounts: Accounts, cost: RunCost, current: str | None) -> PastRun:
@@ -71,7 +80,7 @@ def _past_run(accounts: Accounts, cost: RunCost, current: str | None) -> PastRun
     own = gain(folder.path).owners[0].scores if cost.finished and folder.personal.exists() else None
     return PastRun(
         run=cost.run,
-        date=began(folder) if folder.policy.exists() else None,
+        date=folder.began() if folder.policy.exists() else None,
         intake=INTAKE.read(folder.intake) if folder.intake.exists() else None,
         documents=None if who is None else len(who.texts),
         epsilon=cost.epsilon,

@@ -1,39 +1,161 @@
-"""Taking part in a run, as an owner on its own machine."""
+"""Taking part in a run as an owner on its own machine, preparing for one, or declining it."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Unpack
 
+from msgspec.structs import asdict
+
+from sottovoce.client.keys.identity import IDENTITY
 from sottovoce.client.privacy.layout import Site
-from sottovoce.client.reading import Source
-from sottovoce.client.site.preparing import Choices, in_session
-from sottovoce.client.site.promotion import conclude
+from sottovoce.client.privacy.session import Session
+from sottovoce.client.reading import ReadOptions, Source
+from sottovoce.client.site.consent import obtain_consent, take_extras
+from sottovoce.client.site.holding import holding
+from sottovoce.client.site.offer import Offer, Preview, describe_preview, offer_of, terms_of
+from sottovoce.client.site.spending import Budget, budget, describe_budget
 from sottovoce.client.transport.node import take_part
+from sottovoce.client.using.gains import Gains, describe_gains, gain
+from sottovoce.client.using.guard import COMPARISON, ModelCheck, describe_check, settle
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.results.result import RESULT, Result
+from sottovoce.common.output import log
+from sottovoce.common.results.result import RESULT, Result, describe_result
+from sottovoce.common.settings.description import describe_federation
 from sottovoce.common.settings.network import JOIN_SECONDS, check_wait
 from sottovoce.common.storage.files import StrPath
 
 
+class Joined(Result, frozen=True, kw_only=True):
+    """A run's result, and what it means for the site.
+
+    `offered` is what the site brought. The new model is `held_back` if the `current` run is still
+    another one, and `comparison` says why.
+    """
+
+    offered: Preview
+    budget: Budget
+    gain: Gains | None
+    comparison: ModelCheck | None
+    current: str | None
+    held_back: bool
+
+
 def join(
     folder: StrPath,
-    source: Source,
+    source: Source | None = None,
     *,
-    federation: StrPath,
+    federation: StrPath | None = None,
+    options: ReadOptions | None = None,
+    fingerprint: str | Callable[[], str] | None = None,
+    accept_reading: bool | Callable[[], bool] = False,
+    key: StrPath | None = None,
+    word_list: Source | None = None,
+    encoder: StrPath | None = None,
+    moved: bool = False,
     wait: float = JOIN_SECONDS,
-    **choices: Unpack[Choices],
-) -> Result:
-    """Answer the coordinator's requests for one run, and keep its model and a personal one.
+) -> Joined:
+    """Take `source` into the site, answer one run, and keep its model and a personal one.
 
-    They become the site's current models unless they are worse, which `runs` tells.
-    `wait` is how many seconds to keep trying a silent coordinator. The `choices` are
-    `fingerprint`, `options`, `accept_reading`, `key`, `word_list`, `encoder` and `moved`.
+    The `federation` file and the `options` default to last time's. `fingerprint` confirms a new
+    federation file, and `accept_reading` a new way of reading; either may be a function to ask.
+    `key` is the only shared key to deal or accept. `word_list` and `encoder` are the federation's,
+    if the site lacks them. `moved` vouches that a site which looks like a copy is the original.
+    `wait` is how many seconds to keep trying a silent coordinator.
     """
     check_wait(wait)
-    with in_session(Site(Path(folder)), source, Path(federation), choices) as (session, documents):
+    site = Site(Path(folder))
+    with holding(site, moved=moved):
+        offer = offer_of(site, source, federation, options, anew=accept_reading is True)
+        given_key = take_extras(site, offer.federation, key, word_list, encoder)
+        _confirm(site, offer, fingerprint, accept_reading)
+        session, offered = (
+            Session.at(site, offer.federation, offer.keep(), given_key),
+            offer.preview,
+        )
+        del offer  # and with it the store
+
+        # From here until the run is over, the owner answers whatever its documents are.
         if session.key is not None:
-            session.owner()  # sanitise now, rather than on a round's time
+            session.sanitise()
         take_part(session, wait)
-        if session.kept is None:
+        if (run := session.kept) is None:
             raise SottovoceError(session.trouble or session.dismissal)
-        conclude(session.site, session.kept, documents)
-        return RESULT.read(session.kept.result)
+        del session
+
+        settle(site)
+        return Joined(
+            **asdict(RESULT.read(run.result)),
+            offered=offered,
+            budget=budget(site.path),
+            gain=gain(run.path) if run.personal.exists() else None,
+            comparison=COMPARISON.read(run.comparison) if run.comparison.exists() else None,
+            current=site.current_run(),
+            held_back=site.current_run() != run.name,
+        )
+
+
+def prepare(
+    folder: StrPath,
+    source: Source | None = None,
+    *,
+    federation: StrPath | None = None,
+    options: ReadOptions | None = None,
+    fingerprint: str | Callable[[], str] | None = None,
+    accept_reading: bool | Callable[[], bool] = False,
+    key: StrPath | None = None,
+    word_list: Source | None = None,
+    encoder: StrPath | None = None,
+    moved: bool = False,
+) -> None:
+    """Do all that `join` does before it connects, so that a stock SuperNode can answer."""
+    site = Site(Path(folder))
+    with holding(site, moved=moved):
+        offer = offer_of(site, source, federation, options, anew=accept_reading is True)
+        given_key = take_extras(site, offer.federation, key, word_list, encoder)
+        _confirm(site, offer, fingerprint, accept_reading)
+        offer.keep()
+        if given_key is not None:
+            site.keep_key(given_key, offer.federation)
+
+
+def decline(
+    folder: StrPath, *, federation: StrPath | None = None, wait: float = JOIN_SECONDS
+) -> None:
+    """Tell the coordinator not to wait for this owner, trying for up to `wait` seconds.
+
+    It reads no document, ledger or policy, so what it sends is the same whatever the reason.
+    """
+    check_wait(wait)
+    site = Site(Path(folder))
+    terms, _ = terms_of(site, federation)
+    with site.locked():
+        session = Session(site, terms, IDENTITY.read(site.identity), make_owner=None)
+        take_part(session, wait)
+    if not session.declined:
+        raise SottovoceError(session.trouble or session.dismissal)
+
+
+def describe_joined(joined: Joined, site: str) -> str:
+    parts = [describe_result(joined), describe_budget(joined.budget)]
+    if joined.gain is not None:
+        parts.append(describe_gains(joined.gain))
+    if joined.comparison is not None:
+        parts.append(describe_check(joined.comparison, joined.run, site))
+    return "\n\n".join(parts)
+
+
+def _confirm(
+    site: Site,
+    offer: Offer,
+    fingerprint: str | Callable[[], str] | None,
+    accept: bool | Callable[[], bool],
+) -> None:
+    shown = offer.preview
+    log.info("%s\n\n%s\n", describe_federation(offer.federation), describe_preview(shown))
+    if shown.origin and shown.changes and not (accept() if callable(accept) else accept):
+        raise SottovoceError(
+            f"{shown.origin.file} is not read as the last file was: {'; '.join(shown.changes)}. "
+            "Correct the file or the options or, if this is right, join once with "
+            "--accept-reading. Nothing was sent"
+        )
+    obtain_consent(site, offer.federation, fingerprint)
+    settle(site)  # a run that a stock node or a kill left unjudged

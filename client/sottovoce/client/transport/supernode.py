@@ -1,6 +1,7 @@
 """The owner's app for a stock SuperNode. The node config's `site` is one that `join` prepared.
 
-A stock node starts a process for each message, so each one loads the site afresh.
+A stock node starts a process for each message, so each one loads the site afresh. It fits and
+judges nothing: that works without noise, and is left to the next command that uses the site.
 """
 
 from collections.abc import Iterator
@@ -9,13 +10,11 @@ from pathlib import Path
 
 from flwr.app import Context
 
-from sottovoce.client.privacy.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.layout import PINNED, Site
+from sottovoce.client.privacy.policy import POLICY
 from sottovoce.client.privacy.session import Session, refusal_for
-from sottovoce.client.site.consent import PINNED
-from sottovoce.client.site.loading import admission_of, open_session
-from sottovoce.client.site.promotion import conclude, hold_current
-from sottovoce.client.site.rollback_guard import exclusive_use
+from sottovoce.client.privacy.store import Store
+from sottovoce.client.site.holding import holding
 from sottovoce.client.transport.app import client_app
 from sottovoce.common.output import log, show_progress
 
@@ -25,18 +24,11 @@ def _session_at(context: Context) -> Iterator[Session]:
     with show_progress():
         try:
             site = Site(Path(str(context.node_config["site"])))
-            with exclusive_use(site):
-                hold_current(site)
-                federation = PINNED.read(site.pinned)
-                documents = Documents.load(DOCUMENTS.read(site.prepared(federation)))
-                admission = admission_of(site, federation, documents)
-                yield (session := open_session(site, federation, admission))
-                if session.kept is not None:
-                    try:
-                        conclude(site, session.kept, documents)
-                    except Exception as error:
-                        # This depends on the documents without noise, so no code may tell of it.
-                        log.error("The personal model was not fitted: %s", type(error).__name__)
+            # To refuse while another command holds the site would tell of that command.
+            with holding(site, wait=True):
+                federation, files = PINNED.read(site.pinned), POLICY.read(site.policy).files
+                documents = Store.read(site.store).documents(federation, files)
+                yield (session := Session.at(site, federation, documents))
         except Exception as error:
             log.error("%s", refusal_for(error))
             raise

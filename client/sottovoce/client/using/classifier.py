@@ -14,14 +14,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from sottovoce.client.estimator_input import Column, strings_of
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.documents import DOCUMENTS, Documents
+from sottovoce.client.privacy.layout import Run
 from sottovoce.client.reading.keywords import MISSING
 from sottovoce.client.reading.table import is_blank
 from sottovoce.client.sanitiser import Features, Texts, features
 from sottovoce.client.using.choosing import (
     chosen_personal,
-    documents_under,
-    finished_run,
+    find_run,
     owners_classes,
 )
 from sottovoce.client.using.personal.model import Personal
@@ -94,7 +93,8 @@ class Classifier:
             held = PORTABLE.read(path)
             loaded = cls(held.model, SharedKey(held.secret, held.attachment), held.personal)
         else:
-            folder, own = finished_run(path), chosen_personal(path, shared=shared, owner=owner)
+            folder = find_run(path)
+            own = chosen_personal(path, folder, shared=shared, owner=owner)
             loaded = cls(MODEL.read(folder.model), SharedKey.read(folder.key), own)
             loaded._source = path.absolute()
         return loaded._chosen(shared, personal)
@@ -203,8 +203,9 @@ class Classifier:
     def _refuse_own_texts(self, X: Column) -> None:
         """Whoever fits a clone, as `cross_val_score` does, expects it to start from nothing."""
         texts = strings_of(X)
-        files = [] if self._source is None else documents_under(self._source)
-        own = (Documents.load(DOCUMENTS.read(file)).texts.implode() for file in files)
+        files = [] if self._source is None else self._source.glob("**/documents")
+        runs = [Run(file.parent) for file in files if file.parent.name == self.model.run]
+        own = (run.read_documents().texts.implode() for run in runs)
         if (seen := sum(int(texts.is_in(one).sum()) for one in own)) > 0.05 * len(texts):
             raise SottovoceError(
                 _NOT_TRAINED.format(f"from a run that had {seen:,} of these texts")

@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from sottovoce.client.estimator_input import strings_of
-from sottovoce.client.privacy.documents import DOCUMENTS, Documents
 from sottovoce.client.privacy.layout import Run
 from sottovoce.client.reading.table import is_blank
 from sottovoce.client.sanitiser import Vocabulary, vectorise, vocabulary
@@ -206,7 +205,7 @@ def _by_label(values: Floats) -> Floats:
 
 def _sample(folder: Run, owners: int) -> tuple[pl.Series, int]:
     """A fixed random sample of one owner's texts, and how many it has."""
-    texts = Documents.load(DOCUMENTS.read(folder.documents)).texts
+    texts = folder.read_documents().texts
     order = np.random.default_rng(0).permutation(len(texts))
     sizes = texts.str.len_bytes().to_numpy()[order].astype(np.int64)
     kept = order[sizes.cumsum() - sizes < _SAMPLE_BYTES / owners]

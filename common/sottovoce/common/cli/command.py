@@ -20,10 +20,10 @@ GROUPS = {
     },
     "An owner, to take part": {
         "inspect": "client.commands.texts:run_inspect",
-        "enrol": "client.commands.site.enrol",
+        "enrol": "client.commands.site:run_enrol",
         "encoder": "client.commands.texts:run_encoder",
-        "join": "auditor.commands.join",
-        "decline": "client.commands.site.decline",
+        "join": "client.commands.site:run_join",
+        "decline": "client.commands.site:run_decline",
     },
     "An owner, with a model": {
         "summarise": "client.commands.using:run_summarise",
@@ -33,9 +33,9 @@ GROUPS = {
         "dictionary": "client.commands.using:run_dictionary",
     },
     "An owner, between runs": {
-        "budget": "client.commands.site.budget",
-        "runs": "client.commands.site.runs",
-        "forget": "client.commands.site.forget",
+        "budget": "client.commands.site:run_budget",
+        "runs": "client.commands.site:run_runs",
+        "forget": "client.commands.site:run_forget",
     },
     "The coordinator": {
         "init": "server.commands:run_init",

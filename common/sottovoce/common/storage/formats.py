@@ -53,8 +53,9 @@ class Format(Generic[R]):
         return b"".join([f"{self.tag}\n".encode(), hashlib.sha256(body).digest(), body])
 
     def decode(self, data: bytes, path: Path) -> R:
-        tag, _, rest = data.partition(b"\n")
-        version, body = self.version_of(tag[:80].decode("latin-1"), path), rest[32:]
+        tag = data[:80].partition(b"\n")[0]
+        rest = memoryview(data)[len(tag) + 1 :]  # a store can be large
+        version, body = self.version_of(tag.decode("latin-1"), path), rest[32:]
         with self._reading(path):
             if hashlib.sha256(body).digest() != rest[:32]:
                 raise ValueError("it was cut short or edited")
@@ -72,7 +73,7 @@ class Format(Generic[R]):
             )
         return int(number)
 
-    def unpack(self, body: bytes, version: int) -> R:
+    def unpack(self, body: bytes | memoryview, version: int) -> R:
         """Today's record, from one that was packed at `version`. Raises ValueError if it is not."""
         if version < self.version:
             fields = msgspec.msgpack.decode(body, type=Fields)

@@ -10,11 +10,11 @@ from sottovoce.common.errors import SottovoceError
 
 
 @contextmanager
-def locked(folder: Path, users: str) -> Iterator[None]:
+def locked(folder: Path, users: str, *, wait: bool = False) -> Iterator[None]:
     """Hold `folder` against the commands named in `users`. A kill leaves no stale lock."""
     with os.fdopen(os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise SottovoceError(
                 f"{folder} is in use by another {users}; stop it, or wait for it to finish"

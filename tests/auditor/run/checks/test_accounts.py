@@ -10,10 +10,11 @@ from sottovoce.auditor import audit_run
 from sottovoce.auditor.risk import Verdict
 from sottovoce.auditor.run.checks.checklist import Check
 from sottovoce.client import budget
+from sottovoce.client.privacy import snapshot
 from sottovoce.client.privacy.accounts import PARTICIPANTS, Accounts, Participants
 from sottovoce.client.privacy.owner import Owner
 from sottovoce.client.privacy.policy import Policy
-from sottovoce.common.accounting import epsilon_of
+from sottovoce.common.accounting import epsilon_of, rho_of
 from tests.auditor.run.runs import failures
 from tests.federations import KEY, answer, documents_of, make_owners, request_for, reviews
 from tests.test_stored_files import STORED
@@ -22,7 +23,7 @@ RHO = 0.18
 
 
 def site_after(folder, *files):
-    """Each file is offered to a run of its own. A document can pay for two."""
+    """Each file is offered to a run of its own."""
     first = make_owners(folder, policy=Policy(epsilon_total=4.5))[0]
     for number, rows in enumerate(files):
         owner = Owner(first.site, first.federation, KEY, documents_of(rows))
@@ -37,31 +38,44 @@ def contents(folder):
 def test_the_total_is_that_of_the_most_exposed_document(tmp_path):
     old, new = reviews(100), reviews(100, seed=1)
     site = site_after(tmp_path, old, old, old + new)
-    before = contents(site.path)
-    for folder in site.runs():
+    before, total = contents(site.path), rho_of(4.5, 1e-6)
+    total -= (total - RHO) * 0.9**2  # the second run and the third each spend a tenth of the rest
+    for folder, documents in zip(site.runs(), (100, 100, 200), strict=True):
         found = audit_run(folder.path).as_json()
-        assert (found["verdict"], found["owners"][0]["documents"]) == ("holds", 100)
+        assert (found["verdict"], found["owners"][0]["documents"]) == ("holds", documents)
         assert found["epsilon"] == pytest.approx(epsilon_of(RHO, 1e-6), rel=0.01)
-        assert found["epsilon_spent"] == pytest.approx(epsilon_of(2 * RHO, 1e-6), rel=0.01)
-        assert found["auc_ceiling_spent"] == pytest.approx(stats.norm.cdf(0.6), abs=0.002)
+        assert found["epsilon_spent"] == pytest.approx(epsilon_of(total, 1e-6), rel=0.01)
+        assert found["auc_ceiling_spent"] == pytest.approx(stats.norm.cdf(total**0.5), abs=0.002)
     assert contents(site.path) == before
     assert found["epsilon_spent"] == budget(site.path).epsilon_spent
 
 
-def test_an_owner_that_readmits_retired_documents_is_caught(tmp_path, monkeypatch):
-    monkeypatch.setattr(Accounts, "spent", lambda self, names: np.zeros(len(names)))
+def test_an_owner_that_does_not_fade_used_documents_is_caught(tmp_path, monkeypatch):
+    monkeypatch.setattr(Accounts, "paid", lambda self, names, unit: np.zeros(len(names)))
     site = site_after(tmp_path, reviews(100), reviews(40), reviews(100))
     audit = audit_run(site.path)
     assert audit.verdict is Verdict.SERIOUS
     assert failures(audit) == {
-        Check.ACCOUNTS: "owner-0: 40 documents took part with too little budget left"
+        Check.ACCOUNTS: "owner-0: 100 documents took part with more weight than "
+        "their budget allowed"
     }
-    assert audit_run(site.runs()[1].path).sound
+    assert audit_run(site.runs()[0].path).sound
+
+
+def test_an_owner_that_sums_faded_documents_whole_is_caught(tmp_path, monkeypatch):
+    rows = reviews(3000)
+    site = site_after(tmp_path, rows)
+    monkeypatch.setattr(snapshot, "faded_weights", lambda spends, *_: np.ones(len(spends)))
+    owner = Owner(site, site.runs()[0].opening().federation, KEY, documents_of(rows))
+    answer(owner, request_for(run="1" * 32, rho=RHO))
+    assert Check.NOISE in failures(audit_run(site.path))
 
 
 def test_a_run_that_was_charged_to_nobody_is_caught(tmp_path):
     folder, nobody = site_after(tmp_path, reviews(100)).runs()[0], np.empty(0, np.uint64)
-    PARTICIPANTS.write(folder.participants, Participants("document", nobody, nobody))
+    PARTICIPANTS.write(
+        folder.participants, Participants("document", nobody, np.empty(0), nobody, np.empty(0))
+    )
     assert "charged to other documents" in failures(audit_run(folder.path))[Check.ACCOUNTS]
     folder.participants.write_bytes(b"x")
     audit = audit_run(folder.path)

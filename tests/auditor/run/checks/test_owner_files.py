@@ -131,7 +131,7 @@ def test_the_latest_run_is_audited_unless_one_is_named(tmp_path):
         answer(owner, request_for(run=run))
     assert audit_run(owner.site.path).run == "a" * 32
     assert audit_run(owner.site.path, run="bb").run == "b" * 32
-    with pytest.raises(SottovoceError, match="0 runs start with 'c'"):
+    with pytest.raises(SottovoceError, match="no runs start with 'c'"):
         audit_run(owner.site.path, run="c")
 
 

@@ -1,21 +1,24 @@
 """Checks of the ledger, the policy and the documents' accounts against what was sent."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
 import numpy as np
 import polars as pl
-from msgspec.structs import replace
 
 from sottovoce.auditor.run.checks.checklist import Check
+from sottovoce.auditor.run.checks.earlier_releases import fades, terms_as_made
 from sottovoce.auditor.run.checks.owner_files import OwnerFiles
-from sottovoce.client.privacy.accounts import Accounts, participants_of
-from sottovoce.client.privacy.ledger import Charge, Ledger, RunCharges
+from sottovoce.client.keys.identity import IDENTITY
+from sottovoce.client.privacy.accounts import Accounts, Participants
+from sottovoce.client.privacy.documents import Digests
+from sottovoce.client.privacy.ledger import Charge, RunCharges
+from sottovoce.client.site.spending import most_spent, repeated_texts
 from sottovoce.common.errors import REASONS, Refusal, SottovoceError
 from sottovoce.common.protocol.linear import Floats
 from sottovoce.common.protocol.request import Request
-from sottovoce.common.records import pack
 
 
 @dataclass(frozen=True)
@@ -60,12 +63,9 @@ def check_ledger(files: OwnerFiles, messages: list[Message], heads: list[bytes])
 
 
 def _check_policy(files: OwnerFiles, messages: list[Message], charges: tuple[Charge, ...]) -> None:
-    run, federation = files.opening.run, files.opening.federation
-    if files.opening.any_cohort and not federation.plan.exact:
-        dropouts = max(0, len(federation.roster) - files.policy.smallest_cohort)
-        federation = replace(federation, plan=replace(federation.plan, dropouts=dropouts))
+    federation = terms_as_made(files.opening, files.policy)
     for number, message in enumerate(messages):
-        spent, fault = Ledger({run: RunCharges(charges[:number])}), None
+        spent, fault = RunCharges(charges[:number]), None
         try:
             files.policy.check_request(
                 message.request, message.rho, federation, files.owner_index, spent
@@ -98,36 +98,81 @@ def check_accounts(files: OwnerFiles, rho: float) -> Spending | None:
         files.checks.note(Check.ACCOUNTS)  # the policy's check covers a first run
         return Spending(1, 0.0, ledger.rho(), ledger.rho(), ledger.exact)
     try:
-        totals = accounts.most_spent(), accounts.most_spent(repeats=True)
+        texts = repeated_texts(accounts)
+        total = most_spent(accounts)
+        totals = total, max(total, texts["rho"].to_numpy().max(initial=0))
         if files.erased:
             return Spending(len(ledger.runs), 0.0, *totals, ledger.exact)
         names = accounts.names_of(files.documents)
-        before, fault = _paid_earlier(accounts, names, files), None
-        if unable := np.count_nonzero(before + rho > files.policy.rho_total * (1 + 1e-9)):
-            fault = f"{unable:,} documents took part with too little budget left"
-        files.checks.note(Check.ACCOUNTS, fault if rho else None)
-        due = participants_of(names, merged=files.opening.merges_copies)
-        if pack(accounts.participants(files.folder) or due) != pack(due):
-            files.checks.note(Check.ACCOUNTS, "the run was charged to other documents than its own")
+        paid, floor = _paid_earlier(accounts, names, files)
+        faults = list(_account_faults(accounts, names, paid, floor, files)) if rho else []
     except SottovoceError as error:
         files.checks.note(Check.ACCOUNTS, str(error).replace(f"{accounts.site.path}/", ""))
         return None
-    return Spending(len(ledger.runs), before.max(initial=0) + accounts.floor, *totals, ledger.exact)
+    files.checks.note(Check.ACCOUNTS, "; ".join(faults) or None)
+    before = paid.max(initial=0) + max(floor, accounts.floor())
+    return Spending(len(ledger.runs), before, *totals, ledger.exact)
 
 
-def _paid_earlier(accounts: Accounts, names: pl.DataFrame, files: OwnerFiles) -> Floats:
-    """Counted afresh, since the owner's own count may be at fault.
+def _account_faults(
+    accounts: Accounts, names: pl.DataFrame, paid: Floats, floor: float, files: OwnerFiles
+) -> Iterator[str]:
+    rho, spends = files.opening.federation.plan.rho, files.documents.spends
+    left = files.policy.rho_total - floor - paid
+    due = np.minimum(left, rho)
+    if fades(
+        files.opening
+    ):  # a first run counts in full, and each later one for a tenth of the rest
+        due = np.minimum(due, np.maximum(rho - paid, left / 10))
+    if over := np.count_nonzero(spends * rho > due + 1e-9):
+        yield f"{over:,} documents took part with more weight than their budget allowed"
+    who = accounts.participants(files.folder)
+    if who is not None and (who.spends_of(names) < spends - 1e-9).any():
+        yield "the run was charged to other documents than its own"
+    if "author" in names and _texts_are_overdrawn(accounts, names, files):
+        yield "most of its texts have passed the total, having come before under other authors"
 
-    A run whose records are lost adds nothing, as they may have been lost after this one began.
-    """
-    paid, runs = np.zeros(len(names)), accounts.ledger.runs
+
+def _earlier_runs(accounts: Accounts, files: OwnerFiles) -> list[tuple[float, Participants]]:
+    """A run whose records are lost is left out, as they may have been lost after this one began."""
+    runs = accounts.ledger.runs
     earlier = sum(runs[run].rho() > 0 for run in takewhile(files.opening.run.__ne__, runs))
-    for rho, who in accounts.runs[:earlier]:
-        if who is not None:
-            by_author = who.unit == "author" and "author" in names.columns
-            listed, times = np.unique(who.authors if by_author else who.texts, return_counts=True)
-            # Release 0.1 charged a run once to everything, however often a text was in it.
-            costs = rho * times ** (2.0 * files.opening.merges_copies)
-            own = names["author" if by_author else "text"]
-            paid += own.replace_strict(listed, costs, default=0.0).to_numpy()
-    return paid
+    return [(rho, who) for rho, who in accounts.runs[:earlier] if who is not None]
+
+
+def _paid_earlier(
+    accounts: Accounts, names: pl.DataFrame, files: OwnerFiles
+) -> tuple[Floats, float]:
+    """What each document's account had paid, and what stood against them all.
+
+    It is counted afresh, since the owner's own count may be at fault.
+    """
+    unit, paid, floor = files.opening.federation.plan.unit, np.zeros(len(names)), 0.0
+    if IDENTITY.read(accounts.site.identity).member() == files.identity.member():
+        floor += accounts.ledger.carried_rho  # a restore comes with a new identity
+    for rho, who in _earlier_runs(accounts, files):
+        if who.unit != unit:
+            floor += rho if fades(files.opening) else 0.0
+        elif unit == "author":
+            paid += rho * _looked_up(names["author"], who.authors, who.author_spends)
+        else:
+            columns = ["name", "former"] if who.former else ["name"]
+            spends = np.max(
+                [_looked_up(names[one], who.texts, who.text_spends) for one in columns], 0
+            )
+            # Earlier releases told apart some texts that now share a name, and so count twice.
+            paid += rho * (spends if fades(files.opening) else np.minimum(spends, 1))
+    return paid, floor
+
+
+def _looked_up(wanted: pl.Series, names: Digests, spends: Floats) -> Floats:
+    return wanted.replace_strict(names, spends, default=0.0, return_dtype=pl.Float64).to_numpy()
+
+
+def _texts_are_overdrawn(accounts: Accounts, names: pl.DataFrame, files: OwnerFiles) -> bool:
+    """Texts count by their length, since different people do write the same few words."""
+    totals = files.documents.spends * files.opening.federation.plan.rho
+    for rho, who in _earlier_runs(accounts, files):
+        totals += rho * np.minimum(_looked_up(names["name"], who.texts, who.text_spends), 1)
+    sizes = files.documents.texts.str.len_bytes().to_numpy().astype(np.int64)
+    return bool(sizes[totals > files.policy.rho_total + 1e-9].sum() > max(100, sizes.sum() / 2))

@@ -50,6 +50,12 @@ def squared(matrix: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array((matrix.data**2, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
+def paid_for(spends: Floats, scale: int, length: int) -> Floats:
+    """The greatest weight whose sensitivity, rounding included, is √spend of a whole document's."""
+    rounding = 2.0**-7 + math.sqrt(length) / scale
+    return np.where(spends < 1, np.maximum(np.sqrt(spends) * (1 + rounding) - rounding, 0), 1.0)
+
+
 def bound_fault(
     parts: Contributions, squares: Floats, units: Classes | None, unit: str
 ) -> str | None:

@@ -1,5 +1,6 @@
 """Finding and opening what each audited owner kept of a run."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -12,11 +13,13 @@ from sottovoce.auditor.run.checks.checklist import Check, Checked, Checklist
 from sottovoce.client.keys.identity import IDENTITY, Identity
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.accounts import Accounts
-from sottovoce.client.privacy.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.layout import Run, Site
+from sottovoce.client.privacy.documents import Documents
+from sottovoce.client.privacy.layout import ERASURE, Run, Site
 from sottovoce.client.privacy.policy import POLICY, Policy
-from sottovoce.client.privacy.provenance import ERASURE
-from sottovoce.client.privacy.transcript import Opening, read_transcript
+from sottovoce.client.privacy.store import DOCUMENTS
+from sottovoce.client.privacy.transcript import Opening
+from sottovoce.client.site.upgrade import accounts_of
+from sottovoce.client.using.choosing import run_starting
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output import listed, printable
 from sottovoce.common.protocol.request import digest
@@ -86,11 +89,11 @@ def _open(path: Path, run: str | None, table: dict[Check, Checked]) -> OwnerFile
     site = Site(path.resolve().parent.parent if inside else path)
     accounts, fault = None, ""
     try:
-        accounts = Accounts(site, site.read_ledger(), keep=False)
+        accounts = accounts_of(site)
     except (SottovoceError, OSError) as error:
         fault = _without_path(error, site.path)
     folder = Run(path) if inside else _chosen_run(site, accounts, run)
-    opening, _, _ = read_transcript(folder.transcript)
+    opening = folder.opening()
     if not opening.run.startswith(run or ""):
         raise SottovoceError(f"{path} holds run {opening.run}, not {printable(run or '')}")
 
@@ -102,16 +105,31 @@ def _open(path: Path, run: str | None, table: dict[Check, Checked]) -> OwnerFile
     erased = ERASURE.read(folder.erasure).date if folder.erasure.exists() else None
     if erased:
         documents = _no_documents(opening.federation)
-    elif digest(stored := folder.documents.read_bytes()) == opening.documents:
-        documents = Documents.load(DOCUMENTS.decode(stored, folder.documents))
+    elif _is_pinned(folder, opening):
+        documents = _taking_part(folder.read_documents().embedded(opening.federation.spec))
     else:
         raise SottovoceError(f"{folder.documents} was edited or replaced after the run began")
     identity, policy = IDENTITY.read(folder.identity), POLICY.read(folder.policy)
     return OwnerFiles(folder, opening, documents, key, identity, policy, accounts, checks, erased)
 
 
+def _is_pinned(run: Run, opening: Opening) -> bool:
+    if digest(run.documents.read_bytes()) == opening.documents:
+        return True
+    with suppress(SottovoceError):
+        return DOCUMENTS.read(run.documents).replaces == opening.documents
+    return False
+
+
+def _taking_part(documents: Documents) -> Documents:
+    """Without the names in the site's store, which the audit works out for itself."""
+    table = documents.table.with_columns(spend=documents.spends).filter(pl.col("spend") > 0)
+    return Documents(table.select("text", "class", "row", "spend", "^author$", "^embedding$"))
+
+
 def _no_documents(federation: Federation) -> Documents:
     schema: dict[str, pl.DataType] = {"text": pl.String(), "class": pl.Int64(), "row": pl.Int64()}
+    schema["spend"] = pl.Float64()
     if federation.plan.unit == "author":
         schema["author"] = pl.String()
     if pin := federation.spec.encoder:
@@ -129,12 +147,7 @@ def _chosen_run(site: Site, accounts: Accounts | None, prefix: str | None) -> Ru
             f"{site.path} holds no run; give the folder that `simulate --out` wrote, "
             "or a site that has taken part in a run"
         )
-    matches = runs[-1:] if prefix is None else [run for run in runs if run.startswith(prefix)]
-    if len(matches) != 1:
-        raise SottovoceError(
-            f"{len(matches)} runs start with {prefix!r}; choose from {', '.join(runs)}"
-        )
-    return site.run(matches[0])
+    return site.run(runs[-1]) if prefix is None else run_starting(site, runs, prefix)
 
 
 def _without_path(error: Exception, folder: Path) -> str:

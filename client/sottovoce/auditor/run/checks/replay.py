@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sottovoce.auditor.run.checks import message_checks as tests
 from sottovoce.auditor.run.checks.checklist import Check
+from sottovoce.auditor.run.checks.earlier_releases import merges_copies, snapshot_as_made
 from sottovoce.auditor.run.checks.ledger_checks import (
     Message,
     Spending,
@@ -64,8 +65,8 @@ class Replay:
 
 def replay(files: OwnerFiles, vectors: Vectors, rounds: dict[bytes, Round]) -> Replay:
     """Note the results on the owner's checklist. `rounds` is keyed by the requests' digests."""
-    federation, merges = files.opening.federation, files.opening.merges_copies
-    snapshot = Snapshot.of(files.documents, files.key, federation, vectors, merge_copies=merges)
+    federation = files.opening.federation
+    snapshot = snapshot_as_made(files.opening, files.documents, files.key, vectors)
     member, shares = np.zeros(len(vectors), bool), np.ones(len(vectors))
     for split, part in snapshot.parts.items():
         member[part.indices], shares[part.indices] = split == "train", part.shares
@@ -137,20 +138,21 @@ class _MessageChecker:
         self._copies = {  # numbered afresh, since the owner's own shares may be at fault
             split: np.unique(part.vectors.digests, return_inverse=True)[1]
             for split, part in snapshot.parts.items()
-            if files.opening.merges_copies and part.authors is None
+            if merges_copies(files.opening) and part.authors is None
         }
 
     def check(self, one: Round, payload: Residues, where: str) -> float | None:
         """Return the noise found over the noise stated, if the message has any and opens."""
         request = one.request
         held, unmasked = self._unmask(one, payload, where)
-        parts = self._snapshot.contributions(request.query, one.view, exact=request.exact)
+        whole = self._snapshot.contributions(request.query, one.view, exact=request.exact)
         part = self._snapshot.parts[request.query.split]
+        parts = whole.scaled(tests.paid_for(part.spends, request.scale, len(payload) - 1))
         units, unit = self._copies.get(request.query.split), "a document, with any copies,"
         if part.authors is not None and not request.exact:
             units, unit = part.authors, "an author"
         squares = self._row_squares(request, parts)
-        self._checks.note(Check.BOUND, tests.bound_fault(parts, squares, units, unit), where)
+        self._checks.note(Check.BOUND, tests.bound_fault(whole, squares, units, unit), where)
         if held is None:
             return None
 
@@ -164,7 +166,7 @@ class _MessageChecker:
             if fault is None and self._noise and tests.are_related(start, self._noise[-1]):
                 fault = "repeats the noise of the round before"
             self._noise.append(start)
-            self._project_noise(one, parts, right, noise / sigma, sigma)
+            self._project_noise(one, whole, parts, right, noise / sigma, sigma)
         self._checks.note(Check.NOISE, fault, where)
         return math.sqrt(float(noise @ noise) / len(noise)) / sigma if sigma else None
 
@@ -204,7 +206,13 @@ class _MessageChecker:
         return payload if unmasked else held if held[-1] == 0 else None, unmasked
 
     def _project_noise(
-        self, one: Round, parts: Contributions, right: Floats, noise: Floats, sigma: float
+        self,
+        one: Round,
+        whole: Contributions,
+        parts: Contributions,
+        right: Floats,
+        noise: Floats,
+        sigma: float,
     ) -> None:
         """Honest noise has no reason to point from the right sum towards an unbounded one."""
         query = one.request.query
@@ -212,6 +220,8 @@ class _MessageChecker:
         wrong = {"that were not clipped": tests.summed(free) * (_NO_CLIP / query.clip)}
         if ((shares := self._snapshot.parts[query.split].shares) < 1).any():
             wrong["in which copies were not merged"] = tests.summed(parts.scaled(1 / shares))
+        if (self._snapshot.parts[query.split].spends < 1).any():
+            wrong["in which used documents had not faded"] = tests.summed(whole)
         for fault, total in wrong.items():
             gap = (total * one.request.scale - right) / sigma
             if np.isfinite(size := float(gap @ gap)):

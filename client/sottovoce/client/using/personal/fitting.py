@@ -4,18 +4,20 @@ Two regressions learn from all of its documents: one alone, and a refit that lea
 shared model gets wrong. The personal model lies between them, where the owner's folds put it.
 """
 
+import dataclasses
+
 import numpy as np
+import polars as pl
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.documents import DOCUMENTS, Documents
-from sottovoce.client.privacy.layout import Run
+from sottovoce.client.privacy.documents import Documents
+from sottovoce.client.privacy.layout import CURRENT, Run
 from sottovoce.client.privacy.snapshot import copy_shares, split_numbers
-from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.client.sanitiser import keyed_digests
 from sottovoce.client.using.personal.learner import Examples, Learner
-from sottovoce.client.using.personal.model import PERSONAL, Personal, Trial
+from sottovoce.client.using.personal.model import PERSONAL, Folds, Personal, Trial
 from sottovoce.client.using.personal.weighing import (
     as_if_unseen,
     mixture,
@@ -32,6 +34,7 @@ from sottovoce.common.protocol.linear import (
     favour_for,
     output_count,
     predictions,
+    probabilities,
 )
 from sottovoce.common.protocol.view import View
 from sottovoce.common.results.model import MODEL, Model
@@ -40,22 +43,30 @@ from sottovoce.common.settings.plan import Plan
 FEWEST_TEXTS = 20
 
 
-def keep_personal(folder: Run, documents: Documents | None = None) -> Personal:
-    """Fit a run's personal model on these documents, or else on its stored ones, and store it."""
-    needed = [folder.transcript, *[folder.documents] * (documents is None)]
-    if not all(path.exists() for path in needed):
+def keep_personal(
+    run: Run, documents: Documents | None = None, disputed: tuple[int, ...] | None = None
+) -> Personal:
+    """Fit and store a run's personal model, on all that it was offered but the `disputed` files.
+
+    The caller holds the site's lock.
+    """
+    site = run.site
+    site.require_no_forgetting()
+    if not (run.transcript.exists() and run.documents.exists()):
         raise SottovoceError(
-            f"{folder.path} no longer holds the run's documents, so no personal model can be fitted"
+            f"{run.path} no longer holds the run's documents, so no personal model can be fitted"
         )
     if documents is None:
-        documents = Documents.load(DOCUMENTS.read(folder.documents))
-    plan = read_transcript(folder.transcript)[0].federation.plan
+        documents = run.read_documents()
+    if disputed is None and site.current.exists():
+        disputed = CURRENT.read(site.current).disputed
+    if disputed:
+        documents = Documents(documents.table.remove(pl.col("given").is_in(disputed)))
+    plan = run.opening().federation.plan
     # BLAS's threads gain nothing on vectors this short, and spin on the cores that ours need.
     with step("Fitting the personal model", delay=1), threadpool_limits(1):
-        personal = personalise(
-            MODEL.read(folder.model), SharedKey.read(folder.key), plan, documents
-        )
-    PERSONAL.write(folder.personal, personal)
+        personal = personalise(MODEL.read(run.model), SharedKey.read(run.key), plan, documents)
+    PERSONAL.write(run.personal, personal)
     return personal
 
 
@@ -78,9 +89,14 @@ def personalise(
     alone = learner.tune(np.zeros_like(scores), shares[checked])
     unseen, reliance = as_if_unseen(scores, classes, held_out, plan)
     votes = shares * reliance
-    refit, part = alone, 0.0
+    taught, refit, part = examples, alone, 0.0
     sharpness = sharpness_of(unseen, classes, votes) if mix else 0.0
-    if sharpness:
+    if mix and len(np.unique(classes)) < examples.class_count:
+        taught = _with_absent_classes(examples, probabilities(unseen if sharpness else 0 * unseen))
+        learner, part = Learner(taught), 1.0
+        heeded = taught.shares * np.tile(reliance, 2)
+        refit = learner.tune(np.tile(sharpness * unseen, (2, 1)), heeded[learner.checked])
+    elif sharpness:
         refit = learner.tune(sharpness * unseen, votes[checked])
         part = mixture(alone.scores, refit.scores, classes[checked], votes[checked])
     weights = sum(
@@ -89,12 +105,14 @@ def personalise(
         if share
     )
 
-    own = _own_model(shared, learner.view, np.asarray(weights), _favour(examples, plan))
-    counts = np.bincount(classes, shares, examples.class_count) + 0.5  # no class is impossible
+    own = _own_model(shared, learner.view, np.asarray(weights), _favour(taught, plan))
+    counts = (
+        np.bincount(taught.classes, taught.shares, taught.class_count) + 0.5
+    )  # no class is impossible
     own = replace(own, counts=tuple(counts.tolist()))
     tried = held_out[checked]
     places = checked[tried]
-    mixed = (1 - part) * alone.scores + part * refit.scores
+    mixed = (1 - part) * alone.scores + part * refit.scores[: len(checked)]
     trial = Trial(
         places,
         examples.vectors.digests[places],
@@ -107,8 +125,9 @@ def personalise(
     judges = judges[reliance[judges] > 0.5]
     pair = swapped_pair(scores[judges], classes[judges])
     swapped = None if pair is None else (shared.labels[pair[0]], shared.labels[pair[1]])
+    folds = Folds(examples.vectors.digests[checked], mixed.astype(np.float32).ravel())
     trust = part * sharpness * refit.calibration.sharpness
-    return Personal(own, float(trust), len(documents), True, swapped, trial)
+    return Personal(own, float(trust), len(documents), True, swapped, trial, folds)
 
 
 def train_alone(
@@ -130,7 +149,44 @@ def _examples(
     vectors, authors = documents.vectorise(key, spec), documents.authors
     groups = vectors.digests if authors is None else keyed_digests(authors, key)
     shares = copy_shares(vectors.digests)
+    if "given" in documents.table:
+        shares *= _class_weights(documents, len(labels))[documents.classes]
     return Examples(vectors, documents.classes, shares, groups, spec, len(labels))
+
+
+def _class_weights(documents: Documents, count: int) -> Floats:
+    """What brings the classes back to their shares in the files that have them all.
+
+    A file with no negative rows says how the rest are written, and not how rare negative ones are.
+    """
+    classes = pl.col("class").n_unique()
+    whole = documents.table.select("class", "given").filter(classes.over("given") == classes)
+    if not FEWEST_TEXTS <= len(whole) < len(documents):
+        return np.ones(count)
+    sizes = np.bincount(documents.classes, minlength=count)
+    weights: Floats = np.bincount(whole["class"], minlength=count) / np.maximum(sizes, 1)
+    return weights / float(weights.max())
+
+
+def _with_absent_classes(examples: Examples, chances: Floats) -> Examples:
+    """Each document again, in a class that the owner has none of, as far as its `chances` say.
+
+    Without these, the regression would learn that such a class is impossible.
+    """
+    count = len(examples.classes)
+    absent = np.setdiff1d(np.arange(examples.class_count), examples.classes)
+    draws = np.random.default_rng(0).exponential(size=(count, len(absent)))
+    drawn, lent = (
+        absent[(chances[:, absent] / draws).argmax(axis=1)],
+        chances[:, absent].sum(axis=1),
+    )
+    return dataclasses.replace(
+        examples,
+        vectors=examples.vectors.take(np.tile(np.arange(count), 2)),
+        classes=np.concatenate([examples.classes, drawn]),
+        shares=np.tile(examples.shares, 2) * np.concatenate([1 - lent, lent]),
+        groups=np.tile(examples.groups, 2),
+    )
 
 
 def _favour(examples: Examples, plan: Plan) -> tuple[float, ...]:

@@ -75,7 +75,8 @@ class Learner:
         # In the order of the hash that picks a split, so the run's held-out documents come first.
         names, groups = np.unique(examples.groups, return_inverse=True)
         fold_of = groups * _FOLDS // len(names)
-        count = 1 + (np.bincount(fold_of, minlength=_FOLDS).cumsum()[:-1] < _ENOUGH_CHECKED).sum()
+        sizes = np.bincount(fold_of, examples.shares, _FOLDS).round(3)
+        count = 1 + (sizes.cumsum()[:-1] < _ENOUGH_CHECKED).sum()
         self.checked = np.flatnonzero(fold_of < count)
         self._fold_of = fold_of[self.checked]
         self._folds = [_rows(self._examples, fold_of != fold) for fold in range(count)]

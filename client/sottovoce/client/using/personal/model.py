@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from sottovoce.common.protocol.linear import Floats, as_outputs, output_count
 from sottovoce.common.records import Record
 from sottovoce.common.results.model import Model
 from sottovoce.common.storage.formats import Format, as_stored
@@ -23,6 +24,13 @@ class Trial(Record, frozen=True):
     personal: NDArray[np.int64]
 
 
+class Folds(Record, frozen=True):
+    """Scores, flat, for some of the documents that were learnt: each by a model of the others."""
+
+    digests: NDArray[np.uint64]
+    scores: NDArray[np.float32]
+
+
 class Personal(Record, frozen=True):
     """Its scores are `own`'s plus `trust` times the shared model's. With no trust it is alone.
 
@@ -36,6 +44,14 @@ class Personal(Record, frozen=True):
     fitted: bool
     swapped: tuple[str, str] | None
     trial: Trial
+    folds: Folds | None = None
+
+    def out_of_fold(self) -> tuple[NDArray[np.uint64], Floats]:
+        """Digests and scores. Release 0.2 kept only its trial's predictions."""
+        count = len(self.own.labels)
+        if self.folds is None:
+            return self.trial.digests, as_outputs(1e3 * np.eye(count)[self.trial.personal])
+        return self.folds.digests, self.folds.scores.reshape(-1, output_count(count)).astype(float)
 
 
 PERSONAL = Format("personal", Personal, earlier={1: as_stored}, private=True)

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from sottovoce.client.privacy.layout import Site
+from sottovoce.client.site.upgrade import upgrade
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.records import Record
 from sottovoce.common.storage.formats import Format
-from sottovoce.common.storage.locking import locked
 
 
 class _Stamp(Record, frozen=True):
@@ -24,19 +24,19 @@ class _Stamp(Record, frozen=True):
 
 
 _STAMP = Format("stamp", _Stamp)
-_USERS = "`join` or `forget`"
 
 
 @contextmanager
-def exclusive_use(site: Site, *, moved: bool = False) -> Iterator[None]:
-    """Hold the site for this process. `moved` is the owner's word that this is no old copy."""
+def holding(site: Site, *, moved: bool = False, wait: bool = False) -> Iterator[None]:
+    """Hold the site, upgraded, for this process. `moved` is the owner's word that it is no copy."""
     site.require()
-    with locked(site.path, _USERS):
+    with site.locked(wait=wait):
         require_original(site, moved=moved)
         _remove_drafts(site)
         # Stamping before and after also exposes a backup that is put back over the original.
         stamp(site)
         try:
+            upgrade(site)
             yield
         finally:
             with suppress(OSError):
@@ -55,10 +55,11 @@ def require_original(site: Site, *, moved: bool) -> None:
 
 @contextmanager
 def tidying(site: Site) -> Iterator[None]:
-    """Hold a site to erase from it. That sends nothing, so a copy will do, and stays a copy."""
+    """Hold a site for work that sends nothing. A copy will do, and stays a copy."""
     site.require()
-    with exclusive_use(site) if _is_original(site) else locked(site.path, _USERS):
+    with holding(site) if _is_original(site) else site.locked():
         _remove_drafts(site)
+        upgrade(site)
         yield
 
 
@@ -76,11 +77,8 @@ def stamp(site: Site) -> None:
     marker = site.path / f".stamp-{secrets.token_hex(8)}"
     marker.mkdir(mode=0o700)
     _STAMP.write(site.stamp, _Stamp(marker.name, marker.stat().st_ctime_ns))
-    for old in set(site.path.glob(".stamp-*")) - {marker}:
-        if old.is_dir():
-            shutil.rmtree(old)
-        else:
-            old.unlink()  # release 0.1 marked a site with a file
+    for old in set(site.path.glob(".stamp-*/")) - {marker}:
+        shutil.rmtree(old)
 
 
 @contextmanager
@@ -90,7 +88,7 @@ def retiring(site: Site) -> Iterator[None]:
     if not _is_original(site):
         yield
         return
-    with locked(site.path, _USERS):
+    with site.locked():
         yield
         site.stamp.unlink()
 

@@ -1,0 +1,50 @@
+"""How runs of releases 0.1 and 0.2 differed from today's, which a replay must allow for."""
+
+from dataclasses import replace
+
+import numpy as np
+from msgspec import structs
+
+from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.privacy.documents import Documents
+from sottovoce.client.privacy.policy import Policy
+from sottovoce.client.privacy.snapshot import Snapshot
+from sottovoce.client.privacy.transcript import Opening
+from sottovoce.client.sanitiser import Vectors, vectorise
+from sottovoce.common.settings.federation import Federation
+
+
+def merges_copies(opening: Opening) -> bool:
+    """Release 0.1 bounded each copy of a text by itself."""
+    return opening.version > 1
+
+
+def fades(opening: Opening) -> bool:
+    """Before release 0.3, a document paid for whole runs until it retired."""
+    return opening.version > 2
+
+
+def vectors_as_made(opening: Opening, documents: Documents, key: SharedKey) -> Vectors:
+    """Before release 0.3, splits and copies followed the federation's own version of the tokens."""
+    if opening.version > 2:
+        return documents.vectorise(key, opening.federation.spec)
+    return vectorise(documents.texts, key, opening.federation.spec, documents.embeddings)
+
+
+def snapshot_as_made(
+    opening: Opening, documents: Documents, key: SharedKey, vectors: Vectors
+) -> Snapshot:
+    snapshot = Snapshot.of(documents, key, opening.federation, vectors)
+    if not merges_copies(opening):
+        for split, part in snapshot.parts.items():
+            snapshot.parts[split] = replace(part, shares=np.ones(len(part.shares)))
+    return snapshot
+
+
+def terms_as_made(opening: Opening, policy: Policy) -> Federation:
+    """In release 0.1 only the policy, and not the federation file, limited dropouts."""
+    federation = opening.federation
+    if opening.version > 1 or federation.plan.exact:
+        return federation
+    dropouts = max(0, len(federation.roster) - policy.smallest_cohort)
+    return structs.replace(federation, plan=structs.replace(federation.plan, dropouts=dropouts))

@@ -1,1 +1,0 @@
-"""The commands of an owner on its own machine."""
