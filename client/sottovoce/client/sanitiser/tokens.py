@@ -38,6 +38,7 @@ T = TypeVar("T")
 # Under this many bytes, polars takes longer to start than Python takes to finish.
 _FEW_BYTES = 2**16
 # Each step takes enough to hide the cost of its calls, and little enough to stay in cache.
+_REPAIR_TEXTS = 2**13
 _SPLIT_BYTES = 2**20
 _CUT_BYTES = 2**18
 _SPAN_CHUNKS = 2**17
@@ -98,7 +99,13 @@ def tokenise(
 
 def as_read(texts: pl.Series, version: int) -> pl.Series:
     """The texts that a version's tokens, and its encoder, start from."""
-    return repair(texts) if RULES[version].repairs else texts
+    if not RULES[version].repairs:
+        return texts
+    size = max(_REPAIR_TEXTS, -(-len(texts) // THREADS))
+    if len(texts) <= size:
+        return repair(texts)
+    shares = (texts.slice(start, size) for start in range(0, len(texts), size))
+    return pl.concat(in_threads(repair, shares))
 
 
 @dataclass(frozen=True)

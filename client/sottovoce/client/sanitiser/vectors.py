@@ -14,7 +14,7 @@ from sottovoce.client.sanitiser.cues import rewritten
 from sottovoce.client.sanitiser.hashing import text_digests
 from sottovoce.client.sanitiser.lexicon_columns import lexicon_columns
 from sottovoce.client.sanitiser.terms import Vocabulary, dropped, grades_for
-from sottovoce.client.sanitiser.tokens import Texts, Tokens, as_read, tokenise
+from sottovoce.client.sanitiser.tokens import Texts, Tokens, as_read, checked_texts, tokenise
 from sottovoce.client.sanitiser.versions import RULES
 from sottovoce.common.features.spec import Spec
 
@@ -102,7 +102,9 @@ def _for_bloom(texts: Texts, spec: Spec) -> Tokens:
     if grades_for(spec.weighting):
         tokens = tokenise(texts, version=spec.version)
         return rewritten(tokens, spec.version, lexicons=spec.lexicon)
-    return _plain(tokenise(texts, dropped(spec), version=spec.version))
+    # Plain weightings ignore the names and faces that later versions take time to find.
+    repaired = as_read(checked_texts(texts)[0], spec.version)
+    return tokenise(repaired, dropped(spec), version=1)
 
 
 def _plain(tokens: Tokens) -> Tokens:
