@@ -14,7 +14,7 @@ from embeddings import add_cache_argument, encoder_for
 from harness import row
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.snapshot import Snapshot
+from sottovoce.client.privacy.snapshot import Snapshot, faded_weights
 from sottovoce.client.reading import read_corpus
 from sottovoce.client.site.offer import documents_of
 from sottovoce.client.using.scorer import Scorer
@@ -30,6 +30,7 @@ CORPORA = ("imdb", "domains", "uci", "semeval2017", "goemotions", "emotions", "s
 KEY = SharedKey(bytes(32))
 OWNERS = 10
 HELD_OUT = 10_000  # documents to score for each corpus; a small one is split again and again
+GRID = 500  # steps in a clip, over the root of the length: about what the coordinator asks for
 STRIDE = 1009  # rows of noise between one round and the next
 
 
@@ -47,7 +48,9 @@ class PooledSum:
 
     def __call__(self, query, view=None, *, share=1.0):
         plan, spec = self.federation.plan, self.federation.spec
-        values = self.snapshot.contributions(query, view, exact=plan.exact).sum() * query.clip
+        weights = faded_weights(self.snapshot.parts[query.split].spends, GRID, 1)
+        parts = self.snapshot.contributions(query, view, exact=plan.exact)
+        values = parts.scaled(weights).sum() * query.clip
         self.rounds += 1
         if plan.exact:
             return Total(values, 0.0)

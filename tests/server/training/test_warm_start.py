@@ -1,5 +1,9 @@
 """Runs that build on each other, over sums made in memory."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -196,3 +200,12 @@ def test_a_run_in_which_nobody_has_a_document_keeps_what_was_learnt(model, exact
     assert np.isfinite(fit.weights).all() and "too few" in describe_quality(quality, "Q2")
     if builds:
         assert accuracy(fit, federation, month(0)) > 0.9
+
+
+def test_years_of_fading_documents_match_one_run_on_them_all(data):
+    """With several classes, a penalty that adds up from run to run would cost some four points."""
+    script = Path(__file__).parents[3] / "simulations" / "benchmarks" / "warm_starts.py"
+    words = [sys.executable, script, "--corpora", "emotions", "--seeds", "3", "4"]
+    last_row = subprocess.check_output(words, text=True).splitlines()[-1]
+    once, afresh, built = map(float, last_row.split("|")[2:5])
+    assert built > max(once - 2, afresh + 5)

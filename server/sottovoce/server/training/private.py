@@ -59,7 +59,7 @@ def train_private(ask: Ask, federation: Federation, start: WarmStart, counts: To
         velocity = tuned.MOMENTUM * velocity - step * gradient
         weights += velocity
         if outputs > 1:  # most of a position's weights are then noise alone
-            threshold = tuned.L1_PENALTY * step * total.noise
+            threshold = tuned.L1_PENALTY * start.penalty_factor * step * total.noise
             weights[: view.kept] -= np.clip(weights[: view.kept], -threshold, threshold)
     start.keep_steps(view, weights - bayes)
     return Fit(view, (weights * to_scores).astype(np.float32).ravel(), statistics.counts)

@@ -15,10 +15,10 @@ from sottovoce.common.records import Record
 from sottovoce.common.settings.federation import Federation
 from sottovoce.server.training.totals import Total, loss_of
 
-# Chosen on the training files of imdb, semeval2017 and goemotions, with each document in one run
-# and in five. simulations/benchmarks/warm_starts.py compares other values.
+# simulations/benchmarks/warm_starts.py compares other values, on the training files that it lists.
 _KEPT_POWER = 1 / 3  # of the earlier share of the evidence: how much of the earlier steps stays
 _STEP_POWER = 0.4  # of the fresh share: how far this run may move
+_PENALTY_POWER = 0.5  # of the fresh share: how much of the L1 penalty this run applies
 _DECAY = 0.98  # of earlier noisy sums at each run, so that an old federation still learns
 
 _COVERED = 0.98  # of earlier exact sums, if found again, shows that their documents are back
@@ -119,6 +119,11 @@ class WarmStart:
     def step_factor(self) -> float:
         """The factor on this run's steps. The more that is known, the less one run changes."""
         return float(self.fresh**_STEP_POWER)
+
+    @property
+    def penalty_factor(self) -> float:
+        """Each run's L1 penalty is kept with its steps, and in full they would erase rare terms."""
+        return float(self.fresh**_PENALTY_POWER)
 
     def pool_totals(self, total: Total, counts: Floats) -> Total:
         """This run's total at each position, together with the earlier runs'."""
