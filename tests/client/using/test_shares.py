@@ -63,17 +63,15 @@ def test_the_estimate_is_the_likeliest_under_a_prior_that_grows_with_the_documen
 
     def cost(logits):
         moved = softmax(logits)
-        return -0.75 * np.log(scored.chances @ (moved / prior)).mean() - 0.25 * prior @ np.log(
-            moved
-        )
+        return -0.8 * np.log(scored.chances @ (moved / prior)).mean() - 0.2 * prior @ np.log(moved)
 
-    expected = (softmax(minimize(cost, np.zeros(3)).x) - 0.25 * prior) / 0.75
+    expected = (softmax(minimize(cost, np.zeros(3)).x) - 0.2 * prior) / 0.8
     assert arrays(estimate(scored, 1000 * prior))[0] == pytest.approx(expected, abs=3e-4)
 
 
 def test_copies_widen_the_interval_and_leave_the_estimate():
     prior = priors(2)
-    scored = drawn(np.random.default_rng(0), 20, prior, prior, gap=1).take(np.arange(2000) % 20)
+    scored = drawn(np.random.default_rng(0), 20, prior, prior, gap=1)[np.arange(2000) % 20]
     distinct = Scored(scored.chances, scored.weights, np.arange(2000))
     copied, plain = (arrays(estimate(one, 1e5 * prior))[:, 0] for one in (scored, distinct))
     assert copied[0] == plain[0]

@@ -48,6 +48,9 @@ class Group(Record, frozen=True):
     shares: dict[str, Share]
 
 
+_Span = tuple[Group, Scored]
+
+
 class Change(Record, frozen=True):
     """A class's share in two periods, or spans of periods, that differ beyond chance."""
 
@@ -143,29 +146,37 @@ def summarise(
     counts, no_interval = _basis(classifier, scored)
     labels = classifier.model.labels
 
-    def group(name: str | None, members: NDArray[np.intp], documents: int) -> Group:
-        shares = estimate(scored.take(members), counts, intervals=no_interval is None)
-        return Group(name, documents, dict(zip(labels, shares, strict=True)))
+    def span(name: str | None, some: Scored, documents: int, intervals: bool = True) -> _Span:
+        shares = estimate(some, counts, intervals=intervals and no_interval is None)
+        return Group(name, documents, dict(zip(labels, shares, strict=True))), some
 
     names, places = grouping.named()
     sizes = np.bincount(places, grouping.seen[: len(places)]).astype(int).tolist()
-    ends = np.bincount(places[numbers]).cumsum()
-    members = np.split(np.argsort(places[numbers], kind="stable"), ends[:-1])
-    whole = group(None, np.arange(len(numbers)), sum(sizes))
-    groups = [*map(group, names, members, sizes)] if by else [whole]
+    spans = [whole := span(None, scored, sum(sizes))]
+    # In order of group, so that any run of periods is one slice.
+    scored = scored[np.argsort(places[numbers], kind="stable")]
+    ends = [0, *np.bincount(places[numbers]).cumsum()]
+    if by:
+        spans = [*map(span, names, (scored[a:b] for a, b in pairwise(ends)), sizes)]
 
-    periods = [*zip(groups, members, strict=True)][: len([*filter(None, names)]) if every else 0]
+    periods = len([*filter(None, names)]) if every else 0
     halves = []
-    if len(periods) > 2:
-        for half in periods[: len(periods) // 2], periods[len(periods) // 2 :]:
-            name = "–".join(dict.fromkeys(_name(half[end][0]) for end in (0, -1)))
-            pooled = np.concatenate([places for _, places in half])
-            halves.append((group(name, pooled, len(pooled)), pooled))
-    changes, trend = (
-        [*_changes(spans, scored, len(periods) - 1 + bool(halves))] for spans in (periods, halves)
+    for a, b in pairwise([0, periods // 2, periods] if periods > 2 else []):
+        name = "–".join(dict.fromkeys([names[a], names[b - 1]]))
+        halves.append(span(name, scored[ends[a] : ends[b]], sum(sizes[a:b]), intervals=False))
+    comparisons = periods - 1 + bool(halves)
+    return Summary(
+        documents=sum(sizes),
+        shares=whole[0].shares,
+        groups=[group for group, _ in spans],
+        changes=[*_changes(spans[:periods], comparisons)],
+        trend=[*_changes(halves, comparisons)],
+        by=grouping.column,
+        every=every,
+        run=classifier.model.run,
+        personal=classifier.personal is not None,
+        no_interval=no_interval,
     )
-    facts = grouping.column, every, classifier.model.run, classifier.personal is not None
-    return Summary(whole.documents, whole.shares, groups, changes, trend, *facts, no_interval)
 
 
 @dataclass
@@ -287,11 +298,9 @@ def _basis(classifier: Classifier, scored: Scored) -> tuple[Floats, str | None]:
     return counts, None if are_alike(classifier.owners_classes, counts) else _NO_INTERVAL["unlike"]
 
 
-def _changes(
-    spans: list[tuple[Group, NDArray[np.intp]]], scored: Scored, comparisons: int
-) -> Iterator[Change]:
+def _changes(spans: list[_Span], comparisons: int) -> Iterator[Change]:
     for (before, earlier), (after, later) in pairwise(spans):
-        signs = directions(scored.take(earlier), scored.take(later), comparisons)
+        signs = directions(earlier, later, comparisons)
         for label, sign in zip(before.shares, signs, strict=True):
             shares = before.shares[label].value, after.shares[label].value
             if sign * (shares[1] - shares[0]) > 0:
