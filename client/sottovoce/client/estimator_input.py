@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from sottovoce.client.reading.records import read_values
+from sottovoce.client.reading.records import read_values, series_of
 from sottovoce.client.reading.table import as_text
 from sottovoce.common.errors import SottovoceError
 
@@ -19,6 +19,8 @@ def strings_of(values: Column, role: str = "documents") -> pl.Series:
         raise SottovoceError(f"expected a list of {role}, not a single string")
     if isinstance(values, pl.Series):
         return as_text(values)
+    if isinstance(values, list) and set(map(type, values)) == {str}:
+        return series_of(values)  # a table would cost a service's one text a twentieth more
     table = read_values(values, f"the {role}")
     if table.width != 1:
         # Choosing one would drop a title without a word, and joining them could add the label.

@@ -9,7 +9,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from sottovoce.client import Classifier, evaluate, explain, export, predict
+from sottovoce.client import Classifier, evaluate, explain, export, predict, summarise
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.rows import rows_of
 from sottovoce.client.sanitiser import vectorise
@@ -138,6 +138,7 @@ def test_every_function_chooses_a_model_by_the_same_keywords(run, tmp_path):
     for use in (
         lambda run, **choice: predict(run, TEXTS[:9], **choice).rows(),
         lambda run, **choice: evaluate(run, pairs, **choice),
+        lambda run, **choice: summarise(run, TEXTS[:99], **choice).shares["good"].value,
         lambda run, **choice: explain(run, TEXTS[0], **choice),
     ):
         assert use(run, personal=True, owner=owner) == use(own)

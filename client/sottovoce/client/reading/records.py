@@ -107,7 +107,7 @@ def _from_mapping(value: Mapping[Any, Any], name: str) -> pl.DataFrame:
 def _from_rows(rows: Sequence[Any], name: str) -> pl.DataFrame:
     kinds = set(map(type, rows))
     if not any(issubclass(kind, Mapping | list | tuple) for kind in kinds):
-        return table.as_text(_series(rows)).to_frame("text")
+        return table.as_text(series_of(rows)).to_frame("text")
     if all(issubclass(kind, Mapping) for kind in kinds):
         return _from_columns([("", rows)], name)
     shapes = [len(row) if isinstance(row, list | tuple) else type(row) for row in rows]
@@ -135,10 +135,10 @@ def _flatten(key: str, values: Any, name: str, depth: int) -> list[tuple[str, pl
         values = [*map(_merged, values)]
     kinds = set(map(type, values)) - {type(None)}
     if depth > _NESTING or not kinds or not all(issubclass(kind, Mapping) for kind in kinds):
-        return [(key, _series(values))]
+        return [(key, series_of(values))]
     records = [value or {} for value in values]
     if key.rpartition(".")[2] == "cats":
-        return [(key, _series([*map(_categories, records)]))]
+        return [(key, series_of([*map(_categories, records)]))]
     fields = dict.fromkeys(chain.from_iterable(records))
     require_shape(name, len(fields), len(records))
     flat: list[tuple[str, pl.Series]] = []
@@ -146,7 +146,7 @@ def _flatten(key: str, values: Any, name: str, depth: int) -> list[tuple[str, pl
         inner = [record.get(field) for record in records]
         flat += _flatten(f"{key}.{field}" if key else str(field), inner, name, depth + 1)
         require_shape(name, len(flat), len(records))
-    return flat or [(key, _series([None] * len(values)))]
+    return flat or [(key, series_of([None] * len(values)))]
 
 
 def _merged(value: Any) -> Any:
@@ -165,7 +165,7 @@ def _categories(scores: Mapping[Any, Any]) -> list[str]:
     return on or [f"not {key}" for key, score in scores.items() if len(scores) == 1 and score == 0]
 
 
-def _series(values: Sequence[Any]) -> pl.Series:
+def series_of(values: Sequence[Any]) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
     if len(kinds) == 1 and (dtype := _TYPES.get(kinds.pop())):
         # Half of an emoji, or a number too large for 64 bits, does not fit.

@@ -118,7 +118,8 @@ class _Cutter:
 
     def __call__(self, text: str) -> list[str]:
         tokens, chunks = tokens_of(text), text.split(" ")
-        if self.faces.keys().isdisjoint(chunks) and self.names.keys().isdisjoint(tokens):
+        named = any(self.names[token] in text for token in self.names.keys() & tokens)
+        if not named and self.faces.keys().isdisjoint(chunks):
             return tokens
         tokens = []
         for chunk in chunks:
