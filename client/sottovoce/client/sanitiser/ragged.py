@@ -90,7 +90,7 @@ def numbered(lists: Sequence[Sequence[str]]) -> tuple[list[str], Ragged]:
 
 
 def number(lists: pl.Series) -> Numbered:
-    """As `numbered`, for millions. With polars' categories, `vectorise` is a fifth slower."""
+    """As `numbered`, for millions. With a polars Enum, sanitising takes half as long again."""
     distinct, numbers = _distinct(lists.explode(empty_as_null=False))
     return distinct, Ragged(numbers, bounds_of(lists.list.len().to_numpy()))
 

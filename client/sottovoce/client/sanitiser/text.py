@@ -20,8 +20,6 @@ _SIGNS = rf"<br\b|://|{_FACE}|[{''.join(sorted(PUNCTUATION))}]"
 # A text with none of these characters needs only lower case and PLAIN_TOKEN.
 UNUSUAL = r"[&`\x80-\U0010ffff]"
 PLAIN_TOKEN = rf"[a-z0-9]+(?:'[a-z0-9]+)*|{_SIGNS}"
-# Replacing these first keeps most chunks plain. A space stands for &, so that none is read twice.
-COMMON_ENTITIES = {"&amp;": " ", "&quot;": '"', "&lt;": "<", "&gt;": ">"}
 
 _PLAIN = re.compile(PLAIN_TOKEN)
 _APOSTROPHE = re.compile("[`´ʼ‘’′]")

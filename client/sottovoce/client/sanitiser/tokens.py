@@ -25,7 +25,7 @@ from sottovoce.client.sanitiser.ragged import (
     numbered,
 )
 from sottovoce.client.sanitiser.repairing import FEW_TEXTS, repair
-from sottovoce.client.sanitiser.text import COMMON_ENTITIES, MARKUP, PLAIN_TOKEN, UNUSUAL, tokens_of
+from sottovoce.client.sanitiser.text import MARKUP, PLAIN_TOKEN, UNUSUAL, tokens_of
 from sottovoce.client.sanitiser.versions import RULES
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import SPEC_VERSION
@@ -155,11 +155,11 @@ def _cut(chunks: pl.Series, cutter: _Cutter) -> tuple[list[str], Ragged]:
 
     def cut(span: tuple[int, int]) -> tuple[list[Numbered], Integers]:
         written = chunks[span[0] : span[1]]
-        part = written.str.replace_many(COMMON_ENTITIES)
-        unusual = part.str.contains(UNUSUAL) | written.is_in(list(cutter.faces))
+        unusual = written.str.contains(UNUSUAL) | written.is_in(list(cutter.faces))
         if cutter.names:
             unusual |= written.str.contains_any(list(cutter.names.values()))
-        words, plain = number(part.filter(~unusual).str.to_lowercase().str.extract_all(PLAIN_TOKEN))
+        lowered = written.filter(~unusual).str.to_lowercase()
+        words, plain = number(lowered.str.extract_all(PLAIN_TOKEN))
         plain = plain.where(~words.is_in(list(cutter.without)).to_numpy().take(plain.values))
         # Python alone cuts the rest, however many, since polars has other Unicode tables.
         others, rest = _cut_in_python(written.filter(unusual), cutter)
