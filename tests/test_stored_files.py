@@ -59,11 +59,8 @@ def test_every_kind_of_run_predicts_as_it_did_and_passes_its_checks(runs, name):
     assert audit_run(runs / name).as_json()["checks_passed"]
 
 
-def test_a_site_keeps_its_spent_budget_and_joins_again(runs):
-    folder, names = runs / "deployed", ("hotel", "shop")
-    for name in names:
-        documents = sample_files()[0].with_stem(name)
-        prepare(folder / name, documents, federation=folder / "fed/federation.toml", moved=True)
+def run_again(folder, names):
+    """One more run of the prepared sites, on the stock apps."""
 
     def node(message, context):
         context.node_config["site"] = str(folder / names[context.node_config["index"]])
@@ -71,6 +68,14 @@ def test_a_site_keeps_its_spent_budget_and_joins_again(runs):
 
     with local_grid(node, len(names)) as grid:
         server(grid, Context(1, 1, {}, RecordDict(), {"folder": str(folder / "fed")}))
+
+
+def test_a_site_keeps_its_spent_budget_and_joins_again(runs):
+    folder, names = runs / "deployed", ("hotel", "shop")
+    for name in names:
+        documents = sample_files()[0].with_stem(name)
+        prepare(folder / name, documents, federation=folder / "fed/federation.toml", moved=True)
+    run_again(folder, names)
     spent = budget(folder / "hotel")
     assert [run.finished for run in spent.runs] == [True, True]
     assert spent.epsilon_spent == pytest.approx(3.71, abs=0.02)  # a run, and a tenth of the rest

@@ -1,8 +1,10 @@
-"""A year in service: a run of real `serve` and `join` on IMDB each month, with default policies.
+"""Years in service, with default policies and a file of each month's rows alone.
 
-    python simulations/benchmarks/year.py DATA [--monthly]
+    python simulations/benchmarks/year.py shared CORPUS [--months 36] [--seeds 2] [--fixed]
+    python simulations/benchmarks/year.py personal CORPUS [--months 12]
 
-Each owner's file gains a twelfth of its documents a month. With --monthly it holds only those.
+`shared` follows the shared model through changes of roster and labels, or with --fixed through
+none. `personal` compares monthly with cumulative files. Scores are on a fifth of the training file.
 """
 
 import argparse
@@ -13,59 +15,57 @@ import struct
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 from msgspec import msgpack
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
-from benchmarks.deployment import deal_out
+from benchmarks.association import Association, accuracy, shuffled
 from benchmarks.harness import row
-from benchmarks.loopback import Loopback
+from sottovoce.common.settings.plan import Plan
+from sottovoce.server import admit, configure
 
 DELTA = 1e-6
-SLACK = 1 + 2**-7  # what floating point may add to a clipped length
-
-
-class Month(NamedTuple):
-    """`documents` took part, at all owners. `epsilon` is the most that any has lost so far."""
-
-    result: dict[str, Any]
-    documents: int
-    epsilon: float
-    site_megabytes: float
-    run_megabytes: float
+SLACK = 2**-7  # what floating point may add to a clipped length
+FOUNDERS = ("a", "b", "c", "d", "e")
+# When each change comes, as a share of all the months.
+CHANGES = {"no labels": 0.1, "admission": 0.25, "absence": 0.4, "removal": 0.55, "label": 0.7}
 
 
 class Recount:
     """What each text has lost at one site, from the bytes on disk and no code of the product."""
 
     def __init__(self) -> None:
-        self.rho: Counter[bytes] = Counter()
+        self.rho: Counter[int] = Counter()
 
-    def add(self, run: Path) -> int:
-        """Charge a run to the texts that it stored, and return how many those are."""
+    def add(self, run: Path) -> None:
         opening, *exchanges = self._frames(run / "transcript")
         stored = (run / "documents").read_bytes()
         assert hashlib.sha256(stored).digest() == opening[0]["documents"]
-        splits: Counter[str] = Counter()
+        table = pl.read_ipc(io.BytesIO(msgpack.decode(stored.partition(b"\n")[2][32:])["table"]))
+        table = table.unique("id")
+        root, splits = np.sqrt(table["spend"].to_numpy()), {}
         for request, reply in exchanges:
             # Rounding can move each value by a step. The last word of a reply is only a check.
-            bound = request["scale"] * SLACK + math.sqrt(len(reply) // request["width"] - 1)
-            splits[request["query"]["split"]] += (bound / request["sigma"]) ** 2 / 2
-        table = msgpack.decode(stored.partition(b"\n")[2][32:])["table"]
-        texts = set(pl.read_ipc(io.BytesIO(table))["text"])
+            steps = math.sqrt(len(reply) // request["width"] - 1)
+            rounding = SLACK + steps / request["scale"]
+            weights = root - (1 - root) * rounding
+            bounds = np.where(weights > 0, weights + rounding, 0) * request["scale"]
+            split = request["query"]["split"]
+            splits[split] = splits.get(split, 0) + (bounds / request["sigma"]) ** 2 / 2
         # A text is in one split, and is charged as if in the dearest.
-        self.rho.update(dict.fromkeys(map(str.encode, texts), max(splits.values())))
-        return len(texts)
+        self.rho.update(dict(zip(table["id"], np.max([*splits.values()], axis=0), strict=True)))
 
     def epsilon(self) -> float:
         """The most exposed text's, by the conversion of Canonne, Kamath and Steinke (2020)."""
         orders = np.geomspace(1.01, 1000, 100_000)
         slack = np.log1p(-1 / orders) - np.log(DELTA * orders) / (orders - 1)
-        return float(np.min(orders * max(self.rho.values()) + slack))
+        return float(np.min(orders * max(self.rho.values(), default=0) + slack))
 
     @staticmethod
     def _frames(path: Path) -> Iterator[tuple[dict[str, Any], bytes]]:
@@ -80,50 +80,133 @@ def megabytes(folder: Path) -> float:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
 
 
-def operate(rig: Loopback, months: int, *, monthly: bool) -> Iterator[Month]:
-    """Feed the rig's files to it over `months` runs.
+def dealt(table: pl.DataFrame, names: list[str]) -> dict[str, pl.DataFrame | None]:
+    return {name: table.gather_every(len(names), at) for at, name in enumerate(names)}
 
-    The first owner drops its earlier runs each month, and the disk use is its own.
-    """
-    tables = {name: pl.read_csv(file, infer_schema=False) for name, file in rig.files.items()}
-    recounts = {name: Recount() for name in tables}
+
+def shared_years(
+    folder: Path, table: pl.DataFrame, months: int, *, fixed: bool = False, **settings: Any
+) -> dict[str, Any]:
+    """The month's documents are dealt evenly to the members that have labels and are there."""
+    unseen, table = table[: len(table) // 5], table[len(table) // 5 :]
+    labels, names, unlabelled = set(table["label"]), list(FOUNDERS), {}
+
+    def score(federation: Association, files: dict[str, Any], **how: Any) -> tuple[float, str]:
+        run = federation.run(files, **how)["a"].run
+        return accuracy(federation.folder / "a/runs" / run, unseen, shared=True), run
+
+    once = Association(folder / "once").found(labels, **settings)
+    once.admit(*names)
+    report: dict[str, Any] = {"once": score(once, dealt(table, names))[0], "months": []}
+
+    club = Association(folder / "club").found(labels, plan=Plan(dropouts=1), **settings)
+    club.admit(*names)
+    due = {} if fixed else {round(share * months): name for name, share in CHANGES.items()}
+    recounts, sizes = {name: Recount() for name in (*names, "f")}, []
     for month in range(months):
-        for name, table in tables.items():
-            start, end = (len(table) * m // months for m in (month * monthly, month + 1))
-            table[start:end].write_csv(rig.files[name])
-        today = datetime.now(UTC).isoformat(timespec="seconds")
-        coordinator, owners = rig.serve(), rig.join_all()
-        for owner in owners.values():
-            owner.result()
-        result = coordinator.result()
-        rig.start("forget", rig.sites["owner1"], "--before", today).result()
-        runs = {name: site / "runs" / result["run"] for name, site in rig.sites.items()}
-        yield Month(
-            result,
-            sum(recounts[name].add(run) for name, run in runs.items()),
-            max(recount.epsilon() for recount in recounts.values()),
-            megabytes(rig.sites["owner1"]),
-            megabytes(runs["owner1"]),
+        change = due.get(month)
+        if change == "no labels":
+            club.admit("unlabelled")
+            unlabelled = {"unlabelled": None}
+        elif change == "admission":
+            club.admit("f")
+            names.append("f")
+        elif change == "removal":
+            admit(club.home, remove=[names.pop(names.index("e"))])
+        elif change == "label":
+            configure(club.home, add_labels=["unsure"])
+        absent = ["b"] if change == "absence" else []
+        rows = table[len(table) * month // months : len(table) * (month + 1) // months]
+        files = dealt(rows, [name for name in names if name not in absent]) | unlabelled
+        if month == months - 1:
+            afresh = club.branch(folder / "afresh")
+            admit(afresh.home, new_key=True)
+            report["new key"] = score(afresh, files)[0]
+        found, run = score(club, files, absent=absent)
+        report["months"].append(found)
+        sizes.append(megabytes(club.home))
+        for name in files.keys() & recounts.keys():
+            recounts[name].add(club.folder / name / "runs" / run)
+    return report | {
+        "steps": {name: np.diff(report["months"])[at - 1] for at, name in due.items() if at},
+        "epsilon": max(recount.epsilon() for recount in recounts.values()),
+        "coordinator": (sizes[-1] - sizes[-1 - months // 4]) / max(months // 4, 1),
+        "site": megabytes(club.folder / "a"),
+    }
+
+
+def personal_year(folder: Path, table: pl.DataFrame, months: int) -> None:
+    """Three large members, a small one and one with no labels. Domains has its own owners."""
+    names = ["large 1", "large 2", "large 3", "small", "no labels"]
+    if "owner" in table:
+        largest = table["owner"].value_counts(sort=True)["owner"][:5]
+        parts = [table.filter(owner=owner) for owner in largest]
+        others = table.filter(~pl.col("owner").is_in(largest.implode()))
+    else:
+        parts = [table.gather_every(10, at) for at in range(5)]
+        others = pl.concat(table.gather_every(10, at) for at in range(5, 10))
+    unseen = {name: part[: len(part) // 4] for name, part in zip(names, parts, strict=True)}
+    own = {name: part[len(part) // 4 :] for name, part in zip(names, parts, strict=True)}
+    own |= {"small": own["small"][:120], "no labels": None, "others": others}
+    scores = {}
+    for files in ("one run", "monthly", "cumulative"):
+        club = Association(folder / files).found(set(table["label"]))
+        club.admit(*own)
+        count = 1 if files == "one run" else months
+        for month in range(count):
+            start = month if files == "monthly" else 0
+            rows = {
+                name: None
+                if part is None
+                else part[len(part) * start // count : len(part) * (month + 1) // count]
+                for name, part in own.items()
+            }
+            club.run(rows, judging=names)
+        scores[files] = [accuracy(club.folder / name, unseen[name]) for name in names]
+    row("member", "documents", "scikit-learn alone", *scores)
+    for at, name in enumerate(names):
+        alone, part = "", own[name]
+        if part is not None:
+            peer = make_pipeline(
+                TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
+                LogisticRegression(C=10, max_iter=1000),
+            )
+            peer.fit(part["text"], part["label"])
+            alone = f"{100 * peer.score(unseen[name]['text'], unseen[name]['label']):.1f}"
+        row(
+            name,
+            0 if part is None else len(part),
+            alone,
+            *(f"{one[at]:.1f}" for one in scores.values()),
         )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of corpora, with imdb/ in it")
-    parser.add_argument("--monthly", action="store_true")
+    parser.add_argument("model", choices=("shared", "personal"))
+    parser.add_argument("corpus")
+    parser.add_argument("--months", type=int)
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--fixed", action="store_true")
     arguments = parser.parse_args()
-    imdb = arguments.data.resolve() / "imdb"
-    with tempfile.TemporaryDirectory() as temporary:
-        files, labels = deal_out(imdb / "train.csv.gz", 3, Path(temporary))
-        with Loopback(Path(temporary), files).found(labels) as rig:
-            row("month", "documents", "Q2", "most ε", "site, MB", "run, MB")
-            for number, month in enumerate(operate(rig, 12, monthly=arguments.monthly), 1):
-                accuracy = month.result["test"]["accuracy"]
-                figures = month.epsilon, month.site_megabytes, month.run_megabytes
-                row(number, month.documents, f"{accuracy:.1%}", *(f"{x:.2f}" for x in figures))
-            last = rig.sites["owner1"] / "runs" / month.result["run"]
-            scored = rig.start("evaluate", last, imdb / "test.csv.gz", "--shared").result()
-            print(f"The last shared model scores {scored['accuracy']:.2%} on the test file")
+    for seed in range(arguments.seeds):
+        table = shuffled(arguments.corpus, seed)
+        with tempfile.TemporaryDirectory() as temporary:
+            if arguments.model == "personal":
+                personal_year(Path(temporary), table, arguments.months or 12)
+                continue
+            found = shared_years(
+                Path(temporary), table, arguments.months or 36, fixed=arguments.fixed
+            )
+        row("one run", "last", "after a new key", "most ε", "coordinator, MB a run", "site, MB")
+        figures = found["once"], found["months"][-1], found["new key"], found["epsilon"]
+        row(*(f"{one:.2f}" for one in (*figures, found["coordinator"], found["site"])))
+        print("Each month:", *(f"{one:.1f}" for one in found["months"]))
+        print(
+            "At each change:",
+            {name: f"{one:+.1f}" for name, one in found["steps"].items()},
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -3,18 +3,20 @@
 import polars as pl
 import pytest
 
-from benchmarks.loopback import Loopback, free_port
-from benchmarks.year import operate
+from benchmarks.loopback import free_port
+from benchmarks.year import shared_years
 from sottovoce.client import Classifier, budget, enrol
 from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.policy import Policy
+from sottovoce.common.accounting import epsilon_of, rho_of
 from sottovoce.common.errors import SottovoceError
+from sottovoce.common.features.spec import Spec
 from sottovoce.common.settings.federation import new_key_reason
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server import configure, serve
 from sottovoce.server.stored_runs import StoredRun, stored_runs
 from tests.end_to_end.test_joining import DEADLINES, Pair
-from tests.federations import LABELS, reviews
+from tests.federations import reviews
 
 AMPLE = Policy(epsilon_total=100)
 
@@ -128,15 +130,11 @@ def test_a_resumed_run_replays_the_start_that_it_had(tmp_path, monkeypatch):
     assert len(stored_runs(pair.home)) == 3
 
 
-def test_a_short_year_retires_documents_and_keeps_each_within_its_total(tmp_path):
-    files = [tmp_path / f"{seed}.csv" for seed in range(2)]
-    for seed, file in enumerate(files):
-        pl.DataFrame(reviews(300, seed), ["text", "label"], orient="row").write_csv(file)
-    options = {"init": ["--model", "bayes", "--positions", "1024"], "enrol": ["--epsilon-total=5"]}
-    with Loopback(tmp_path, files).found(",".join(LABELS), **options) as rig:
-        months = list(operate(rig, 3, monthly=False))
-    assert [month.documents for month in months] == [200, 400, 400]  # 5 pays for two runs
-    assert months[-1].result["builds_on"] == [month.result["run"] for month in months[:-1]]
-    assert months[0].epsilon == pytest.approx(3, abs=0.01)
-    assert months[-1].epsilon == pytest.approx(budget(rig.sites["owner1"]).epsilon_spent, abs=0.01)
-    assert months[-1].epsilon < 5
+def test_short_years_with_every_change_keep_each_document_within_its_total(tmp_path):
+    table = pl.DataFrame(reviews(3000), ["text", "label"], orient="row")
+    found = shared_years(tmp_path, table, 7, spec=Spec(positions=2**10, lexicon=False))
+    assert len(found["steps"]) == 5 and found["months"][-1] > found["once"] - 5
+    # The first run's ρ, and six times a tenth of what is left.
+    rho = rho_of(8, 1e-6) - 0.9**6 * (rho_of(8, 1e-6) - rho_of(3, 1e-6))
+    assert found["epsilon"] == pytest.approx(epsilon_of(rho, 1e-6), abs=0.01)
+    assert found["epsilon"] == pytest.approx(budget(tmp_path / "club/a").epsilon_spent, abs=0.01)

@@ -29,7 +29,6 @@ from sottovoce.client.site.matching import (
     folded,
     no_digests,
     read_forgotten,
-    squeezed,
 )
 from sottovoce.client.using.guard import COMPARISON, settle
 from sottovoce.client.using.personal.fitting import keep_personal
@@ -121,13 +120,11 @@ def _search(
     texts = found = names = written = no_digests()
     outcome = Forgetting()
     if source is not None:
-        had = np.concatenate([earlier, *(who.texts for who in lists)])
-        matches = Matcher(store.texts, had, key).match(source, options)
+        had = np.concatenate([no_digests(), *(who.texts for who in lists)])
+        matches = Matcher(store.texts, had, earlier, key).match(source, options)
         asked = matches.asked
         texts = np.concatenate([matches.stored, asked["name"], asked["former"]])
-        lines = asked.filter("found")["text"].str.split("\n").explode()
-        pieces = pl.concat([asked.filter("found")["squeezed"], squeezed(lines)])
-        found = keyed_digests(pieces.filter(pieces != ""), key)
+        found = keyed_digests(pl.Series(matches.beginnings(), dtype=pl.String), key)
         outcome = Forgetting(len(asked), int(asked["found"].sum()))
     if authors:
         tables = [

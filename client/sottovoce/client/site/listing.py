@@ -18,12 +18,13 @@ from sottovoce.client.using.personal.fitting import keep_personal
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output import text_table
 from sottovoce.common.records import Record
+from sottovoce.common.results.intervals import FEWEST_TRIALS
 from sottovoce.common.results.result import RESULT
 from sottovoce.common.storage.files import StrPath
 
 
 class PastRun(Record, frozen=True):
-    """What is not known is None; so is `epsilon` for an exact run.
+    """What is unknown or mostly noise is None; so is `epsilon` for an exact run.
 
     `documents` took part. `accuracy` is Q2, over all owners. `shared` and `personal` are scores on
     this owner's held-out documents, as `gain` gives them, and lie outside ε.
@@ -78,6 +79,10 @@ def _past_run(accounts: Accounts, cost: RunCost, current: str | None) -> PastRun
     who = accounts.participants(folder)
     test = RESULT.read(folder.result).test if folder.result.exists() else None
     own = gain(folder.path).owners[0].scores if cost.finished and folder.personal.exists() else None
+    if own is not None and own.gain.trials < FEWEST_TRIALS:
+        own = None
+    if test is not None and test.estimate("accuracy").mostly_noise:
+        test = None
     return PastRun(
         run=cost.run,
         date=folder.began() if folder.policy.exists() else None,

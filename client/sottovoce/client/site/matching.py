@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import accumulate, chain, islice
 
 import numpy as np
 import polars as pl
@@ -94,6 +94,13 @@ class Matches:
     asked: pl.DataFrame
     stored: Digests = field(default_factory=no_digests)
 
+    def beginnings(self) -> list[str]:
+        """Each found text, squeezed, up to the end of each of its lines."""
+        texts = self.asked.filter("found")["text"]
+        lines = iter(squeezed(texts.str.split("\n").explode(empty_as_null=False)))
+        starts = (accumulate(islice(lines, text.count("\n") + 1)) for text in texts)
+        return [start for start in chain(*starts, self.asked.filter("found")["squeezed"]) if start]
+
     @property
     def merit(self) -> tuple[int, int]:
         """The best reading accounts for the most text, and then leaves the least unfound."""
@@ -102,12 +109,14 @@ class Matches:
 
 
 class Matcher:
-    """Looks for texts among the `held` ones, and among the digests of those once `had`."""
+    """Looks for texts among the `held` ones, the names of those once `had`, and the `erased`."""
 
-    def __init__(self, held: pl.DataFrame, had: Digests, key: SharedKey) -> None:
+    def __init__(self, held: pl.DataFrame, had: Digests, erased: Digests, key: SharedKey) -> None:
         self._held = held.select("name", squeezed=squeezed(held["text"])).remove(squeezed="")
-        self._known = pl.concat([held["name"], pl.Series("name", had)]).implode()
-        self._key = key
+        self._known = pl.concat(
+            [held["name"], pl.Series("name", np.concatenate([had, erased]))]
+        ).implode()
+        self._erased, self._key = set(erased.tolist()), key
 
     def match(self, source: Source, options: ReadOptions) -> Matches:
         """Read as a table, as lines of pasted text, or as pasted rows: whichever finds most."""
@@ -153,12 +162,18 @@ class Matcher:
             for last in range(start, len(lines)):
                 joined += pieces[last]
                 place = bisect_left(ordered, joined)
-                if not joined or place == len(ordered) or not ordered[place].startswith(joined):
-                    break
-                if ordered[place] == joined:
+                nearest = ordered[place] if place < len(ordered) else ""
+                if joined and (nearest == joined or self._was_found(joined)):
                     end = last + 1
+                elif not (joined and nearest.startswith(joined)):
+                    break
             yield "\n".join(lines[start:end])
             start = end
+
+    def _was_found(self, piece: str) -> bool:
+        return (
+            bool(self._erased) and keyed_digests(pl.Series([piece]), self._key)[0] in self._erased
+        )
 
     def _as_rows(self, lines: Sequence[str], separator: str) -> Matches:
         """Take each row's longest run of cells that is a document, or else the whole row."""

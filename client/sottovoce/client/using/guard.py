@@ -19,7 +19,7 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output import counted, log, step
 from sottovoce.common.protocol.linear import Classes, Floats
 from sottovoce.common.records import Record
-from sottovoce.common.results.intervals import Estimate, in_points
+from sottovoce.common.results.intervals import FEWEST_TRIALS, Estimate, in_points
 from sottovoce.common.results.metrics import paired_differences
 from sottovoce.common.results.model import MODEL, Model
 from sottovoce.common.storage.formats import Format, as_stored
@@ -32,7 +32,7 @@ Standing = Literal[
 ACCEPTED: tuple[Standing, ...] = ("first", "new_labels", "no_documents", "no_worse")
 
 TOLERANCE = 0.02  # a drop that chance explains counts as none, up to this
-_FEWEST, _FEWEST_HELD_OUT = 10, 30
+_FEWEST = 10  # documents on which to compare at all
 _SURE = 3.0  # standard errors
 _LEAST_SKILL = 0.2  # κ; a private model reaches less by remembering labels
 
@@ -160,7 +160,7 @@ def _judge(
     before, after = old.personal(), keep_personal(run, documents, disputed)
     latest = today | (earlier & ~table["replaced"].to_numpy())
     fair = latest & ~(old.trained | new.trained)
-    held_out = bool(fair.sum() >= _FEWEST_HELD_OUT)
+    held_out = bool(fair.sum() >= FEWEST_TRIALS)
     # Short of those, every document must do. They flatter both models, and hide no ruined one.
     shared = _gap(model, new.shared, old.shared, truth, fair if held_out else latest, held_out)
     challenger = new.in_use()
@@ -231,8 +231,8 @@ def _verdict(shared: Gap | None, personal: Gap | None, *, thinner: bool) -> Stan
         return "worse"
     if any(one.value < -TOLERANCE or one.high < 0 for one in gaps):
         return "doubtful"
-    # A model that learnt from less must show that it is no worse.
-    if thinner and personal is not None and personal.difference.low < -TOLERANCE:
+    # One that learnt from less leans on the shared model, which the earlier documents flatter.
+    if thinner and personal is not None and personal.difference.low < TOLERANCE:
         return "doubtful"
     return "no_worse"
 

@@ -1,0 +1,162 @@
+"""Two sites whose histories differ in one document send the same codes and lengths."""
+
+import os
+import tempfile
+from contextlib import suppress
+from datetime import date
+from itertools import count
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+from flwr.app import Context, RecordDict
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from sottovoce.client import Classifier, Policy, enrol, forget, prepare
+from sottovoce.client.keys.identity import IDENTITY, Identity
+from sottovoce.client.privacy.session import refusal_for
+from sottovoce.client.transport.supernode import _session_at
+from sottovoce.client.using.personal import fitting
+from sottovoce.common.errors import Code, SottovoceError
+from sottovoce.common.features.spec import Spec
+from sottovoce.common.protocol import wire
+from sottovoce.common.protocol.request import Query
+from sottovoce.common.protocol.view import View
+from sottovoce.common.records import pack
+from sottovoce.common.results.model import Model
+from sottovoce.common.results.result import Result
+from sottovoce.common.settings.federation import FEDERATION, Federation
+from sottovoce.common.settings.plan import Plan
+from tests.federations import KEY, LABELS, request_for, reviews
+
+SPEC = Spec(positions=8, lexicon=False)
+VIEW = View(SPEC.positions, np.ones(SPEC.columns + 1, np.float32))
+OTHER = Identity("other", bytes(32)).member()
+POLICY = Policy(epsilon_total=4, colluders=0, allow_exact=True)
+SECRET = ("the one document", "positive")
+
+
+class History:
+    """A site behind a stock node. `heard` is all that the coordinator gets from it."""
+
+    def __init__(self, folder, *, exact, secret):
+        self.folder, self.exact, self.secret = Path(folder), exact, secret
+        self.site, self.names, self.heard = self.folder / "site", count(), []
+        self.killed = False
+        KEY.write(self.folder / "key")
+        enrol(self.site, name="owner", policy=POLICY)
+        self.confirm(None, key=self.folder / "key")
+
+    def confirm(self, rows, **choices):
+        roster = (IDENTITY.read(self.site / "identity.key").member(), OTHER)
+        plan, terms = Plan(exact=self.exact, colluders=0), self.folder / "federation.toml"
+        self.terms = Federation("id", LABELS, SPEC, plan, roster, dealer="owner")
+        FEDERATION.write(terms, self.terms)
+        with patch("sottovoce.client.site.offer.check_deployable"):
+            prepare(
+                self.site, rows, federation=terms, fingerprint=self.terms.fingerprint(), **choices
+            )
+
+    def send(self, action, **fields):
+        try:
+            with _session_at(Context(1, 1, {"site": str(self.site)}, RecordDict(), {})) as session:
+                self.key = session.key
+                reply = session.respond(action, fields, 1)
+            self.heard.append({name: len(value) for name, value in reply.items()})
+        except Exception as error:
+            self.heard.append(refusal_for(error).code)
+
+    def ask(self, run, round, kind, rho):
+        view = VIEW if kind == "sums" else None
+        rho = None if self.exact else rho
+        request = request_for(Query(kind), owners=2, view=view, rho=rho, run=run * 32, round=round)
+        self.send(wire.SUM, request=pack(request), view=pack(VIEW))
+
+    def finish(self, run, weight):
+        self.send(wire.WAIT)  # malformed, and tells this test the site's key
+        epsilon, weights = None if self.exact else 3.0, np.full(VIEW.width, weight, np.float32)
+        model = Model(
+            run * 32, "svm", LABELS, SPEC, self.key.fingerprint, VIEW, weights, 1, epsilon
+        )
+        result = Result(run * 32, "svm", LABELS, None, None, epsilon, 1e-6, 1, 2, 0)
+        self.send(wire.FINISH, model=pack(model), result=pack(result))
+
+    def hand_in(self, size, with_secret):
+        if self.killed:
+            self.killed = False
+            self.forget(False)
+        # A file that would be empty cannot be handed in.
+        self.confirm(reviews(size, size) + [SECRET] * (with_secret and self.secret) or None)
+
+    def forget(self, all_old):
+        forget(self.site, **({"before": date(2100, 1, 1)} if all_old else {"source": [SECRET]}))
+
+    def kill_forget(self, step):
+        """Once it has ended any open run, whatever it had yet to do. The owner repeats it later."""
+        steps, rename, self.killed = count(), os.replace, True
+
+        def dying(draft, path):
+            if Path(path).name not in ("ended", "stamp") and next(steps) == step:
+                raise KeyboardInterrupt
+            rename(draft, path)
+
+        with patch.object(os, "replace", dying), suppress(KeyboardInterrupt):
+            forget(self.site, [SECRET])
+
+    def predict(self):
+        """The fit fails if, and only if, the site has the document."""
+        real = fitting.personalise
+
+        def fragile(model, key, plan, documents):
+            if SECRET[0] in documents.texts:
+                raise MemoryError
+            return real(model, key, plan, documents)
+
+        with patch.object(fitting, "personalise", fragile), suppress(SottovoceError):
+            Classifier.load(self.site)
+
+    def restore(self):
+        backup, self.site = self.site, self.folder / f"site{next(self.names)}"
+        enrol(self.site, name="owner", restore=backup, spent=[1])
+        self.hand_in(0, False)
+        self.send(wire.DEAL)
+
+
+run = st.sampled_from("abc")
+steps = st.one_of(
+    st.tuples(
+        st.just("ask"),
+        run,
+        st.integers(1, 2),
+        st.sampled_from(["counts", "sums"]),
+        st.sampled_from([0.05, 0.15]),
+    ),
+    st.tuples(st.just("ask"), run, st.just(1), st.just("counts"), st.just(0.05)),
+    st.tuples(st.just("finish"), run, st.sampled_from([1, 2])),
+    st.tuples(st.just("hand_in"), st.sampled_from([0, 3, 30]), st.booleans()),
+    st.tuples(st.just("forget"), st.sampled_from([False, False, True])),
+    st.tuples(st.just("kill_forget"), st.integers(0, 6)),
+    st.sampled_from([("predict",), ("restore",)]),
+)
+A, B = (("ask", name, 1, "counts", 0.05) for name in "ab")
+
+
+@settings(max_examples=50)
+@given(st.booleans(), st.lists(steps, min_size=4, max_size=14))
+@example(False, [A, ("finish", "a", 1), ("forget", False), A])
+@example(False, [A, B, ("forget", False), A, B])
+@example(True, [A, ("finish", "a", 1), ("forget", False), ("finish", "a", 1), ("finish", "a", 2)])
+@example(True, [A, ("forget", False), ("finish", "a", 1)])
+@example(False, [A, ("finish", "a", 1), ("predict",), B, ("finish", "b", 1), ("predict",), A])
+@example(False, [A, ("kill_forget", 2), A, B, ("restore",), B])
+def test_one_document_changes_no_code_and_no_length(exact, history):
+    heard = []
+    for secret in (False, True):
+        with tempfile.TemporaryDirectory() as folder, patch.object(os, "fsync"):
+            site = History(folder, exact=exact, secret=secret)
+            for name, *arguments in [("hand_in", 0, True), *history]:
+                getattr(site, name)(*arguments)
+            heard.append(site.heard)
+    assert heard[0] == heard[1]
+    assert not {Code.INTERNAL, Code.STORAGE} & {one for one in heard[0] if isinstance(one, Code)}

@@ -1,0 +1,106 @@
+"""Sites of both earlier releases move to the store whole, whenever they are interrupted."""
+
+import errno
+import os
+import shutil
+from itertools import count
+
+import pytest
+
+from sottovoce.auditor import audit_run
+from sottovoce.client import Classifier, budget, forget, prepare, preview, runs
+from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.store import Store
+from sottovoce.client.site.holding import tidying
+from sottovoce.client.using.personal.fitting import keep_personal
+from tests.end_to_end.test_history import files_with
+from tests.test_stored_files import STORED, run_again, second  # noqa: F401  (a fixture)
+
+SITES = ["months/hotel", "months/shop", "authors/hotel", "encoder/hotel"]
+TEXTS = ["A wonderful stay", "It was not clean"]
+
+
+def state(site):
+    spent = budget(site)
+    return spent.epsilon_spent, spent.runs, Classifier.load(site).predict_proba(TEXTS).tolist()
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def upgraded(site):
+    with tidying(Site(site)):
+        return Store.read(site / "store")
+
+
+@pytest.mark.parametrize("name", SITES)
+def test_a_site_of_0_2_reads_the_same_before_and_after(second, name):  # noqa: F811
+    site, then = second[0] / name, second[1]
+    files, before, shown = contents(site), state(site), preview(site)
+    audits = [audit_run(run.path).as_json() for run in Site(site).runs()]
+    assert all(one["checks_passed"] for one in audits) and len(runs(site)) == len(audits)
+    assert contents(site) == files and shown.files == "replace"
+    assert before[0] == pytest.approx(then["budgets"][name]["epsilon_spent"])
+
+    store = upgraded(site)
+    assert (state(site), preview(site)) == (before, shown)
+    assert files_with(store.texts["text"][-1].encode(), site) == [site / "store"]
+    for run, audit in zip(Site(site).runs(), audits, strict=True):
+        now = audit_run(run.path).as_json()
+        assert now["checks_passed"] and now["statement"] == audit["statement"]
+        assert now["membership_auc"] == audit["membership_auc"]
+
+
+def test_a_federation_of_0_2_goes_on_and_no_text_gets_a_new_budget(second):  # noqa: F811
+    folder, names = second[0] / "months", ("hotel", "shop")
+    texts = upgraded(folder / "hotel").texts
+    marked = texts.filter(texts["name"] != texts["former"])["text"]
+    bare = marked.str.replace_all("<[^>]*>", " ")
+    rows = [(text, "positive") for text in [*marked, *bare]]
+    assert len(marked) and preview(folder / "hotel", rows).counts.new == 0
+    for name in names:
+        prepare(folder / name, federation=folder / "fed/federation.toml", moved=True)
+    run_again(folder, names)
+    past = runs(folder / "hotel")
+    assert past[-1].finished and past[-1].comparison.personal.documents > 20
+    assert audit_run(folder / "hotel").sound and budget(folder / "hotel").epsilon_spent < 8
+    assert forget(folder / "hotel", [bare[0]]).found == 1
+
+
+@pytest.mark.parametrize("release", [1, 2])
+@pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "disk full")])
+def test_an_upgrade_survives_a_failure_at_any_step(second, tmp_path, monkeypatch, release, failure):  # noqa: F811
+    old = STORED / "site" if release == 1 else second[0] / "months/shop"
+    whole, before, rename = (
+        upgraded(shutil.copytree(old, tmp_path / "whole")),
+        state(old),
+        os.replace,
+    )
+    for last in count():
+        site, steps = shutil.copytree(old, tmp_path / str(last)), count()
+
+        def failing(*paths, last=last, steps=steps):
+            if next(steps) == last:
+                raise failure
+            rename(*paths)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "replace", failing)
+            try:
+                upgraded(site)
+                break
+            except type(failure):
+                pass
+        assert state(site) == before
+        store = upgraded(site)
+        assert store.texts.equals(whole.texts) and store.rows.equals(whole.rows)
+        assert state(site) == before and not list(site.glob("documents-*"))
+    assert last >= 4 and audit_run(site).sound
+
+
+def test_a_personal_model_of_0_2_can_be_refitted_on_all_that_it_had(second):  # noqa: F811
+    site = Site(second[0] / "months/hotel")
+    had = Classifier.load(site.path).personal.documents
+    upgraded(site.path)
+    assert keep_personal(site.run(site.current_run())).documents == had
