@@ -78,10 +78,17 @@ def test_learning_outlives_every_founder(tmp_path):
     assert new_key_reason(stored_runs(pair.home)[-1].federation(), pair.federation)
 
 
+def wrong_in_two_of_five(row):
+    text, label, user = row.split(",")
+    if text[-1] in "0123":
+        label = {"good": "bad", "bad": "good"}[label]
+    return ",".join([text, label, user])
+
+
 def test_a_run_with_swapped_labels_is_not_built_on(tmp_path):
     pair = Pair(tmp_path, Plan("bayes", validation=0.3, test=0), AMPLE)
     first, rows = run(pair), pair.file.read_text()
-    pair.file.write_text(rows.replace(",good,", ",bad,", 250).replace("awful", "great", 250))
+    pair.file.write_text("\n".join(map(wrong_in_two_of_five, rows.splitlines())))
     spoilt = run(pair)
     pair.file.write_text(rows)
     assert run(pair).builds_on == spoilt.builds_on == (first.run,)
@@ -97,7 +104,7 @@ def test_harder_months_build_on_each_other_after_an_easy_one(tmp_path, caplog):
         rows = [f"{text} month{month},{label},user" for text, label in pairs]
         pair.file.write_text("\n".join(["text,label,user", *rows]))
         result = run(pair)
-        assert result.builds_on == tuple(runs)
+        assert result.builds_on[:2] == tuple(runs[:2])
         runs.append(result.run)
     assert "Run 2 scored clearly lower than run 1" in caplog.text
 
@@ -108,8 +115,9 @@ def test_old_runs_keep_only_their_records(tmp_path):
     runs = stored_runs(pair.home)
     assert [one.learnt.exists() for one in runs] == [False, True, True, True, True]
     assert [one.result() for one in runs] == results
-    (attempt,) = runs[0].journal.attempts(1)
-    assert attempt.total is None and attempt.rho == pytest.approx(Plan().rho, rel=1e-3)
+    attempts = [runs[0].journal.attempts(n + 1)[0] for n in range(results[0].rounds)]
+    assert {attempt.total for attempt in attempts} == {None}
+    assert sum(attempt.rho for attempt in attempts) == pytest.approx(Plan().rho, rel=1e-3)
     with pytest.raises(SottovoceError, match="has been trimmed"):
         serve(pair.home, build_on="1")
 

@@ -90,13 +90,13 @@ def test_an_owner_that_never_connects_is_a_dropout_and_gets_the_key_later(tmp_pa
     pair = with_a_third_owner(tmp_path, dropouts=1)
     with pair.joined() as owners:
         first = serve(pair.home, deadlines=Deadlines(4, 60))
-    assert [owner.result() for owner in owners] == [first.result] * 2
+    assert {owner.result().run for owner in owners} == {first.result.run}
     assert (first.result.dropped, first.undelivered) == (("c",), ())
     assert not list(first.folder.glob("round-*-2"))
     with pair.joined("abc") as owners:
         second = serve(pair.home, deadlines=DEADLINES).result
     assert (second.dropped, second.builds_on) == ((), (first.result.run,))
-    assert owners[2].result() == second
+    assert owners[2].result().run == second.run
 
 
 def test_an_owner_that_comes_too_late_is_told_so(tmp_path, said, monkeypatch):

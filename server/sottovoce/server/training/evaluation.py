@@ -30,6 +30,7 @@ from sottovoce.common.settings.plan import Plan, Split
 from sottovoce.server.training.totals import Ask, Fit, Total, last_share
 
 _PILOT = 0.3
+_CLEARLY_WORSE = 2  # deviations of noise, so that a sound run is seldom given up by chance
 _COMPARISON = 0.1  # of the split's budget, for each of two models
 
 # Deviations of noise that must lie under a share, and under a count or the mean cell of a matrix.
@@ -74,7 +75,9 @@ def does_worse(ask: Ask, model: Model, rival: Model, plan: Plan) -> bool:
 
     ours = score(model, _COMPARISON)
     theirs = score(rival, _COMPARISON / (1 - _COMPARISON))
-    return bool(ours.values[0] - theirs.values[0] > math.hypot(ours.noise, theirs.noise))
+    return bool(
+        ours.values[0] - theirs.values[0] > _CLEARLY_WORSE * math.hypot(ours.noise, theirs.noise)
+    )
 
 
 def finest_kind(documents: float, classes: int, noise: float) -> Kind:
