@@ -8,12 +8,14 @@ The disks and networks that it breaks are made inside those private namespaces.
 import argparse
 import json
 import random
+import shutil
 import signal
 import socket
 import statistics
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -22,8 +24,10 @@ from benchmarks.deployment import deal_out, round_seconds
 from benchmarks.forwarder import forwarder
 from benchmarks.ledger_checks import check_ledgers
 from benchmarks.loopback import Loopback, Process, free_port
+from sottovoce.auditor import audit_run
 from sottovoce.client import Classifier, budget
 from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.store import Store
 from sottovoce.common.results.model import MODEL
 from sottovoce.common.settings.network import parse_address
 from sottovoce.server.stored_runs import stored_runs
@@ -31,6 +35,7 @@ from sottovoce.simulations.sample import sample_files
 
 Report = dict[str, object]
 KILLS = 20
+EARLIER_SITES = Path(__file__).parents[2] / "tests/fixtures/stored/2/runs.zip"
 
 
 def kills(folder: Path, corpus: Path) -> Report:
@@ -120,6 +125,50 @@ def _changed(site: Site) -> int:
 def _stored_texts(site: Site) -> list[str]:
     stored = (run.read_documents() for run in site.runs())
     return [text for documents in stored for text in documents.texts]
+
+
+def intake(folder: Path, corpus: Path) -> Report:
+    """A site of release 0.2 takes in a file: killed as it writes, and on too full a disk."""
+    shutil.unpack_archive(EARLIER_SITES, folder / "old")
+    old, disk = folder / "old/months/shop", folder / "disk"
+    file = deal_out(corpus, 1, folder)[0][0]
+    before = budget(old).epsilon_spent, Classifier.load(old).predict_proba(["good"]).tolist()
+    chance, report, sizes = random.Random(0), Counter[str](), set()
+    disk.mkdir()
+    _system(f"mount -t tmpfs -o size=64m tmpfs {disk}")
+    try:
+        for trial in range(2 * KILLS):
+            site = shutil.copytree(old, disk / "site")
+            words = "join", site, file, "--prepare", "--moved", "--accept-reading"
+            with Loopback(folder, []) as rig:
+                if trial < KILLS:
+                    doomed = rig.start(*words)
+                    while (
+                        doomed.running
+                        and (site / "stamp").read_bytes() == (old / "stamp").read_bytes()
+                    ):
+                        time.sleep(0.001)
+                    time.sleep(chance.uniform(0, 0.15))
+                    doomed.kill()
+                else:
+                    room = 4096 * round(1.35 ** (trial - KILLS))
+                    (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - room))
+                    full = rig.start(*words)
+                    assert full.wait() == 0 or "No space left" in full.error()
+                    (disk / "filler").unlink()
+                stage = "after the upgrade" if Site(site).upgraded.exists() else "in the upgrade"
+                report[f"{'killed' if trial < KILLS else 'full'} {stage}"] += 1
+                assert before == (
+                    budget(site).epsilon_spent,
+                    Classifier.load(site).predict_proba(["good"]).tolist(),
+                )
+                rig.start(*words).result()
+            sizes.add(len(Store.read(Site(site).store).texts))
+            assert len(sizes) == 1 and audit_run(site).sound
+            shutil.rmtree(site)
+    finally:
+        _system(f"umount {disk}")
+    return dict(report)
 
 
 def frozen(folder: Path, corpus: Path) -> Report:
@@ -257,6 +306,7 @@ def main() -> None:
         for trial in (
             kills,
             forgetting,
+            intake,
             frozen,
             missing,
             full_disk,
