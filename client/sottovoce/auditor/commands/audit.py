@@ -84,9 +84,7 @@ def run(arguments: Namespace) -> Outcome:
     limit = arguments.max_risk
     gated = None if limit is None else gate(audit.risks, limit, audit.guarantee)
 
-    if audit.guarantee is Guarantee.FAILED:
-        return Outcome(data, text, _FALSE_GUARANTEE)
-    if audit.guarantee is Guarantee.CONTRADICTED and gated is not Gate.EXCEEDED:
+    if audit.guarantee in (Guarantee.FAILED, Guarantee.CONTRADICTED):
         return Outcome(data, text, _FALSE_GUARANTEE)
     if gated is not None:
         data |= {"max_risk": limit, "gate": gated.name.lower()}
