@@ -17,9 +17,9 @@ import numpy as np
 from sottovoce.auditor import audit_run
 from sottovoce.auditor.risk import gate
 from sottovoce.client import read_corpus
+from sottovoce.client.privacy.layout import simulated_sites
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.settings.plan import Plan
-from sottovoce.common.storage.simulation_layout import simulated_sites
 from sottovoce.simulations import canary, simulate
 from sottovoce.simulations.sample import sample_files
 

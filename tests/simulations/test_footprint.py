@@ -10,7 +10,7 @@ from sottovoce.auditor.run.audit import audit_run
 from sottovoce.auditor.run.checks.checklist import Check
 from sottovoce.client.privacy.transcript import cut_to_opening
 from sottovoce.common.settings.plan import Plan
-from sottovoce.common.storage.linked import LinkedFiles
+from sottovoce.common.storage.files import LinkedFiles
 from sottovoce.simulations import simulate
 from tests.auditor.run.runs import failures, first_owner, make_run, named_reviews
 from tests.federations import reviews

@@ -14,9 +14,8 @@ from sottovoce.common.results.attempt import ATTEMPT
 from sottovoce.common.results.model import MODEL, Model
 from sottovoce.common.results.result import RESULT, Result
 from sottovoce.common.settings.federation import FEDERATION, Federation
-from sottovoce.common.storage.files import new_folder, sync_folder, write_file
+from sottovoce.common.storage.files import locked, new_folder, sync_folder, write_file
 from sottovoce.common.storage.formats import Format, as_stored
-from sottovoce.common.storage.locking import locked
 from sottovoce.server.secure_sum import Journal
 from sottovoce.server.training.warm_start import Learnt
 

@@ -24,6 +24,7 @@ from sottovoce.auditor.run.measured_epsilon import CANARY, MEASURED_EPSILON, Mea
 from sottovoce.auditor.run.observers import best_scores
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.documents import Documents
+from sottovoce.client.privacy.layout import is_simulation
 from sottovoce.client.privacy.owner import Owner
 from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.client.sanitiser import Vectors, lexicon
@@ -43,7 +44,6 @@ from sottovoce.common.records import unpack
 from sottovoce.common.settings.network import NO_DEADLINES
 from sottovoce.common.settings.plan import Plan
 from sottovoce.common.storage.files import StrPath, scratch_folder
-from sottovoce.common.storage.simulation_layout import is_simulation
 from sottovoce.server.owner_channel import OwnerChannel
 from sottovoce.server.secure_sum import SecureSum
 from sottovoce.simulations.local_federation import app_of, journal_in, local_grid, set_up

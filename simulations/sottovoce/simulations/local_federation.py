@@ -21,7 +21,7 @@ from flwr.supercore.task_identity import TaskIdentity
 
 from sottovoce.client.keys.identity import Identity
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.layout import COORDINATOR, OWNERS, Site
 from sottovoce.client.privacy.owner import Owner
 from sottovoce.client.privacy.policy import Policy
 from sottovoce.client.privacy.session import Session
@@ -35,8 +35,7 @@ from sottovoce.common.results.result import Result
 from sottovoce.common.settings.federation import FEDERATION, Federation
 from sottovoce.common.settings.network import NO_DEADLINES
 from sottovoce.common.settings.plan import Plan
-from sottovoce.common.storage.linked import LinkedFiles
-from sottovoce.common.storage.simulation_layout import COORDINATOR, OWNERS
+from sottovoce.common.storage.files import LinkedFiles
 from sottovoce.common.threads import THREADS
 from sottovoce.server.coordinator import Job, server_app
 from sottovoce.server.secure_sum import Journal

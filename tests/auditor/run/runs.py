@@ -2,10 +2,9 @@
 
 import random
 
-from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.layout import Site, simulated_sites
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.settings.plan import Plan
-from sottovoce.common.storage.simulation_layout import simulated_sites
 from sottovoce.simulations import simulate
 from tests.federations import reviews
 

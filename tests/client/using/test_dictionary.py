@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sottovoce.client import Classifier, evaluate_lexicon, export_dictionary, read_word_list
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.layout import Site
+from sottovoce.client.privacy.layout import Site, simulated_sites
 from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.client.privacy.transcript import read_transcript
 from sottovoce.client.sanitiser import tokenise, vectorise
@@ -15,7 +15,6 @@ from sottovoce.client.sanitiser.dictionary import Layout, WordList, forms_in
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.records import pack
 from sottovoce.common.settings.plan import Plan, spec_for
-from sottovoce.common.storage.simulation_layout import simulated_sites
 from sottovoce.simulations.simulation import simulate
 from tests.federations import KEY, reviews
 

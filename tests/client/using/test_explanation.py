@@ -3,10 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sottovoce.client import Classifier, explain
+from sottovoce.client.privacy.layout import simulated_sites
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.settings.plan import Plan
-from sottovoce.common.storage.simulation_layout import simulated_sites
 from sottovoce.simulations.simulation import simulate
 from tests.federations import LABELS, reviews
 

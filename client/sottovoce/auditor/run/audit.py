@@ -21,7 +21,7 @@ from sottovoce.auditor.run.report import run_page, run_text
 from sottovoce.auditor.run.results import RunResults
 from sottovoce.auditor.run.statement import adherence
 from sottovoce.client.privacy.documents import Documents
-from sottovoce.client.privacy.layout import INTAKE
+from sottovoce.client.privacy.layout import COORDINATOR, INTAKE
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.client.using.personal.fitting import personalise
 from sottovoce.client.using.personal.model import PERSONAL, Personal
@@ -30,7 +30,6 @@ from sottovoce.common.output import advance, step
 from sottovoce.common.results.model import MODEL
 from sottovoce.common.results.result import RESULT
 from sottovoce.common.storage.files import StrPath
-from sottovoce.common.storage.simulation_layout import COORDINATOR
 
 
 class RunAudit(RunResults):

@@ -16,10 +16,8 @@ from sottovoce.client.privacy.transcript import TRANSCRIPT, Opening, read_transc
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.records import Record
 from sottovoce.common.settings.federation import Federation
-from sottovoce.common.storage.files import sync_folder
+from sottovoce.common.storage.files import LinkedFiles, locked, sync_folder
 from sottovoce.common.storage.formats import Format, as_stored
-from sottovoce.common.storage.linked import LinkedFiles
-from sottovoce.common.storage.locking import locked
 
 
 class Origin(Record, frozen=True):
@@ -80,6 +78,10 @@ CURRENT = Format("current", Current, earlier={1: as_stored}, private=True)
 ORIGIN = Format("origin", Origin, private=True)
 INTAKE = Format("intake", Intake, private=True)
 ERASURE = Format("erasure", Erasure, private=True)
+
+# A simulation's folder has these, beside a run's `model`, `shared.key` and `result.json`.
+OWNERS = "owners"
+COORDINATOR = "coordinator"
 
 
 def now() -> datetime:
@@ -254,3 +256,12 @@ class Site:
         IDENTITY.write(self.identity, identity, durable=self.durable)
         POLICY.write(self.policy, policy, durable=self.durable)
         write_ledger(self.ledger, Ledger({}), identity, durable=self.durable)
+
+
+def simulated_sites(folder: Path) -> list[Path]:
+    """The owners' sites, in roster order; none if this is not a simulation's folder."""
+    return sorted(path.parent for path in folder.glob(f"{OWNERS}/*/ledger"))
+
+
+def is_simulation(folder: Path) -> bool:
+    return (folder / OWNERS).is_dir()

@@ -21,9 +21,8 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.protocol.request import digest
 from sottovoce.common.records import Record, pack
 from sottovoce.common.settings.federation import Federation
-from sottovoce.common.storage.files import StrPath, naming, replacing, sync, write_file
+from sottovoce.common.storage.files import LinkedFiles, StrPath, naming, replacing, sync, write_file
 from sottovoce.common.storage.formats import Fields, Format
-from sottovoce.common.storage.linked import LinkedFiles
 
 _LENGTHS = struct.Struct("<3Q")
 _HEAD_BYTES = 32

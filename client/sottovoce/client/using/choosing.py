@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sottovoce.client.keys.identity import IDENTITY
-from sottovoce.client.privacy.layout import Run, Site
+from sottovoce.client.privacy.layout import Run, Site, simulated_sites
 from sottovoce.client.privacy.store import DOCUMENTS
 from sottovoce.client.using.guard import settle, unjudged_run
 from sottovoce.client.using.personal.fitting import keep_personal
@@ -12,7 +12,6 @@ from sottovoce.client.using.personal.model import PERSONAL, Personal
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output import listed, log, printable
 from sottovoce.common.protocol.linear import Classes
-from sottovoce.common.storage.simulation_layout import simulated_sites
 
 
 def run_starting(site: Site, names: list[str], start: str) -> Run:

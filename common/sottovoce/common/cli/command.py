@@ -14,7 +14,7 @@ from sottovoce.common.errors import SottovoceError
 GROUPS = {
     "A first run, on one machine": {
         "simulate": "simulations.commands:run_simulate",
-        "audit": "auditor.commands.audit",
+        "audit": "auditor.command",
         "predict": "client.commands.using:run_predict",
         "gain": "client.commands.using:run_gain",
     },

@@ -6,11 +6,13 @@ kill left behind is removed by the next write to the same path.
 
 import errno
 import fcntl
+import hashlib
 import os
 import re
 import secrets
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -65,6 +67,27 @@ def write_file(path: Path, data: bytes, *, private: bool = False, durable: bool 
         file.write(data)
 
 
+class LinkedFiles:
+    """Writes the private files that a simulation's owners hold alike as hard links to each other.
+
+    Each is an ordinary file in its folder, so a folder that is copied out is whole.
+    """
+
+    def __init__(self) -> None:
+        self._first: dict[bytes, Path] = {}
+        self._lock = threading.Lock()
+
+    def write(self, path: Path, data: bytes, digest: bytes | None = None) -> None:
+        digest = digest or hashlib.sha256(data).digest()
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        with self._lock:
+            try:
+                path.hardlink_to(self._first[digest])
+            except (KeyError, OSError):  # some file systems allow few links, or none
+                write_file(path, data, private=True, durable=False)
+                self._first[digest] = path
+
+
 def sync(descriptor: int) -> None:
     """Wait until what was written would survive a power cut."""
     # On macOS, fsync stops at the drive's cache. Network volumes there have nothing stronger.
@@ -113,6 +136,19 @@ def scratch_folder() -> Iterator[Path]:
     with _draft(path, _create_folder) as (draft, _):
         yield draft
         _remove(draft)
+
+
+@contextmanager
+def locked(folder: Path, users: str, *, wait: bool = False) -> Iterator[None]:
+    """Hold `folder` against the commands named in `users`. A kill leaves no stale lock."""
+    with os.fdopen(os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SottovoceError(
+                f"{folder} is in use by another {users}; stop it, or wait for it to finish"
+            ) from None
+        yield
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from sottovoce.client.keys.identity import IDENTITY, Identity
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.accounts import Accounts
 from sottovoce.client.privacy.documents import Documents
-from sottovoce.client.privacy.layout import ERASURE, Run, Site
+from sottovoce.client.privacy.layout import ERASURE, OWNERS, Run, Site, is_simulation
 from sottovoce.client.privacy.policy import POLICY, Policy
 from sottovoce.client.privacy.store import DOCUMENTS
 from sottovoce.client.privacy.transcript import Opening
@@ -24,7 +24,6 @@ from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output import listed, printable
 from sottovoce.common.protocol.request import digest
 from sottovoce.common.settings.federation import Federation
-from sottovoce.common.storage.simulation_layout import OWNERS, is_simulation
 
 _PINNED = attrgetter("run", "key", "federation")
 

@@ -1,1 +1,0 @@
-"""`audit`, and `join` with the `--report` that the auditor adds to its dry run."""
