@@ -88,3 +88,12 @@ def test_a_workbooks_escapes_are_decoded(tmp_path):
     texts = ["one line\r\nand another", "a literal _x000D_ stays"]
     pl.DataFrame({"text": texts, "label": ["good", "bad"]}).write_excel(tmp_path / "book.xlsx")
     assert list(read_corpus(tmp_path / "book.xlsx").texts) == texts
+
+
+def test_a_sentence_that_starts_like_a_header_does_not_choose_the_separator(tmp_path):
+    texts = ["It works", "Poor construction", "Overall, I would recommend this phone"]
+    texts += [f"Slow, but fine {n}" if n % 4 else f"Not bad {n}" for n in range(4)]
+    texts += [f"Does not fit {n}" for n in range(20)]
+    file = tmp_path / "reviews.txt"
+    file.write_text("".join(f"{text}\t{n % 2}\n" for n, text in enumerate(texts)))
+    assert read_corpus(file).texts.to_list() == texts

@@ -146,6 +146,8 @@ def _merit(rows: header.Rows, separator: str, options: ReadOptions, table: bool)
         return 0
     whole = [row for row in body if len(row) == width]
     agreement = len(whole) / len(body)
+    if top and agreement <= 0.5:  # a line of prose that only looks like a header
+        return agreement if table else 0
     if top is not None:
         tidy = top == 0 and keywords.TEXT_NAMES & {cell.casefold() for cell in rows[0]}
         return 1 + agreement if table or agreement > 0.8 or (tidy and width == 2) else 0

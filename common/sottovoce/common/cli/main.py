@@ -57,7 +57,7 @@ class _Once(argparse.Action):
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         earlier = vars(namespace).setdefault("already_given", {})
-        if earlier.setdefault(self.dest, values) != values:
+        if earlier.setdefault(self.dest, repr(values)) != repr(values):  # NaN differs from itself
             raise argparse.ArgumentError(self, "given twice, with different values; keep one")
         setattr(namespace, self.dest, values)
 
