@@ -168,6 +168,18 @@ def test_a_site_remembers_its_federation_file_and_how_to_read(tmp_path):
         preview(months.b)
 
 
+def test_accepting_a_new_format_keeps_what_the_labels_mean(tmp_path):
+    months, may, june = Months(tmp_path), tmp_path / "may.csv", tmp_path / "june.tsv"
+    may.write_text("text,label\nfine,1\nawful,2\n")
+    options = ReadOptions(label_map={"1": "positive", "2": "negative"})
+    months.join(months.a, may, prepare, options=options)
+    june.write_text("text\tlabel\nlovely\t1\nsuperb\t1\ndire\t2\n")
+    with pytest.raises(SottovoceError, match="the format was"):
+        prepare(months.a, june)
+    prepare(months.a, june, accept_reading=True)
+    assert preview(months.a).classes == {"negative": 2, "positive": 3}
+
+
 @pytest.mark.parametrize("dropped", [False, True])
 def test_new_pseudonyms_stop_a_join_and_common_words_do_not(tmp_path, dropped):
     months = Months(tmp_path, Plan("bayes", unit="author"), Policy(epsilon_total=4))

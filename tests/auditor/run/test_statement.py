@@ -81,7 +81,7 @@ def test_one_statement_covers_the_programme_until_the_policy_or_reading_changes(
     swap = ReadOptions(label_map={"good": "positive"})
     assert "the label was" in month(3, options=swap, accept_reading=True).departures[0]
     POLICY.write(months.a / "policy.toml", Policy(epsilon_total=9))
-    assert month(4, accept_reading=True).departures == (
+    assert month(4, options=ReadOptions(), accept_reading=True).departures == (
         "the policy's epsilon_total was 8.0, and is now 9.0",
     )
 

@@ -54,7 +54,21 @@ _TABLE = re.compile(r"\.([ct]sv|(nd)?jsonl?|parquet|xlsx?|gz|zip)$", re.I)
 _SPLITS = {"train", "training", "test", "dev", "val", "valid", "validation"}
 
 
+class Piped(bytes):
+    """All that came through a pipe."""
+
+
+def drained(source: str | os.PathLike[str]) -> str | os.PathLike[str] | Piped:
+    """The source in a form that can be read again. Nothing is written to the disk."""
+    path = None if source == "-" else Path(source)
+    if path and not path.is_fifo():
+        return source
+    return Piped(b"".join(_file_chunks(path, "standard input")))
+
+
 def open_source(source: object, options: ReadOptions, *, labelled: bool) -> Table:
+    if isinstance(source, Piped):
+        return _open_file(None, options, labelled, _chunks(io.BytesIO(source), "the pipe", inf))
     if not isinstance(source, str | os.PathLike):
         kind = "data frame" if hasattr(source, "columns") else "list"
         return Table(f"the {kind}", kind, iter([numbered(read_values(source, f"the {kind}"))]))
@@ -70,10 +84,12 @@ def is_file(source: object) -> bool:
     return isinstance(source, str | os.PathLike) and source != "-" and Path(source).is_file()
 
 
-def _open_file(path: Path | None, options: ReadOptions, labelled: bool) -> Table:
+def _open_file(
+    path: Path | None, options: ReadOptions, labelled: bool, piped: Iterator[bytes] | None = None
+) -> Table:
     """Open a file, or standard input if there is no path."""
     inner = name = str(path or "standard input")
-    start, chunks = _peeked(_file_chunks(path, name))
+    start, chunks = _peeked(piped or _file_chunks(path, name))
     if start.startswith(b"PK\x03\x04"):
         inner, chunks = _unzipped(b"".join(chunks), name)
         start, chunks = _peeked(chunks)

@@ -18,6 +18,7 @@ from sottovoce.client.privacy.policy import POLICY, Files
 from sottovoce.client.privacy.store import Store
 from sottovoce.client.reading import Corpus, ReadOptions, Source, Unlabelled, read_corpus
 from sottovoce.client.reading.classes import class_indices
+from sottovoce.client.reading.sources import drained
 from sottovoce.client.site.matching import read_forgotten
 from sottovoce.client.site.upgrade import accounts_of, store_of
 from sottovoce.common.errors import Refusal, SottovoceError
@@ -46,6 +47,10 @@ class Routine(Record, frozen=True):
 
 
 ROUTINE = Format("routine", Routine, private=True)
+
+
+def read_routine(site: Site) -> Routine:
+    return ROUTINE.read(site.routine) if site.routine.exists() else Routine()
 
 
 class Preview(Record, frozen=True):
@@ -118,7 +123,10 @@ def offer_of(
     *,
     anew: bool = False,
 ) -> Offer:
-    """The `terms` and a file's `options` are last time's, unless given or it is read `anew`."""
+    """The `terms` and a file's `options` are last time's, unless given.
+
+    A file that those options do not fit may be read `anew`, without them.
+    """
     federation, routine = terms_of(site, terms)
     _check_terms(site, federation)
     accounts, policy = accounts_of(site), POLICY.read(site.policy)
@@ -126,9 +134,7 @@ def offer_of(
     origin, doubt, skipped, forgotten = None, None, 0, 0
     changes: list[str] = []
     if source is not None:
-        corpus, options = _read(
-            source, federation, options or (ReadOptions() if anew else None), routine
-        )
+        corpus, options = _read(source, federation, options, routine.options, anew=anew)
         routine = Routine(routine.federation, options)
         origin, skipped = _origin_of(corpus, options), len(corpus.skipped)
         if site.origin.exists():
@@ -171,7 +177,7 @@ def offer_of(
 def terms_of(site: Site, path: StrPath | None) -> tuple[Federation, Routine]:
     """The federation file that is named, or was last time, or else the site's own copy of it."""
     site.require()
-    routine = ROUTINE.read(site.routine) if site.routine.exists() else Routine()
+    routine = read_routine(site)
     if path is None and (last := Path(os.fsdecode(routine.federation))).is_file():
         path = last
     federation = site.read_pinned() if path is None else FEDERATION.read(Path(path))
@@ -248,29 +254,43 @@ def _check_terms(site: Site, federation: Federation) -> None:
 
 
 def _read(
-    source: Source, federation: Federation, options: ReadOptions | None, routine: Routine
+    source: Source,
+    federation: Federation,
+    given: ReadOptions | None,
+    usual: ReadOptions,
+    *,
+    anew: bool,
 ) -> tuple[Corpus, ReadOptions]:
-    remembered = options is None and isinstance(source, str | os.PathLike)
-    options = routine.options if remembered else options or ReadOptions()
+    """To accept a new format is not to give up the labels' meaning, so `usual` is tried first."""
+    if given is None and usual != ReadOptions() and isinstance(source, str | os.PathLike):
+        source = drained(source)
+        try:
+            return _corpus(source, federation, usual), usual
+        except SottovoceError as error:
+            if not anew:
+                raise SottovoceError(
+                    f"{error}. It was read with the last file's options; give all that this one "
+                    "needs or, for none, join once with --accept-reading"
+                ) from None
+    options = given or ReadOptions()
+    return _corpus(source, federation, options), options
+
+
+def _corpus(source: Source, federation: Federation, options: ReadOptions) -> Corpus:
+    if options.author_column is not None and federation.plan.unit != "author":
+        raise SottovoceError(
+            "--author-column would protect nobody, since this federation's privacy unit is the "
+            'document; ask the coordinator for unit = "author" in the federation file'
+        )
     try:
-        if options.author_column is not None and federation.plan.unit != "author":
-            raise SottovoceError(
-                "--author-column would protect nobody, since this federation's privacy unit is the "
-                'document; ask the coordinator for unit = "author" in the federation file'
-            )
-        return read_corpus(source, options), options
+        corpus = read_corpus(source, options)
     except Unlabelled as error:
         raise SottovoceError(
             f"{error.finding}. An owner with no labelled documents joins with no file, and "
             "receives the shared model. If it has labels, `sottovoce inspect` helps to read it"
         ) from None
-    except SottovoceError as error:
-        if not remembered or options == ReadOptions():
-            raise
-        raise SottovoceError(
-            f"{error}. It was read with the last file's options; to do without them, join once "
-            "with --accept-reading"
-        ) from None
+    class_indices(corpus, federation.labels)
+    return corpus
 
 
 def _origin_of(corpus: Corpus, options: ReadOptions) -> Origin:
