@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import sys
 import textwrap
 from datetime import datetime
 
@@ -29,6 +30,7 @@ TEXTS = [
     "Große Klasse.",
 ]
 TEXTS += ["Slow, cold, and dear", "The lift was broken all week", "<p>Fish &amp; chips</p>"]
+TEXTS += ["1", "房间很干净", "Worth 15 euros"]
 
 
 def as_row(*cells, delimiter=","):
@@ -63,6 +65,13 @@ def gone(site):
         ("Feedback\nThe lift was broken all week\n", ["Feedback", "The lift was broken all week"]),
         ("Terrible\tweb\nSlow, cold, and dear\temail\n", ["Terrible", "Slow, cold, and dear"]),
         ("text\nGreat\n", ["Great"]),
+        (as_row("Mon Apr 06 22:19:45 PDT 2009", "So sad T_T", 0), ["So sad T_T"]),
+        (as_row("2027-01-02 10:30", "房间很干净", 1), ["房间很干净"]),
+        (
+            as_row("The Grand Hotel by the Sea at Hove", "The lift was broken all week", 1),
+            ["The lift was broken all week"],
+        ),
+        (as_row(3, " Slow, cold, and dear", 1), ["Slow, cold, and dear"]),
     ],
 )
 def test_a_text_is_found_as_it_was_pasted(site, suffix, pasted, texts):
@@ -82,10 +91,44 @@ def test_a_workbooks_first_row_is_no_heading_if_it_is_a_document(site):
     assert (forget(site, file).found, len(gone(site))) == (3, 3)
 
 
-@pytest.mark.parametrize("pasted", ["Great, but the food was cold", "9,never seen this,positive"])
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        "Great, but the food was cold",
+        "Sadly, the lift was broken all week",
+        "9,never seen this,positive",
+        "9,Meh,positive",
+        "9,10,1",
+        "味道不好,1",
+        "Worth 1.5 euros",
+        as_row(9, "Never seen this.\nThanks\nAnn", "positive"),
+        "text\n" + as_row("Never seen this.\nThanks"),
+    ],
+)
 def test_a_piece_of_an_unknown_text_erases_nothing(site, pasted):
     (file := site.with_suffix(".txt")).write_text(pasted)
     assert (forget(site, file).found, gone(site)) == (0, [])
+
+
+@pytest.mark.parametrize(
+    "piped", ["id,text\n1,Great\n2,Terrible\n", '{"text": "Great"}\n{"text": "Terrible"}\n']
+)
+def test_standard_input_is_read_as_a_file_is(site, monkeypatch, piped):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped.encode())))
+    done = forget(site, "-")
+    assert (done.asked, done.found, gone(site)) == (2, 2, ["Terrible", "Great"])
+
+
+@pytest.mark.parametrize("heading", ["title,label,body\n", ""])
+def test_a_text_of_several_columns_is_found_from_its_row(tmp_path, heading):
+    months, file = Months(tmp_path), tmp_path / "may.csv"
+    rows = ["Never again,negative,The soup was cold\n", ",negative,The soup was cold\n"]
+    file.write_text("title,label,body\n" + "".join(rows))
+    months.join(months.a, file, prepare, options=ReadOptions(text_column=["title", "body"]))
+    file.write_text(heading + rows[0])
+    done = forget(months.a, file)
+    assert (done.asked, done.found) == (1, 1)
+    assert Store.read(months.a / "store").texts["text"].to_list() == ["The soup was cold"]
 
 
 def test_no_match_fails_and_leaves_the_models_and_a_match_keeps_what_was_learnt(tmp_path, capsys):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from sottovoce.client.keys.identity import IDENTITY
 from sottovoce.client.privacy.accounts import Accounts, Participants
@@ -30,6 +30,7 @@ from sottovoce.client.site.matching import (
     no_digests,
     read_forgotten,
 )
+from sottovoce.client.site.offer import read_routine
 from sottovoce.client.using.guard import COMPARISON, settle
 from sottovoce.client.using.personal.fitting import keep_personal
 from sottovoce.common.errors import SottovoceError
@@ -117,43 +118,44 @@ def _search(
     site, key = accounts.site, accounts.key
     earlier = read_forgotten(site).found
     lists = [who for run in site.begun() if (who := accounts.participants(run))]
-    texts = found = names = written = no_digests()
-    outcome = Forgetting()
+    wanted, known = Forgotten.nothing(), []
     if source is not None:
         had = np.concatenate([no_digests(), *(who.texts for who in lists)])
-        matches = Matcher(store.texts, had, earlier, key).match(source, options)
-        asked = matches.asked
-        texts = np.concatenate([matches.stored, asked["name"], asked["former"]])
+        matcher = Matcher(store.texts, had, earlier, key)
+        matches = matcher.match(source, options, read_routine(site).options)
+        texts = np.concatenate([matches.stored, matches.asked["name"], matches.asked["former"]])
         found = keyed_digests(pl.Series(matches.beginnings(), dtype=pl.String), key)
-        outcome = Forgetting(len(asked), int(asked["found"].sum()))
-    if authors:
-        tables = [
-            store.with_texts(store.rows),
-            *(_rows(accounts, store, run) for run in site.begun()),
-        ]
-        columns = "author", "name"
-        works = pl.concat(one.select(columns).drop_nulls() for one in tables if "author" in one)
-        if not len(works) and not any(who.unit == "author" for who in lists):
-            raise SottovoceError(
-                f"{site.path} does not know who wrote its documents, since no run had the author "
-                "as its unit; give a file with that author's texts. Nothing was erased"
-            )
-        spelt = pl.Series(authors).str.normalize("NFC")
-        wanted = folded(spelt)
-        works = works.filter(folded(works["author"]).is_in(wanted.implode()))
-        had = np.concatenate([earlier, *(who.authors for who in lists)])
-        known = wanted.is_in(folded(works["author"]).implode()).to_numpy()
-        for spelling in spelt, wanted:
-            known = known | np.isin(keyed_digests(spelling, key), had)
-        names = keyed_digests(pl.concat([spelt, wanted, works["author"].unique()]), key)
-        written = works["name"].to_numpy()
-        found = np.concatenate([found, keyed_digests(wanted.filter(known), key)])
-        outcome = Forgetting(
-            outcome.asked + wanted.n_unique(),
-            outcome.found + wanted.filter(known).n_unique(),
-            without_authors=sum(who.unit != "author" for who in lists),
+        wanted, known = replace(wanted, texts=texts, found=found), matches.asked["found"].to_list()
+    if not authors:
+        return wanted, Forgetting(len(known), sum(known))
+    theirs, also = _search_authors(accounts, store, authors, lists)
+    unnamed, known = sum(who.unit != "author" for who in lists), known + also
+    return wanted | theirs, Forgetting(len(known), sum(known), without_authors=unnamed)
+
+
+def _search_authors(
+    accounts: Accounts, store: Store, authors: Sequence[str], lists: list[Participants]
+) -> tuple[Forgotten, list[bool]]:
+    """What to erase, and whether the site knows each different author."""
+    site, key = accounts.site, accounts.key
+    tables = [store.with_texts(store.rows), *(_rows(accounts, store, run) for run in site.begun())]
+    works = pl.concat(
+        one.select("author", "name").drop_nulls() for one in tables if "author" in one
+    )
+    if not len(works) and not any(who.unit == "author" for who in lists):
+        raise SottovoceError(
+            f"{site.path} does not know who wrote its documents, since no run had the author "
+            "as its unit; give a file with that author's texts. Nothing was erased"
         )
-    return Forgotten(texts, names, written, found), outcome
+    typed = pl.Series(authors).str.normalize("NFC")
+    wanted = folded(typed)
+    works = works.filter(folded(works["author"]).is_in(wanted.implode()))
+    spellings = pl.concat([typed, wanted, works["author"].unique()])
+    digests = keyed_digests(spellings, key)
+    had = np.concatenate([read_forgotten(site).found, *(who.authors for who in lists)])
+    known = folded(pl.concat([spellings.filter(np.isin(digests, had)), works["author"]])).unique()
+    theirs = Forgotten(no_digests(), digests, works["name"].to_numpy(), keyed_digests(known, key))
+    return theirs, wanted.unique().is_in(known.implode()).to_list()
 
 
 def _erase(accounts: Accounts, store: Store, wanted: Forgotten, found: Forgetting) -> Forgetting:
@@ -267,7 +269,7 @@ def _may_build_on(run: Run, earlier: list[str]) -> bool:
 
 def _add(path: Path, more: Forgotten) -> Forgotten:
     if path.exists():
-        more = Forgotten(*map(np.union1d, astuple(FORGOTTEN.read(path)), astuple(more)))
+        more = FORGOTTEN.read(path) | more
     FORGOTTEN.write(path, more)
     return more
 
@@ -295,15 +297,16 @@ def describe_forgetting(done: Forgetting) -> str:
 
 def _describe_erasure(done: Forgetting) -> list[str]:
     lines = [f"Found       {done.found:,} of {done.asked:,}, in {counted(len(done.erased), 'run')}"]
-    gone = "those documents, and those runs' transcripts. `join` now leaves them out"
+    gone = f"{counted(done.documents, 'document')}, and those runs' transcripts"
+    later = "From now on `join` leaves out all that you named, whether or not it was found"
     if done.found < done.asked:
         lines.append(
             f"NOT FOUND   {done.asked - done.found:,}, so the request is not met. Give each "
             "document whole, or its author's name"
         )
     if not done.found:
-        return [*lines, "Unchanged   the site's documents and models"]
-    lines.append(f"{'Erased' if done.found == done.asked else 'Gone only':<12}{gone}")
+        return [*lines, "Unchanged   the site's documents and models", later]
+    lines += [f"{'Erased' if done.found == done.asked else 'Gone only':<12}{gone}", later]
     personal = "the current run's is refitted" if done.refitted else "none could be refitted"
     lines.append(f"Personal    every such model is deleted, and {personal}")
     if done.without_authors:
