@@ -6,10 +6,14 @@ import shutil
 from itertools import count
 
 import pytest
+from msgspec.structs import replace
 
 from sottovoce.auditor import audit_run
-from sottovoce.client import Classifier, budget, forget, prepare, preview, runs
-from sottovoce.client.privacy.layout import Site
+from sottovoce.client import Classifier, budget, enrol, forget, prepare, preview, runs
+from sottovoce.client.keys.identity import IDENTITY
+from sottovoce.client.privacy.layout import INTAKE, Site
+from sottovoce.client.privacy.ledger import write_ledger
+from sottovoce.client.privacy.policy import POLICY
 from sottovoce.client.privacy.store import Store
 from sottovoce.client.site.holding import tidying
 from sottovoce.client.using.personal.fitting import keep_personal
@@ -104,3 +108,33 @@ def test_a_personal_model_of_0_2_can_be_refitted_on_all_that_it_had(second):  # 
     had = Classifier.load(site.path).personal.documents
     upgraded(site.path)
     assert keep_personal(site.run(site.current_run())).documents == had
+
+
+@pytest.mark.parametrize("retired", [0, 1])
+def test_one_retired_document_brings_no_others_back(second, retired):  # noqa: F811
+    site = Site(second[0] / "months/shop")
+    POLICY.write(site.policy, replace(POLICY.read(site.policy), epsilon_total=5))
+    next(site.path.glob("documents-*")).unlink()  # which only a stock node's site has
+    last = site.runs()[-1]
+    intake = INTAKE.read(last.intake)
+    INTAKE.write(last.intake, replace(intake, counts=replace(intake.counts, retired=retired)))
+    upgraded(site.path)
+    assert preview(site.path).earlier == 151
+    assert (len(last.read_documents()) > 151) == bool(retired)  # for its personal model
+
+
+def test_a_backup_of_0_2_pays_for_its_open_run_even_once_upgraded(second, tmp_path):  # noqa: F811
+    backup = Site(second[0] / "months/shop")
+    backup.runs()[-1].model.unlink()
+    ledger, name = backup.read_ledger(), backup.runs()[-1].name
+    begun = ledger.with_run(name, replace(ledger.runs[name], charges=ledger.runs[name].charges[:1]))
+    write_ledger(backup.ledger, begun, IDENTITY.read(backup.identity))
+    upgraded(backup.path)
+    new = Site(enrol(tmp_path / "new", name="shop", restore=backup.path, spent=[]).parent)
+    assert new.read_ledger().rho() == pytest.approx(ledger.rho())
+
+
+def test_the_budget_command_shows_a_repeated_text(second, sottovoce_json):  # noqa: F811
+    shown = sottovoce_json("budget", second[0] / "months/shop")
+    spent = shown["epsilon_spent"], shown["epsilon_repeated"]
+    assert spent == pytest.approx((4.41, 7.42), abs=0.01)

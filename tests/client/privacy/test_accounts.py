@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from sottovoce.client import budget, enrol
+from sottovoce.client import budget, enrol, forget
 from sottovoce.client.privacy.accounts import Accounts, Admission
 from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.privacy.layout import PINNED, Counts, Site
@@ -148,11 +148,38 @@ def test_a_successor_knows_the_documents_and_charges_lost_runs_to_all(tmp_path):
     assert (state.runs_left, state.runs_for_new) == ({0: 2}, 1)
 
 
-def test_a_restore_charges_a_run_that_was_open_in_full(tmp_path):
+@pytest.mark.parametrize("tidied", [False, True])
+def test_a_restore_charges_a_run_that_was_open_in_full(tmp_path, tidied):
     history = History(tmp_path)
+    history.run(["b"], share=0.01)  # which the next run closes
     history.run(["a"], share=0.01)
+    if tidied:  # that ends the run in the backup, though it went on at the site
+        forget(history.site.path, ["another text"])
     new = enrol(tmp_path / "new", name="new", restore=history.site.path, spent=[]).parent
     assert budget(new).epsilon_spent == NEARLY(3)
+
+
+def test_a_restore_charges_a_run_that_took_place_while_the_backup_was_made(tmp_path):
+    history = History(tmp_path)
+    copied_first = history.site.ledger.read_bytes()
+    history.run(["a"])
+    history.site.runs()[0].model.touch()
+    history.site.ledger.write_bytes(copied_first)
+    new = enrol(tmp_path / "new", name="new", restore=history.site.path, spent=[]).parent
+    assert budget(new).epsilon_spent == NEARLY(3)
+
+
+@pytest.mark.parametrize(
+    ("units", "exposed"), [(("document", "author"), 2), (("author", "document"), 1)]
+)
+def test_the_budget_counts_the_runs_of_the_other_unit(tmp_path, units, exposed):
+    history = History(tmp_path)
+    for text, unit in zip("ab", units, strict=True):
+        history.run([(text, "p")], unit)
+    state = budget(history.site.path)  # with no terms confirmed, as after a restore
+    assert state.unit == units[1]
+    assert state.epsilon_spent == NEARLY(epsilon_of(exposed * RUN_RHO, 1e-6), abs=1e-3)
+    assert state.epsilon_left == NEARLY(epsilon_of((TOTAL - 2) * RUN_RHO, 1e-6), abs=1e-3)
 
 
 @pytest.mark.parametrize(("pinned", "given"), [(1e-3, None), (1e-6, 1e-3), (None, None)])

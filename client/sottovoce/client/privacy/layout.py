@@ -228,9 +228,7 @@ class Site:
         if not run.transcript.exists():
             return False
         opening = run.opening()
-        # Its documents' spends were fixed on accounts that a later run has drawn on since.
-        superseded = bool({*list(ledger.runs)[opening.earlier_runs :]} - {name})
-        return superseded or opening.version < TRANSCRIPT.version
+        return opening.is_superseded(ledger.runs) or opening.version < TRANSCRIPT.version
 
     def read_ledger(self) -> Ledger:
         return read_ledger(self.ledger, IDENTITY.read(self.identity))

@@ -12,7 +12,7 @@ length is set. The chain covers the contents either way.
 import os
 import shutil
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -44,6 +44,10 @@ class Opening(Record, frozen=True):
     documents: bytes
     earlier_runs: int | None = None
     version: int = 3
+
+    def is_superseded(self, runs: Iterable[str]) -> bool:
+        """Whether a later one of the ledger's `runs` has drawn on the accounts since."""
+        return bool({*list(runs)[self.earlier_runs :]} - {self.run})
 
 
 def _with_version(fields: Fields) -> Fields:

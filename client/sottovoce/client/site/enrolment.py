@@ -130,7 +130,13 @@ def _carried(backup: Site, spent: Sequence[float], delta: float | None) -> Ledge
 
 
 def _may_have_gone_on(backup: Site, ledger: Ledger, opening: Opening) -> bool:
-    """Before release 0.3, even a finished run answered new requests until a later one began."""
-    if backup.upgraded.exists():
-        return not backup.is_closed(opening.run, ledger)
-    return opening.run not in list(ledger.runs)[:-1] or not backup.run(opening.run).finished
+    """A `forget` or an upgrade closes a run too, but may have been made in the backup alone.
+
+    Before release 0.3, even a finished run answered new requests until a later one began, and in
+    release 0.1 an unfinished one did so for good.
+    """
+    name, version = opening.run, opening.version
+    finished = name in ledger.runs and backup.run(name).finished  # the ledger may be copied first
+    if version == 1:
+        return not (finished and name in list(ledger.runs)[:-1])
+    return not (opening.is_superseded(ledger.runs) or (finished and version > 2))

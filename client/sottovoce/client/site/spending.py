@@ -61,7 +61,8 @@ def budget(folder: StrPath) -> Budget:
     site = Site(Path(folder))
     site.require()
     policy, accounts, pinned = POLICY.read(site.policy), accounts_of(site), site.read_pinned()
-    plan = Plan(unit=policy.unit) if pinned is None else pinned.plan
+    units = [policy.unit, *(who.unit for _, who in accounts.runs if who is not None)]
+    plan = Plan(unit=units[-1]) if pinned is None else pinned.plan
     cost = min(plan.rho or math.inf, rho_of(policy.epsilon_per_run, policy.delta))
     limited, room = (
         math.isfinite(policy.epsilon_total),
@@ -75,15 +76,14 @@ def budget(folder: StrPath) -> Budget:
         return np.sqrt(next_spends(paid, room - paid, min(cost, 1e9)))
 
     balances = _balances(accounts)
-    spent, lost = _most_spent(balances) + accounts.floor(), accounts.floor()
+    spent, lost = _most_spent(accounts, balances, plan.unit), accounts.floor()
     paid = balances.filter(pl.col(plan.unit) > 0)[plan.unit].to_numpy()
+    left = max(0, room - min(float(paid.max(initial=0)), spent - lost))
     runs, counts = np.unique(runs_left(paid) if limited else [], return_counts=True)
-    repeated = max(spent, balances["as_text"].to_numpy().max(initial=0) + lost)
+    repeated = max(spent, float(balances["as_text"].to_numpy().max(initial=0)) + lost)
     return Budget(
         epsilon_spent=epsilon_of(spent, policy.delta),
-        epsilon_left=epsilon_of(max(0, policy.rho_total - spent), policy.delta)
-        if limited
-        else None,
+        epsilon_left=epsilon_of(left, policy.delta) if limited else None,
         epsilon_total=policy.epsilon_total if limited else None,
         delta=policy.delta,
         unbounded=accounts.ledger.exact,
@@ -98,9 +98,9 @@ def budget(folder: StrPath) -> Budget:
     )
 
 
-def most_spent(accounts: Accounts) -> float:
+def most_spent(accounts: Accounts, unit: Unit) -> float:
     """The ρ of the most exposed document or author."""
-    return _most_spent(_balances(accounts)) + accounts.floor()
+    return _most_spent(accounts, _balances(accounts), unit)
 
 
 def repeated_texts(accounts: Accounts) -> pl.DataFrame:
@@ -127,9 +127,13 @@ def _balances(accounts: Accounts) -> pl.DataFrame:
     return total
 
 
-def _most_spent(balances: pl.DataFrame) -> float:
-    own = balances.filter(pl.col("document") > 0)["once"], balances["author"]
-    return float(np.concatenate(own).max(initial=0))
+def _most_spent(accounts: Accounts, balances: pl.DataFrame, unit: Unit) -> float:
+    """An author may have had a text in every run that knew no authors."""
+    authors = balances["author"].to_numpy().max(initial=0)
+    if unit == "author":
+        return float(authors + accounts.floor(unit))
+    texts = balances.filter(pl.col("document") > 0)["once"].to_numpy()
+    return float(texts.max(initial=authors) + accounts.floor())
 
 
 def run_costs(accounts: Accounts) -> tuple[RunCost, ...]:

@@ -65,7 +65,7 @@ def state(offer: Offer, *, one_run: bool) -> tuple[Statement, str]:
     )
     reference = digest(terms + documents).hex()[:12]
     statement = Statement(reference, now(), federation, origin, shown.counts, documents, policy)
-    before = most_spent(accounts)
+    before = most_spent(accounts, plan.unit)
     totals = accounts.floor(plan.unit) + admission.paid + admission.spends * plan.rho
     after = max(before, totals[admission.spends > 0].max(initial=0))
     values = {"statement": statement, "offer": offer, "before": before, "after": after}

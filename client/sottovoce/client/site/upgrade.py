@@ -114,9 +114,11 @@ def _gathered(accounts: Accounts) -> tuple[Store, dict[Run, pl.DataFrame]]:
             table = pl.concat([table, retired], how="diagonal").select(table.columns)
         given = max(given, store.latest + 1)
         labels = pl.Series(list(map(normalise_label, federation.labels)))
-        file = table.select("text", "row", pl.col("^author$"), label=labels.gather(table["class"]))
+        # Were the retired ones part of the file, one of them would decide that the rest come back.
+        used = table.filter(pl.col("spend") > 0)
+        file = used.select("text", "row", pl.col("^author$"), label=labels.gather(used["class"]))
         store = store.with_file(store.named(file, accounts.key), given)
-        store = store.with_embeddings(table, federation.spec)
+        store = store.with_embeddings(used, federation.spec)
         if run is not None:
             kept = table.select("id", "class", "row", "spend", pl.col("^author$"))
             tables[run] = kept.with_columns(given=pl.lit(given, pl.Int64))

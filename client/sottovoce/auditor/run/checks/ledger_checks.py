@@ -99,7 +99,7 @@ def check_accounts(files: OwnerFiles, rho: float) -> Spending | None:
         return Spending(1, 0.0, ledger.rho(), ledger.rho(), ledger.exact)
     try:
         texts = repeated_texts(accounts)
-        total = most_spent(accounts)
+        total = most_spent(accounts, files.opening.federation.plan.unit)
         totals = total, max(total, texts["rho"].to_numpy().max(initial=0))
         if files.erased:
             return Spending(len(ledger.runs), 0.0, *totals, ledger.exact)
