@@ -137,43 +137,47 @@ def _judge(
     old, new = (Scored.of(accounts, store, one, table, labels) for one in (standing, run))
     truth, kind, in_use = table["truth"].to_numpy(), table["kind"].to_numpy(), old.in_use()
     earlier, today = kind == "earlier", kind != "earlier"
-    disputes = (_dispute(in_use, truth, earlier, rows) for rows in (today, kind == "fresh"))
-    if dispute := next(filter(None, disputes), None):
+    dispute = _dispute(in_use, truth, earlier, today)
+    if dispute := dispute or _dispute(in_use, truth, earlier, kind == "fresh"):
         # The shared model settles it. This file may have swayed the new one, so the old one has a
         # say too, until the owner has handed in such labels twice and they are most of its own.
         again = store.rows["given"].is_in(disputed).sum()
         outvoted = bool(disputed) and again + today.sum() >= earlier.sum()
-        witnesses = [one.shared_scores() for one in ([new] if outvoted else [new, old])]
-        if not all(_bears_out(scores, truth, earlier) for scores in witnesses):
+        witnesses = [new] if outvoted else [new, old]
+        if not all(_bears_out(one.shared_scores(), truth, today) for one in witnesses):
             keep_personal(run, documents, disputed)
-            return ModelCheck(dispute, current.run), (
-                *disputed,
-                *table.filter(today)["given"].unique(),
-            )
-        if not _bears_out(witnesses[0], truth, today):
+            files = table.filter(today)["given"].unique()
+            return ModelCheck(dispute, current.run), (*disputed, *files)
+        if not _bears_out(new.shared_scores(), truth, earlier):
             log.warning("Note: the shared model sides with this file against your earlier ones")
-            files = {*store.rows["given"].unique(), *table["given"].unique()} - {*disputed}
-            disputed = tuple(one for one in files if one <= current.judged)
+            others = {*store.rows["given"].unique(), *table["given"].unique()} - {*disputed}
+            disputed = tuple(one for one in others if one <= current.judged)
             earlier = np.zeros_like(earlier)
 
     # Then the models, on each document's latest label and on the earlier files alone.
     before, after = old.personal(), keep_personal(run, documents, disputed)
     latest = today | (earlier & ~table["replaced"].to_numpy())
-    fair = latest & ~(old.trained | new.trained)
-    held_out = bool(fair.sum() >= FEWEST_TRIALS)
-    # Short of those, every document must do. They flatter both models, and hide no ruined one.
-    shared = _gap(model, new.shared, old.shared, truth, fair if held_out else latest, held_out)
+    shared = _shared_gap(new, old, truth, latest)
     challenger = new.in_use()
     gaps = [
         _gap(model, challenger, in_use, truth, rows, True) for rows in (latest, latest & earlier)
     ]
     personal = min(filter(None, gaps), key=lambda gap: gap.difference.value, default=None)
+
     usual = {labels[one] for one in np.unique(truth[earlier])}
-    thinner = bool(usual - {labels_of(model)[one] for one in np.unique(documents.classes)})
-    thinner |= before is not None and after.documents < before.documents / 2
-    narrower = thinner or bool(today.any() and np.setdiff1d(truth[earlier], truth[today]).size)
+    offered = {labels_of(model)[one] for one in np.unique(documents.classes)}
+    halved = before is not None and after.documents < before.documents / 2
+    thinner = halved or not usual <= offered
+    lacking_today = bool(today.any() and np.setdiff1d(truth[earlier], truth[today]).size)
     verdict = _verdict(shared, personal, thinner=thinner)
-    return ModelCheck(verdict, current.run, shared, personal, narrower), disputed
+    return ModelCheck(verdict, current.run, shared, personal, thinner or lacking_today), disputed
+
+
+def _shared_gap(new: Scored, old: Scored, truth: Classes, rows: Mask) -> Gap | None:
+    """If few are held out, all `rows` must do. They flatter both models, and hide no ruined one."""
+    fair = rows & ~(old.trained | new.trained)
+    held_out = bool(fair.sum() >= FEWEST_TRIALS)
+    return _gap(new.model, new.shared, old.shared, truth, fair if held_out else rows, held_out)
 
 
 def _dispute(scores: Floats, truth: Classes, earlier: Mask, today: Mask) -> Standing | None:
@@ -196,11 +200,11 @@ def _dispute(scores: Floats, truth: Classes, earlier: Mask, today: Mask) -> Stan
     return "disagrees" if right[today].mean() < low else None
 
 
-def _bears_out(scores: Floats, truth: Classes, others: Mask) -> bool:
-    """Whether a shared model fits the labels outside `others`, about as well as it does those."""
-    own = ~others & ~np.isnan(scores[:, 0])
+def _bears_out(scores: Floats, truth: Classes, rows: Mask) -> bool:
+    """Whether a shared model fits the labels of these `rows` about as well as it does the rest."""
+    own = rows & ~np.isnan(scores[:, 0])
     beyond_luck = max(_SURE / max(own.sum(), 1) ** 0.5, _LEAST_SKILL)
-    least = max(_skill(scores[others], truth[others]) / 2, beyond_luck)
+    least = max(_skill(scores[~rows], truth[~rows]) / 2, beyond_luck)
     return _skill(scores[own], truth[own]) > least and not swapped_pair(scores[own], truth[own])
 
 
