@@ -298,7 +298,7 @@ def describe_forgetting(done: Forgetting) -> str:
 def _describe_erasure(done: Forgetting) -> list[str]:
     lines = [f"Found       {done.found:,} of {done.asked:,}, in {counted(len(done.erased), 'run')}"]
     gone = f"{counted(done.documents, 'document')}, and those runs' transcripts"
-    later = "From now on `join` leaves out all that you named, whether or not it was found"
+    later = "Barred      from later files: all that you named, whether or not it was found"
     if done.found < done.asked:
         lines.append(
             f"NOT FOUND   {done.asked - done.found:,}, so the request is not met. Give each "
