@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from sottovoce.client import Classifier, ReadOptions, forget, prepare, preview
+from sottovoce.client import Classifier, ReadOptions, forget, prepare, preview, runs
 from sottovoce.client.privacy.store import Store
 from sottovoce.common.cli.main import main
 from sottovoce.common.settings.plan import Plan
@@ -134,13 +134,15 @@ def test_a_text_of_several_columns_is_found_from_its_row(tmp_path, heading):
 def test_no_match_fails_and_leaves_the_models_and_a_match_keeps_what_was_learnt(tmp_path, capsys):
     months, file = Months(tmp_path), tmp_path / "erase.txt"
     months.run(reviews(300, 1), reviews(300, 2))
-    months.run(reviews(50, 3), None)
+    runs(months.a, use=months.run(reviews(50, 3), None))  # chance may hold it back
     models = {path: path.read_bytes() for path in months.a.glob("runs/*/*")}
     for lines in (["never seen"], ["never seen", reviews(1, 1)[0][0]]):
         assert models == {path: path.read_bytes() for path in months.a.glob("runs/*/*")}
         file.write_text("\n".join(lines))
         assert main(["forget", str(months.a), str(file)]) == 3
-        assert "Erased" not in capsys.readouterr().out
+        said = capsys.readouterr().out
+        assert "Erased" not in said and "Barred" in said
+    assert preview(months.a, [("never seen", "negative")]).forgotten == 1
     assert Classifier.load(months.a).personal.documents == 349
     file.write_text(reviews(1, 1)[0][0])
     assert main(["forget", str(months.a), str(file), "--json"]) == 0

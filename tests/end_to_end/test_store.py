@@ -43,6 +43,10 @@ def accuracy(site):
     return Classifier.load(site).score(UNSEEN["text"], UNSEEN["label"])
 
 
+def learnt(site, joined):
+    return Classifier.load(Site(site).run(joined.run).path).personal.documents
+
+
 def reversed_labels(rows):
     return rows.with_columns(pl.col("label").replace(THREE, THREE[::-1]))
 
@@ -93,11 +97,11 @@ def test_a_bad_month_costs_the_model_in_use_little(club, files, fault):
 def test_a_later_label_mends_a_bad_month_and_each_text_is_kept_once(club):
     site, rows = club.folder / "a", table(900, 4)
     assert month(club, BAD["shifted"](rows)).held_back
-    assert not month(club, table(300, 5)).held_back
-    assert Classifier.load(site).personal.documents == 1200  # without the file in dispute
+    sound = month(club, table(300, 5))  # it may be doubtful by chance, but raises no alarm
+    assert not sound.comparison.alarming and learnt(site, sound) == 1200  # not the disputed file
     mended = month(club, rows)
-    assert not mended.held_back and mended.offered.counts.new == 1
-    assert Classifier.load(site).personal.documents == len(Store.read(site / "store").texts) == 2100
+    assert not mended.comparison.alarming and mended.offered.counts.new == 1
+    assert learnt(site, mended) == len(Store.read(site / "store").texts) == 2100
     assert files_with(rows["text"][5].encode(), site) == [site / "store"]
     assert all(audit_run(run.path).sound for run in Site(site).runs())
 
@@ -105,8 +109,7 @@ def test_a_later_label_mends_a_bad_month_and_each_text_is_kept_once(club):
 def test_choosing_a_run_vouches_for_its_file(club):
     joined = month(club, BAD["shifted"](table(900, 4)))
     runs(club.folder / "a", use=joined.run)
-    month(club, None)
-    assert Classifier.load(club.folder / "a").personal.documents == 1799
+    assert learnt(club.folder / "a", month(club, None)) == 1799
 
 
 @pytest.mark.parametrize("backwards", ["a", "b"])
