@@ -14,6 +14,7 @@ from sottovoce.client.privacy.accounts import Accounts, Admission
 from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.privacy.layout import PINNED, Counts, Site
 from sottovoce.client.privacy.owner import Owner
+from sottovoce.client.privacy.policy import POLICY as POLICY_FILE
 from sottovoce.client.privacy.policy import Policy
 from sottovoce.common.accounting import epsilon_of, rho_of
 from sottovoce.common.errors import Code, Refusal
@@ -126,6 +127,20 @@ def test_a_run_cannot_go_on_once_a_later_one_has_drawn_on_its_documents(tmp_path
         answer(history.owner, request_for(owners=2, run=f"{1:032x}", round=2))
     assert refusal.value.code == Code.CLOSED
     answer(history.owner, request_for(owners=2, run=f"{3:032x}", round=2))
+
+
+def test_an_open_run_cannot_go_on_under_a_lower_total(tmp_path):
+    history = History(tmp_path)
+    history.run(["a"])
+    history.run(["a"], share=0.1)
+    lower = replace(POLICY, epsilon_total=epsilon_of(1.05 * RUN_RHO, 1e-6))
+    POLICY_FILE.write(history.site.policy, lower)
+    owner = Owner(history.site, history.federation, KEY, table_of(["a"]))
+    with pytest.raises(Refusal) as refusal:
+        answer(owner, request_for(owners=2, run=f"{2:032x}", round=2, rho=0.8 * RUN_RHO))
+    assert refusal.value.code == Code.TOTAL_BUDGET
+    history.run(["a"])
+    assert budget(history.site.path).epsilon_spent < lower.epsilon_total
 
 
 def test_a_run_whose_documents_are_unknown_is_charged_to_all(tmp_path):

@@ -36,6 +36,7 @@ from sottovoce.common.settings.federation import Federation
 from sottovoce.common.storage.files import new_folder, sync_folder, write_file
 
 _CLOSED = "this run is over at this site; ask the coordinator for `serve --new-run`"
+_LOWERED = "this run began under a higher epsilon_total; ask the coordinator for `serve --new-run`"
 
 
 class Owner:
@@ -139,6 +140,9 @@ class Owner:
             raise Refusal(Code.MALFORMED)
         charged = ledger.runs.get(request.run, RunCharges())
         self.policy.check_request(request, rho, federation, self.masks.owner_index, charged)
+        began_under = POLICY.read(self.site.run(request.run).policy) if record else self.policy
+        if began_under.rho_total > self.policy.rho_total:  # which fixed what its documents spend
+            raise Refusal(Code.TOTAL_BUDGET, _LOWERED)
         return rho
 
     def _record(self, run: str) -> RunRecord | None:
