@@ -1,6 +1,5 @@
 """Information loss as users mean it: words lost to collisions, and accuracy lost."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +8,9 @@ from scipy.sparse import csr_array
 
 from sottovoce.client.release.matrices import Integers, frequencies, placement, presence
 from sottovoce.client.sanitiser import Positions
-from sottovoce.client.using.gains import Measure, joint_trial, measure_of
-from sottovoce.client.using.personal.model import Personal
+from sottovoce.client.using.gains import Measure
 from sottovoce.common.results.intervals import Estimate
-from sottovoce.common.results.metrics import copies_in, paired_differences, quality_on
+from sottovoce.common.results.metrics import paired_differences, quality_on
 
 _SMOOTHING = 10
 
@@ -74,19 +72,6 @@ def accuracy_lost(
     )
     lost = paired_differences(truth, unsanitised, sanitised, len(labels), copies=copies)[measure]
     return AccuracyLost(measure, before, after, lost, guess.value)
-
-
-def shared_against_alone(models: Sequence[Personal]) -> AccuracyLost | None:
-    """The very figures that `gain` gives, so that the two never disagree."""
-    trial = joint_trial(*models)
-    if not len(trial.truth):
-        return None
-    labels = models[0].own.labels
-    measure = measure_of(models[0])
-    copies = copies_in(trial.digests)
-    return accuracy_lost(
-        trial.truth, trial.alone, trial.shared, labels, measure=measure, copies=copies
-    )
 
 
 def learn_from_randomised(training: csr_array, classes: Integers, test: csr_array) -> Integers:

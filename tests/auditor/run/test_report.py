@@ -1,5 +1,6 @@
 """The command and its page."""
 
+import random
 import re
 import stat
 
@@ -10,7 +11,9 @@ from sottovoce.auditor import audit_run
 from sottovoce.client import gain
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.reading import ReadOptions
-from tests.auditor.run.runs import first_owner, make_run, named_reviews
+from sottovoce.common.settings.plan import Plan
+from sottovoce.simulations import simulate
+from tests.auditor.run.runs import SPEC, first_owner, make_run, named_reviews
 from tests.browser import MARKUP, Page, open_page
 
 
@@ -110,6 +113,27 @@ def test_the_audit_and_gain_have_one_alone(tmp_path, balanced):
     own = audit_run(run, owner="owner-2")
     assert f"{gains.owners[1].scores.alone:.1%} (" in " ".join(own.as_text().split())
     assert own.accuracy.unsanitised.value == gains.owners[1].scores.alone
+
+
+def test_alone_owes_nothing_to_the_shared_model_where_an_owner_lacks_a_class(tmp_path):
+    chance = random.Random(0)
+
+    def rows(**sizes):
+        found = []
+        for label, size in sizes.items():
+            for _ in range(size):
+                cue = label if chance.random() < 0.6 else chance.choice("abc")
+                found.append(
+                    (f"cue{cue} w{chance.getrandbits(5)} z{chance.getrandbits(30)}", label)
+                )
+        return found
+
+    owners = rows(a=300, b=40), rows(a=50, b=200, c=300), rows(a=50, b=200, c=300)
+    plan = Plan(balanced=True, validation=0.2, test=0.2)
+    simulate(*owners, plan=plan, spec=SPEC, seed=1, out=tmp_path / "run")
+    before = audit_run(tmp_path / "run").accuracy
+    assert gain(tmp_path / "run").overall.alone == before.unsanitised.value
+    assert audit_run(tmp_path / "run").accuracy == before
 
 
 @pytest.mark.parametrize("seed", range(3))

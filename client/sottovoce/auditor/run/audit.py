@@ -20,13 +20,17 @@ from sottovoce.auditor.run.observers import findings_of
 from sottovoce.auditor.run.report import run_page, run_text
 from sottovoce.auditor.run.results import RunResults
 from sottovoce.auditor.run.statement import adherence
-from sottovoce.client.privacy.documents import Documents
+from sottovoce.client.privacy.documents import NAMING_VERSION, Documents
 from sottovoce.client.privacy.layout import COORDINATOR, INTAKE
+from sottovoce.client.sanitiser import Vectors, tokenise
 from sottovoce.client.using.classifier import Classifier
-from sottovoce.client.using.personal.fitting import personalise
-from sottovoce.client.using.personal.model import PERSONAL, Personal
+from sottovoce.client.using.gains import joint_trial
+from sottovoce.client.using.personal.fitting import trial_alone
+from sottovoce.client.using.personal.model import PERSONAL, Trial
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output import advance, step
+from sottovoce.common.protocol.linear import Classes
+from sottovoce.common.results.metrics import copies_in
 from sottovoce.common.results.model import MODEL
 from sottovoce.common.results.result import RESULT
 from sottovoce.common.storage.files import StrPath
@@ -62,23 +66,24 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
     firsts = pool.select(pl.col("index").min().over(pool.columns[1:])).to_series().to_numpy()
     distinct, copy_of = np.unique(firsts, return_inverse=True)
     documents = Documents(pl.concat(tables)[distinct])
+    rows = np.split(copy_of, np.cumsum([len(table) for table in tables[:-1]], dtype=int))
     rounds = dict[bytes, Round]()
     with step(f"Sanitising {len(documents):,} distinct documents"):
-        vectors = vectors_as_made(first.opening, documents, key)
+        tokens = tokenise(documents.texts, version=federation.spec.version)
+        vectors = vectors_as_made(first.opening, documents, tokens, key)
     # The work on readable words needs nothing from the messages, so it takes a second core. That
     # is a better use for it than BLAS's threads, which spin between our many short products.
     with threadpool_limits(1), ThreadPoolExecutor(1) as background:
         words = background.submit(single_words, documents, key, federation.spec)
-        accuracy = background.submit(_accuracy_lost, owner_files) if model else None
+        accuracy = background.submit(_accuracy_lost, owner_files, vectors, rows) if model else None
         replays = []
         with step("Checking every message", total=len(owner_files)):
-            starts = np.cumsum([len(table) for table in tables[:-1]], dtype=int)
-            for files, own in zip(owner_files, np.split(copy_of, starts), strict=True):
+            for files, own in zip(owner_files, rows, strict=True):
                 replays.append(replay(files, vectors.take(own), rounds))
                 advance()
         member = np.concatenate([one.member for one in replays])[distinct]
         shares = np.bincount(copy_of, np.concatenate([one.shares for one in replays])).astype(float)
-        candidates = candidates_of(documents, vectors, member, shares, words.result(), key)
+        candidates = candidates_of(documents, tokens, vectors, member, shares, words.result(), key)
         lost = utility.words_lost(words.result().matrix, words.result().positions)
         del words
 
@@ -125,15 +130,34 @@ def _model(owner_files: list[OwnerFiles]) -> Classifier | None:
     return None
 
 
-def _accuracy_lost(owner_files: list[OwnerFiles]) -> utility.AccuracyLost | None:
-    finished = [files for files in owner_files if files.folder.model.exists()]
-    return utility.shared_against_alone([_personal(files) for files in finished])
+def _accuracy_lost(
+    owner_files: list[OwnerFiles], vectors: Vectors, rows: list[Classes]
+) -> utility.AccuracyLost | None:
+    """The very figures that `gain` gives, so that the two never disagree."""
+    trial = joint_trial(
+        _trial(files, vectors.take(own))
+        for files, own in zip(owner_files, rows, strict=True)
+        if files.folder.model.exists()
+    )
+    if not len(trial.truth):
+        return None
+    federation = owner_files[0].opening.federation
+    return utility.accuracy_lost(
+        trial.truth,
+        trial.alone,
+        trial.shared,
+        federation.labels,
+        measure="macro_recall" if federation.plan.balanced else "accuracy",
+        copies=copies_in(trial.digests),
+    )
 
 
-def _personal(files: OwnerFiles) -> Personal:
-    """The one that `gain` reads, or else as much of it as is needed. An audit stores nothing."""
+def _trial(files: OwnerFiles, vectors: Vectors) -> Trial:
+    """The one that `gain` reads, or else the one that it would make. An audit stores nothing."""
     with suppress(SottovoceError, FileNotFoundError):
-        return PERSONAL.read(files.folder.personal)
+        return PERSONAL.read(files.folder.personal).trial
+    federation = files.opening.federation
+    # An earlier release's vectors may tell copies apart otherwise than `gain` does.
+    reusable = vectors if federation.spec.version == NAMING_VERSION else None
     model = MODEL.read(files.folder.model)
-    plan = files.opening.federation.plan
-    return personalise(model, files.key, plan, files.documents, mix=False)
+    return trial_alone(model, files.key, federation.plan, files.documents, reusable)

@@ -13,7 +13,7 @@ from scipy import sparse
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.privacy.snapshot import Snapshot
-from sottovoce.client.sanitiser import Vectors, Vocabulary, keyed_digests, vocabulary
+from sottovoce.client.sanitiser import Tokens, Vectors, Vocabulary, keyed_digests, vocabulary
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.linear import Classes, Floats
 from sottovoce.common.protocol.view import View
@@ -59,6 +59,7 @@ class Candidates:
     """
 
     documents: Documents
+    tokens: Tokens
     vectors: Vectors
     owner_indices: Classes
     member: Flags
@@ -79,9 +80,7 @@ class Candidates:
         heavy = self.units @ self.shares > self.cases.holders + 1e-6
         return self.documents.authors is None and bool(heavy.any())
 
-    def snapshot(
-        self, key: SharedKey, federation: Federation, vectors: Vectors | None = None
-    ) -> Snapshot:
+    def snapshot(self, key: SharedKey, federation: Federation, vectors: Vectors) -> Snapshot:
         """What each would have added, had it been trained on. Each owner bounds its own part."""
         snapshot = as_if_trained(self.documents, key, federation, vectors)
         part = snapshot.parts["train"]
@@ -91,7 +90,7 @@ class Candidates:
 
 
 def as_if_trained(
-    documents: Documents, key: SharedKey, federation: Federation, vectors: Vectors | None = None
+    documents: Documents, key: SharedKey, federation: Federation, vectors: Vectors
 ) -> Snapshot:
     """A snapshot that holds nothing out, so it tells what any candidate would have added."""
     plan = structs.replace(federation.plan, validation=0.0, test=0.0)
@@ -108,6 +107,7 @@ def single_words(documents: Documents, key: SharedKey, spec: Spec) -> Vocabulary
 
 def candidates_of(
     documents: Documents,
+    tokens: Tokens,
     vectors: Vectors,
     member: Flags,
     shares: Floats,
@@ -139,7 +139,7 @@ def candidates_of(
     rare = Cases(texts[found], cases.member[held], calibration[held], holders[held])
     positions = words.positions[columns].astype(np.int64)
     return Candidates(
-        documents, vectors, owner_indices, member, shares, units, cases, rare, positions
+        documents, tokens, vectors, owner_indices, member, shares, units, cases, rare, positions
     )
 
 

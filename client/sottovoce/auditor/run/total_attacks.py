@@ -32,6 +32,7 @@ from sottovoce.auditor.run.model_attacks import principal_axes
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.rows import Rows
 from sottovoce.client.privacy.snapshot import Snapshot
+from sottovoce.client.sanitiser import vectorise
 from sottovoce.common.protocol.linear import Classes, Floats
 from sottovoce.common.protocol.view import View
 from sottovoce.common.settings.federation import Federation
@@ -218,7 +219,9 @@ def keyless_document_attacks(
     if not any(map(_is_plain, totals)):
         return attacks
     guess = replace(key, secret=key.derive("the coordinator's guess"))
-    snapshot = candidates.snapshot(guess, federation)
+    vectors = vectorise(candidates.tokens, guess, federation.spec, candidates.documents.embeddings)
+    snapshot = candidates.snapshot(guess, federation, vectors)
+    del vectors
     matrix = snapshot.parts["train"].vectors.matrix
     matches = [
         (search.kind, search.nearby(search.rows.T @ search.factors))
@@ -269,7 +272,7 @@ def _searches(
         factors = parts.factors @ blend * np.isin(candidates.owner_indices, total.owner_indices)
         reach = 2 * total.noise * float(np.linalg.norm(blend))
         yield _Search(
-            total.request.query.kind, parts.rows.matrix, factors, np.sort(sums @ blend), reach
+            total.request.query.kind, parts.rows.positions, factors, np.sort(sums @ blend), reach
         )
 
 

@@ -30,7 +30,7 @@ from sottovoce.client.sanitiser import Vectors
 from sottovoce.client.using.personal.learner import Examples, Learner
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output import advance, counted, share, step
-from sottovoce.common.protocol.linear import output_count, predictions
+from sottovoce.common.protocol.linear import predictions
 from sottovoce.common.results.intervals import Estimate, with_span
 from sottovoce.common.results.metrics import copies_in
 from sottovoce.common.storage.files import StrPath
@@ -250,8 +250,7 @@ def _accuracy(inputs: Inputs) -> utility.AccuracyLost:
         """The documents that were tested, and the predictions for them."""
         vectors = Vectors(presence(matrix), no_columns, groups)
         learner = Learner(Examples(vectors, truth, shares, groups, spec, len(labels)))
-        offsets = np.zeros((truth.size, output_count(len(labels))))
-        return learner.checked, predictions(learner.tune(offsets, shares[learner.checked]).scores)
+        return learner.checked, predictions(learner.tune_alone().scores)
 
     tested, before = learnt(inputs.words)
     if inputs.header.randomiser is None:

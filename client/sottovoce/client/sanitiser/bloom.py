@@ -135,11 +135,13 @@ def vocabulary(tokens: Tokens, key: SharedKey, spec: Spec) -> Vocabulary:
     graded = grades_for(spec.weighting) is not None
     names, digests, counts = [], [], []
     for runs in (runs for group in terms.runs(documents) for runs in group):
-        every = terms.digests[runs.stream.values] if runs.digests is None else runs.digests
-        starts, matrix = _distinct(runs, every[:, 0], graded)
+        starts, matrix = _distinct(runs, terms, graded)
         words = [symbols.gather(runs.stream.values[starts + n]) for n in range(runs.length)]
         names.append(pl.select(pl.concat_str(words, separator=" ")).to_series())
-        digests.append(every[starts])
+        if runs.digests is None:
+            digests.append(terms.digests[runs.stream.values[starts]])
+        else:
+            digests.append(runs.digests[starts])
         counts.append(matrix)
     spelt = pl.concat(names).rename("term")
     order = spelt.arg_sort().to_numpy()
@@ -151,12 +153,16 @@ def vocabulary(tokens: Tokens, key: SharedKey, spec: Spec) -> Vocabulary:
     )
 
 
-def _distinct(
-    runs: Runs, identities: np.ndarray, graded: bool
-) -> tuple[np.ndarray, sparse.csr_array]:
+def _distinct(runs: Runs, terms: Terms, graded: bool) -> tuple[np.ndarray, sparse.csr_array]:
     """Where each distinct run starts once, and what each document has of each."""
     starts = runs.grades.nonzero()[0]
-    distinct, numbers = np.unique(identities[starts], return_inverse=True)
+    if runs.digests is None:  # sorting the symbols is far quicker than sorting their every use
+        symbols = runs.stream.values.take(starts)
+        used = np.bincount(symbols, minlength=len(terms.digests)) > 0
+        distinct = np.unique(terms.digests[used, 0])
+        numbers = distinct.searchsorted(terms.digests[:, 0]).take(symbols)
+    else:
+        distinct, numbers = np.unique(runs.digests[starts, 0], return_inverse=True)
     examples = np.empty(len(distinct), np.intp)
     examples[numbers] = starts
     cells = runs.stream.rows.take(starts) * len(distinct) + numbers

@@ -1,5 +1,6 @@
 """What each owner gains by joining, on the documents that the run held out."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -98,14 +99,15 @@ def measure_of(personal: Personal) -> Measure:
     return "macro_recall" if personal.own.favour else "accuracy"
 
 
-def joint_trial(*models: Personal) -> Trial:
+def joint_trial(trials: Iterable[Trial]) -> Trial:
     """Several owners' held-out documents and predictions, one after another."""
-    trials = (astuple(one.trial) for one in models)
-    return Trial(*map(np.concatenate, zip(*trials, strict=True)))
+    return Trial(*map(np.concatenate, zip(*map(astuple, trials), strict=True)))
 
 
 def scores_on_trial(*models: Personal) -> ModelScores | None:
-    trial, labels, measure = joint_trial(*models), models[0].own.labels, measure_of(models[0])
+    trial = joint_trial(one.trial for one in models)
+    labels = models[0].own.labels
+    measure = measure_of(models[0])
     if len(trial.truth) < _FEWEST_HELD_OUT:
         return None
 

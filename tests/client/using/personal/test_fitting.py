@@ -54,7 +54,7 @@ def test_the_solver_finds_what_scikit_learn_does(count):
     classes = (rows[:, :count] + random.normal(0, 0.2, (200, count))).argmax(axis=1)
     importance, zeros = random.uniform(0, 4, 200), np.zeros((200, output_count(count)))
     design = Design(
-        [sparse.csr_array(band) for band in np.array_split(rows[:, :20], 3)], rows[:, 20:]
+        [sparse.csr_array(band) for band in np.array_split(rows[:, :20], 3, axis=1)], rows[:, 20:]
     )
     found = design.scores(solve(design, classes, importance, zeros, zeros))
     expected = LogisticRegression(fit_intercept=False, tol=1e-8).fit(rows, classes, importance)

@@ -6,11 +6,11 @@ import numpy as np
 from msgspec import structs
 
 from sottovoce.client.keys.shared_key import SharedKey
-from sottovoce.client.privacy.documents import Documents
+from sottovoce.client.privacy.documents import NAMING_VERSION, Documents
 from sottovoce.client.privacy.policy import Policy
 from sottovoce.client.privacy.snapshot import Snapshot
 from sottovoce.client.privacy.transcript import Opening
-from sottovoce.client.sanitiser import Vectors, vectorise
+from sottovoce.client.sanitiser import Tokens, Vectors, vectorise
 from sottovoce.common.settings.federation import Federation
 
 
@@ -24,11 +24,14 @@ def fades(opening: Opening) -> bool:
     return opening.version > 2
 
 
-def vectors_as_made(opening: Opening, documents: Documents, key: SharedKey) -> Vectors:
+def vectors_as_made(
+    opening: Opening, documents: Documents, tokens: Tokens, key: SharedKey
+) -> Vectors:
     """Before release 0.3, splits and copies followed the federation's own version of the tokens."""
-    if opening.version > 2:
-        return documents.vectorise(key, opening.federation.spec)
-    return vectorise(documents.texts, key, opening.federation.spec, documents.embeddings)
+    spec = opening.federation.spec
+    if opening.version > 2 and spec.version != NAMING_VERSION:
+        return documents.vectorise(key, spec)
+    return vectorise(tokens, key, spec, documents.embeddings)
 
 
 def snapshot_as_made(

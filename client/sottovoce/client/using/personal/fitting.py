@@ -15,7 +15,7 @@ from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.privacy.documents import Documents
 from sottovoce.client.privacy.layout import CURRENT, Run
 from sottovoce.client.privacy.snapshot import copy_shares, split_numbers
-from sottovoce.client.sanitiser import keyed_digests
+from sottovoce.client.sanitiser import Vectors, keyed_digests
 from sottovoce.client.using.personal.learner import Examples, Learner
 from sottovoce.client.using.personal.model import PERSONAL, Folds, Personal, Trial
 from sottovoce.client.using.personal.weighing import (
@@ -70,28 +70,23 @@ def keep_personal(
     return personal
 
 
-def personalise(
-    shared: Model, key: SharedKey, plan: Plan, documents: Documents, *, mix: bool = True
-) -> Personal:
-    """`shared` may have trained on any of the documents that `plan` does not hold out.
-
-    Without `mix` it stays alone, which takes half the time and gives the same other two trials.
-    """
+def personalise(shared: Model, key: SharedKey, plan: Plan, documents: Documents) -> Personal:
+    """`shared` may have trained on any of the documents that `plan` does not hold out."""
     examples = _examples(documents, key, shared.spec, shared.labels)
     classes, shares = examples.classes, examples.shares
     held_out = split_numbers(examples.groups, plan) > 0
     scores = Scorer.of(shared).scores(examples.vectors)
-    if shares.sum() < FEWEST_TEXTS or len(np.unique(classes)) < 2:
+    if _too_few(examples):
         return _shared_as_it_is(shared, examples)
 
     learner = Learner(examples)
     checked = learner.checked
-    alone = learner.tune(np.zeros_like(scores), shares[checked])
+    alone = learner.tune_alone()
     unseen, reliance = as_if_unseen(scores, classes, held_out, plan)
     votes = shares * reliance
     taught, refit, part = examples, alone, 0.0
-    sharpness = sharpness_of(unseen, classes, votes) if mix else 0.0
-    if mix and len(np.unique(classes)) < examples.class_count:
+    sharpness = sharpness_of(unseen, classes, votes)
+    if len(np.unique(classes)) < examples.class_count:
         taught = _with_absent_classes(examples, probabilities(unseen if sharpness else 0 * unseen))
         learner, part = Learner(taught), 1.0
         heeded = taught.shares * np.tile(reliance, 2)
@@ -110,17 +105,9 @@ def personalise(
         np.bincount(taught.classes, taught.shares, taught.class_count) + 0.5
     )  # no class is impossible
     own = replace(own, counts=tuple(counts.tolist()))
-    tried = held_out[checked]
-    places = checked[tried]
     mixed = (1 - part) * alone.scores + part * refit.scores[: len(checked)]
-    trial = Trial(
-        places,
-        examples.vectors.digests[places],
-        classes[places],
-        alone=_decided(own, alone.scores[tried]),
-        shared=_decided(shared, scores[places]),
-        personal=_decided(own, mixed[tried]),
-    )
+    trial = _trial(shared, plan, examples, checked, alone.scores)
+    trial = replace(trial, personal=_decided(own.favour, mixed[held_out[checked]]))
     judges = np.unique(examples.vectors.digests, return_index=True)[1]
     judges = judges[reliance[judges] > 0.5]
     pair = swapped_pair(scores[judges], classes[judges])
@@ -130,23 +117,53 @@ def personalise(
     return Personal(own, float(trust), len(documents), True, swapped, trial, folds)
 
 
+def trial_alone(
+    shared: Model, key: SharedKey, plan: Plan, documents: Documents, vectors: Vectors | None = None
+) -> Trial:
+    """The trial that `personalise` makes, for an owner that stays alone. It fits only the folds."""
+    examples = _examples(documents, key, shared.spec, shared.labels, vectors)
+    if _too_few(examples):
+        return _shared_as_it_is(shared, examples).trial
+    learner = Learner(examples)
+    return _trial(shared, plan, examples, learner.checked, learner.tune_alone().scores)
+
+
+def _trial(shared: Model, plan: Plan, examples: Examples, checked: Classes, alone: Floats) -> Trial:
+    """`alone` scores the `checked` documents, and stands for the personal model too."""
+    tried = split_numbers(examples.groups[checked], plan) > 0
+    places = checked[tried]
+    vectors = examples.vectors.take(places)
+    own = _decided(_favour(examples, plan), alone[tried])
+    joint = _decided(shared.favour, Scorer.of(shared).scores(vectors))
+    return Trial(places, vectors.digests, examples.classes[places], own, joint, own)
+
+
+def _too_few(examples: Examples) -> bool:
+    return bool(examples.shares.sum() < FEWEST_TEXTS) or len(np.unique(examples.classes)) < 2
+
+
 def train_alone(
     documents: Documents, key: SharedKey, spec: Spec, labels: tuple[str, ...], plan: Plan
 ) -> Model:
     """The model that `personalise` falls back on, for one document or more."""
     examples = _examples(documents, key, spec, labels)
     learner = Learner(examples)
-    offsets = np.zeros((len(documents), output_count(len(labels))))
-    weights = learner.weights(learner.tune(offsets, examples.shares[learner.checked]))
+    weights = learner.weights(learner.tune_alone())
     flat = weights.astype(np.float32).ravel()
     favour = _favour(examples, plan)
     return Model("", "logistic", labels, spec, key.fingerprint, learner.view, flat, 1, None, favour)
 
 
 def _examples(
-    documents: Documents, key: SharedKey, spec: Spec, labels: tuple[str, ...]
+    documents: Documents,
+    key: SharedKey,
+    spec: Spec,
+    labels: tuple[str, ...],
+    vectors: Vectors | None = None,
 ) -> Examples:
-    vectors, authors = documents.vectorise(key, spec), documents.authors
+    if vectors is None:
+        vectors = documents.vectorise(key, spec)
+    authors = documents.authors
     groups = vectors.digests if authors is None else keyed_digests(authors, key)
     shares = copy_shares(vectors.digests)
     if "given" in documents.table:
@@ -194,8 +211,8 @@ def _favour(examples: Examples, plan: Plan) -> tuple[float, ...]:
     return favour_for(counts.astype(np.float64)) if plan.balanced else ()
 
 
-def _decided(model: Model, scores: Floats) -> Classes:
-    return predictions(scores + np.array(model.favour or 0.0))
+def _decided(favour: tuple[float, ...], scores: Floats) -> Classes:
+    return predictions(scores + np.array(favour or 0.0))
 
 
 def _own_model(shared: Model, view: View, weights: Floats, favour: tuple[float, ...]) -> Model:

@@ -16,7 +16,7 @@ from sottovoce.client.sanitiser import Vectors
 from sottovoce.client.using.personal.calibration import Calibration, calibrate
 from sottovoce.client.using.personal.regression import Design, solve
 from sottovoce.common.features.spec import Spec
-from sottovoce.common.protocol.linear import Classes, Floats
+from sottovoce.common.protocol.linear import Classes, Floats, output_count
 from sottovoce.common.protocol.view import View, dense_factors
 
 _FOLDS = 5
@@ -58,12 +58,12 @@ class Tuned:
 
 
 @dataclass(frozen=True)
-class _Rows:
-    """All the documents, as seen by a model that learns from those with a share."""
+class _Fold:
+    """The documents that are `learnt`, and the rest as a model of those sees them."""
 
-    design: Design
-    shares: Floats
-    view: View
+    learnt: NDArray[np.bool]
+    training: Design
+    unseen: Design
 
 
 class Learner:
@@ -76,29 +76,33 @@ class Learner:
         names, groups = np.unique(examples.groups, return_inverse=True)
         fold_of = groups * _FOLDS // len(names)
         sizes = np.bincount(fold_of, examples.shares, _FOLDS).round(3)
-        count = 1 + (sizes.cumsum()[:-1] < _ENOUGH_CHECKED).sum()
+        count = 1 + np.count_nonzero(sizes.cumsum()[:-1] < _ENOUGH_CHECKED)
         self.checked = np.flatnonzero(fold_of < count)
-        self._fold_of = fold_of[self.checked]
-        self._folds = [_rows(self._examples, fold_of != fold) for fold in range(count)]
+        self._folds = [_fold(self._examples, fold_of != fold) for fold in range(count)]
 
     def tune(self, offsets: Floats, votes: Floats) -> Tuned:
         """Learn what the `offsets` on the scores get wrong. `votes` weigh the checked documents."""
         classes = self._examples.classes
-        found = [np.zeros_like(offsets) for _ in self._folds]
+        shares = self._examples.shares
+        found = [np.zeros_like(offsets[fold.learnt]) for fold in self._folds]
 
         def attempt(strength: float, dense: float) -> Tuned:
-            scores = offsets[self.checked]
-            for fold, rows in enumerate(self._folds):
-                design, own = rows.design.scaled(dense), self._fold_of == fold
-                importance = strength * rows.shares
-                found[fold] = solve(design, classes, importance, offsets, found[fold])
-                scores[own] += design.scores(found[fold])[self.checked[own]]
+            scores = offsets.copy()
+            for number, fold in enumerate(self._folds):
+                rows = fold.learnt
+                design = fold.training.scaled(dense)
+                importance = strength * shares[rows]
+                found[number] = solve(
+                    design, classes[rows], importance, offsets[rows], found[number]
+                )
+                scores[~rows] += design.scores(found[number], fold.unseen.scaled(dense))
+            scores = scores[self.checked]
             calibration = calibrate(scores, classes[self.checked], votes)
-            return Tuned(
-                offsets, strength, dense, calibration, calibration.applied(scores), found[0]
-            )
+            start = np.zeros_like(offsets)
+            start[self._folds[0].learnt] = found[0]
+            return Tuned(offsets, strength, dense, calibration, calibration.applied(scores), start)
 
-        best = attempt(min(_FIRST_STRENGTH * self._examples.shares.sum(), _USUAL_STRENGTH), 1.0)
+        best = attempt(min(_FIRST_STRENGTH * shares.sum(), _USUAL_STRENGTH), 1.0)
         for factor, steps in ((1.0, 5), (0.5, 2)):  # free every weight, then the words' alone
             freer = best
             for _ in range(steps):
@@ -110,23 +114,31 @@ class Learner:
                     break
         return best
 
+    def tune_alone(self) -> Tuned:
+        """With no other model to start from."""
+        examples = self._examples
+        offsets = np.zeros((len(examples.classes), output_count(examples.class_count)))
+        return self.tune(offsets, examples.shares[self.checked])
+
     @property
     def view(self) -> View:
-        return structs.replace(self._whole.view, positions=self._used)
+        _, view = self._whole
+        return structs.replace(view, positions=self._used)
 
     def weights(self, tuned: Tuned) -> Floats:
         """The calibrated weights, for `view`, that all the documents give."""
-        rows = self._whole
-        design, importance = rows.design.scaled(tuned.dense), tuned.strength * rows.shares
+        design, view = self._whole
+        design = design.scaled(tuned.dense)
+        importance = tuned.strength * self._examples.shares
         found = solve(design, self._examples.classes, importance, tuned.offsets, tuned.start)
         weights = design.weights(found).astype(np.float64) * tuned.calibration.sharpness
-        weights[rows.view.kept :] *= tuned.dense
-        weights[-1] += tuned.calibration.intercepts / rows.view.dense[-1]
+        weights[view.kept :] *= tuned.dense
+        weights[-1] += tuned.calibration.intercepts / view.dense[-1]
         return weights
 
     @cached_property
-    def _whole(self) -> _Rows:
-        return _rows(self._examples, np.ones(len(self._examples.classes), bool))
+    def _whole(self) -> tuple[Design, View]:
+        return _rows(self._examples, self._examples.shares)
 
 
 def _without_empty_positions(vectors: Vectors) -> tuple[NDArray[np.int32], Vectors]:
@@ -140,17 +152,21 @@ def _without_empty_positions(vectors: Vectors) -> tuple[NDArray[np.int32], Vecto
     return used, replace(vectors, matrix=sparse.csr_array(parts, shape=(len(vectors), len(used))))
 
 
-def _rows(examples: Examples, learnt: NDArray[np.bool]) -> _Rows:
+def _fold(examples: Examples, learnt: NDArray[np.bool]) -> _Fold:
+    design, _ = _rows(examples, np.where(learnt, examples.shares, 0))
+    return _Fold(learnt, design.take(learnt), design.take(~learnt))
+
+
+def _rows(examples: Examples, shares: Floats) -> tuple[Design, View]:
     """Positions are scaled by their rarity, and by how they lean to a class, as in NBSVM."""
     matrix, columns = examples.vectors.matrix, examples.vectors.columns
-    shares = examples.shares * learnt
     documents = max(shares.sum(), 1)
     members = np.eye(examples.class_count)[examples.classes] * shares[:, None]
     sums = matrix.T @ members.astype(np.float32)
     totals, sizes = sums.sum(axis=1), np.maximum(sums.sum(axis=0), 1)
     leanings = np.log(sums * (sizes.mean() / sizes) + 1)
     scale = (2 * leanings.std(axis=1) + 0.6) * np.log(documents / np.maximum(totals, 0.5) + 2)
-    scale = (scale * (totals > 0)).astype(np.float32)
+    scale = np.where(totals > 0, scale, 0).astype(np.float32)
 
     def filled(values: NDArray[np.float32]) -> sparse.csr_array:
         return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
@@ -165,4 +181,4 @@ def _rows(examples: Examples, learnt: NDArray[np.bool]) -> _Rows:
         if block.unit_length:  # some encoders' vectors all point much the same way
             factors[span] /= max(1 - float(centre[span] @ centre[span]), 0.01) ** 0.5
     view = View(len(scale), factors, scale=scale, offset=centre)
-    return _Rows(Design.of(filled(values), dense * factors), shares, view)
+    return Design.of(filled(values), dense * factors), view

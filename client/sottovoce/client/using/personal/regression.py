@@ -2,6 +2,7 @@
 
 The weights are a combination of the rows, so the solver keeps only a coefficient for each document
 and output. A step then costs two products with the rows, and its line search costs none.
+SciPy's L-BFGS-B, which must keep a history of the weights themselves, is slower.
 """
 
 from dataclasses import dataclass
@@ -16,7 +17,8 @@ from sottovoce.common.threads import in_threads
 
 _MOST_STEPS = 60
 # A band is one thread's work. Their number is fixed, so that sums round alike on any machine.
-_BANDS, _WORTH_THREADS = 4, 2**20
+_BANDS = 4
+_WORTH_THREADS = 2**22  # entries; with fewer, bands cost about as much as two threads save
 # The share of the descent so far below which a step is the last. From zero, the first few steps
 # make nearly all of it.
 _COLD_TOLERANCE, _WARM_TOLERANCE = 1e-3, 1e-2
@@ -24,30 +26,36 @@ _COLD_TOLERANCE, _WARM_TOLERANCE = 1e-3, 1e-2
 
 @dataclass(frozen=True)
 class Design:
-    """A row for each document: its sparse part, in bands of rows, then its dense one."""
+    """A row for each document: its sparse part, in bands of positions, then its dense one."""
 
     bands: list[sparse.csr_array]
     columns: NDArray[np.float32]
 
     @classmethod
     def of(cls, positions: sparse.csr_array, columns: NDArray[np.float32]) -> "Design":
-        count = _BANDS if positions.nnz > _WORTH_THREADS else 1
-        edges = np.linspace(0, len(columns), count + 1, dtype=int)
-        return cls([positions[start:end] for start, end in pairwise(edges)], columns)
+        if positions.nnz <= _WORTH_THREADS:
+            return cls([positions], columns)
+        edges = np.linspace(0, positions.shape[1], _BANDS + 1, dtype=int)
+        return cls([positions[:, start:end] for start, end in pairwise(edges)], columns)
+
+    def take(self, rows: NDArray[np.bool]) -> "Design":
+        return Design([band[rows] for band in self.bands], self.columns[rows])
 
     def scaled(self, dense: float) -> "Design":
         return Design(self.bands, self.columns * np.float32(dense))
 
     def weights(self, coefficients: Floats) -> NDArray[np.float32]:
         single = coefficients.astype(np.float32)
-        parts = np.split(single, np.cumsum([band.shape[0] for band in self.bands]))
-        sums = in_threads(lambda n: self.bands[n].T @ parts[n], range(len(self.bands)))
-        return np.vstack([sum(sums), self.columns.T @ single])
+        return np.vstack([part.T @ single for part in (*self.bands, self.columns)])
 
-    def scores(self, coefficients: Floats) -> Floats:
-        hashed, dense = np.split(self.weights(coefficients), [self.bands[0].shape[1]])
-        products = np.vstack(in_threads(lambda band: band @ hashed, self.bands))
-        scores: Floats = (products + self.columns @ dense).astype(np.float64)
+    def scores(self, coefficients: Floats, scored: "Design | None" = None) -> Floats:
+        """What those weights give the `scored` documents, or else these."""
+        scored = scored or self
+        single = coefficients.astype(np.float32)
+        pairs = zip(scored.bands, self.bands, strict=True)
+        products = in_threads(lambda pair: pair[0] @ (pair[1].T @ single), pairs)
+        dense = scored.columns @ (self.columns.T @ single)
+        scores: Floats = (sum(products) + dense).astype(np.float64)
         return scores
 
 
@@ -58,21 +66,27 @@ def solve(
 
     This is Polak and Ribière's conjugate gradient method, from the coefficients in `start`.
     """
-    coefficients, scores = start, offsets + design.scores(start)
+    coefficients = start
+    scores = offsets + design.scores(start)
     direction = moves = earlier = np.zeros_like(scores)
     tolerance = _WARM_TOLERANCE if start.any() else _COLD_TOLERANCE
-    size, descent = np.inf, 0.0
+    size = np.inf
+    descent = 0.0
     for _ in range(_MOST_STEPS):
         gradient = importance[:, None] * slopes(scores, classes, "logistic") + coefficients
         pulls = design.scores(gradient)
         keep = max(np.vdot(gradient - earlier, pulls) / size, 0)
-        earlier, size = gradient, float(np.vdot(gradient, pulls))
-        direction, moves = keep * direction - gradient, keep * moves - pulls
-        promise, ridge = -float(np.vdot(gradient, moves)), float(np.vdot(direction, moves))
+        earlier = gradient
+        size = float(np.vdot(gradient, pulls))
+        direction = keep * direction - gradient
+        moves = keep * moves - pulls
+        promise = -float(np.vdot(gradient, moves))
+        ridge = float(np.vdot(direction, moves))
         if min(size, promise, ridge) < 1e-12:
             break
         reach = _reach(scores, moves, importance, promise, ridge)
-        coefficients, scores = coefficients + reach * direction, scores + reach * moves
+        coefficients = coefficients + reach * direction
+        scores = scores + reach * moves
         descent += reach * promise
         if reach * promise < tolerance * descent:
             break
@@ -94,14 +108,19 @@ def _reach(
         return importance @ mean + reach * ridge, importance @ spread + ridge
 
     first, bend = slope_and_bend(0.0)
-    reach, slope, bracket = 0.0, -promise, [0.0, promise / ridge]
+    slope = -promise
+    reach = low = 0.0
+    high = promise / ridge
     for _ in range(_MOST_STEPS):
         reach -= slope / bend
-        if not bracket[0] <= reach <= bracket[1]:
-            reach = sum(bracket) / 2
+        if not low <= reach <= high:
+            reach = (low + high) / 2
         slope, bend = slope_and_bend(reach)
         slope -= first + promise
         if abs(slope) < 0.02 * promise:
             break
-        bracket[int(slope > 0)] = reach
+        if slope > 0:
+            high = reach
+        else:
+            low = reach
     return reach

@@ -47,7 +47,7 @@ def as_if_unseen(
         gap = margins[~held_out].mean() - margins[held_out].mean()
         doubt = 1 / held_out.sum() + 1 / (~held_out).sum()
         leak += (gap - leak) / (1 + doubt / (_LEAK_SPREAD * most) ** 2)
-    return scores - max(leak, 0) * towards * ~held_out[:, None], reliance
+    return np.where(held_out[:, None], scores, scores - max(leak, 0) * towards), reliance
 
 
 def sharpness_of(scores: Floats, classes: Classes, votes: Floats) -> float:
@@ -64,7 +64,8 @@ def sharpness_of(scores: Floats, classes: Classes, votes: Floats) -> float:
 def mixture(alone: Floats, refit: Floats, classes: Classes, votes: Floats) -> float:
     """How far to go from the first scores to the second: a posterior mean, or else not at all."""
     losses = [votes @ log_losses(alone + part * (refit - alone), classes) for part in _MIXTURES]
-    saved, documents = losses[0] - np.array(losses), max(votes.sum(), _DOCUMENTS_HEEDED)
+    saved = losses[0] - np.array(losses)
+    documents = max(votes.sum(), _DOCUMENTS_HEEDED)
     support = (_DOCUMENTS_HEEDED * saved + _LEANING * _MIXTURES) / documents
     part = float(np.average(_MIXTURES, weights=np.exp(support - support.max())))
     return part if np.interp(part, _MIXTURES, saved) > -_HARM else 0.0
@@ -74,7 +75,8 @@ def swapped_pair(scores: Floats, classes: Classes) -> tuple[int, int] | None:
     """Two classes that the scores rank the wrong way round, by Mann and Whitney's test."""
     by_class = np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores
     members = {int(one): by_class[classes == one] for one in np.unique(classes)}
-    pairs, found = list(combinations(members, 2)), {}
+    pairs = list(combinations(members, 2))
+    found = {}
     for first, second in pairs:
         lower, upper = (
             np.sort(members[one][:, second] - members[one][:, first]) for one in (first, second)
