@@ -14,6 +14,7 @@ import logging
 import re
 import sys
 import time
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -28,18 +29,28 @@ _CONTROLS = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u
 log = logging.getLogger("sottovoce")
 
 # Seconds between a step's lines. The gap grows with the step's age, so a long one has few.
-_SHORTEST_GAP, _LONGEST_GAP = 10.0, 600.0
+_SHORTEST_GAP = 10.0
+_LONGEST_GAP = 600.0
+_WIDEST_PADDING = 80  # so that one long name does not stretch every row
+_JOINERS = "\u200c\u200d"  # part of the spelling of Persian and Indic words, and of emoji
 
 _current: ContextVar["_Step | None"] = ContextVar("step", default=None)
 
 
 def text_table(rows: Sequence[Sequence[str]]) -> str:
     """Indented columns: the first flush left, the others flush right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in rows
-    )
+    widths = [min(max(map(_width, column)), _WIDEST_PADDING) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        figures = [gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True)]
+        lines.append("  ".join(["", row[0] + gaps[0], *figures]).rstrip())
+    return "\n".join(lines)
+
+
+def _width(text: str) -> int:
+    """In a terminal's cells, of which a Chinese character takes two."""
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
 
 
 def terminal_safe(text: str) -> str:
@@ -49,7 +60,7 @@ def terminal_safe(text: str) -> str:
 
 def printable(text: str) -> str:
     """Users' text as one line of visible characters, for a name or a table's cell."""
-    return "".join(letter if letter.isprintable() else "�" for letter in text)
+    return "".join(one if one.isprintable() or one in _JOINERS else "�" for one in text)
 
 
 def listed(items: Iterable[object], most: int = 10) -> str:

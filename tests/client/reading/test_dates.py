@@ -38,6 +38,10 @@ def read(*cells, every="day", order=None):
         *["October 31, 2027 at 3pm", "Oct. 31st, 2027", "Sun, 31 Oct 2027 10:00:00 GMT"],
         *["Sun Oct 31 10:00:00 +0000 2027", "Sun Oct 31 22:19:45 PDT 2027", "10:00 Oct 31 2027"],
         *["Sun Oct 31 2027 10:00:00 GMT+0100 (Central European Time)"],
+        *["31.10.2027 10.30", "31-OCT-27 10.30.00.000000 AM", "Sun 31.10.27", "31/10/2027 10h30"],
+        *["31.10.2027, 10:30 Uhr", "2027-10-31 10:00 Europe/London", "2027-10-31 10:00 -0700 PDT"],
+        *["2027-10-31t10:00:00z", "2027-10-31_10:00", "2027-10-31Z", "2027-10-31 10:00:00:123"],
+        *["2027. 10. 31. 오후 3:04:05", "2027年10月31日 下午3:04", "10:00 31/10/27"],
         *["46691", "46691.99", "46691,5", "1824984000", "1824984000.5", "1824984000000"],
     ],
 )
@@ -51,6 +55,11 @@ def test_a_date_as_it_is_written(cell):
 )
 def test_what_gives_no_day_has_no_reading(cell):
     assert readings_of(without_times(pl.Series([cell]))[0], "day", None) == (None, None)
+
+
+@pytest.mark.parametrize("cell", ["3 octobre 2027 10:00", "2027-W04-3", "1/1/0001", "Q4 2027"])
+def test_what_is_not_understood_is_not_taken_for_a_month(cell):
+    assert readings_of(without_times(pl.Series([cell]))[0], "month", None) == (None, None)
 
 
 def test_a_month_alone_serves_for_months_and_quarters():

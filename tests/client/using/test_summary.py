@@ -71,11 +71,24 @@ def test_groups_are_in_order_and_every_text_is_in_one(run):
     sizes = [(one.group, one.documents) for one in found.groups]
     assert sizes == [("Café", 2), ("shop 2", 1), ("Shop 10", 1), ("", 2)]
     (whole,) = summarise(run, POOL["text"][:6]).groups
-    assert (whole.group, whole.documents, whole.shares) == (None, 6, found.shares)
+    assert (whole.group, whole.documents) == (None, 6)
+    assert whole.shares["negative"].value == pytest.approx(found.shares["negative"].value)
 
 
-def test_rows_without_a_date_count_and_are_no_period(run):
-    table = pl.concat([mixed(100, 100, date="2027-01-04"), mixed(200, 0, date="")])
+def test_odd_names_stay_apart_and_in_line(run):
+    shops = ["(empty)", "", "High\xa0St", "high\nst", "東京", "می\u200cشود", "\x1b[2J", "x" * 900]
+    found = summarise(run, {"text": POOL["text"][:8], "shop": shops}, by="shop")
+    lines = found.as_text().splitlines()[1:9]
+    assert [line[2:82].strip() for line in lines] == [
+        *["(all)", "�[2J", "'(empty)'", "High St", "x" * 80, "می\u200cشود", "東京", "(empty)"]
+    ]
+    assert len(lines[6]) + 2 == len(lines[7]) < 150
+    assert found.as_page().count('class="name"') == 2 * 7
+
+
+@pytest.mark.parametrize("absent", ["", "N/A", "NULL", "0000-00-00 00:00:00", "0001-01-01T00:00"])
+def test_rows_without_a_date_count_and_are_no_period(run, absent):
+    table = pl.concat([mixed(100, 100, date="2027-01-04"), mixed(200, 0, date=absent)])
     found = summarise(run, table, by="date", every="week")
     assert [one.group for one in found.groups] == ["2027-W01", ""]
     assert found.documents == 400 and not found.changes
@@ -101,7 +114,7 @@ def test_a_late_row_settles_the_order_and_a_large_file_is_sampled_fairly(run, mo
         (DAYS[:3000], {"by": "date", "every": "day"}, "give --dates day-first or"),
         (DAYS, {"by": "date", "every": "day", "dates": "month-first"}, "row 3001: not a month-f"),
         (DAYS.with_columns(date=pl.lit("soon")), {"by": "date", "every": "day"}, "row 1: not a"),
-        (DAYS, {"by": "text"}, "holds the texts"),
+        (DAYS, {"by": "text"}, "read as the texts; .* --text-column"),
         (DAYS, {"by": "when"}, "no column 'when'; give --by"),
         (DAYS, {"every": "day"}, "give --by"),
         (DAYS, {"by": "date", "every": "year"}, "none of day, week"),

@@ -14,17 +14,22 @@ from typing import Literal, get_args
 
 import polars as pl
 
+from sottovoce.client.reading.keywords import MISSING
 from sottovoce.common.errors import SottovoceError
 
 Every = Literal["day", "week", "month", "quarter"]
 Order = Literal["day-first", "month-first"]
 Readings = tuple[date | None, ...]  # a period's first day in each order, where that is a date
 
+# A clock, then a zone and an offset, and then any words with which the cell ends.
 _TIME = (
-    r"(?:T|(?-u:\b))[0-9]{1,2}"
-    r"(?:(?::[0-9]{2}){1,2}(?:[.,][0-9]+)?(?i:\s*[ap]\.?m\b)?|(?i:\s*[ap]\.?m\b))"
-    r"(?:\s*(?:Z|UTC|[A-Z]{1,3}T)\b)?(?:\s?[+-][0-9:]{1,5})?(?:\s*[(\[].*)?|T[0-9]{6}\S*"
+    r"(?:[Tt_]|(?-u:\b))[0-9]{1,2}"
+    r"(?:(?::[0-9]{2}){1,2}(?:[.,:][0-9]+)?(?i:\s*[ap]\.?m\b)?|h[0-9]{2}|(?i:\s*[ap]\.?m\b))"
+    r"(?:\s*(?:Z|UTC|[A-Z]{1,3}T)\b)?(?:\s?[+-][0-9:]{1,5})?(?:\s*[(\[].*|[^0-9]*$)?"
+    r"|T[0-9]{6}\S*|Z$"
 )
+_DOTTED_TIME = r"([0-9]),? [0-9]{1,2}(?:\.[0-9]{2}){1,2}(?:\.[0-9]+)?[^0-9]*$"  # after a date
+_PLACEHOLDERS = "0000-00-00", "0001-01-01", "9999-12-31"  # what databases write for no date
 # Bare numbers: a pattern, the number's unit in days, and its value at the start of 1970.
 _NUMBERS = (
     (r"^[2-6][0-9]{4}(?:[.,][0-9]+)?$", 1, 25569),  # a spreadsheet's
@@ -35,7 +40,7 @@ _MONTHS = "january february march april may june july august september october n
 _NAMED = {name[:n]: at for at, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, 9)}
 _FILLERS = re.compile(
     r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?"
-    r"|st|nd|rd|the?|of|at|[年月日년월일]"
+    r"|st|nd|rd|the?|of|at|[年月日上下午前後년월일오전후]+"
 )
 # What the parts mean, by their shape: Y is four digits, n is one or two, and M is a month's name.
 # The second meaning is the one with the month first.
@@ -59,7 +64,12 @@ def without_times(cells: pl.Series) -> pl.Series:
         for pattern, unit, start in _NUMBERS
     )
     dated = pl.coalesce(days).cast(pl.Int32).cast(pl.Date).cast(pl.String)
-    return cells.to_frame().select(pl.coalesce(dated, cell.str.replace(_TIME, " "))).to_series()
+    written = cell.str.replace(_TIME, " ").str.replace(_DOTTED_TIME, "$1")
+    return cells.to_frame().select(pl.coalesce(dated, written)).to_series()
+
+
+def is_absent(written: str) -> bool:
+    return written.lower() in MISSING or written.startswith(_PLACEHOLDERS)
 
 
 @lru_cache(maxsize=2**15)
@@ -68,10 +78,7 @@ def readings_of(written: str, every: Every, order: Order | None) -> Readings:
     plain = unicodedata.normalize("NFKC", written[:100]).lower().strip()
     plain = re.sub(r"^(\d{4})(\d\d)(\d\d)(?:\d{6})?(?:\.0)?$", r"\1 \2 \3", plain)
     parts = [one for one in re.findall(r"\d+|[^\W\d_]+", plain) if not _FILLERS.fullmatch(one)]
-    shape = "".join(
-        {1: "n", 2: "n", 4: "Y"}.get(len(part) * part.isdecimal(), "M" if part in _NAMED else "?")
-        for part in parts
-    )
+    shape = "".join(map(_shape_of, parts))
     found: dict[Order, date] = {}
     for one, meaning in zip(get_args(Order), _SHAPES.get(shape, ()), strict=False):
         if order in (None, one) and ("d" in meaning or every in ("month", "quarter")):
@@ -113,7 +120,19 @@ def start_of(name: str) -> date:
     return date.fromisoformat(f"{name}-01" if len(name) == len("2027-01") else name)
 
 
+def _shape_of(part: str) -> str:
+    if part.isdecimal() and len(part) <= 2:
+        return "n"
+    if re.fullmatch(r"[^\D0]\d{3}", part):
+        return "Y"
+    return "M" if part in _NAMED else "?"
+
+
 def _start(day: date, every: Every) -> date:
-    if every in ("day", "week"):
-        return day - timedelta(day.weekday() if every == "week" else 0)
-    return date(day.year, day.month if every == "month" else (day.month - 1) // 3 * 3 + 1, 1)
+    if every == "day":
+        return day
+    if every == "week":
+        return day - timedelta(day.weekday())
+    if every == "month":
+        return day.replace(day=1)
+    return date(day.year, (day.month - 1) // 3 * 3 + 1, 1)

@@ -20,7 +20,7 @@ from sottovoce.client.using.classifier import Classifier
 from sottovoce.client.using.shares import Scored, Share, are_alike, directions, estimate
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_GROUPS
-from sottovoce.common.output import advance, counted, printable, share, step, text_table
+from sottovoce.common.output import advance, counted, printable, step, text_table
 from sottovoce.common.protocol.linear import Floats, probabilities
 from sottovoce.common.records import Record
 from sottovoce.common.storage.files import StrPath
@@ -28,15 +28,16 @@ from sottovoce.common.threads import overlapped
 
 # A document is scored if it is among this many of the file or of its group. Later ones are drawn
 # at random and weighted, so that memory grows only as the logarithm of the file.
-_ALL_OF_FILE, _ALL_OF_GROUP = 100_000, 5_000
+_ALL_OF_FILE = 100_000
+_ALL_OF_GROUP = 5_000
 _MOST_PLOTTED = 30  # groups, the largest
 _NO_INTERVAL = {
     "old": "this model is from before 0.3.0, and does not know the shares that it learnt from, so "
     "the estimates understate how far the file differs from them. Train it again",
     "unknown": "the shared model may be far off on one owner's texts, and no owner's labels are "
-    "here to tell. Use a personal model",
+    "here to tell. Use a personal model, which takes a run with labels of your own",
     "unlike": "an owner's labels are too few, or fall unlike the federation's, so the shared model "
-    "may be far off on its texts. Use a personal model",
+    "may be far off on its texts. Use a personal model, which takes a run with labels of your own",
 }
 
 
@@ -62,8 +63,8 @@ class Change(Record, frozen=True):
     def __str__(self) -> str:
         first, second = self.shares
         return (
-            f"{self.label} {'rose' if second > first else 'fell'} from {share(first)} in "
-            f"{self.before} to {share(second)} in {self.after}"
+            f"{self.label} {'rose' if second > first else 'fell'} from {first:.1%} in "
+            f"{self.before} to {second:.1%} in {self.after}"
         )
 
 
@@ -85,9 +86,8 @@ class Summary(Record, frozen=True):
     no_interval: str | None
 
     def as_text(self) -> str:
-        headings, *rows = self._table()
-        lines = [text_table([[printable(cell) for cell in row] for row in (headings, *rows)]), ""]
-        lines.append(self._note())
+        table = text_table([[printable(cell) for cell in row] for row in self._table()])
+        lines = [table, "", self._note()]
         if self.every:
             findings = [f"  {printable(str(change))}" for change in (*self.trend, *self.changes)]
             lines += ["", self._headline() + (":" if findings else "."), *findings]
@@ -144,33 +144,38 @@ def summarise(
     classifier = Classifier.of(run, shared=shared, personal=personal, owner=owner)
     scored, numbers = _score(classifier, read_batches(source, options or ReadOptions()), grouping)
     counts, no_interval = _basis(classifier, scored)
-    labels = classifier.model.labels
-
-    def span(name: str | None, some: Scored, documents: int, intervals: bool = True) -> _Span:
-        shares = estimate(some, counts, intervals=intervals and no_interval is None)
-        return Group(name, documents, dict(zip(labels, shares, strict=True))), some
 
     names, places = grouping.named()
-    sizes = np.bincount(places, grouping.seen[: len(places)]).astype(int).tolist()
-    spans = [whole := span(None, scored, sum(sizes))]
+    sizes = np.bincount(places, grouping.seen[: len(places)]).astype(int)
     # In order of group, so that any run of periods is one slice.
     scored = scored[np.argsort(places[numbers], kind="stable")]
     ends = [0, *np.bincount(places[numbers]).cumsum()]
-    if by:
-        spans = [*map(span, names, (scored[a:b] for a, b in pairwise(ends)), sizes)]
 
-    periods = len([*filter(None, names)]) if every else 0
+    def span(name: str | None, first: int, after: int) -> _Span:
+        """The groups from `first` up to `after`, as one."""
+        some = scored[ends[first] : ends[after]]
+        shares = estimate(some, counts, intervals=no_interval is None)
+        by_label = dict(zip(classifier.model.labels, shares, strict=True))
+        return Group(name, int(sizes[first:after].sum()), by_label), some
+
+    whole, _ = span(None, 0, len(names))
+    spans = [span(name, at, at + 1) for at, name in enumerate(names)] if by else []
+    periods = [one for one in spans if every and one[0].group]
+    pairs = list(pairwise(periods))
     halves = []
-    for a, b in pairwise([0, periods // 2, periods] if periods > 2 else []):
-        name = "–".join(dict.fromkeys([names[a], names[b - 1]]))
-        halves.append(span(name, scored[ends[a] : ends[b]], sum(sizes[a:b]), intervals=False))
-    comparisons = periods - 1 + bool(halves)
+    if len(periods) > 2:
+        earlier, later = (
+            span("–".join(dict.fromkeys([names[first], names[after - 1]])), first, after)
+            for first, after in pairwise([0, len(periods) // 2, len(periods)])
+        )
+        halves.append((earlier, later))
+    comparisons = len(pairs) + len(halves)
     return Summary(
-        documents=sum(sizes),
-        shares=whole[0].shares,
-        groups=[group for group, _ in spans],
-        changes=[*_changes(spans[:periods], comparisons)],
-        trend=[*_changes(halves, comparisons)],
+        documents=whole.documents,
+        shares=whole.shares,
+        groups=[group for group, _ in spans] or [whole],
+        changes=list(_changes(pairs, comparisons)),
+        trend=list(_changes(halves, comparisons)),
         by=grouping.column,
         every=every,
         run=classifier.model.run,
@@ -203,10 +208,14 @@ class _Grouping:
     def numbers(self, batch: RowBatch, wanted: NDArray[np.bool]) -> NDArray[np.int64]:
         """The group of each `wanted` row."""
         self.source = batch.source
-        cells, numbers = self._cells(batch).filter(wanted), {}
+        cells = self._cells(batch).filter(wanted)
+        numbers = {}
         for cell in cells.unique(maintain_order=True):
-            key: Any = " ".join(cell.casefold().split())
-            if self.every and cell:
+            spelling = " ".join(cell.split())
+            key: Any = spelling.casefold()
+            if self.every and dates.is_absent(cell):
+                key = spelling = ""
+            elif self.every:
                 key = dates.readings_of(cell, self.every, self.order)
             if key == (None, None):
                 raise SottovoceError(
@@ -215,7 +224,7 @@ class _Grouping:
                     "write it as 2027-01-31, or leave it empty"
                 )
             numbers[cell] = self.keys.setdefault(key, len(self.keys))
-            self.spellings.setdefault(key, cell)
+            self.spellings.setdefault(key, spelling)
             if len(self.keys) > MAX_GROUPS:
                 raise SottovoceError(
                     f"{self._where} has more than the limit of {MAX_GROUPS:,} groups; choose "
@@ -241,7 +250,10 @@ class _Grouping:
             return pl.repeat("", len(batch.rows), eager=True)
         self.column = find_column(batch.table, self.column, batch.source, "--by")
         if self.column in batch.text_columns:
-            raise SottovoceError(f"{self._where} holds the texts; give --by another column")
+            raise SottovoceError(
+                f"{self._where} was read as the texts; give --by another column, or name the "
+                "texts' with --text-column"
+            )
         cells = as_text(batch.table[self.column]).fill_null("").str.strip_chars()
         return dates.without_times(cells) if self.every else cells.str.normalize("NFC")
 
@@ -264,7 +276,8 @@ def _score(
 
     def drawn(batch: RowBatch) -> pl.Series:
         written = ~is_blank(batch.texts)
-        found, seen = grouping.numbers(batch, written), grouping.seen
+        found = grouping.numbers(batch, written)
+        seen = grouping.seen
         odds = np.maximum(_ALL_OF_FILE / max(seen.sum(), 1), _ALL_OF_GROUP / seen[found])
         kept = random.random(len(found)) < odds
         numbers.append(found[kept])
@@ -298,8 +311,8 @@ def _basis(classifier: Classifier, scored: Scored) -> tuple[Floats, str | None]:
     return counts, None if are_alike(classifier.owners_classes, counts) else _NO_INTERVAL["unlike"]
 
 
-def _changes(spans: list[_Span], comparisons: int) -> Iterator[Change]:
-    for (before, earlier), (after, later) in pairwise(spans):
+def _changes(pairs: list[tuple[_Span, _Span]], comparisons: int) -> Iterator[Change]:
+    for (before, earlier), (after, later) in pairs:
         signs = directions(earlier, later, comparisons)
         for label, sign in zip(before.shares, signs, strict=True):
             shares = before.shares[label].value, after.shares[label].value
@@ -308,6 +321,8 @@ def _changes(spans: list[_Span], comparisons: int) -> Iterator[Change]:
 
 
 def _name(group: Group) -> str:
+    if group.group in ("(all)", "(empty)"):
+        return quoted(group.group)
     return "(all)" if group.group is None else group.group or "(empty)"
 
 
@@ -317,7 +332,7 @@ def _ends(one: Share) -> tuple[float, float]:
 
 def _with_span(one: Share) -> str:
     low, high = (f"{100 * end:.0f}" for end in _ends(one))
-    return share(one.value) + (f" ({low} to {high})" if one.interval else "")
+    return f"{one.value:.1%}" + (f" ({low} to {high})" if one.interval else "")
 
 
 def _across(groups: list[Group]) -> Iterator[str]:
@@ -346,8 +361,12 @@ def _over_time(groups: list[Group], every: dates.Every) -> Iterator[str]:
     # Ticks at the ends, and at the period nearest the middle unless its name would touch theirs.
     offsets = np.abs(days - (days[0] + days[-1]) / 2) / np.ptp(days)
     marked = [0, *([offsets.argmin()] if offsets.min() < 0.2 else []), -1]
-    limits, names = (days[0] - margin, days[-1] + margin), [_name(periods[at]) for at in marked]
-    across = Axis(every.capitalize(), limits=limits, ticks=(*days[marked],), names=(*names,))
+    across = Axis(
+        every.capitalize(),
+        limits=(days[0] - margin, days[-1] + margin),
+        ticks=tuple(days[marked]),
+        names=tuple(_name(periods[at]) for at in marked),
+    )
     for colour, label in enumerate(groups[0].shares):
         values = [one.shares[label].value for one in periods]
         lows, highs = zip(*(_ends(one.shares[label]) for one in periods), strict=True)
