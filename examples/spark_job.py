@@ -29,7 +29,7 @@ def labelled(batches):
 
 spark = SparkSession.builder.appName("sottovoce").getOrCreate()
 spark.sparkContext.addFile(model_file)
-documents = spark.read.parquet(source)
+documents = spark.read.parquet(source).drop("prediction", *figures)  # an earlier job's
 schema = StructType([*documents.schema]).add("prediction", "string")
 for column in figures:
     schema.add(column, "double")

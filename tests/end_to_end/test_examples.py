@@ -51,9 +51,13 @@ def test_the_spark_job(tmp_path, encoder):
     pytest.importorskip("pyspark")
     model, source, out = exported(tmp_path, encoder=encoder), tmp_path / "in", tmp_path / "out"
     table = pl.DataFrame({"text": [*TEXTS, None] * 20}).with_row_index().cast({"index": pl.Int64})
+    # Whole numbers with gaps would be rounded if pandas held them as floats.
+    table = table.with_columns(reply_to=pl.when(pl.col("index") % 2 == 0).then(2**60 + 1))
     source.mkdir()
     for at, part in enumerate(table.iter_slices(50)):
-        part.write_parquet(source / f"{at}.parquet")
+        part.with_columns(prediction=pl.lit("an earlier one")).write_parquet(
+            source / f"{at}.parquet"
+        )
     settings = {
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
