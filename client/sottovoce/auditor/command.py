@@ -1,4 +1,4 @@
-"""Measure what a run or a vectors file discloses."""
+"""The `audit` command."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sottovoce import auditor  # which loads each of its names on first use
 from sottovoce.client.commands.reading_options import add_reading_arguments, reading_options
-from sottovoce.common.cli.command import Outcome, check_report, given
+from sottovoce.common.cli.command import Outcome, check_report, command, given
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.output import log
 from sottovoce.common.storage.files import write_file
@@ -33,7 +33,7 @@ def _fraction(text: str) -> float:
     raise ArgumentTypeError("give a fraction from 0 to 1, such as 0.05 for 5%")
 
 
-def add_arguments(parser: ArgumentParser) -> None:
+def _audit_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("target", type=Path, metavar="RUN|VECTORS", help="a run's folder, or a vectors file")
     add("--report", type=Path, metavar="OUT.html", help="write a report")
@@ -67,7 +67,9 @@ def _audit(arguments: Namespace) -> "auditor.RunAudit | auditor.VectorsAudit":
     return auditor.audit_vectors(arguments.target, options=reading_options(arguments), **held)
 
 
-def run(arguments: Namespace) -> Outcome:
+@command(_audit_arguments)
+def run_audit(arguments: Namespace) -> Outcome:
+    """Measure what a run or a vectors file discloses."""
     from sottovoce.auditor.risk import Gate, Guarantee, gate
 
     if arguments.report:

@@ -35,7 +35,6 @@ def _encoder_arguments(parser: ArgumentParser) -> None:
 @command(_encoder_arguments)
 def run_encoder(arguments: Namespace) -> Outcome:
     """Download a sentence encoder, or take one from a folder."""
-
     pin = obtain_encoder(arguments.name)
     option = pin.name if pin.name in DEFAULTS else str(pin)
     return Outcome(
@@ -89,7 +88,6 @@ def _sanitise_arguments(parser: ArgumentParser) -> None:
 @command(_sanitise_arguments)
 def run_sanitise(arguments: Namespace) -> Outcome:
     """Write documents as Bloom vectors, optionally randomised."""
-
     from sottovoce.client.release.sanitising import release_spec, sanitise
 
     if arguments.lexicon:

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from msgspec import to_builtins
+
 from sottovoce.client.commands.reading_options import (
     add_reading_arguments,
     label_map,
@@ -19,7 +21,7 @@ from sottovoce.common.cli.command import Outcome, check_report, command, given
 from sottovoce.common.cli.streams import OUTPUT
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.limits import MAX_ROW_BYTES
-from sottovoce.common.output import advance, log, step
+from sottovoce.common.output import advance, log, printable, step, text_table
 from sottovoce.common.storage.files import replacing, write_file
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ _OTHER_FORMATS = (".gz", ".json", ".jsonl", ".parquet", ".tsv", ".xls", ".xlsx")
 _SCORES = {"accuracy": "accuracy", "macro_f1": "macro F1", "macro_recall": "macro recall"}
 
 
-def add_model_arguments(
+def _add_model_arguments(
     parser: ArgumentParser, usual: str = "the personal one at a site, and else the shared"
 ) -> None:
     add = parser.add_argument
@@ -43,28 +45,28 @@ def add_model_arguments(
     add("--personal", action="store_true", help="the owner's own, which lies outside ε")
 
 
-def model_choice(arguments: Namespace) -> dict[str, Any]:
+def _model_choice(arguments: Namespace) -> dict[str, Any]:
     return given(arguments, ["shared", "personal", "owner"])
 
 
-def chosen_model(arguments: Namespace) -> Classifier:
+def _chosen_model(arguments: Namespace) -> Classifier:
     from sottovoce.client.using.classifier import Classifier
 
-    classifier = Classifier.load(arguments.run, **model_choice(arguments))
-    kind, run = "shared model", classifier.model.run[:8]
+    classifier = Classifier.load(arguments.run, **_model_choice(arguments))
+    kind = "shared model"
     if classifier.personal is not None:
         kind = "personal model, which has no noise and lies outside ε,"
-    log.info("Using the %s of run %s", kind, run)
+    log.info("Using the %s of run %s", kind, classifier.model.run[:8])
     return classifier
 
 
-def model_facts(classifier: Classifier) -> dict[str, object]:
+def _model_facts(classifier: Classifier) -> dict[str, object]:
     """For a command's JSON."""
     return {"run": classifier.model.run, "personal": classifier.personal is not None}
 
 
 def _predict_arguments(parser: ArgumentParser) -> None:
-    add_model_arguments(parser)
+    _add_model_arguments(parser)
     parser.add_argument("file", metavar="FILE", help="the documents; - reads standard input")
     parser.add_argument("--out", type=Path, metavar="CSV", help="write here, not to the terminal")
     parser.add_argument("--with-run", action="store_true", help="add the model's run as a column")
@@ -83,7 +85,7 @@ def run_predict(arguments: Namespace) -> Outcome:
     out: Path | None = arguments.out
     if out is not None:
         _check_out(out, Path(arguments.file))
-    classifier = chosen_model(arguments)
+    classifier = _chosen_model(arguments)
     labels = classifier.model.labels
     counts = Counter(dict.fromkeys(labels, 0))
     listed: list[dict[str, object]] = []
@@ -117,7 +119,7 @@ def run_predict(arguments: Namespace) -> Outcome:
                     }
                     for label, top, *rest in table[:, -len(labels) - 2 :].rows()
                 )
-    data = {"documents": counts.total(), "classes": counts, **model_facts(classifier)}
+    data = {"documents": counts.total(), "classes": counts, **_model_facts(classifier)}
     if out is None:
         return Outcome({**data, "predictions": listed}, "")
     return Outcome({**data, "out": str(out)}, f"Labelled {counts.total():,} documents in {out}")
@@ -141,7 +143,7 @@ def _check_out(out: Path, source: Path) -> None:
 
 
 def _summarise_arguments(parser: ArgumentParser) -> None:
-    add_model_arguments(parser)
+    _add_model_arguments(parser)
     add = parser.add_argument
     add("file", metavar="FILE", help="the documents, which need no labels; - reads standard input")
     add("--by", metavar="COLUMN", help="the column that names each document's group or date")
@@ -155,13 +157,12 @@ def _summarise_arguments(parser: ArgumentParser) -> None:
 def run_summarise(arguments: Namespace) -> Outcome:
     """Estimate each class's share of new documents, by group or over time."""
     prepare_reading()
-    from msgspec import to_builtins
-
     from sottovoce.client.using.summary import summarise
 
     if arguments.report:
         check_report(arguments.report, "summary", "a summary's report")
-    classifier, grouping = chosen_model(arguments), given(arguments, ("by", "every", "dates"))
+    grouping = given(arguments, ("by", "every", "dates"))
+    classifier = _chosen_model(arguments)
     summary = summarise(classifier, arguments.file, reading_options(arguments), **grouping)
     if arguments.report:
         write_file(arguments.report, summary.as_page().encode())
@@ -170,7 +171,7 @@ def run_summarise(arguments: Namespace) -> Outcome:
 
 
 def _evaluate_arguments(parser: ArgumentParser) -> None:
-    add_model_arguments(parser)
+    _add_model_arguments(parser)
     add = parser.add_argument
     file = add("file", metavar="FILE", help="labelled documents")
     # nargs="?" would stop options from standing between the two.
@@ -192,13 +193,12 @@ def _evaluate_arguments(parser: ArgumentParser) -> None:
 @command(_evaluate_arguments)
 def run_evaluate(arguments: Namespace) -> Outcome:
     """Measure a model's quality on a labelled file."""
-    from msgspec import to_builtins
-
     from sottovoce.client.using.evaluation import compare, evaluate_lexicon
     from sottovoce.client.using.outside_predictions import Predictions
     from sottovoce.common.results.result import describe_quality
 
-    options, word_list = reading_options(arguments), arguments.word_list
+    options = reading_options(arguments)
+    word_list = arguments.word_list
     if arguments.file is None:
         if arguments.predictions or not (arguments.lexicon or word_list):
             raise SottovoceError("give RUN and FILE, or FILE alone with --lexicon or --word-list")
@@ -217,7 +217,7 @@ def run_evaluate(arguments: Namespace) -> Outcome:
         )
         for source in arguments.predictions
     ]
-    classifier = chosen_model(arguments)
+    classifier = _chosen_model(arguments)
     found = compare(
         classifier,
         arguments.file,
@@ -229,13 +229,12 @@ def run_evaluate(arguments: Namespace) -> Outcome:
     title = "Model" if classifier.personal is None else "Personal model, outside ε"
     comparisons = {"comparisons": to_builtins(found.comparisons)}
     return Outcome(
-        {**to_builtins(found.quality), **comparisons, **model_facts(classifier)},
+        {**to_builtins(found.quality), **comparisons, **_model_facts(classifier)},
         "\n\n".join([describe_quality(found.quality, title), *map(_describe, found.comparisons)]),
     )
 
 
 def _describe(comparison: Comparison) -> str:
-    from sottovoce.common.output import printable, text_table
     from sottovoce.common.results.intervals import in_points, verdict_of, with_span
     from sottovoce.common.results.result import describe_quality
 
@@ -267,7 +266,7 @@ def _describe(comparison: Comparison) -> str:
 
 
 def _explain_arguments(parser: ArgumentParser) -> None:
-    add_model_arguments(parser)
+    _add_model_arguments(parser)
     add = parser.add_argument
     add("text", nargs="?", metavar="TEXT", help="explain this text's score, not the whole model")
     add("--top", type=int, default=15, metavar="N", help="words to show (default %(default)s)")
@@ -276,12 +275,10 @@ def _explain_arguments(parser: ArgumentParser) -> None:
 @command(_explain_arguments)
 def run_explain(arguments: Namespace) -> Outcome:
     """Show the words that weigh most, overall or in a text."""
-    from msgspec import to_builtins
-
     from sottovoce.client.using.explanation import explain, overview
 
-    classifier = chosen_model(arguments)
-    facts = model_facts(classifier)
+    classifier = _chosen_model(arguments)
+    facts = _model_facts(classifier)
     if arguments.text is None:
         found = overview(classifier, Path(arguments.run), arguments.owner, arguments.top)
         return Outcome(to_builtins(found) | facts, _describe_overview(found))
@@ -294,8 +291,6 @@ def run_explain(arguments: Namespace) -> Outcome:
 
 
 def _describe_overview(overview: Overview) -> str:
-    from sottovoce.common.output import printable, text_table
-
     read = f"{overview.documents:,} documents"
     if overview.documents < overview.stored:
         read = f"a sample of {overview.documents:,} of the {overview.stored:,} documents"
@@ -308,8 +303,6 @@ def _describe_overview(overview: Overview) -> str:
 
 
 def _describe_breakdown(breakdown: Breakdown, top: int) -> str:
-    from sottovoce.common.output import printable, text_table
-
     shown = [word for word in breakdown.words[:top] if word.weight]
     parts = [(printable(word.word), word.weight) for word in shown]
     if rest := breakdown.words[len(shown) :]:
@@ -337,8 +330,6 @@ def _gain_arguments(parser: ArgumentParser) -> None:
 @command(_gain_arguments)
 def run_gain(arguments: Namespace) -> Outcome:
     """Show what each owner gains by joining."""
-    from msgspec import to_builtins
-
     from sottovoce.client.using.gains import describe_gains, gain
 
     gains = gain(arguments.run, owner=arguments.owner)
@@ -346,18 +337,16 @@ def run_gain(arguments: Namespace) -> Outcome:
 
 
 def _export_arguments(parser: ArgumentParser) -> None:
-    add_model_arguments(parser, usual="the shared one")
+    _add_model_arguments(parser, usual="the shared one")
     parser.add_argument("--out", required=True, metavar="FILE", help="where to write the model")
 
 
 @command(_export_arguments)
 def run_export(arguments: Namespace) -> Outcome:
     """Write a model to one file, without any document."""
-    from msgspec import to_builtins
-
     from sottovoce.client.site.exporting import describe_export, export
 
-    done = export(arguments.run, arguments.out, **model_choice(arguments))
+    done = export(arguments.run, arguments.out, **_model_choice(arguments))
     return Outcome(to_builtins(done), describe_export(done))
 
 

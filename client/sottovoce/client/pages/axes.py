@@ -24,11 +24,9 @@ class Axis:
         """From 0 at one end to 1 at the other. Values past an end are drawn at that end."""
         low, high = self.limits
         inside = np.clip(np.asarray(values, dtype=np.float64), low, high)
-        return (
-            np.log(inside / low) / math.log(high / low)
-            if self.log
-            else (inside - low) / (high - low)
-        )
+        if self.log:
+            return np.log(inside / low) / math.log(high / low)
+        return (inside - low) / (high - low)
 
     def text(self, value: float) -> str:
         if self.names:

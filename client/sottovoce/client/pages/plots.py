@@ -16,7 +16,7 @@ from sottovoce.common.results.intervals import Estimate
 _FRAME = {"left": 58, "right": 382, "top": 10, "bottom": 222}
 _MOST_DOTS = 16
 _COLOURS = 8
-SHARES = Axis(percent=True, limits=(0, 1))
+_SHARES = Axis(percent=True, limits=(0, 1))
 
 
 @dataclass(frozen=True)
@@ -33,17 +33,20 @@ def line_plot(title: str, series: Sequence[Series], x: Axis, y: Axis, note: str 
     """Several series over the same axes. Points that are not finite are left out."""
     across = fit(x, _joined([line.x for line in series]))
     up = fit(y, _joined([part for line in series for part in (line.y, *(line.band or ()))]))
-    shapes, solid = [], 0
+    shapes = []
+    solid = 0
     for line in series:
-        colour = line.colour if line.colour is not None or line.dashed else solid
-        solid += not line.dashed
+        colour = line.colour
+        if not line.dashed:
+            colour = solid if colour is None else colour
+            solid += 1
         points = _points(across, up, line.x, line.y)
         low, high = [_points(across, up, line.x, end) for end in line.band or ()] or ([], [])
         shapes.append(
             {
                 "name": line.name,
-                "classes": ("" if colour is None else f"c{colour % _COLOURS}")
-                + (" dashed" if line.dashed else ""),
+                "colour": None if colour is None else colour % _COLOURS,
+                "dashed": line.dashed,
                 "line": points,
                 "dots": points if len(points) <= _MOST_DOTS and not line.dashed else [],
                 "area": low + high[::-1],
@@ -53,7 +56,7 @@ def line_plot(title: str, series: Sequence[Series], x: Axis, y: Axis, note: str 
     return Markup(render(TEMPLATES / "chart.html", **values, **_FRAME))
 
 
-def bar_plot(title: str, bars: Mapping[str, float], axis: Axis = SHARES, note: str = "") -> Markup:
+def bar_plot(title: str, bars: Mapping[str, float], axis: Axis = _SHARES, note: str = "") -> Markup:
     """One horizontal bar for each name."""
     spans = {name: Estimate(value, (min(value, 0), max(value, 0))) for name, value in bars.items()}
     return interval_plot(title, spans, axis, note, dots=False)
@@ -62,7 +65,7 @@ def bar_plot(title: str, bars: Mapping[str, float], axis: Axis = SHARES, note: s
 def interval_plot(
     title: str,
     estimates: Mapping[str, Estimate],
-    axis: Axis = SHARES,
+    axis: Axis = _SHARES,
     note: str = "",
     *,
     reference: float | None = None,

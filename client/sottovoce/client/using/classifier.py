@@ -24,7 +24,6 @@ from sottovoce.client.using.choosing import (
     owners_classes,
 )
 from sottovoce.client.using.personal.model import Personal
-from sottovoce.client.using.portable import PORTABLE
 from sottovoce.client.using.scorer import Scorer
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
@@ -34,13 +33,27 @@ from sottovoce.common.protocol.linear import (
     predictions,
     probabilities,
 )
+from sottovoce.common.records import Record
 from sottovoce.common.results.model import MODEL, Model
 from sottovoce.common.storage.files import StrPath
+from sottovoce.common.storage.formats import Format, as_stored
 
 _NOT_TRAINED = (
     "only a federation trains a Classifier, so every fold gets the same weights, {}. To "
     "cross-validate, use sottovoce.simulations.FederatedClassifier"
 )
+
+
+class Portable(Record, frozen=True):
+    """An exported model, and nothing else of its site. `secret` and `attachment` are the key's."""
+
+    model: Model
+    secret: bytes
+    attachment: bytes | None
+    personal: Personal | None
+
+
+PORTABLE = Format("export", Portable, earlier={1: as_stored}, private=True)
 
 
 class Classifier:

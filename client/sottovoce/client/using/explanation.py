@@ -119,7 +119,9 @@ def _breakdown(classifier: Classifier, text: pl.Series) -> Breakdown:
     scores = classifier.scores_of(vectors)
     best = int(classifier.decide(scores)[0])
     matrix = vectors.matrix
-    parts, dense, intercept = np.zeros(spec.positions), np.zeros(spec.columns), 0.0
+    parts = np.zeros(spec.positions)
+    dense = np.zeros(spec.columns)
+    intercept = 0.0
     for part in classifier.parts:
         values, (length,) = part.values(matrix)
         weights = _by_label(part.weights[values.indices])[:, best]
@@ -130,9 +132,8 @@ def _breakdown(classifier: Classifier, text: pl.Series) -> Breakdown:
 
     # Words of this text that share a position share its part, as they share its value.
     counts = found.matrix.toarray()[0].astype(np.float64)
-    claims = (counts > 0 if spec.weighting == "presence" else counts)[:, None] * np.ones(
-        found.positions.shape
-    )
+    values_held = np.sign(counts) if spec.weighting == "presence" else counts
+    claims = np.broadcast_to(values_held[:, None], found.positions.shape)
     claimed = np.bincount(found.positions.ravel(), claims.ravel(), spec.positions)
     weights = (parts[found.positions] * claims / claimed[found.positions]).sum(axis=1)
     for part in classifier.parts:
@@ -171,7 +172,8 @@ def _weightiest(classifier: Classifier, texts: pl.Series, top: int) -> dict[str,
     for label, column in zip(classifier.model.labels, weights.T, strict=True):
         best = np.argsort(-column * np.sqrt(documents[candidates]), kind="stable")[:top]
         best = best[column[best] > 0]
-        terms, counts = found.terms.gather(candidates[best]), documents[candidates[best]]
+        terms = found.terms.gather(candidates[best])
+        counts = documents[candidates[best]]
         words[label] = list(map(Word, terms, column[best].tolist(), counts.tolist()))
     return words
 

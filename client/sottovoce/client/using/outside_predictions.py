@@ -20,12 +20,9 @@ from sottovoce.common.output import counted, listed, log
 from sottovoce.common.protocol.linear import Classes
 
 LEFT_OUT = -1
-
 _MISSING = -2
+_ORDER = "order"
 _PREDICTION_NAMES = {"prediction", "predictions", "predicted", "pred", "preds"}
-
-ORDER = "order"
-
 _ID_NAMES = {"id", "uid", "uuid", "key", "index", "idx", "row", "number", "no", "unnamed"}
 
 
@@ -76,16 +73,15 @@ def match(
         table = table.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
     else:
         table = _lone_column(table.to_series(), {*labels, *_chosen(given)}).to_frame()
-    keys = shared_keys(corpus, own, table, name, given.match_by)
+    keys = _shared_keys(corpus, own, table, name, given.match_by)
     column = _prediction_column(given, table, keys.columns, own)
     cells = table[column].fill_null("")
     answers = cells.replace({cell: normalise_label(cell) for cell in cells.unique()})
     if keys.ours:
-        rows, how = rows_by_key(keys, answers)
+        rows, how = _rows_by_key(keys, answers)
     else:
-        vouched = given.match_by == ORDER
-        rows = rows_by_order(corpus, own, table, name, vouched=vouched)
-        how = ORDER
+        rows = _rows_by_order(corpus, own, table, name, vouched=given.match_by == _ORDER)
+        how = _ORDER
 
     answers = answers.gather(np.maximum(rows, 0)).scatter(np.flatnonzero(rows < 0), "")
     renamed = _translation(set(answers.unique()), given, column, labels)
@@ -165,7 +161,8 @@ def _translation(
     chosen = _chosen(given)
     renamed = {label: chosen[label] for label in found if label in chosen}
     rest = found - renamed.keys() - (keywords.MISSING - set(labels))
-    ours, signs = by_polarity(labels), polarities(rest)
+    ours = by_polarity(labels)
+    signs = polarities(rest)
     # Numbers mean something only as a whole set: beside -1, a 0 is neutral and not negative.
     numbered = any(map(keywords.is_figure, signs))
     if rest <= set(labels) or (numbered and set(signs.values()) != ours.keys()):
@@ -184,7 +181,7 @@ def _translation(
 
 
 @dataclass(frozen=True)
-class Keys:
+class _Keys:
     """What two files have in common. `ours` has a row for each document, `theirs` for each row.
 
     Both have a `text` column, an `id` column, both or neither. `columns` are the other file's.
@@ -195,9 +192,9 @@ class Keys:
     columns: list[str]
 
 
-def shared_keys(
+def _shared_keys(
     corpus: Corpus, own: pl.DataFrame, other: pl.DataFrame, name: str, match_by: str | None
-) -> Keys:
+) -> _Keys:
     """Texts are known by their content, and ids by name. `own` is the corpus's whole table."""
     ours: dict[str, pl.Series] = {}
     theirs: dict[str, pl.Series] = {}
@@ -219,7 +216,7 @@ def shared_keys(
         and mine not in (*corpus.reading.text_columns, *corpus.reading.label_columns)
         and _plain(own[mine]).n_unique() == len(own)
     ]
-    if match_by not in (None, ORDER):
+    if match_by not in (None, _ORDER):
         wanted = find_column(other, str(match_by), name, "--match-by")
         if text != wanted:
             text = None
@@ -235,17 +232,17 @@ def shared_keys(
         ids.sort(key=lambda pair: "id" not in keywords.name_words(pair[1]))
 
     # Even when rows are matched by order, these columns hold no predictions.
-    if text is not None and match_by != ORDER:
+    if text is not None and match_by != _ORDER:
         ours["text"] = texts
         theirs["text"] = found[text]
-    if ids and match_by != ORDER:
+    if ids and match_by != _ORDER:
         mine, column = ids[0]
         ours["id"] = _plain(own[mine])
         theirs["id"] = found[column]
-    return Keys(ours, theirs, [*filter(None, [text]), *(column for _, column in ids)])
+    return _Keys(ours, theirs, [*filter(None, [text]), *(column for _, column in ids)])
 
 
-def rows_by_key(keys: Keys, answers: pl.Series) -> tuple[Classes, str]:
+def _rows_by_key(keys: _Keys, answers: pl.Series) -> tuple[Classes, str]:
     """Each document's row, or -1, and what they were matched by. `answers` are the rows' labels."""
     choices = [
         kinds for kinds in (["text", "id"], ["text"], ["id"]) if keys.ours.keys() >= {*kinds}
@@ -258,7 +255,7 @@ def rows_by_key(keys: Keys, answers: pl.Series) -> tuple[Classes, str]:
     return found[how], how
 
 
-def rows_by_order(
+def _rows_by_order(
     corpus: Corpus, own: pl.DataFrame, other: pl.DataFrame, name: str, *, vouched: bool
 ) -> Classes:
     """Each document's row, if nothing suggests that the files are in different orders."""
@@ -283,7 +280,7 @@ def rows_by_order(
     return rows
 
 
-def _join(keys: Keys, kinds: list[str], answers: pl.Series) -> Classes:
+def _join(keys: _Keys, kinds: list[str], answers: pl.Series) -> Classes:
     """Copies of a key take its answer if all its rows agree, or else its rows in turn."""
     turn = pl.int_range(pl.len()).over(kinds).alias("turn")
     copies = pl.len().over(kinds).alias("copies")

@@ -5,8 +5,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
-from types import SimpleNamespace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from sottovoce.common.errors import SottovoceError
 
@@ -14,7 +13,7 @@ from sottovoce.common.errors import SottovoceError
 GROUPS = {
     "A first run, on one machine": {
         "simulate": "simulations.commands:run_simulate",
-        "audit": "auditor.command",
+        "audit": "auditor.command:run_audit",
         "predict": "client.commands.using:run_predict",
         "gain": "client.commands.using:run_gain",
     },
@@ -62,19 +61,18 @@ class Outcome(NamedTuple):
     status: int = 0
 
 
-class Command(Protocol):
-    """A module of its own, or what `command` makes. Its docstring is its summary."""
+class Command(NamedTuple):
+    """The docstring of `run` is the command's summary."""
 
-    def add_arguments(self, parser: ArgumentParser) -> None: ...
-
-    def run(self, arguments: Namespace) -> Outcome: ...
+    add_arguments: Callable[[ArgumentParser], None]
+    run: Callable[[Namespace], Outcome]
 
 
 def command(
     add_arguments: Callable[[ArgumentParser], None],
 ) -> Callable[[Callable[[Namespace], Outcome]], Command]:
     """Make a command of the function that runs it."""
-    return lambda run: SimpleNamespace(add_arguments=add_arguments, run=run, __doc__=run.__doc__)
+    return lambda run: Command(add_arguments, run)
 
 
 def command_named(name: str) -> Command:

@@ -93,7 +93,7 @@ def _parser(wanted: str) -> argparse.ArgumentParser:
         parser.add_argument("--version", action="version", version=f"sottovoce {release}")
     for name in [wanted] if wanted in COMMANDS else COMMANDS:
         command = command_named(name)
-        options = commands.add_parser(name, description=command.__doc__)
+        options = commands.add_parser(name, description=command.run.__doc__)
         command.add_arguments(options)
         options.add_argument("--json", action="store_true", help="print one JSON object")
         options.add_argument("--verbose", action="store_true", help="log every round")
@@ -105,7 +105,7 @@ def _overview() -> str:
     lines = ["Train one sentiment classifier across organisations without sharing text."]
     for title, names in GROUPS.items():
         lines += ["", f"{title}:"]
-        lines += [f"    {name:<12}{command_named(name).__doc__}" for name in names]
+        lines += [f"    {name:<12}{command_named(name).run.__doc__}" for name in names]
     return "\n".join(lines)
 
 

@@ -68,7 +68,8 @@ def in_points(difference: Estimate) -> str:
 
 def rate(successes: float, trials: int) -> Estimate:
     """The share of trials that succeeded."""
-    successes, trials = float(successes), int(trials)
+    successes = float(successes)
+    trials = int(trials)
     return Estimate(successes / trials if trials else 0.0, wilson(successes, trials), trials)
 
 

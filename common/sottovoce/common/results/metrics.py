@@ -112,7 +112,8 @@ def paired_differences(
 
     def scores(predicted: Classes) -> dict[str, Floats]:
         """Under each row of weights, of which the first is the documents as they are."""
-        actual, named = np.eye(classes)[true], np.eye(classes)[predicted]
+        actual = np.eye(classes)[true]
+        named = np.eye(classes)[predicted]
         hits = actual * named
         margins = weights @ np.stack([hits, actual - hits, named - hits])
         return summary(margins, margins[:, 0].sum(axis=0) > 0)
@@ -153,14 +154,15 @@ def resampled(confusion: Floats, random: np.random.Generator) -> Floats:
 def by_class(margins: Floats) -> tuple[Floats, Floats, Floats]:
     """Each class's precision, recall and F1."""
     hits, misses, alarms = margins
-    true, predicted = hits + misses, hits + alarms
+    true = hits + misses
+    predicted = hits + alarms
     return _ratio(hits, predicted), _ratio(hits, true), _ratio(2 * hits, true + predicted)
 
 
 def summary(margins: Floats, present: NDArray[np.bool]) -> dict[str, Floats]:
     """Macro means leave out the classes that are not `present`."""
     precision, recall, f1 = (
-        _ratio((score * present).sum(axis=-1), np.asarray(present.sum(), float))
+        _ratio(np.where(present, score, 0).sum(axis=-1), np.asarray(present.sum(), float))
         for score in by_class(margins)
     )
     right, wrong, _ = margins.sum(axis=-1)
