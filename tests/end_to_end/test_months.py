@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.loopback import free_port
 from benchmarks.year import shared_years
-from sottovoce.client import Classifier, budget, enrol
+from sottovoce.client import Classifier, budget, enrol, summarise
 from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.policy import Policy
 from sottovoce.common.accounting import epsilon_of, rho_of
@@ -72,6 +72,10 @@ def test_learning_outlives_every_founder(tmp_path):
         runs.append(result.run)
     keys = {one.key.read_bytes() for name in "abcd" for one in Site(tmp_path / name).runs()}
     assert len(keys) == 1
+    later = [f"{'great' if n % 4 else 'awful'} visit {n}" for n in range(2000, 2400)]
+    share = summarise(tmp_path / "c", later).shares["bad"]
+    assert share.value == pytest.approx(0.25, abs=0.02)
+    assert 0.15 < share.interval[0] < 0.25 < share.interval[1] < 0.35
 
     # The first dealer's identity has leaked, and it comes back with another.
     pair.admit(enrol(tmp_path / "again" / "a", name="a", policy=AMPLE))

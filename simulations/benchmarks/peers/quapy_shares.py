@@ -1,4 +1,4 @@
-"""QuaPy's PCC, PACC and EMQ on given probabilities: reads an .npz file, and prints JSON."""
+"""QuaPy's PCC, PACC and EMQ on given probabilities: a line of JSON for each .npz file."""
 
 import json
 import sys
@@ -7,13 +7,13 @@ import numpy as np
 from quapy.method.aggregative import EMQ, PACC, PCC
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-given = np.load(sys.argv[1])
-
 
 class Scores(ClassifierMixin, BaseEstimator):
     """A fitted classifier whose inputs are already its probabilities."""
 
-    classes_ = np.arange(given["chances"].shape[1])
+    def __init__(self, classes):
+        self.classes = classes
+        self.classes_ = np.arange(classes)
 
     def __sklearn_is_fitted__(self):
         return True
@@ -25,15 +25,18 @@ class Scores(ClassifierMixin, BaseEstimator):
         return X
 
 
-held = given["held_chances"], given["held_classes"]
-samples = [given["chances"][given["groups"] == one] for one in np.unique(given["groups"])]
-methods = {
-    "PCC": PCC(Scores(), fit_classifier=False),
-    "PACC": PACC(Scores(), fit_classifier=False, val_split=held),
-    "EMQ": EMQ(Scores(), fit_classifier=False),
-}
-for method in methods.values():
-    method.fit(*held)
-print(
-    json.dumps({name: [m.predict(one).tolist() for one in samples] for name, m in methods.items()})
-)
+for given in map(np.load, sys.argv[1:]):
+    held = given["held_chances"], given["held_classes"]
+    chances, groups = given["chances"], given["groups"]
+    samples = [chances[groups == one] for one in np.unique(groups)]
+    scores = Scores(chances.shape[1])
+    methods = {
+        "PCC": PCC(scores, fit_classifier=False),
+        "PACC": PACC(scores, fit_classifier=False, val_split=held),
+        "EMQ": EMQ(scores, fit_classifier=False),
+    }
+    found = {}
+    for name, method in methods.items():
+        method.fit(*held)
+        found[name] = [method.predict(one).tolist() for one in samples]
+    print(json.dumps(found))

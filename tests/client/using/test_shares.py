@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import minimize
+from scipy.optimize import fsolve
 from scipy.special import softmax
 
-from sottovoce.client.using.shares import Scored, are_alike, directions, estimate
+from sottovoce.client.using.shares import _PASSED_ON, Scored, are_alike, directions, estimate
 
 
 def drawn(random, size, shares, prior, *, gap=2.0, offset=0.0):
@@ -57,16 +57,28 @@ def test_the_interval_covers_a_model_that_learnt_from_few_documents():
     assert np.mean(covered) >= 0.92
 
 
-def test_the_estimate_is_the_likeliest_under_a_prior_that_grows_with_the_documents():
+def test_the_estimate_is_the_mean_probability_under_the_prior_that_it_moves():
     prior = priors(3)
+    counts = 1000 * prior
     scored = drawn(np.random.default_rng(0), 500, [0.6, 0.3, 0.1], prior)
+    passed_on = _PASSED_ON * prior / (prior + 0.01) * counts / (counts + 50)
 
-    def cost(logits):
-        moved = softmax(logits)
-        return -0.8 * np.log(scored.chances @ (moved / prior)).mean() - 0.2 * prior @ np.log(moved)
+    def excess(shares):
+        moved = scored.chances * (prior + passed_on * (shares - prior)) / prior
+        return (moved / moved.sum(axis=1, keepdims=True)).mean(axis=0) - shares
 
-    expected = (softmax(minimize(cost, np.zeros(3)).x) - 0.2 * prior) / 0.8
-    assert arrays(estimate(scored, 1000 * prior))[0] == pytest.approx(expected, abs=3e-4)
+    assert arrays(estimate(scored, counts))[0] == pytest.approx(fsolve(excess, prior), abs=3e-4)
+
+
+@pytest.mark.parametrize("documents", [2000, 200_000])
+def test_a_rare_class_whose_scores_are_a_little_high_does_not_take_the_file(documents):
+    """Regularisation draws the scores of 28 classes towards even."""
+    prior = np.append(0.001, 0.999 * priors(27))
+    offset = np.append(np.log(3), np.zeros(27))
+    scored = drawn(np.random.default_rng(0), 3000, prior, prior, gap=0.5, offset=offset)
+    values, _, highs = arrays(estimate(scored, documents * prior))
+    assert scored.mean[0] == pytest.approx(0.003, abs=0.001)
+    assert values[0] < 0.01 and highs[0] < 0.1
 
 
 def test_copies_widen_the_interval_and_leave_the_estimate():

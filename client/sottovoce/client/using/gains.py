@@ -84,7 +84,8 @@ def gain(run: StrPath, *, owner: str | None = None) -> Gains:
     A site has one owner, and a simulation has them all unless `owner` names one. A personal model
     that is not yet there is fitted and stored.
     """
-    folders, models = owners_runs(Path(run), owner), {}
+    folders = owners_runs(Path(run), owner)
+    models = {}
     with step("Measuring each owner's gain", len(folders), delay=1):
         for name, folder in folders.items():
             models[name] = personal_of(folder)

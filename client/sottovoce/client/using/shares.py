@@ -3,10 +3,9 @@
 A model's mean probability shows only the part of a change that the words give away. The prior
 correction of Saerens, Latinne and Decaestecker (2002) restores the rest if each class's texts stay
 as they were, and overshoots when the texts move too, as they do in real shifts. So the estimate
-passes only part of a change on to the prior, and the interval reaches towards none and all.
+passes only part of a change on to the prior, and the interval reaches towards less.
 
-The constants were chosen on shifts among training documents of semeval2017, imdb, scores and
-domains, with an eye on semeval2017's test year. simulations/benchmarks/shares.py measures them.
+`tune` in simulations/benchmarks/shares.py chooses those parts and the drift, on training files.
 """
 
 from collections.abc import Sequence
@@ -21,9 +20,14 @@ from sottovoce.common.protocol.linear import Classes, Floats
 from sottovoce.common.records import Record
 from sottovoce.common.results.intervals import wilson
 
-_PASSED_ON = 0.8  # of a change in the shares, to the prior
-_PASSED_ON_RANGE = 0.0, 0.95  # over which the interval holds
-_DRIFT = 0.05  # how far new subjects move a class's scores, in log-odds: a deviation
+_PASSED_ON = 0.95  # of a change in the shares, to the prior
+# The correction divides by a class's share in training, so a slight excess in the scores of a rare
+# one could grow to take the whole file. Half as much is passed on for a class this rare, or with
+# this few documents. Both were chosen on goemotions' training file.
+_RARE = 0.01
+_FEW = 50
+_PASSED_ON_RANGE = 0.5, 0.95  # over which the interval holds
+_DRIFT = 0.15  # how far new subjects move a class's scores, in log-odds: a deviation
 _CALIBRATED = 0.5  # a model's own shares are as sure as this part of its documents makes them
 _LEVEL = 0.05  # the chance of any false finding among all the tests of one call
 _ALIKE = 0.05  # a gap between an owner's shares and the federation's that does no harm
@@ -60,45 +64,59 @@ class Scored:
     def mean(self) -> Floats:
         return self.parts @ self.chances
 
+    @cached_property
+    def copied(self) -> float:
+        """The chance that two documents drawn at random have the same text."""
+        texts = np.bincount(np.unique(self.digests, return_inverse=True)[1], self.parts)
+        return float(texts @ texts)
+
 
 def estimate(scored: Scored, counts: Floats, *, intervals: bool = True) -> list[Share]:
     """`counts` has the documents of each class that the model learnt from."""
-    shares = _corrected(scored, counts, _PASSED_ON)
+    shares = corrected(scored, counts, _PASSED_ON)
     if not intervals:
         return [Share(value, None) for value in shares.tolist()]
-    # A model that misreads a text misreads all its copies.
-    texts = np.bincount(np.unique(scored.digests, return_inverse=True)[1], scored.parts)
-    ends = [_interval(scored, counts, part, float(texts @ texts)) for part in _PASSED_ON_RANGE]
+    ends = [interval(scored, counts, part, _DRIFT) for part in _PASSED_ON_RANGE]
     spans = np.column_stack([shares, *ends])
     return [Share(span[0], (min(span), max(span))) for span in spans.tolist()]
 
 
-def _corrected(scored: Scored, counts: Floats, passed_on: float) -> Floats:
+def corrected(scored: Scored, counts: Floats, part: float) -> Floats:
+    """The best estimate, if this `part` of a change in a common class is passed on."""
+    prior = counts / counts.sum()
+    return _settled(scored, counts, part * prior / (prior + _RARE) * counts / (counts + _FEW))
+
+
+def _settled(scored: Scored, counts: Floats, passed_on: Floats) -> Floats:
     """The shares that equal the mean probability, once the prior has moved towards them."""
-    shares, slope = scored.mean, passed_on * counts.sum() / counts
+    slope = passed_on * counts.sum() / counts
+    shares = scored.mean
     for _ in range(500):
-        before, factors = shares, 1 - passed_on + slope * shares
+        before = shares
+        factors = 1 - passed_on + slope * shares
         shares = factors * (scored.parts / (scored.chances @ factors) @ scored.chances)
         if np.abs(shares - before).max() < 2e-5:
             break
     return np.minimum(shares, 1)
 
 
-def _interval(scored: Scored, counts: Floats, passed_on: float, copied: float) -> Floats:
-    """Each class's ends if this much is passed on: Wilson's, with the delta method's variance.
-
-    `copied` is the chance that two documents drawn at random have the same text.
-    """
-    prior, shares = counts / counts.sum(), _corrected(scored, counts, passed_on)
+def interval(scored: Scored, counts: Floats, part: float, drift: float) -> Floats:
+    """Each class's ends if this `part` is passed on: Wilson's, with the delta method's variance."""
+    prior = counts / counts.sum()
+    # Bolder than the estimate, since a class that was rare may really have grown common.
+    larger = np.maximum(prior, scored.mean)
+    passed_on = part * larger / (larger + _RARE)
+    shares = _settled(scored, counts, passed_on)
     factors = 1 - passed_on + passed_on * shares / prior
     chances = scored.chances * factors / (scored.chances @ factors)[:, None]
     products = (chances.T * scored.parts) @ chances
     doubt = np.diag(shares) - products  # the labels' covariance, given the words
     sample = (products - np.outer(shares, shares)) / scored.trials
-    model = doubt / (_CALIBRATED * counts.sum()) + _DRIFT**2 * doubt @ doubt
+    model = doubt / (_CALIBRATED * counts.sum()) + drift**2 * doubt @ doubt
     # The correction magnifies any error in the mean probability, just as it does a real change.
     gain = np.linalg.inv(np.eye(len(prior)) - doubt * passed_on / (prior * factors))
-    variances = np.diag(gain @ (sample + model) @ gain.T + doubt * copied)
+    # A model that misreads a text misreads all its copies.
+    variances = np.diag(gain @ (sample + model) @ gain.T + doubt * scored.copied)
     trials = np.minimum(shares * (1 - shares) / np.maximum(variances, 1e-12), scored.trials)
     ends = np.array([wilson(share * n, n) for share, n in np.array([shares, trials]).T.tolist()])
     # Less than half a document from none or all is none or all.
@@ -129,7 +147,8 @@ def are_alike(owners: Sequence[Classes], counts: Floats) -> bool:
     its scores shows how far off it is on one owner's texts.
     """
     held = np.array([np.bincount(one, minlength=len(counts)) for one in owners if len(one)])
-    prior, sizes = counts / counts.sum(), held.sum(axis=-1, keepdims=True)
+    prior = counts / counts.sum()
+    sizes = held.sum(axis=-1, keepdims=True)
     if sizes.min() < _FEWEST_LABELLED:
         return False
     chance = _quantile(*held.shape) * np.sqrt(prior * (1 - prior) / sizes)
