@@ -45,7 +45,7 @@ def anchors_of(page):
 
 @pytest.fixture(scope="module")
 def parser():
-    return _parser("")
+    return _parser()
 
 
 @pytest.fixture(scope="module")

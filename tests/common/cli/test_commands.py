@@ -5,7 +5,7 @@ from inspect import isfunction
 import pytest
 
 from sottovoce.common.cli.command import COMMANDS
-from sottovoce.common.cli.main import main
+from sottovoce.common.cli.main import _parse, main
 
 FUNCTIONS = {
     "audit": ["auditor.audit_run", "auditor.audit_vectors"],
@@ -59,3 +59,19 @@ def test_no_option_is_overridden_by_a_repeat(capsys, line):
 def test_a_repeat_that_agrees_is_harmless(tmp_path):
     (tmp_path / "a.csv").write_text("text,b\nFine,1\n")
     assert main(["inspect", str(tmp_path / "a.csv"), *["--label-column", "b"] * 2]) == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "value"),
+    [
+        ("join site --federation f.toml a.csv", "file", "a.csv"),
+        ("join site --federation f.toml", "file", None),
+        ("forget site --json a.csv", "file", "a.csv"),
+        ("evaluate run --json a.csv", "file", "a.csv"),
+        ("admit fed a.card --remove b c.card", "cards", ["a.card", "c.card"]),
+        ("explain run --json good", "text", "good"),
+        ("explain --json -- run -good", "text", "-good"),
+    ],
+)
+def test_options_may_stand_among_the_files(line, name, value):
+    assert getattr(_parse(line.split()), name) == value

@@ -173,9 +173,7 @@ def run_summarise(arguments: Namespace) -> Outcome:
 def _evaluate_arguments(parser: ArgumentParser) -> None:
     _add_model_arguments(parser)
     add = parser.add_argument
-    file = add("file", metavar="FILE", help="labelled documents")
-    # nargs="?" would stop options from standing between the two.
-    file.required = False
+    add("file", nargs="?", metavar="FILE", help="labelled documents")
     add(
         "--lexicon", action="store_true", help="score the public lexicon too, or with no RUN, alone"
     )

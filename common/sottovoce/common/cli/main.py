@@ -27,8 +27,7 @@ def launch() -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
-    argv = sys.argv[1:] if argv is None else argv
-    arguments = _parser(argv[0] if argv else "").parse_args(argv)
+    arguments = _parse(sys.argv[1:] if argv is None else argv)
     with _unwinding_on_signals(), show_progress(verbose=arguments.verbose):
         return _run(arguments)
 
@@ -79,26 +78,43 @@ class _Parser(argparse.ArgumentParser):
         super().error(terminal_safe(message))
 
 
-def _parser(wanted: str) -> argparse.ArgumentParser:
-    """The parser of the `wanted` command alone or, if there is no such command, of them all."""
-    parser = _Parser(prog="sottovoce", formatter_class=argparse.RawDescriptionHelpFormatter)
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    """Only the command that is named is loaded, and its options may stand among its files."""
+    if not argv or argv[0] not in COMMANDS:
+        return _parser().parse_args(argv)
+    name, *words = argv
+    parser = _Parser(prog=f"sottovoce {name}")
+    _add_command(parser, name)
+    if "--" in words:  # which intermixed parsing can lose
+        return parser.parse_args(words)
+    return parser.parse_intermixed_args(words)
+
+
+def _parser() -> argparse.ArgumentParser:
+    """The parser of every command."""
+    from importlib.metadata import version
+
+    parser = _Parser(
+        prog="sottovoce",
+        description=_overview(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"sottovoce {version('sottovoce')}")
     commands = parser.add_subparsers(
         metavar="COMMAND", required=True, help="one of the above; each has its own --help"
     )
-    if wanted not in COMMANDS:
-        from importlib.metadata import version
-
-        parser.description = _overview()
-        release = version("sottovoce")
-        parser.add_argument("--version", action="version", version=f"sottovoce {release}")
-    for name in [wanted] if wanted in COMMANDS else COMMANDS:
-        command = command_named(name)
-        options = commands.add_parser(name, description=command.run.__doc__)
-        command.add_arguments(options)
-        options.add_argument("--json", action="store_true", help="print one JSON object")
-        options.add_argument("--verbose", action="store_true", help="log every round")
-        options.set_defaults(command=command)
+    for name in COMMANDS:
+        _add_command(commands.add_parser(name), name)
     return parser
+
+
+def _add_command(parser: argparse.ArgumentParser, name: str) -> None:
+    command = command_named(name)
+    parser.description = command.run.__doc__
+    command.add_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--verbose", action="store_true", help="log every round")
+    parser.set_defaults(command=command)
 
 
 def _overview() -> str:
