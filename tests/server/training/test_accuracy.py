@@ -12,7 +12,7 @@ from sottovoce.simulations import simulate
     ("corpus", "plan", "floor"),
     [
         ("imdb", Plan(), 0.884),
-        ("domains", Plan(model="svm"), 0.852),
+        ("domains", Plan(model="svm"), 0.848),  # eight seeds: mean 0.858, deviation 0.003
         ("domains", Plan(exact=True), 0.887),
         ("emotions", Plan(), 0.625),
         ("emotions", Plan(exact=True), 0.75),
