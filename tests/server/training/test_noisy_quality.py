@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from sklearn.metrics import precision_recall_fscore_support
 
 from sottovoce.client.privacy.clipping import outcomes
 from sottovoce.common.protocol.linear import as_outputs
-from sottovoce.common.results.result import describe_quality
+from sottovoce.common.results.result import Result, describe_quality, describe_result
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.plan import Plan
 from sottovoce.server.training.evaluation import evaluate
@@ -104,3 +105,11 @@ def test_accuracy_can_be_given_where_the_classes_figures_cannot():
     quality = measure(28, 120, 0)[0]
     assert quality.accuracy > 0.6 and quality.macro_recall is quality.classes["c00"].recall is None
     assert "recall" not in describe_quality(quality, "Q2")
+
+
+def test_a_result_says_that_it_counts_faded_documents_by_weight():
+    quality = measure(2, 1000, seed=0, noise=0.01, weights=0.25)[0]
+    first = Result("1", "bayes", ("c00", "c01"), None, quality, 3.0, 1e-6, 1, 2, 0)
+    assert "worth about 250 documents" in describe_result(first)
+    assert "faded" not in describe_result(first)
+    assert "faded" in describe_result(replace(first, builds_on=("0",)))

@@ -7,6 +7,7 @@ from sottovoce.common.results.metrics import Quality
 from sottovoce.common.settings.plan import ModelKind
 from sottovoce.common.storage.formats import JsonFormat, as_stored
 
+_FADED = "Q1 and Q2 count a faded document as a fraction of one, so they lean to the newer ones."
 _USELESS = (
     "As far as these figures show, the shared model is no better than guessing. It needs more "
     "documents, an encoder or a larger ε, or else the owners' labels disagree; `sottovoce gain` "
@@ -59,6 +60,8 @@ def describe_result(result: Result) -> str:
     for title, quality in (("Q1, validation", result.validation), ("Q2, test", result.test)):
         if quality is not None:
             lines += ["", describe_quality(quality, title)]
+    if result.builds_on and result.epsilon is not None and (result.validation or result.test):
+        lines += ["", _FADED]
     if beats_guessing(result) is False:
         lines += ["", _USELESS]
     return "\n".join(lines)
@@ -89,7 +92,7 @@ def describe_quality(quality: Quality, title: str) -> str:
     size = "the noise hides their number"
     if quality.documents is not None:
         size = counted(quality.documents, "document")
-        size = f"about {size}, counted with noise" if quality.noise else size
+        size = f"worth about {size}, counted with noise" if quality.noise else size
     accuracy = quality.estimate("accuracy")
     if not accuracy.trials:
         return f"{title}: too few to measure ({size})"
