@@ -1,22 +1,24 @@
 """Who is missing, and who declined. Parties are threads, over real TLS."""
 
 import logging
+import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sottovoce.client import budget, decline, enrol
+from sottovoce.client import budget, decline, enrol, join
 from sottovoce.client.keys.identity import IDENTITY
 from sottovoce.client.privacy.layout import Site
 from sottovoce.client.privacy.session import Session
+from sottovoce.common.cli.main import main
 from sottovoce.common.errors import Refusal, SottovoceError
 from sottovoce.common.protocol import wire
 from sottovoce.common.records import pack
 from sottovoce.common.settings.network import Deadlines
 from sottovoce.common.settings.plan import Plan
-from sottovoce.server import admit, owner_channel, serve
+from sottovoce.server import admit, configure, owner_channel, serve
 from sottovoce.server.stored_runs import StoredRun
 from tests.end_to_end.test_joining import DEADLINES, Pair
 
@@ -124,6 +126,39 @@ def test_without_dropouts_those_who_waited_hear_who_stayed_away(tmp_path):
     with pair.joined() as owners, pytest.raises(SottovoceError, match="c did not join in time"):
         serve(pair.home, deadlines=Deadlines(4, 60))
     assert all("c did not join in time" in str(owner.exception()) for owner in owners)
+
+
+def test_those_who_waited_hear_that_an_owner_has_an_old_file(tmp_path):
+    pair = Pair(tmp_path)
+    old = {"federation": shutil.copy(pair.home / "federation.toml", tmp_path)}
+    old["fingerprint"] = pair.federation.fingerprint()
+    pair.federation = configure(pair.home, epsilon=2)
+    with pair.joined("a") as (waiting,), ThreadPoolExecutor() as threads:
+        stale = threads.submit(join, tmp_path / "b", wait=10, **old)
+        with pytest.raises(SottovoceError, match="b did not join in time"):
+            serve(pair.home, deadlines=Deadlines(4, 60))
+    assert "ask it for the current one" in str(stale.exception())
+    assert "b refused to join: it confirmed a different federation" in str(waiting.exception())
+
+
+def test_a_change_says_what_it_does_to_a_model_that_an_owner_missed(tmp_path, capsys):
+    pair = Pair(tmp_path, Plan("bayes", validation=0, test=0))
+    run = pair.run().folder
+    (run / "delivered-1").unlink()
+    assert main(["admit", str(pair.home), str(enrol(tmp_path / "c", name="c"))]) == 0
+    assert "Run 1's model has not reached b." in capsys.readouterr().err
+    assert main(["serve", str(pair.home), "--deliver", "--round-deadline", "0.1"]) == 1
+    assert str(run / "federation.toml") in capsys.readouterr().err
+    configure(pair.home, address=pair.federation.address)
+    with pytest.raises(SottovoceError, match="earlier certificate"):
+        serve(pair.home, deliver=True)
+
+
+def test_admitting_says_that_an_interrupted_run_is_lost(tmp_path, capsys):
+    pair = Pair(tmp_path, Plan("bayes", validation=0, test=0))
+    (pair.run().folder / "result.json").unlink()
+    assert main(["admit", str(pair.home), "--dealer", "b"]) == 0
+    assert "Run 1 was interrupted" in capsys.readouterr().err
 
 
 def test_owners_who_connect_just_after_a_decline_hear_of_it(tmp_path):

@@ -32,6 +32,7 @@ def command(fed, line):
     ("line", "cost", "keeps_key"),
     [
         ("--add-labels Mixed", "Of mixed, the model knows only what later runs teach", True),
+        ("--add-labels ugly --remove-labels bad", "needs `join --label-map`", True),
         ("--encoder english", "Each owner needs the encoder", True),
         ("--epsilon 2", "0.48 times as much, and has 1.4 times the noise", True),
         ("--dropouts 1", "can work out its noisy sums", True),

@@ -11,6 +11,7 @@ from sottovoce.common.encoder.pretrained import pin_of
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.labels import normalise_label
+from sottovoce.common.output import listed
 from sottovoce.common.settings.card import read_card
 from sottovoce.common.settings.description import describe_changes
 from sottovoce.common.settings.federation import (
@@ -135,16 +136,24 @@ def configure(
         if after.plan.fewest_owners > before.plan.fewest_owners and before.roster:
             after.require_quorum()
         after = _with_new_id_if_due(before, after)
-        costs = describe_changes(before, after)
-        for run in stored_runs(Path(folder))[-1:]:
-            if not run.finished and run.journal.cohort():
-                costs += f"\nRun {run.number} was interrupted, and can then not be resumed."
-        if confirm is not None and not confirm(costs):
+        if confirm is not None and not confirm(describe_costs(Path(folder), before, after)):
             return before
         if certificates is not None:
             write_file(Path(folder) / CERTIFICATE_FILE, certificates.server, private=True)
         FEDERATION.write(Path(folder) / FEDERATION_FILE, after)
         return after
+
+
+def describe_costs(folder: Path, before: Federation, after: Federation) -> str:
+    """A change and what follows from it, for the last run too."""
+    lines = [describe_changes(before, after)]
+    runs = stored_runs(folder)
+    if runs and (last := runs[-1]).federation() == before:
+        if not last.finished and last.journal.cohort():
+            lines.append(f"Run {last.number} was interrupted, and can then not be resumed.")
+        elif last.finished and (lacking := last.undelivered()):
+            lines.append(f"Run {last.number}'s model has not reached {listed(lacking.values())}.")
+    return "\n".join(lines)
 
 
 def _with_settings(before: Federation, settings: dict[str, Any]) -> Federation:

@@ -18,12 +18,7 @@ from sottovoce.common.cli.options import (
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.spec import SPEC_VERSION, Spec
 from sottovoce.common.output import log
-from sottovoce.common.settings.description import (
-    changes_between,
-    consequences,
-    describe_changes,
-    describe_federation,
-)
+from sottovoce.common.settings.description import changes_between, consequences, describe_federation
 from sottovoce.common.settings.federation import Federation
 from sottovoce.common.settings.network import JOIN_SECONDS, ROUND_SECONDS, Deadlines
 from sottovoce.common.settings.plan import Plan, Unit, default_spec
@@ -97,7 +92,7 @@ def _admit_arguments(parser: ArgumentParser) -> None:
 @command(_admit_arguments)
 def run_admit(arguments: Namespace) -> Outcome:
     """Add owners to the roster, or remove them."""
-    from sottovoce.server.administration import admit
+    from sottovoce.server.administration import admit, describe_costs
     from sottovoce.server.stored_runs import read_federation, stored_runs
 
     before = read_federation(arguments.folder)
@@ -109,7 +104,7 @@ def run_admit(arguments: Namespace) -> Outcome:
         new_key=arguments.new_key,
     )
     if before != after and stored_runs(arguments.folder):
-        log.warning("%s\n", describe_changes(before, after))
+        log.warning("%s\n", describe_costs(arguments.folder, before, after))
     return _amended(arguments.folder, before, after)
 
 
@@ -224,7 +219,7 @@ def run_serve(arguments: Namespace) -> Outcome:
         build_on=arguments.build_on,
         afresh=arguments.afresh,
     )
-    ending = "Every owner has the model."
+    ending = "Every owner that took part has the model."
     if served.undelivered:
         ending = (
             f"The model did not reach {', '.join(served.undelivered)}; "

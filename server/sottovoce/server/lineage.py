@@ -9,7 +9,13 @@ from sottovoce.common.output import log
 from sottovoce.common.results.result import Result
 from sottovoce.common.settings.card import check_deployable
 from sottovoce.common.settings.federation import Federation, afresh_reason
-from sottovoce.server.stored_runs import StoredRun, begin_run, stored_runs, trim_old_runs
+from sottovoce.server.stored_runs import (
+    FEDERATION_FILE,
+    StoredRun,
+    begin_run,
+    stored_runs,
+    trim_old_runs,
+)
 
 
 def choose_run(
@@ -23,12 +29,9 @@ def choose_run(
 ) -> StoredRun:
     if [afresh, deliver, build_on is not None].count(True) > 1:
         raise SottovoceError("give only one of --afresh, --build-on and --deliver")
-    runs = stored_runs(folder)
     if deliver:
-        for run in reversed(runs):
-            if run.finished:
-                return run
-        raise SottovoceError(f"no run in {folder} has finished, so there is no model to deliver")
+        return _to_deliver(folder, federation)
+    runs = stored_runs(folder)
     check_deployable(federation)
     named = [] if build_on is None else [_named(runs, build_on, federation)]
     chosen = afresh or bool(named)
@@ -53,9 +56,25 @@ def conclude(run: StoredRun) -> None:
             "Run %d scored clearly lower than run %d: its documents were harder, or some labels "
             "are wrong. Have the owners check. The next run tries both models on the same "
             "documents, and goes back only if the earlier does better",
-            *(run.number, rival.number),
+            run.number,
+            rival.number,
         )
     trim_old_runs(run.folder.parents[1])
+
+
+def _to_deliver(folder: Path, federation: Federation) -> StoredRun:
+    finished = [run for run in stored_runs(folder) if run.finished]
+    if not finished:
+        raise SottovoceError(f"no run in {folder} has finished, so there is no model to deliver")
+    run = finished[-1]
+    if run.federation().certificate != federation.certificate:
+        raise SottovoceError(
+            f"run {run.number} was made under an earlier certificate, so its model cannot be "
+            "delivered; the owners get the next run's"
+        )
+    if run.federation() != federation:
+        log.warning("Owners must join with the run's own file, %s", run.folder / FEDERATION_FILE)
+    return run
 
 
 def _latest_candidates(runs: Sequence[StoredRun], federation: Federation) -> list[StoredRun]:
@@ -96,8 +115,8 @@ def _rival_of(run: StoredRun, federation: Federation) -> StoredRun | None:
     for terms in (run.federation(), base.federation()):
         if (terms.labels, terms.spec) != (federation.labels, federation.spec):
             return None  # the owners could not score its model
-    (low, high) = _accuracy(run.result())
-    (base_low, base_high) = _accuracy(base.result())
+    low, high = _accuracy(run.result())
+    base_low, base_high = _accuracy(base.result())
     # Twice the gap between the intervals' centres, against twice its margin of error.
     fell = base_low + base_high - low - high > math.hypot(high - low, base_high - base_low)
     return base if fell else None

@@ -87,6 +87,7 @@ class OwnerChannel:
         self._notices: dict[str, int] = {}  # indices, by message
         self._warned: set[str] = set()
         self._declined: set[int] = set()
+        self._objections: dict[int, str] = {}  # why an owner last refused to join, by index
         self._unresponsive: set[int] = set()  # they missed a deadline, or have refused and left
 
     def greet(self, cohort: Collection[int] | None = None, *, keeps_key: bool = False) -> str:
@@ -101,7 +102,8 @@ class OwnerChannel:
             if not self._invite():
                 self._pause(wait, wire.Waiting(wire.HELLO, 0, tuple(absent)))
         self._unresponsive.update(absent)
-        self._go_on_without(absent, "did not join in time")
+        objections = "".join(f" ({self._objections[i]})" for i in absent if i in self._objections)
+        self._go_on_without(absent, f"did not join in time{objections}")
         someone_missing = len(self.wanted) < len(self._federation.roster)
         if keeps_key and someone_missing and not any(self._keys[i] for i in self.wanted):
             raise SottovoceError(
@@ -278,6 +280,7 @@ class OwnerChannel:
                 index = self._indices[greeting.owner]
                 self._unresponsive.add(index)
                 problem = f"{self.names([index])} refused to join: {REASONS[greeting.refusal]}"
+                self._objections[index] = problem
             else:
                 index = self._indices[greeting.owner]
                 self._nodes[index] = node

@@ -88,6 +88,8 @@ def consequences(before: Federation, after: Federation) -> list[str]:
             lines.append(f"What was learnt of {listed(removed)} is lost.")
         if before.spec.encoder not in (None, after.spec.encoder):
             lines.append("What was learnt of the earlier encoder's columns is lost.")
+    if not set(before.labels) <= set(after.labels):
+        lines.append("An owner whose file still has a removed label needs `join --label-map`.")
     if after.spec.encoder not in (None, before.spec.encoder):
         lines.append("Each owner needs the encoder, and encodes all its documents once.")
     return lines + _privacy_costs(before, after)
