@@ -26,7 +26,7 @@ def run(folder, owners):
     journal = Journal(folder / "journal", RUN, durable=False)
     local = Deadlines(np.inf, np.inf)  # an owner that fails is not waited for
     job = Job(owners[0].federation, journal, lambda *both: outcomes.append(both), local)
-    run_locally(server_app(lambda _: job), app_of(owners), len(owners))
+    run_locally(server_app(job), app_of(owners), len(owners))
     return outcomes[0]
 
 

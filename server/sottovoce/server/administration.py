@@ -101,9 +101,9 @@ def admit(
         # An identity may also be replaced in two steps, with runs in between.
         earlier = [run.federation() for run in stored_runs(Path(folder))]
         under_this_key = [before, *(one for one in earlier if one.id == before.id)]
-        if new_key or any(replaced_identities(one, after) for one in under_this_key):
-            after = replace(after, id=secrets.token_hex(16))
-        after = _with_new_id_if_due(before, after)
+        replaced = any(replaced_identities(one, after) for one in under_this_key)
+        if new_key or replaced or new_key_reason(before, after):
+            after = _with_new_id(after)
         if after != before:
             FEDERATION.write(Path(folder) / FEDERATION_FILE, after)
         return after
@@ -135,7 +135,8 @@ def configure(
             return before
         if after.plan.fewest_owners > before.plan.fewest_owners and before.roster:
             after.require_quorum()
-        after = _with_new_id_if_due(before, after)
+        if new_key_reason(before, after):
+            after = _with_new_id(after)
         if confirm is not None and not confirm(describe_costs(Path(folder), before, after)):
             return before
         if certificates is not None:
@@ -207,8 +208,6 @@ def _reachable(address: str) -> Address:
     return place
 
 
-def _with_new_id_if_due(before: Federation, after: Federation) -> Federation:
+def _with_new_id(federation: Federation) -> Federation:
     """So that an owner who skips this file also sees, in any later one, that the key is new."""
-    if before.id == after.id and new_key_reason(before, after):
-        return replace(after, id=secrets.token_hex(16))
-    return after
+    return replace(federation, id=secrets.token_hex(16))

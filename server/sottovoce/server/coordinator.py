@@ -45,12 +45,12 @@ class Job:
         return cls(run.federation(), run.journal, run.keep, deadlines, run, await_dropped)
 
 
-def server_app(job_for: Callable[[Context], Job]) -> ServerApp:
+def server_app(job: Job) -> ServerApp:
     app = ServerApp()
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        coordinate(grid, job_for(context))
+        coordinate(grid, job)
 
     return app
 

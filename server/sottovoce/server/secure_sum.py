@@ -85,7 +85,8 @@ class SecureSum:
         self.spent = dict.fromkeys(SPLITS, 0.0)
         self.rounds = 0
         self.bytes_sent = 0
-        self._most_documents = self._most_in_a_class = math.inf
+        self._most_documents = math.inf
+        self._most_in_a_class = math.inf
         self._view: tuple[View | None, bytes, bytes] = (None, b"", b"")
         self._delivered: set[tuple[int, bytes]] = set()
 

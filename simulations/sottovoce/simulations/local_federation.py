@@ -105,7 +105,7 @@ def federate(folder: Path, owners: list[Owner], randomness: Randomness) -> tuple
     job = Job(federation, journal, lambda *outcome: outcomes.append(outcome), NO_DEADLINES)
     sessions = [Session.of(owner) for owner in owners]
     try:
-        run_locally(server_app(lambda _: job), _app_of(sessions), len(owners))
+        run_locally(server_app(job), _app_of(sessions), len(owners))
     finally:
         # The coordinator sees only a code, and a model that lacks an owner is not what was asked.
         for session in sessions:

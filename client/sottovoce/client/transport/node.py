@@ -68,10 +68,13 @@ class Node:
     def __init__(
         self, fleet: FleetHttpClient, address: Address, public_key: bytes, patience: float
     ) -> None:
-        self._fleet, self._address, self._public_key = fleet, address, public_key
+        self._fleet = fleet
+        self._address = address
+        self._public_key = public_key
         self._patience = patience
         self._id: NodeId | None = None
-        self._failures, self._give_up_at = 0, 0.0  # since an exchange last went through
+        self._failures = 0  # since an exchange last went through
+        self._give_up_at = 0.0
 
     @step("Training", delay=0)
     def run(self, app: ClientApp, finished: Callable[[], bool]) -> None:
@@ -91,7 +94,7 @@ class Node:
                 # The next poll brings the same request, which gets the same bytes.
                 if not finished():
                     problem = f"could not deliver a reply to the coordinator at {self._address}"
-                    if self._failures.bit_count() <= 1:  # ever more rarely
+                    if self._failures.bit_count() <= 1:  # at 0, 1, 2, 4, 8 and so on
                         log.warning("Trying again: %s (%s)", problem, _cause(error))
                     self._pause(problem, f"check the network ({_cause(error)})")
 

@@ -41,7 +41,8 @@ def to_grid(values: NDArray[np.float64], scale: int) -> NDArray[np.int64]:
 def to_residues(values: NDArray[np.int64], width: Width) -> Residues:
     """Reduce `values`, and append a zero: in a total, it shows that the masks cancelled."""
     residues = np.empty(len(values) + 1, residue_type(width))
-    residues[:-1], residues[-1] = values, 0
+    residues[:-1] = values
+    residues[-1] = 0
     return residues
 
 

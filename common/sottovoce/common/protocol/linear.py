@@ -34,7 +34,9 @@ def favour_for(counts: Floats) -> tuple[float, ...]:
 
 
 def predictions(scores: Floats) -> Classes:
-    best: Classes = scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0) * 1
+    if scores.shape[1] == 1:
+        return (scores[:, 0] > 0).astype(np.int64)
+    best: Classes = scores.argmax(axis=1)
     return best
 
 

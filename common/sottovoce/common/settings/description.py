@@ -7,7 +7,6 @@ from sottovoce.common.settings.federation import Federation, afresh_reason, new_
 
 def describe_federation(federation: Federation) -> str:
     plan = federation.plan
-    spec = federation.spec
     pin = federation.spec.encoder
     privacy = f"ε = {plan.epsilon:g} a run, at δ = {plan.delta:g}, for each {plan.unit}"
     if plan.exact:
@@ -22,7 +21,7 @@ def describe_federation(federation: Federation) -> str:
     owners = [member.name for member in federation.roster]
     if owners:
         owners[federation.dealer_index()] += " (deals the shared key)"
-    model = f"{plan.model}, over {spec.positions:,} positions"
+    model = f"{plan.model}, over {federation.spec.positions:,} positions"
     if plan.balanced:
         model += ", favouring rare classes"
     rows = {

@@ -153,12 +153,12 @@ def _settings(value: object) -> object:
     }
 
 
-def from_version_1(fields: Fields) -> Fields:
+def _from_version_1(fields: Fields) -> Fields:
     """A file that leaves its vectors' version out meant the only one that there was."""
     return fields | {"spec": {"version": 1, **fields["spec"]}}
 
 
-def from_version_2(fields: Fields) -> Fields:
+def _from_version_2(fields: Fields) -> Fields:
     """A file that leaves its vectors' version out meant the latest that there was."""
     return fields | {"spec": {"version": 2, **fields["spec"]}}
 
@@ -171,4 +171,4 @@ _FIRST_FIELDS = {
     "stop_words stem lemmatise word_list version",
 }
 
-FEDERATION = TomlFormat("federation", Federation, earlier={1: from_version_1, 2: from_version_2})
+FEDERATION = TomlFormat("federation", Federation, earlier={1: _from_version_1, 2: _from_version_2})

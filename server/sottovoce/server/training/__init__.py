@@ -18,7 +18,8 @@ from sottovoce.server.training.warm_start import WarmStart
 
 
 def train(ask: Ask, federation: Federation, start: WarmStart | None = None) -> Fit:
-    start, plan = start or WarmStart(), federation.plan
+    start = start or WarmStart()
+    plan = federation.plan
     if plan.model == "bayes" and plan.exact:
         return train_exact_bayes(ask, federation, start)
     rough = ask(Query("counts"), share=COUNTS_SHARE)

@@ -78,7 +78,8 @@ def _offsets(ask: Ask, fit: Fit, share: float) -> Floats:
     links = curvature[:, None] * others / others.sum(axis=1, keepdims=True)
     links = (links + links.T) / 2
     eigenvalues, axes = np.linalg.eigh(np.diag(links.sum(axis=1)) - links)
-    eigenvalues, axes = eigenvalues[1:], axes[:, 1:]  # moving every class alike changes nothing
+    eigenvalues = eigenvalues[1:]  # the first moves every class alike, which changes nothing
+    axes = axes[:, 1:]
 
     gaps = (curvature * np.log(denied / given)) @ axes
     variances = (_SPREADS * eigenvalues) ** 2 + eigenvalues + 2 * total.noise**2

@@ -62,10 +62,11 @@ class ClassSums:
 
 def train_exact_bayes(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
     """Multinomial naive Bayes with add-one smoothing. Dense columns are not counts, so get 0."""
-    plan, spec = federation.plan, federation.spec
+    spec = federation.spec
     dense = np.array([0] * spec.columns + [1], np.float32)
     clip = _LONGEST_COUNTS if spec.weighting == "counts" else _LONGEST_WEIGHTS
-    sums = _class_sums(ask, plan, View(spec.positions, dense, normalise=False), clip, start)
+    view = View(spec.positions, dense, normalise=False)
+    sums = _class_sums(ask, federation.plan, view, clip, start)
     smoothed = sums.positions + 1
     return _fit_of(
         np.log(smoothed / smoothed.mean(axis=0)),
@@ -78,10 +79,10 @@ def train_exact_bayes(ask: Ask, federation: Federation, start: WarmStart) -> Fit
 
 def train_private_bayes(ask: Ask, federation: Federation, start: WarmStart) -> Fit:
     """Rows have unit length, so that every document uses all the room that the bound gives it."""
-    plan, spec = federation.plan, federation.spec
+    spec = federation.spec
     dense = dense_factors(spec, _COLUMNS_LENGTH / max(spec.columns, 1) ** 0.5, _CONSTANT)
     clip = float(np.sqrt(1 + dense @ dense))
-    sums = _class_sums(ask, plan, View(spec.positions, dense), clip, start)
+    sums = _class_sums(ask, federation.plan, View(spec.positions, dense), clip, start)
     ratios, intercepts = log_ratios(sums)
 
     # Each dense column is a Gaussian whose mean depends on the class.
@@ -134,7 +135,8 @@ def log_ratios(sums: ClassSums) -> tuple[Floats, Floats]:
     The model is naive Bayes with Poisson counts. A class's rate is the overall one times 1 + d,
     where d has a standard normal prior, so sums that noise could explain get little weight.
     """
-    shares, totals = sums.shares, sums.positions.sum(axis=1)
+    shares = sums.shares
+    totals = sums.positions.sum(axis=1)
 
     def gain(true_totals: Floats) -> Floats:
         """What turns a sum's excess over its expected share into the posterior mean of d."""
@@ -179,7 +181,9 @@ def _deconvolve(observed: Floats) -> tuple[NDArray[np.intp], Floats, Floats]:
     Their distribution over a grid is fitted by EM (empirical Bayes). Returns each value's bin,
     the grid, and each bin's posterior over the grid.
     """
-    step, low, high = 0.05, -6, _CLEAR + 2
+    step = 0.05
+    low = -6
+    high = _CLEAR + 2
     centres = np.arange(low, high + step / 2, step)
     bins = np.rint((np.clip(observed, low, high) - low) / step).astype(np.intp)
     histogram = np.bincount(bins, minlength=len(centres))

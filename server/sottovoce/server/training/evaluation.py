@@ -48,17 +48,17 @@ def evaluate(ask: Ask, fit: Fit, federation: Federation, split: Split) -> Qualit
     if getattr(plan, split) == 0:
         return None
 
-    def count(kind: Kind, share: float) -> tuple[Kind, Total]:
-        return kind, ask(Query(kind, split, weights=fit.weights), fit.view, share=share)
+    def count(kind: Kind, share: float) -> Total:
+        return ask(Query(kind, split, weights=fit.weights), fit.view, share=share)
 
     if plan.exact:
-        return quality_of(count("confusion", 1)[1].values.round(6), labels)
+        return quality_of(count("confusion", 1).values.round(6), labels)
     if len(labels) == 2:
-        return noisy_quality([count("confusion", last_share(plan))], labels)
-    _, tally = pilot = count("tally", _PILOT)
+        return noisy_quality([("confusion", count("confusion", last_share(plan)))], labels)
+    tally = count("tally", _PILOT)
     noise = tally.noise * (_PILOT / (1 - _PILOT) / last_share(plan)) ** 0.5
     kind = finest_kind(float(tally.values.sum()), len(labels), noise)
-    return noisy_quality([pilot, count(kind, last_share(plan))], labels)
+    return noisy_quality([("tally", tally), (kind, count(kind, last_share(plan)))], labels)
 
 
 def does_worse(ask: Ask, model: Model, rival: Model, plan: Plan) -> bool:
@@ -122,7 +122,8 @@ def _by_class(
     kind: Kind, total: Total, classes: int
 ) -> tuple[list[ClassQuality], dict[str, tuple[float, tuple[float, float]]]]:
     """Each class's figures, and the macro mean and interval of those that every class has."""
-    margins = hits, misses, alarms = _margins(kind, total.values, classes)
+    margins = _margins(kind, total.values, classes)
+    hits, misses, alarms = margins
     noise = total.noise * (1 / ERROR_PART if kind == "margins" else (classes - 1) ** 0.5)
     wrong = np.array([alarms, misses, misses])  # beside the hits, in precision, recall and F1
     # A mean has less noise than its terms, which need only be clear enough to be unbiased.

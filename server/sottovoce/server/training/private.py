@@ -36,7 +36,8 @@ def train_private(ask: Ask, federation: Federation, start: WarmStart, counts: To
     outputs = weights.shape[1]
     signal = statistics.signal
     hinge = loss == "squared_hinge"
-    to_scores, to_slopes = (tuned.HINGE_SCORES, tuned.HINGE_SLOPES) if hinge else (1.0, 1.0)
+    to_scores = tuned.HINGE_SCORES if hinge else 1.0
+    to_slopes = tuned.HINGE_SLOPES if hinge else 1.0
     # The less signal there is, the more a tight clip and short steps pay.
     clip = max(tuned.LEAST_CLIP, (signal / tuned.CLIP_SIGNAL) ** (1 / 3))
     clip *= min(outputs, 2) ** 0.5  # with an output for each class, an error shows in two

@@ -110,7 +110,7 @@ def _worth_summing(pooled: Total, spec: Spec, classes: int, documents: float) ->
 
 def row_length(spec: Spec, unit: float) -> float:
     """Of the positions at unit length, and beside them each block of unit length times `unit`."""
-    return math.sqrt(1 + unit**2 * sum(block.unit_length for block in spec.blocks))
+    return math.sqrt(1 + sum(unit**2 for block in spec.blocks if block.unit_length))
 
 
 def log_ratios(rates: Floats) -> Floats:

@@ -74,7 +74,8 @@ def fleet(
     federations = NoOpFederationManager()
     objects = ObjectStoreFactory(FLWR_IN_MEMORY_DB_NAME)
     states = LinkStateFactory(FLWR_IN_MEMORY_DB_NAME, federations, objects)
-    states.state_instance = state = _State(federations, objects)
+    state = _State(federations, objects)
+    states.state_instance = state
     for key in node_keys:
         state.create_node(NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key, 0)
     gate = _Gate(states, state, reply_bytes)
@@ -112,7 +113,8 @@ class _State(InMemoryLinkState):
 
     def post(self, message: Message) -> str:
         """Leave a message for a node, in place of any that it has not answered."""
-        message_id = message.metadata.__dict__["_message_id"] = secrets.token_hex(32)
+        message_id = secrets.token_hex(32)
+        message.metadata.__dict__["_message_id"] = message_id
         node = message.metadata.dst_node_id
         with self.lock:
             if earlier := self._latest.get(node):

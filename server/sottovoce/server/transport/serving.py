@@ -58,6 +58,6 @@ def serve(
         limit = largest_message(job.federation)
         with fleet(address, folder / CERTIFICATE_FILE, keys, reply_bytes=limit) as grid:
             log.info("Listening on %s", address)
-            server_app(lambda _: job)(grid, Context(grid.run.run_id, 0, {}, RecordDict(), {}))
+            server_app(job)(grid, Context(grid.run.run_id, 0, {}, RecordDict(), {}))
         conclude(run)
         return Served(run.result(), run.folder, tuple(run.undelivered().values()))
