@@ -46,7 +46,7 @@ DAMAGE = {
 PIECES = [
     *["<", ">", "<br />", "<p>", "</b>", "<a x=", '"', "&", "&amp;", "&quot;", "lt;", "amp;", "\\"],
     *["n", "t", "?", "'", "u00e9", "ud83d", "Ã", "©", "â€", "™", "\x92", "\ufffd", "[b]", "[/b]"],
-    *["\\n", "**", "<!--", "-->", "<style>", "</style>", "(:", "good", " ", " "],
+    *["\\n", "**", "<!--", "-->", "<style>", "</style>", "(:", "good", "don", "Õ", " ", " "],
 ]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
 
@@ -66,6 +66,9 @@ def test_damage_is_undone(damage):
         ("weren‚Äôt tr√®s", "weren’t très"),
         ("weren\x92t", "weren’t"),
         ("weren\ufffdt, weren''t, WEREN?T", "weren't, weren't, WEREN'T"),
+        ("isnÕt, isnít, isnât, isnвЂ™t, ISNÂ€™T", "isn't, isn't, isn't, isn't, ISN'T"),
+        ("<img alt='a > best'><st1:City>Rome</st1:City>", "  Rome "),
+        ("<video controls>bad</video><noscript>", " bad  "),
         ("â€œgoodâ€ enough", "“good” enough"),
         ("<b>G</b>reat<li>cheap", "Great cheap"),
         ("<table border><td nowrap><![CDATA[bad]]>", "   bad]]>"),
@@ -84,7 +87,7 @@ def test_other_damage(text, expected):
         *["<3 </3 >_< a < b", "a<b and c>d", "if a<b then x=1 or c>d", "<i love it>", "<script>"],
         *["<sarcasm>great</sarcasm>", "<http://example.com>", "[sic] [/rant]", "f**k this sh**"],
         *[r"\o/ :\ good\bad", "AT&T; R&D", "CAFÉ’s", "Spaß…", "«\xa0qualité\xa0»", "ÚŽASNÉ"],
-        *["”HYVÄ”", "l’été", "a ''quote''", "", None],
+        *["”HYVÄ”", "l’été", "un benêt", "<re:great>", "a ''quote''", "", None],
     ],
 )
 def test_plain_text_loses_nothing(text):

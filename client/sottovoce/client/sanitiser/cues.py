@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from sottovoce.client.sanitiser.lexicons import adjective_lexicon, lexicon
 from sottovoce.client.sanitiser.ragged import Integers, Ragged
+from sottovoce.client.sanitiser.repairing import AUXILIARIES
 from sottovoce.client.sanitiser.text import PUNCTUATION
 from sottovoce.client.sanitiser.tokens import Tokens
 from sottovoce.client.sanitiser.versions import HARMS, IN_CLAUSE, NEGATORS, RATED, RULES, Phrase
@@ -23,8 +24,7 @@ _Matches = tuple[Integers, Integers, Bits]
 
 COMMON, POLAR, NEGATOR, CONTRAST, UNREAL, PAUSE, FULL_STOP, SCORED = (1 << bit for bit in range(8))
 
-_AUXILIARIES = "ai are ca could did do does had has have is must need should was were wo would"
-_CONTRACTIONS = " ".join(f"{verb}n't {verb}nt" for verb in _AUXILIARIES.split())
+_CONTRACTIONS = " ".join(f"{verb}n't {verb}nt" for verb in AUXILIARIES.split())
 LISTS = {
     COMMON: "a about am an and are as at be been by did do does for from had has have he her him "
     "his i i'm if in into is it it's its me my of on or our out s she so than that the their them "

@@ -13,20 +13,21 @@ import polars as pl
 
 _ROUNDS = 16  # one kind of damage often wraps another, as in "&amp;lt;p&amp;gt;"
 FEW_TEXTS = 64  # which Python finishes before polars has started
+AUXILIARIES = "ai are ca could did do does had has have is must need should was were wo would"
 
 # Only these names make a tag without attributes, so that "<sarcasm>" stays.
-INLINE = (
-    "a abbr b bdi bdo big cite code color del dfn em font i ins kbd mark nobr q s samp size small "
-    "span strike strong sub sup time tt u url var wbr"
+_INLINE = (
+    "a abbr acronym b bdi bdo big cite code color del dfn em font i ins kbd mark nobr q s samp "
+    "size small span strike strong sub sup time tt u url var wbr"
 )
-BLOCKS = (
-    "address article aside blockquote body br button caption center col colgroup dd details div "
-    "dl dt figcaption figure footer form h1 h2 h3 h4 h5 h6 head header hr html iframe img input "
-    "label li link list main meta nav ol p picture pre quote section source summary svg table "
-    "tbody td tfoot th thead title tr ul"
+_BLOCKS = (
+    "address article aside audio blockquote body br button canvas caption center col colgroup dd "
+    "details div dl dt embed fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 head header "
+    "hr html iframe img input label legend li link list main meta nav noscript object ol option p "
+    "picture pre quote section select source summary svg table tbody td textarea tfoot th thead "
+    "title tr ul video"
 )
-_INLINE = frozenset(INLINE.split())
-_BLOCKS = frozenset(BLOCKS.split())
+_GAPS = dict.fromkeys(_INLINE.split(), "") | dict.fromkeys(_BLOCKS.split(), " ")
 
 _HIDDEN = re.compile(
     r"<(?:!--(?:(?!<!--|-->).)*+-->|(style|script)\b[^<>]*+>(?:(?!</?\1).)*+</\1>"
@@ -36,8 +37,9 @@ _HIDDEN = re.compile(
 # An attribute needs a value, unless it is one of these, so that "a<b and c>d" stays.
 _BARE = "allowfullscreen|border|checked|controls|disabled|hidden|noshade|nowrap|selected"
 _TAG = re.compile(
-    r"</?([a-z](?::[a-z])?[a-z0-9-]*+)"
-    rf"""(?:(\s++(?=[\w:-]++=|[^<>=]*+=\s*+["']|(?:{_BARE})\b)(?:"[^"<]*+"|[^<>])*+)|\s*+/?)>""",
+    r"</?((?:(?:st[0-9]|[a-z]):)?[a-z][a-z0-9-]*+)"
+    rf"""(?:(\s++(?=[\w:-]++=|[^<>=]*+=\s*+["']|(?:{_BARE})\b)"""
+    r"""(?:"[^"<]*+"|='[^'<]*+'|[^<>])*+)|\s*+/?)>""",
     re.ASCII | re.IGNORECASE,
 )
 _BBCODE = re.compile(r"\[/?([a-z][a-z0-9]*+)(?:=[^\[\]]*+)?\]", re.ASCII | re.IGNORECASE)
@@ -51,6 +53,11 @@ _ESCAPE = re.compile(
 ENTITY = re.compile(r"&#?[0-9A-Za-z]{1,8};")
 _APOSTROPHE = re.compile(
     r"(?<=[a-z])(?:''|\ufffd{1,3})(?=(?:[dmst]|ll|re|ve)\b)|(?<=n)\?(?=t\b(?!=))",
+    re.ASCII | re.IGNORECASE,
+)
+# Whatever encoding garbled it, what stands between "weren" and "t" was an apostrophe.
+_GARBLED_NEGATION = re.compile(
+    rf"\b((?:{'|'.join(AUXILIARIES.split())})n)[^\x00-\x7f´ʼ‘’′]{{1,8}}(?=t\b)",
     re.ASCII | re.IGNORECASE,
 )
 _unescape = lru_cache(html.unescape)
@@ -97,10 +104,10 @@ def _without_html(text: str) -> str:
 def _gap(tag: re.Match[str]) -> str:
     """What stands in a tag's place. Word's tags have a colon in their names, as in "<o:p>"."""
     name = tag[1].lower()
-    if name in _INLINE:
-        return ""
+    if name in _GAPS:
+        return _GAPS[name]
     has_attributes = tag.lastindex == 2
-    return " " if has_attributes or name in _BLOCKS or name[1:2] == ":" else tag[0]
+    return " " if has_attributes or ":" in name else tag[0]
 
 
 def _without_escapes(text: str) -> str:
@@ -159,6 +166,7 @@ _SIGNS: dict[str, Callable[[str], str]] = {
     "â€": lambda text: re.sub(f"â€(?!{_WINDOWS.tail})[?\ufffd]?", "”", text),
     f"[¬√]{_MAC.tail}|‚{_MAC.tail}{{2}}|\uf8ff{_MAC.tail}": _MAC.undo,
     r"''[A-Za-z]|\ufffd|\?[Tt](?:[^A-Za-z]|$)": lambda text: _APOSTROPHE.sub("'", text),
+    r"[Nn][^\x00-\x7f’]{1,8}[Tt](?:[^A-Za-z]|$)": lambda text: _GARBLED_NEGATION.sub(r"\1'", text),
 }
 _STEPS = [(re.compile(sign), mend) for sign, mend in _SIGNS.items()]
 # What `repaired` does to a text that has only the commonest damage.
