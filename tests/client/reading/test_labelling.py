@@ -99,3 +99,10 @@ def test_minus_one_alone_means_unlabelled():
     with pytest.raises(SottovoceError, match="at one owner every label is -1"):
         labels(["label", "o"], [[0, "a"], [1, "a"], [-1, "b"]], owner_column="o")
     assert labels(["label", "o"], [[1, "a"], [-1, "b"]], owner_column="o") == ["1", "-1"]
+
+
+def test_a_lone_threshold_and_numbered_score_columns_need_no_wrapping(read):
+    content = "text,up,down\nFine food,4,1\nCold food,1,3\n"
+    expected = [("Fine food", "positive"), ("Cold food", "negative")]
+    assert read(content, label_column=2, thresholds=3) == expected
+    assert read(content, score_columns=(2, 3)) == expected

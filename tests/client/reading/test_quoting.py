@@ -66,6 +66,14 @@ def test_stray_marks_never_join_rows_without_a_word(read, caplog, gap, row, labe
         assert found == pairs[1:] or f"lines 3 to {3 + gap} are read as one" in caplog.text
 
 
+@pytest.mark.parametrize("gap", [1, 2])
+def test_stray_marks_are_noticed_where_a_space_follows_each_comma(read, caplog, gap):
+    pairs = list(PAIRS)
+    pairs[1], pairs[1 + gap] = ('"Best ever', "1"), ('Only 5"', "0")
+    read(content(pairs, ", "))
+    assert f"lines 3 to {3 + gap} are read as one" in caplog.text
+
+
 def test_a_recurring_last_line_is_no_row(read):
     texts = [f"Order {n} came\nThanks, Ann" for n in range(5)]
     rows = "".join(f'good,"{text}"\n' for text in texts)

@@ -234,12 +234,15 @@ def _survey(block: bytes, separator: str) -> tuple[NDArray[np.intp], list[slice]
 
 
 def _resemble_rows(span: bytes, separator: str, width: int) -> bool:
-    """Whether each line has a row's cells, one short enough for a label, and no comma of prose."""
+    """Whether each line has a row's cells, one of them like a label."""
     text = span.decode()
     rows = [line.split(separator) for line in text.splitlines() if line]
-    if separator + " " in text or {*map(len, rows)} != {width}:
+    if {*map(len, rows)} != {width}:
         return False
-    return any(max(map(keywords.count_words, cells)) <= 3 for cells in zip(*rows, strict=True))
+    columns = [[cell.strip(' "') for cell in cells] for cells in zip(*rows, strict=True)]
+    if separator + " " in text:  # as in prose, where a few words prove nothing
+        return any(map(keywords.are_codes, columns))
+    return any(max(map(keywords.count_words, cells)) <= 3 for cells in columns)
 
 
 def _are_rows(span: bytes, separator: str, width: int) -> bool:

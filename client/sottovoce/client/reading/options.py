@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from math import isfinite
 
+import numpy as np
+
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 
@@ -53,12 +55,14 @@ class ReadOptions:
                 raise SottovoceError("--separator takes one ASCII character, tab or none")
             settle("separator", separator)
         if self.thresholds is not None:
-            cuts = tuple(map(float, self.thresholds))
+            cuts = tuple(np.ravel(self.thresholds).astype(float).tolist())
             if len(cuts) not in (1, 2) or not all(map(isfinite, cuts)) or cuts[0] > cuts[-1]:
                 raise SottovoceError("--thresholds takes one number, or a low and a high one")
             settle("thresholds", cuts)
         if self.score_columns and self.label_column:
             raise SottovoceError("give --label-column or --score-columns, not both")
+        if self.score_columns:
+            settle("score_columns", tuple(map(str, self.score_columns)))
         if self.label_map is not None:
             spelt = ([normalise_label(str(one)) for one in pair] for pair in self.label_map.items())
             settle("label_map", dict(spelt))

@@ -75,8 +75,9 @@ def read_values(values: Any, name: str) -> pl.DataFrame:
             return _from_columns([(key, column.tolist()) for key, column in values.items()], name)
     elif isinstance(values, Mapping):
         return _from_mapping(values, name)
-    if isinstance(values, Iterable) and not isinstance(values, str | bytes):
-        return _from_rows(values.tolist() if isinstance(values, np.ndarray) else [*values], name)
+    rows = values.tolist() if isinstance(values, np.ndarray) else values
+    if isinstance(rows, Iterable) and not isinstance(rows, str | bytes):
+        return _from_rows([*rows], name)
     raise SottovoceError(f"{name} must be a file, a data frame or a list of documents")
 
 
