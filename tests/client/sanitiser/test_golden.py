@@ -10,8 +10,7 @@ from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser import cues, keyed_digests, lexicons, vectorise
 from sottovoce.client.sanitiser.text import stop_words
 from sottovoce.client.sanitiser.versions import RULES
-from sottovoce.common.features.languages import STOP_WORDS
-from sottovoce.common.features.spec import Spec
+from sottovoce.common.features.spec import STOP_WORDS, Spec
 from tests.client.sanitiser.reference import ADJECTIVES, MOODS, RATED
 
 KEY = SharedKey(bytes(range(32)))

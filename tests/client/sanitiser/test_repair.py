@@ -46,7 +46,7 @@ DAMAGE = {
 PIECES = [
     *["<", ">", "<br />", "<p>", "</b>", "<a x=", '"', "&", "&amp;", "&quot;", "lt;", "amp;", "\\"],
     *["n", "t", "?", "'", "u00e9", "ud83d", "Ã", "©", "â€", "™", "\x92", "\ufffd", "[b]", "[/b]"],
-    *["\\n", "**", "<!--", "-->", "<style>", "</style>", "(:", "good", "don", "Õ", " ", " "],
+    *["\\n", "**", "<!--", "-->", "<style>", "</style>", "(:", "good", "don", "Õ", "ï¿½", " ", " "],
 ]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
 
@@ -69,6 +69,7 @@ def test_damage_is_undone(damage):
         ("isnÕt, isnít, isnât, isnвЂ™t, ISNÂ€™T", "isn't, isn't, isn't, isn't, ISN'T"),
         ("<img alt='a > best'><st1:City>Rome</st1:City>", "  Rome "),
         ("<video controls>bad</video><noscript>", " bad  "),
+        ("itï¿½s ï¿½5", "it's \ufffd5"),
         ("â€œgoodâ€ enough", "“good” enough"),
         ("<b>G</b>reat<li>cheap", "Great cheap"),
         ("<table border><td nowrap><![CDATA[bad]]>", "   bad]]>"),

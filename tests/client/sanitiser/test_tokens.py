@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser import vocabulary
 from sottovoce.client.sanitiser.text import MARKUP, base_forms, stop_words, tokens_of
-from sottovoce.common.features.languages import LEMMAS, STEMS, STOP_WORDS
-from sottovoce.common.features.spec import Spec
+from sottovoce.common.features.spec import LEMMAS, STEMS, STOP_WORDS, Spec
 
 
 def terms(text, **fields):

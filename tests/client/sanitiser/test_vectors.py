@@ -77,7 +77,7 @@ SPECS = st.builds(
 def as_a_large_corpus():
     """Send a few documents down the path that millions take, in many blocks."""
     sizes = {"_FEW_BYTES": 1, "_SPLIT_BYTES": 90, "_CUT_BYTES": 40, "_SPAN_CHUNKS": 7}
-    with patch.multiple(tokens, _REPAIR_TEXTS=2, **sizes), patch.object(ragged, "_FEW", 2):
+    with patch.multiple(tokens, _REPAIR_BYTES=60, **sizes), patch.object(ragged, "_FEW", 2):
         yield
 
 

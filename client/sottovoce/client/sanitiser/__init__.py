@@ -10,7 +10,7 @@ from sottovoce.client.sanitiser.hashing import Positions, keyed_digests, text_di
 from sottovoce.client.sanitiser.lexicons import lexicon
 from sottovoce.client.sanitiser.repairing import repair
 from sottovoce.client.sanitiser.terms import Vocabulary
-from sottovoce.client.sanitiser.tokens import Texts, Tokens, checked_texts, tokenise
+from sottovoce.client.sanitiser.tokens import Texts, Tokens, tokenise
 from sottovoce.client.sanitiser.vectors import (
     Features,
     Vectors,
@@ -29,7 +29,6 @@ __all__ = [
     "Vectors",
     "Vocabulary",
     "bloom_matrix",
-    "checked_texts",
     "embed",
     "features",
     "keyed_digests",

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sottovoce.client.keys.shared_key import SharedKey
+from sottovoce.client.sanitiser.cues import Cues
 from sottovoce.client.sanitiser.hashing import positions_of
 from sottovoce.client.sanitiser.ragged import Integers, Ragged, bounds_of, joined, side_by_side
 from sottovoce.client.sanitiser.terms import (
@@ -21,7 +22,6 @@ from sottovoce.client.sanitiser.terms import (
     Runs,
     Terms,
     Vocabulary,
-    dropped,
     grades_for,
 )
 from sottovoce.client.sanitiser.tokens import Tokens
@@ -31,8 +31,8 @@ from sottovoce.common.threads import in_threads
 _WINDOW = 512
 
 
-def rows(tokens: Tokens, key: SharedKey, spec: Spec) -> sparse.csr_array:
-    terms = Terms(tokens.words, key, spec, dropped(spec) - tokens.without)
+def rows(tokens: Tokens, known: Cues | None, key: SharedKey, spec: Spec) -> sparse.csr_array:
+    terms = Terms(tokens, known, key, spec)
     return _stacked(tokens.map(_RowMaker(terms, key, spec)), spec)
 
 
@@ -127,9 +127,9 @@ def _stacked(parts: Sequence[_PackedRows], spec: Spec) -> sparse.csr_array:
     return matrix
 
 
-def vocabulary(tokens: Tokens, key: SharedKey, spec: Spec) -> Vocabulary:
+def vocabulary(tokens: Tokens, known: Cues | None, key: SharedKey, spec: Spec) -> Vocabulary:
     """The terms in alphabetical order, so that their order does not depend on the key."""
-    terms = Terms(tokens.words, key, spec, dropped(spec))
+    terms = Terms(tokens, known, key, spec)
     symbols = pl.Series(terms.symbols(), dtype=pl.String).str.replace_all("ı", "i", literal=True)
     documents = joined(tokens.map(lambda words: words))
     graded = grades_for(spec.weighting) is not None

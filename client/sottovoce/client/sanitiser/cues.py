@@ -47,13 +47,21 @@ _LOADING = Lock()
 class Cues:
     """The flags and the polarity of each word of a batch."""
 
-    def __init__(self, words: list[str], version: int, *, lexicons: bool) -> None:
+    def __init__(self, known: "_Known", found: Integers) -> None:
+        self.known = known
+        self._found = found
+        self.flags = known.flags.take(found)
+        self.polarities = known.polarities.take(found)
+
+    @classmethod
+    def of(cls, words: list[str], version: int, *, lexicons: bool) -> "Cues":
         with _LOADING:  # or two threads would both read the lexicons
-            self.known = _known(version, lexicons)
-        numbers = map(self.known.numbers.get, words, repeat(-1))
-        self._found = np.fromiter(numbers, np.intp, len(words))
-        self.flags = self.known.flags.take(self._found)
-        self.polarities = self.known.polarities.take(self._found)
+            known = _known(version, lexicons)
+        return cls(known, known.numbers_of(words))
+
+    def extended(self, words: list[str]) -> "Cues":
+        """With more words at the end, which is quicker than to look them all up again."""
+        return Cues(self.known, np.concatenate([self._found, self.known.numbers_of(words)]))
 
     def in_context(self, words: Ragged) -> Flags:
         """The flags of each token, less those that the words around a negator take away."""
@@ -104,6 +112,9 @@ class _Known(NamedTuple):
     polarities: NDArray[np.float64]
     idioms: Phrases
     rewritings: Phrases
+
+    def numbers_of(self, words: list[str]) -> Integers:
+        return np.fromiter(map(self.numbers.get, words, repeat(-1)), np.intp, len(words))
 
 
 @cache
@@ -159,23 +170,26 @@ def _known(version: int, lexicons: bool) -> _Known:
     return _Known(numbers, flags, polarities, tabled(idioms), tabled(rewritings))
 
 
-def rewritten(tokens: Tokens, version: int, *, lexicons: bool) -> Tokens:
-    """The tokens with other words in the phrases that do not mean what their words do."""
+def rewritten(tokens: Tokens, version: int, *, lexicons: bool) -> tuple[Tokens, Cues]:
+    """The tokens with other words in the phrases that do not mean what their words do.
+
+    A name may then stand twice among the words. The cues are those of the result.
+    """
     rewritings = RULES[version].rewritings
+    cues = Cues.of(tokens.words, version, lexicons=lexicons)
     if not rewritings:
-        return tokens
-    cues = Cues(tokens.words, version, lexicons=lexicons)
+        return tokens, cues
     phrases = cues.known.rewritings
     opening = cues.opening(phrases)
     found = tokens.map(
         lambda span: list(cues.matches(phrases, span, opening.take(span.values).nonzero()[0]))
     )
     if not any(found):
-        return tokens
-    numbers = {word: number for number, word in enumerate(tokens.words)}
+        return tokens, cues
+    added: dict[str, int] = {}
 
     def number(word: str) -> int:
-        return numbers.setdefault(word, len(numbers))
+        return added.setdefault(word, len(tokens.words) + len(added))
 
     def rewrite(span: Ragged, matches: list[_Matches]) -> Ragged:
         if not matches:
@@ -188,11 +202,12 @@ def rewritten(tokens: Tokens, version: int, *, lexicons: bool) -> Tokens:
             for places, form in zip((firsts[chosen], lasts[chosen]), forms, strict=True):
                 if form:
                     old = span.values[places].tolist()
-                    values[places] = [number(form(tokens.words[word])) for word in old]
+                    new = {word: number(form(tokens.words[word])) for word in set(old)}
+                    values[places] = [*map(new.get, old)]
         return Ragged(values, span.bounds)
 
     spans = list(map(rewrite, tokens.spans, found))
-    return replace(tokens, words=list(numbers), spans=spans)
+    return replace(tokens, words=[*tokens.words, *added], spans=spans), cues.extended([*added])
 
 
 def flagged(flags: Flags, wanted: int) -> Integers:

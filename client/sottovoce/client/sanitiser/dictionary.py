@@ -135,9 +135,9 @@ def vocabulary(tokens: Tokens, key: SharedKey, spec: Spec) -> Vocabulary:
 def forms_in(tokens: Tokens, words: WordList, version: int = SPEC_VERSION) -> sparse.csr_array:
     """A row for each document, with a 1 for each form that occurs in it."""
     if words == public_list(version):  # an owner's list may have the phrases as entries
-        tokens = cues.rewritten(tokens, version, lexicons=True)
+        tokens, _ = cues.rewritten(tokens, version, lexicons=True)
     trie = _Trie.of(words, tokens.words)
-    known = cues.Cues(tokens.words, version, lexicons=False)
+    known = cues.Cues.of(tokens.words, version, lexicons=False)
 
     def forms(documents: Ragged) -> sparse.csr_array:
         starts, entries = trie.matches(documents)
@@ -175,13 +175,14 @@ class _Trie:
             path, node = [numbers.get(word, -1) for word in entry.split(" ")], 0
             if -1 not in path:
                 for word in path:
-                    node = nodes.setdefault(node * len(numbers) + word, len(nodes) + 1)
+                    node = nodes.setdefault(node * len(vocabulary) + word, len(nodes) + 1)
                 ends[node] = index
         edges = np.array(list(nodes), np.intp)
         order = edges.argsort()
         edges, targets = edges.take(order), order + 1
-        from_root, entries = np.full(len(numbers), -1), np.full(len(nodes) + 1, -1)
-        from_root[edges[edges < len(numbers)]] = targets[edges < len(numbers)]
+        from_root = np.full(len(vocabulary), -1)
+        from_root[edges[edges < len(vocabulary)]] = targets[edges < len(vocabulary)]
+        entries = np.full(len(nodes) + 1, -1)
         entries[list(ends)] = list(ends.values())
         return cls(from_root, edges, targets, entries)
 

@@ -63,13 +63,15 @@ def positions_of(digests: Digests, key: SharedKey, spec: Spec) -> Positions:
 
 def text_digests(tokens: Tokens, key: SharedKey) -> NDArray[np.uint64]:
     """A keyed hash of each document's tokens, in their order. Copies of a text share one."""
-    digests = digests_of(tokens.uncased, key)
+    digests = digests_of(tokens.uncased, key)[:, 0].copy()
     return np.concatenate(tokens.map(lambda span: _text_digests(span, digests, key)))
 
 
 def _text_digests(documents: Ragged, digests: Digests, key: SharedKey) -> NDArray[np.uint64]:
-    offsets = np.arange(len(documents.values)) - documents.bounds[:-1].repeat(documents.sizes)
-    terms = digests[:, 0].take(documents.values) * (2 * offsets + 1).view(np.uint64)
+    odd = np.arange(1, 2 * len(documents.values), 2)  # 2i + 1, at place i of a document
+    odd -= (2 * documents.bounds[:-1]).repeat(documents.sizes)
+    terms = digests.take(documents.values)
+    terms *= odd.view(np.uint64)
     terms ^= terms >> np.uint64(32)
     running = np.zeros(len(terms) + 1, np.uint64)
     terms.cumsum(out=running[1:])

@@ -17,8 +17,7 @@ from sottovoce.common.protocol.linear import Floats
 _RANGES = np.array([2.0, 1.0, 1.0, 2.0, 1.0])
 
 
-def lexicon_columns(tokens: Tokens, version: int) -> NDArray[np.float32]:
-    known = cues.Cues(tokens.words, version, lexicons=True)
+def lexicon_columns(tokens: Tokens, known: cues.Cues) -> NDArray[np.float32]:
     return np.concatenate(tokens.map(partial(_columns, known)))
 
 

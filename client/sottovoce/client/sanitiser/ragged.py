@@ -42,7 +42,7 @@ class Ragged:
     def enclosed(self, value: int) -> "Ragged":
         """With `value` before and after each list that is not empty."""
         filled = self.sizes > 0
-        bounds = bounds_of(self.sizes + 2 * filled)
+        bounds = bounds_of(np.where(filled, self.sizes + 2, 0))
         inner = np.ones(bounds[-1], bool)
         inner[bounds[:-1][filled]] = False
         inner[bounds[1:][filled] - 1] = False

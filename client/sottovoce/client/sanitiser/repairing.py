@@ -6,7 +6,7 @@ rules improve with each release, is not used. Every pattern takes time linear in
 
 import html
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import lru_cache
 
 import polars as pl
@@ -70,15 +70,24 @@ def repair(texts: pl.Series) -> pl.Series:
         mended = [text and repaired(text) for text in written]
         return texts if mended == written else pl.Series(texts.name, mended, pl.String)
     # Looking only for the damage that ASCII can show is five times quicker.
-    every = _in_bulk(texts, _QUICK, filter(str.isascii, _SIGNS))
-    others = (texts.str.len_chars() < texts.str.len_bytes()).arg_true()
-    return every.scatter(others, _in_bulk(texts.gather(others), _QUICK | _CONTROLS, _SIGNS))
+    signs = "|".join(filter(str.isascii, _SIGNS))
+    wide = beyond_ascii(texts)
+    groups = [
+        (texts.str.contains(signs) & ~wide, _QUICK, signs),
+        (wide, _QUICK_BEYOND_ASCII, "|".join(_SIGNS)),
+    ]
+    every = texts.clone()
+    for chosen, replacements, pattern in groups:
+        suspects = texts.filter(chosen)
+        quick = suspects.str.replace_many(replacements)
+        damaged = quick.str.contains(pattern).arg_true()
+        quick.scatter(damaged, [*map(repaired, suspects.gather(damaged).to_list())])
+        every.scatter(chosen.arg_true(), quick)
+    return every
 
 
-def _in_bulk(texts: pl.Series, replacements: dict[str, str], signs: Iterable[str]) -> pl.Series:
-    quick = texts.str.replace_many(replacements)
-    damaged = quick.str.contains("|".join(signs)).arg_true()
-    return quick.scatter(damaged, [repaired(text) for text in texts.gather(damaged).to_list()])
+def beyond_ascii(texts: pl.Series) -> pl.Series:
+    return texts.str.len_chars() < texts.str.len_bytes()
 
 
 def repaired(text: str) -> str:
@@ -148,7 +157,7 @@ _WINDOWS, _MAC = _Misreading("cp1252"), _Misreading("mac_roman")
 _CONTROLS = {chr(n): _WINDOWS.characters[n] for n in range(0x80, 0xA0)}
 # One sequence alone proves nothing: "CAFÉ’s" and "Spaß…" are also valid as UTF-8.
 _MOJIBAKE = re.compile(
-    f"[ÂÃ]{_WINDOWS.tail}|[âð]{_WINDOWS.tail}{{2}}|ï»¿|[a-z][ÄÅ]{_WINDOWS.tail}"
+    f"[ÂÃ]{_WINDOWS.tail}|[âïð]{_WINDOWS.tail}{{2}}|[a-z][ÄÅ]{_WINDOWS.tail}"
     f"|{_WINDOWS.sequence}{{2}}"
 )
 
@@ -165,9 +174,12 @@ _SIGNS: dict[str, Callable[[str], str]] = {
     f"[Â-ô]{_WINDOWS.tail}": lambda text: _WINDOWS.undo(text) if _MOJIBAKE.search(text) else text,
     "â€": lambda text: re.sub(f"â€(?!{_WINDOWS.tail})[?\ufffd]?", "”", text),
     f"[¬√]{_MAC.tail}|‚{_MAC.tail}{{2}}|\uf8ff{_MAC.tail}": _MAC.undo,
-    r"''[A-Za-z]|\ufffd|\?[Tt](?:[^A-Za-z]|$)": lambda text: _APOSTROPHE.sub("'", text),
+    r"''[A-Za-z]|\ufffd[DLMRSTVdlmrstv]|\?[Tt](?:[^A-Za-z]|$)": lambda text: _APOSTROPHE.sub(
+        "'", text
+    ),
     r"[Nn][^\x00-\x7f’]{1,8}[Tt](?:[^A-Za-z]|$)": lambda text: _GARBLED_NEGATION.sub(r"\1'", text),
 }
 _STEPS = [(re.compile(sign), mend) for sign, mend in _SIGNS.items()]
 # What `repaired` does to a text that has only the commonest damage.
 _QUICK = {"<br />": " ", "&quot;": '"', "&amp;": "&", "&lt;": "<", "&gt;": ">", "\\n": " "}
+_QUICK_BEYOND_ASCII = _QUICK | _CONTROLS | {"ï¿½": "\ufffd"}

@@ -20,7 +20,7 @@ from sottovoce.client.sanitiser.cues import COMMON, CONTRAST, NEGATOR, POLAR, Cu
 from sottovoce.client.sanitiser.hashing import Digests, Positions, digests_of, extended
 from sottovoce.client.sanitiser.ragged import Ragged, numbered
 from sottovoce.client.sanitiser.text import PUNCTUATION, base_forms, stop_words
-from sottovoce.client.sanitiser.tokens import among
+from sottovoce.client.sanitiser.tokens import Tokens, among
 from sottovoce.client.sanitiser.versions import RULES
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.linear import Floats
@@ -122,21 +122,24 @@ class Terms:
     come last.
     """
 
-    def __init__(
-        self, words: list[str], key: SharedKey, spec: Spec, dropping: frozenset[str] = frozenset()
-    ) -> None:
-        self._spec, self._grades = spec, grades_for(spec.weighting)
-        self._kept = ~among(words, dropping) if dropping else None
+    def __init__(self, tokens: Tokens, known: Cues | None, key: SharedKey, spec: Spec) -> None:
+        """Only emphasis needs what is `known` of the words."""
+        self._spec = spec
+        self._grades = grades_for(spec.weighting)
+        dropping = dropped(spec) - tokens.without
+        self._kept = ~among(tokens.words, dropping) if dropping else None
         edge = [_EDGE] if self._grades else []
-        self._forms = base_forms(words, spec) + edge
+        self._forms = base_forms(tokens.words, spec) + edge
         tables = [digests_of(self._forms, key)]
         if self._grades is not None:
-            self._cues = Cues(words + edge, spec.version, lexicons=spec.lexicon)
+            assert known is not None
+            self._cues = known.extended(edge)
             self._states = self._cues.flags & np.uint8(WORD_CUES) | _shapes(self._forms)
             added = digests_of([_MARK, *self._prefixes()], key)
             mark, prefixes = added[:1], added[1:]
             tables += [prefixes, extended(mark.repeat(len(prefixes), axis=0), tables[0])]
-        self._pieces, self._piece_names = None, list[str]()
+        self._pieces = None
+        self._piece_names: list[str] = []
         if spec.char_ngrams:
             names, pieces = numbered([_pieces(form, *spec.char_ngrams) for form in self._forms])
             self._pieces = Ragged(pieces.values + sum(map(len, tables)), pieces.bounds)
@@ -191,15 +194,21 @@ class Terms:
         for runs in self._ngrams(words):
             if runs.length > 1:
                 table = grades.pair if runs.length == 2 else grades.longer
-                yield runs._replace(grades=runs.grades * table.take(_joint(states, runs.length)))
+                joint = table.take(_joint(states, runs.length))
+                yield runs._replace(grades=runs.grades * joint)
                 continue
             negated = cues.negated(words, self._cues.in_context(words))
-            own = (states | negated * np.uint8(NEGATED)).astype(np.intp)
+            own = states.astype(np.intp)
+            own[negated] |= NEGATED
             variants = words.values + len(self._forms)
             variants[negated] += len(self._forms)
-            real = words.values != edge
-            yield runs._replace(grades=grades.word.take(own) * real)
-            yield Runs(Ragged(variants, words.bounds), 1, None, grades.variant.take(own) * real)
+            word_grades = grades.word.take(own)
+            variant_grades = grades.variant.take(own)
+            edges = (words.values == edge).nonzero()[0]
+            word_grades[edges] = 0
+            variant_grades[edges] = 0
+            yield runs._replace(grades=word_grades)
+            yield Runs(Ragged(variants, words.bounds), 1, None, variant_grades)
 
 
 def _shapes(forms: list[str]) -> Flags:

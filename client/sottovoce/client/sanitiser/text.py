@@ -6,8 +6,7 @@ from typing import Any
 from unicodedata import normalize
 
 from sottovoce.client.sanitiser.repairing import without_entities
-from sottovoce.common.features.languages import LEMMAS, STOP_WORDS
-from sottovoce.common.features.spec import Spec
+from sottovoce.common.features.spec import LEMMAS, STOP_WORDS, Spec
 
 PUNCTUATION = frozenset("!?.,;。、،؛؟।")
 # Matched, so that ":/" is not read as a face nor "br" as a word, and then dropped.
@@ -17,8 +16,8 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanm
 _FACE = r"[:;=][-']?(?:[()/]|[dp]\b)|<3"
 _SIGNS = rf"<br\b|://|{_FACE}|[{''.join(sorted(PUNCTUATION))}]"
 
-# A text with none of these characters needs only lower case and PLAIN_TOKEN.
-UNUSUAL = r"[&`\x80-\U0010ffff]"
+# A text in ASCII with neither of these characters needs only lower case and PLAIN_TOKEN.
+UNUSUAL = "&`"
 PLAIN_TOKEN = rf"[a-z0-9]+(?:'[a-z0-9]+)*|{_SIGNS}"
 
 _PLAIN = re.compile(PLAIN_TOKEN)

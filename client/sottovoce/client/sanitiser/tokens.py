@@ -5,7 +5,7 @@ of its chunks in turn. The numbers depend on the batch, but no result depends on
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import chain, pairwise
 from typing import TypeVar
@@ -24,7 +24,7 @@ from sottovoce.client.sanitiser.ragged import (
     number,
     numbered,
 )
-from sottovoce.client.sanitiser.repairing import FEW_TEXTS, repair
+from sottovoce.client.sanitiser.repairing import FEW_TEXTS, beyond_ascii, repair
 from sottovoce.client.sanitiser.text import MARKUP, PLAIN_TOKEN, UNUSUAL, tokens_of
 from sottovoce.client.sanitiser.versions import RULES
 from sottovoce.common.errors import SottovoceError
@@ -38,7 +38,7 @@ T = TypeVar("T")
 # Under this many bytes, polars takes longer to start than Python takes to finish.
 _FEW_BYTES = 2**16
 # Each step takes enough to hide the cost of its calls, and little enough to stay in cache.
-_REPAIR_TEXTS = 2**13
+_REPAIR_BYTES = 2**23
 _SPLIT_BYTES = 2**20
 _CUT_BYTES = 2**18
 _SPAN_CHUNKS = 2**17
@@ -70,11 +70,6 @@ class Tokens:
             lambda span: step(Ragged(np.asarray(span.values, np.intp), span.bounds)), self.spans
         )
 
-    def take(self, indices: Integers) -> "Tokens":
-        lists = _singles(indices).expand(joined(self.spans))
-        spans = [lists.slice(*span) for span in _spans(lists.sizes, _SPAN_CHUNKS)] or [lists]
-        return replace(self, texts=self.texts.gather(indices), spans=spans)
-
 
 def tokenise(
     texts: Texts, without: frozenset[str] = frozenset(), *, version: int = SPEC_VERSION
@@ -82,8 +77,7 @@ def tokenise(
     """Tokens in `without` occur in no document, though they may stand among the words."""
     without |= MARKUP
     cutter = _cutter(version, without)
-    series, sizes = checked_texts(texts)
-    series = as_read(series, version)
+    series, sizes = as_read(texts, version)
     if sizes.sum() + len(sizes) < _FEW_BYTES:
         words, documents = _cut_in_python(series, cutter)
         return Tokens(series, without, words, [documents])
@@ -97,15 +91,15 @@ def tokenise(
     return Tokens(series, without, words, in_threads(lambda span: span.expand(chunks), spans))
 
 
-def as_read(texts: pl.Series, version: int) -> pl.Series:
-    """The texts that a version's tokens, and its encoder, start from."""
+def as_read(texts: Texts, version: int) -> tuple[pl.Series, Integers]:
+    """The texts that a version's tokens, and its encoder, start from, and their sizes as given."""
+    series, sizes = _checked(texts)
     if not RULES[version].repairs:
-        return texts
-    size = max(_REPAIR_TEXTS, -(-len(texts) // THREADS))
-    if len(texts) <= size:
-        return repair(texts)
-    shares = (texts.slice(start, size) for start in range(0, len(texts), size))
-    return pl.concat(in_threads(repair, shares))
+        return series, sizes
+    if sizes.sum() < _REPAIR_BYTES:
+        return repair(series), sizes
+    shares = (series[start:end] for start, end in _spans(sizes + 1, _REPAIR_BYTES))
+    return pl.concat(in_threads(repair, shares)), sizes
 
 
 @dataclass(frozen=True)
@@ -155,9 +149,8 @@ def _cut(chunks: pl.Series, cutter: _Cutter) -> tuple[list[str], Ragged]:
 
     def cut(span: tuple[int, int]) -> tuple[list[Numbered], Integers]:
         written = chunks[span[0] : span[1]]
-        unusual = written.str.contains(UNUSUAL) | written.is_in(list(cutter.faces))
-        if cutter.names:
-            unusual |= written.str.contains_any(list(cutter.names.values()))
+        unusual = written.str.contains_any([*UNUSUAL, *cutter.names.values()])
+        unusual |= beyond_ascii(written) | written.is_in(list(cutter.faces))
         lowered = written.filter(~unusual).str.to_lowercase()
         words, plain = number(lowered.str.extract_all(PLAIN_TOKEN))
         plain = plain.where(~words.is_in(list(cutter.without)).to_numpy().take(plain.values))
@@ -171,10 +164,10 @@ def _cut(chunks: pl.Series, cutter: _Cutter) -> tuple[list[str], Ragged]:
     words, tables = merged(list(chain.from_iterable(parts)))
     indices = np.empty(len(chunks), np.intp)
     indices[np.concatenate(orders)] = np.arange(len(chunks))
-    return words.to_list(), _singles(indices).expand(joined(tables))
+    return words.to_list(), Ragged(indices, np.arange(len(chunks) + 1)).expand(joined(tables))
 
 
-def checked_texts(texts: Texts) -> tuple[pl.Series, Integers]:
+def _checked(texts: Texts) -> tuple[pl.Series, Integers]:
     """The texts, with a missing one taken as empty, and the size of each in bytes."""
     if isinstance(texts, str | bytes):
         raise SottovoceError("expected a list of documents, not a single string")
@@ -209,7 +202,3 @@ def _spans(sizes: Integers, most: int) -> list[tuple[int, int]]:
     count += -count % THREADS if count > THREADS else 0  # so that no thread is left idle
     marks = np.linspace(0, totals[-1], count + 1)
     return list(pairwise(sorted(set(totals.searchsorted(marks).tolist()))))
-
-
-def _singles(values: Integers) -> Ragged:
-    return Ragged(values, np.arange(len(values) + 1))

@@ -10,11 +10,11 @@ from scipy import sparse
 
 from sottovoce.client.keys.shared_key import SharedKey
 from sottovoce.client.sanitiser import bloom, dictionary, encoder_columns
-from sottovoce.client.sanitiser.cues import rewritten
+from sottovoce.client.sanitiser.cues import Cues, rewritten
 from sottovoce.client.sanitiser.hashing import text_digests
 from sottovoce.client.sanitiser.lexicon_columns import lexicon_columns
 from sottovoce.client.sanitiser.terms import Vocabulary, dropped, grades_for
-from sottovoce.client.sanitiser.tokens import Texts, Tokens, as_read, checked_texts, tokenise
+from sottovoce.client.sanitiser.tokens import Texts, Tokens, as_read, tokenise
 from sottovoce.client.sanitiser.versions import RULES
 from sottovoce.common.features.spec import Spec
 
@@ -62,11 +62,14 @@ def _features(
 ) -> Features:
     if spec.word_list is not None:
         return Features(*dictionary.rows(tokens, key, spec))
-    marked = rewritten(tokens, spec.version, lexicons=spec.lexicon)
-    matrix = bloom.rows(marked if grades_for(spec.weighting) else _plain(tokens), key, spec)
+    marked, known = rewritten(tokens, spec.version, lexicons=spec.lexicon)
+    if grades_for(spec.weighting):
+        matrix = bloom.rows(marked, known, key, spec)
+    else:  # plain weightings know no word from another, so copies of a text always share a row
+        matrix = bloom.rows(replace(tokens, words=tokens.uncased), None, key, spec)
     columns = [np.empty((matrix.shape[0], 0), np.float32)]
     if spec.lexicon:
-        columns.append(lexicon_columns(marked, spec.version))
+        columns.append(lexicon_columns(marked, known))
     if spec.encoder is not None:
         if embeddings is None:
             embeddings = _encoded(tokens.texts, spec)
@@ -76,7 +79,7 @@ def _features(
 
 def embed(texts: pl.Series, spec: Spec) -> NDArray[np.float32]:
     """The `embeddings` that `vectorise` takes, for a spec with an encoder."""
-    return _encoded(as_read(texts, spec.version), spec)
+    return _encoded(as_read(texts, spec.version)[0], spec)
 
 
 def _encoded(texts: pl.Series, spec: Spec) -> NDArray[np.float32]:
@@ -90,23 +93,18 @@ def _encoded(texts: pl.Series, spec: Spec) -> NDArray[np.float32]:
 def vocabulary(texts: Texts, key: SharedKey, spec: Spec) -> Vocabulary:
     if spec.word_list is not None:
         return dictionary.vocabulary(tokenise(texts, version=spec.version), key, spec)
-    return bloom.vocabulary(_for_bloom(texts, spec), key, spec)
+    return bloom.vocabulary(*_for_bloom(texts, spec), key, spec)
 
 
 def bloom_matrix(texts: Texts, key: SharedKey, spec: Spec) -> sparse.csr_array:
     """The Bloom block alone, without the work for the rest."""
-    return bloom.rows(_for_bloom(texts, spec), key, spec)
+    return bloom.rows(*_for_bloom(texts, spec), key, spec)
 
 
-def _for_bloom(texts: Texts, spec: Spec) -> Tokens:
+def _for_bloom(texts: Texts, spec: Spec) -> tuple[Tokens, Cues | None]:
     if grades_for(spec.weighting):
         tokens = tokenise(texts, version=spec.version)
         return rewritten(tokens, spec.version, lexicons=spec.lexicon)
     # Plain weightings ignore the names and faces that later versions take time to find.
-    repaired = as_read(checked_texts(texts)[0], spec.version)
-    return tokenise(repaired, dropped(spec), version=1)
-
-
-def _plain(tokens: Tokens) -> Tokens:
-    """Plain weightings know no word from another, so copies of a text always share a row."""
-    return replace(tokens, words=tokens.uncased)
+    repaired, _ = as_read(texts, spec.version)
+    return tokenise(repaired, dropped(spec), version=1), None

@@ -6,7 +6,6 @@ from typing import Literal, get_args
 from sottovoce.common.encoder.pin import EncoderPin
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.features.blocks import LEXICON, PUBLIC, Block, dictionary_block, encoder_block
-from sottovoce.common.features.languages import LANGUAGES, LEMMAS, STEMS, STOP_WORDS
 from sottovoce.common.limits import MAX_HASHES, MAX_NGRAM, MAX_POSITIONS
 from sottovoce.common.records import Record
 
@@ -16,6 +15,32 @@ Scheme = Literal["summed", "classic"]
 # The last two are presence with a public weight for each term. "emphasis" suits training under
 # noise. Exact training does best with "mild" and n-grams of up to three words.
 Weighting = Literal["presence", "counts", "tfidf", "emphasis", "mild"]
+
+# Languages with a Snowball stemmer in PyStemmer 3.
+STEMS = (
+    "arabic", "catalan", "danish", "dutch", "english", "finnish", "french", "german", "greek",
+    "hindi", "hungarian", "indonesian", "italian", "norwegian", "portuguese", "romanian",
+    "russian", "spanish", "swedish", "turkish",
+)  # fmt: skip
+
+# Languages with a dictionary in simplemma 2, and its code for each.
+LEMMAS = {
+    "catalan": "ca", "czech": "cs", "danish": "da", "dutch": "nl", "english": "en",
+    "finnish": "fi", "french": "fr", "german": "de", "greek": "el", "hindi": "hi",
+    "hungarian": "hu", "indonesian": "id", "italian": "it", "norwegian": "nb", "polish": "pl",
+    "portuguese": "pt", "romanian": "ro", "russian": "ru", "spanish": "es", "swedish": "sv",
+    "turkish": "tr", "ukrainian": "uk",
+}  # fmt: skip
+
+# Languages with a list of stop words in bm25s, and its name for each.
+STOP_WORDS = {
+    "danish": "DANISH", "dutch": "DUTCH", "english": "EN_PLUS", "french": "FRENCH",
+    "german": "GERMAN", "italian": "ITALIAN", "norwegian": "NORWEGIAN",
+    "portuguese": "PORTUGUESE", "russian": "RUSSIAN", "spanish": "SPANISH", "swedish": "SWEDISH",
+    "turkish": "TURKISH",
+}  # fmt: skip
+
+LANGUAGES = tuple(sorted({*STEMS, *LEMMAS, *STOP_WORDS}))
 
 
 class Spec(Record, frozen=True):
@@ -71,8 +96,9 @@ class Spec(Record, frozen=True):
         """What a row is made of, in the order of its columns."""
         if self.word_list is not None:
             return (dictionary_block(self.word_list),)
+        lexicon = [LEXICON] if self.lexicon else []
         encoder = [] if self.encoder is None else [encoder_block(self.encoder)]
-        return (Block("bloom", self.positions), *[LEXICON] * self.lexicon, *encoder)
+        return (Block("bloom", self.positions), *lexicon, *encoder)
 
     @property
     def columns(self) -> int:
