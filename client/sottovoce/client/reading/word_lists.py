@@ -1,8 +1,7 @@
-"""The word list that a dictionary starts from: read from an owner's file, and kept in its site."""
+"""The word list that a dictionary starts from, read from an owner's file."""
 
 import re
 from collections.abc import Mapping
-from itertools import pairwise
 from os import PathLike
 
 import polars as pl
@@ -11,10 +10,8 @@ from sottovoce.client.reading.corpus import Source, read_numbered
 from sottovoce.client.reading.keywords import POLARITY
 from sottovoce.client.reading.options import ReadOptions
 from sottovoce.client.reading.table import numbered, unguarded
-from sottovoce.client.sanitiser import tokenise
 from sottovoce.client.sanitiser.dictionary import WordList
-from sottovoce.client.sanitiser.ragged import joined
-from sottovoce.client.sanitiser.text import normalise
+from sottovoce.client.sanitiser.text import MARKUP, normalise, tokens_of
 from sottovoce.common.errors import SottovoceError
 from sottovoce.common.labels import normalise_label
 from sottovoce.common.limits import MAX_LISTED_WORDS
@@ -58,7 +55,8 @@ def read_word_list(source: Source, options: ReadOptions | None = None) -> WordLi
                 "each word a number, or positive or negative"
             )
 
-    listed = pl.DataFrame({"entry": _spelt(words), "score": scores}).filter(kept)
+    entries = [*map(_spelt, unguarded(words))]
+    listed = pl.DataFrame({"entry": entries, "score": scores}).filter(kept)
     if lost := (listed["entry"] == "").sum():
         log.warning("%s: left out %d entries that documents' tokens cannot spell", where, lost)
     merged = (
@@ -81,17 +79,10 @@ def _score(cell: str) -> float | None:
     return score if abs(score) <= _LARGEST_SCORE else None
 
 
-def _spelt(words: pl.Series) -> list[str]:
-    """Each entry's tokens, or nothing if cutting it would lose more than spaces and hyphens.
+def _spelt(word: str) -> str:
+    """An entry's tokens, or nothing if cutting it would lose more than spaces and hyphens.
 
     Otherwise the emoticon `:-o` would come out as the word `o`, and lend it its score.
     """
-    words = unguarded(words)
-    tokens = tokenise(words, version=1)  # a list has one name, whatever the spec's version
-    entries = joined(tokens.map(lambda block: block))
-    flat = [tokens.words[number] for number in entries.values.tolist()]
-    spelt = (" ".join(flat[start:end]) for start, end in pairwise(entries.bounds.tolist()))
-    return [
-        entry if _JOINERS.sub("", entry) == _JOINERS.sub("", normalise(word)) else ""
-        for entry, word in zip(spelt, words, strict=True)
-    ]
+    entry = " ".join(token for token in tokens_of(word) if token not in MARKUP)
+    return entry if _JOINERS.sub("", entry) == _JOINERS.sub("", normalise(word)) else ""
