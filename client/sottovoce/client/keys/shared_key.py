@@ -69,7 +69,8 @@ class SharedKey:
 
 def keygen(path: StrPath) -> SharedKey:
     """Write a new key to `path`, which must not exist."""
-    key, path = SharedKey.generate(), Path(path)
+    key = SharedKey.generate()
+    path = Path(path)
     try:
         path.touch(0o600, exist_ok=False)  # claims the name, even against another keygen
     except FileExistsError:

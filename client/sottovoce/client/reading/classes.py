@@ -71,7 +71,8 @@ def agree_labels(corpora: Sequence[Corpus]) -> tuple[str, ...]:
 
 def stray_labels(counts: dict[str, int]) -> list[str]:
     """Labels that look like a slip: very rare, a repeated header, or a misspelt common label."""
-    total, most = sum(counts.values()), max(counts.values())
+    total = sum(counts.values())
+    most = max(counts.values())
     few_classes = sum(count > 1 for count in counts.values()) <= 10  # many have a long tail
     return [
         label
@@ -106,7 +107,8 @@ def _require_one_spelling(owners: dict[frozenset[str], Corpus]) -> None:
 
 
 def _clash(one: frozenset[str], other: frozenset[str], first: Corpus, second: Corpus) -> bool:
-    own, theirs = one - other, other - one
+    own = one - other
+    theirs = other - one
     if not own or not theirs:
         return False
     if {*map(POLARITY.get, own)} & {*map(POLARITY.get, theirs)} - {None}:

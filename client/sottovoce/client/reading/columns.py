@@ -33,7 +33,9 @@ class Column:
     """A column, judged from its name and a sample of its cells."""
 
     def __init__(self, cells: pl.Series, number: int) -> None:
-        self.name, self.number, self.empty = cells.name, number, cells.count() == 0
+        self.name = cells.name
+        self.number = number
+        self.empty = cells.count() == 0
         # A nested field is known by its own name and its parent's.
         self.words = keywords.name_words(" ".join(self.name.split(".")[-2:]))
         self.own_words = keywords.name_words(self.name.rpartition(".")[2])
@@ -51,7 +53,8 @@ class Column:
         self.repeats = 0 < len(set(self.values)) <= min(MAX_CLASSES, 0.7 * len(self.values))
 
     def __str__(self) -> str:
-        shown, place = keywords.quoted(self.name), f"column {self.number}"
+        shown = keywords.quoted(self.name)
+        place = f"column {self.number}"
         return shown if shown == repr(self.name) and self.name not in ("", place) else place
 
     def _mostly(self, test: Callable[[str], bool]) -> bool:

@@ -105,14 +105,16 @@ def read_corpus(source: Source, options: ReadOptions = DEFAULTS) -> Corpus:
     name = table.name
     first, parts = _start(table, map(_without_blank_rows, table.parts))
     if table.format == "list" and first.columns == ["column 1", "column 2"] and not options.columns:
-        texts, labels = ["column 1"], ["column 2"]
+        texts = ["column 1"]
+        labels = ["column 2"]
     else:
         texts = choose_texts(first, name, options)
         labels = choose_labels(first, name, options, texts)
     if len({*texts, *labels}) < len(texts) + len(labels):
         raise SottovoceError(f"{name}: one column cannot hold texts and labels, or both scores")
     given = {one: find_column(first, one, name, option) for one, option in options.columns.items()}
-    owner, author = given.get(options.owner_column or ""), given.get(options.author_column or "")
+    owner = given.get(options.owner_column or "")
+    author = given.get(options.author_column or "")
     whole = _gather(parts, [*texts, *labels, *given.values(), "answer"], name)
     documents = _texts(whole, texts, name)
     # A totals row or a note has no text, and what stands in its label column is no label.
@@ -153,7 +155,8 @@ def read_batches(source: Source, options: ReadOptions = DEFAULTS) -> Iterator[Ro
     table = open_source(_plain(source), options, labelled=False)
     # In Python, to predict for no documents is a fair request.
     first, parts = _start(table, table.parts, table.format in ("list", "data frame"))
-    chosen, columns = choose_texts(first, table.name, options), dict.fromkeys(first.columns)
+    chosen = choose_texts(first, table.name, options)
+    columns = dict.fromkeys(first.columns)
     if table.format.endswith("JSON Lines") and is_file(source):
         # A late record may bring a key that needs a column.
         for part in open_source(source, options, labelled=False).parts:
@@ -163,7 +166,8 @@ def read_batches(source: Source, options: ReadOptions = DEFAULTS) -> Iterator[Ro
         for late in set(part.cells.columns) - set(columns):
             problem = f"the key {quoted(late)} comes too late for a column; name a saved file"
             part.refuse(part.cells[late].is_not_null(), table.name, problem)
-        cells, texts = _selected(part, [*columns]), _texts(part, chosen, table.name)
+        cells = _selected(part, [*columns])
+        texts = _texts(part, chosen, table.name)
         for start in range(0, max(1, len(cells)), _BATCH_ROWS):
             some = slice(start, start + _BATCH_ROWS)
             yield RowBatch(cells[some], texts[some], part.rows[some], table.name, chosen)
@@ -201,7 +205,9 @@ def _without_blank_rows(part: Part) -> Part:
 
 def _gather(parts: Parts, columns: Sequence[str] | None, name: str) -> Part:
     """Join the parts, keeping these columns, or all of them, as strings."""
-    frames, rows, count = [], [], 0
+    frames = []
+    rows = []
+    count = 0
     with step(f"Reading {name}", delay=1):
         for part in parts:
             if (count := count + len(part.rows)) > limits.MAX_ROWS:

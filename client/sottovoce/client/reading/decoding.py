@@ -53,7 +53,8 @@ def log_encoding(name: str, encoding: str | None) -> None:
 
 
 def as_utf8(chunks: Iterator[bytes], encoding: str, name: str) -> Iterator[bytes]:
-    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+    decoder = codecs.getincrementaldecoder(encoding)()
+    line = 1
     try:
         for chunk in chunks:
             if encoding != "utf-8":
@@ -74,7 +75,9 @@ def as_utf8(chunks: Iterator[bytes], encoding: str, name: str) -> Iterator[bytes
 
 def whole_lines(chunks: Iterator[bytes], name: str) -> Iterator[tuple[int, bytes]]:
     """Blocks that each end with a line feed, with the number of their first line."""
-    rest, ending, line = b"", None, 1
+    rest = b""
+    ending = None
+    line = 1
     for chunk, more in pairwise(chain(filter(None, chunks), [b""])):
         data = rest + chunk
         if not more:
@@ -85,7 +88,8 @@ def whole_lines(chunks: Iterator[bytes], name: str) -> Iterator[tuple[int, bytes
         if ending and ending[0] in (b"\r", b"\r\r\n"):
             data = re.sub(rb"\r{0,2}\n|\r(?!\r*\Z)", b"\n", data)
         cut = data.rfind(b"\n") + 1
-        block, rest = data[:cut], data[cut:]
+        block = data[:cut]
+        rest = data[cut:]
         if block:
             yield line, block
             line += block.count(b"\n")

@@ -48,7 +48,8 @@ def read_delimited(
     _, head = next(blocks := whole_lines(chunks, name))
     if hint := re.match(rb'"?sep=([\t !#-~])"?\r?\n', head):
         # Excel obeys this line, and does not count it as a row.
-        options, head = replace(options, separator=hint[1].decode()), head[hint.end() :] or b"\n"
+        options = replace(options, separator=hint[1].decode())
+        head = head[hint.end() :] or b"\n"
     blocks = chain([(1, head)], blocks)
     lines = (numbered(pl.read_lines(block, name="text"), first) for first, block in blocks)
     if options.separator == "":
@@ -77,7 +78,9 @@ def _fasttext(part: Part) -> Part:
 def _parts(blocks: Blocks, name: str, separator: str, layout: header.Layout) -> Iterator[Part]:
     """Parse each block, carrying a quotation that spans two blocks into the next."""
     names, start = layout
-    width, row, rest = len(names), 1, b""
+    width = len(names)
+    row = 1
+    rest = b""
     overlong = f"more than its {counted(width, 'column')}; quote any text that holds the separator"
     for (line, block), (more, _) in pairwise(chain(blocks, [(0, b"")])):
         if line == 1:
@@ -90,7 +93,8 @@ def _parts(blocks: Blocks, name: str, separator: str, layout: header.Layout) -> 
         bounds = np.concatenate([[0], ends])
         rest = data[bounds[-1] :]
         # An empty line is no row of a table, but a line of bare separators is one.
-        filled = np.diff(bounds) > 1 + (np.frombuffer(data, np.uint8)[bounds[:-1]] == ord("\r"))
+        firsts = np.frombuffer(data, np.uint8)[bounds[:-1]]
+        filled = np.diff(bounds) > np.where(firsts == _RETURN, 2, 1)
         for low, high in pairwise([*range(0, len(ends), _PART_CELLS // width), len(ends)]):
             rows = data[bounds[low] : bounds[high]]
             if bare_nulls and _pattern(_NULL, separator).search(rows):
@@ -129,7 +133,8 @@ def _sample_rows(head: bytes, separator: str) -> header.Rows:
 
 def _find_separator(head: bytes, options: ReadOptions, *, table: bool, csv: bool) -> str | None:
     """The mark that best divides the first rows, or None for a single column."""
-    merits, title = dict.fromkeys(_SEPARATORS, 0.0), head[: head.find(b"\n")]
+    merits = dict.fromkeys(_SEPARATORS, 0.0)
+    title = head[: head.find(b"\n")]
     for mark in sorted(merits, key=lambda mark: ord(mark) not in title):
         if ord(mark) in head and max(merits.values()) < 2:  # nothing beats a perfect table
             expected = table or (csv and _tight(head, mark))
@@ -160,7 +165,8 @@ def _merit(rows: header.Rows, separator: str, options: ReadOptions, table: bool)
 
 def _tight(head: bytes, mark: str) -> bool:
     """Whether the mark stands anywhere outside quotations with no space after it, unlike prose."""
-    unquoted, gap = re.sub(rb'"[^"]*+"', b'"', head[: 2**16]), re.escape(mark).encode()
+    unquoted = re.sub(rb'"[^"]*+"', b'"', head[: 2**16])
+    gap = re.escape(mark).encode()
     return bool(re.search(rb"\D%b\S|\d%b[^\d\s]" % (gap, gap), unquoted))
 
 
@@ -184,15 +190,19 @@ def _split_rows(
         return _pattern(rf"(?<![^G\n])(?:{'|'.join(forms)})", separator)
 
     def rewritten(found: re.Match[bytes]) -> bytes:
-        cell, stray, neighbours = found[found.lastgroup or 0], found.lastgroup == "literal", False
+        cell = found[found.lastgroup or 0]
+        stray = found.lastgroup == "literal"
+        neighbours = False
         if b"\n" in cell:
-            start, end = block.rfind(b"\n", 0, found.start()) + 1, block.find(b"\n", found.end())
+            start = block.rfind(b"\n", 0, found.start()) + 1
+            end = block.find(b"\n", found.end())
             stray = (final and end < 0) or _are_rows(block[start:end], separator, width)
             neighbours = end >= 0 and cell.count(b"\n") == 1
         if not stray:
             return re.sub(rb'\\(?:(")|(\\))', rb"\1\1\2", cell) if found["escaped"] else cell
         if place and cell.lstrip().startswith(b'"') and (b"\n" in cell or cell.count(b'"') % 2):
-            name, line = place[0], place[1] + block.count(_NEWLINE, 0, found.start())
+            name = place[0]
+            line = place[1] + block.count(_NEWLINE, 0, found.start())
             # A guess about more lines could turn one document into many.
             if not neighbours:
                 raise SottovoceError(
@@ -222,14 +232,17 @@ def _pattern(pattern: str, separator: str) -> re.Pattern[bytes]:
 def _survey(block: bytes, separator: str) -> tuple[NDArray[np.intp], list[slice], bool]:
     """Where rows end, those that span lines, and whether every mark is at the edge of a cell."""
     data = np.frombuffer(block, np.uint8)
-    quotes, lines = np.flatnonzero(data == _QUOTE), np.flatnonzero(data == _NEWLINE)
+    quotes = np.flatnonzero(data == _QUOTE)
+    lines = np.flatnonzero(data == _NEWLINE)
     inside = np.searchsorted(quotes, lines) % 2 == 1
     # The block ends with a line feed, which index -1 puts before its first cell too.
-    before, after = data[quotes[::2] - 1], quotes[1::2] + 1
-    after += (data[after] == _RETURN) & (data.take(after + 1, mode="clip") == _NEWLINE)
+    before = data[quotes[::2] - 1]
+    after = quotes[1::2] + 1
+    after[(data[after] == _RETURN) & (data.take(after + 1, mode="clip") == _NEWLINE)] += 1
     edges = np.isin(np.concatenate([before, data[after]]), [ord(separator), _NEWLINE, _QUOTE])
     ends = lines[~inside] + 1
-    bounds, rows = [0, *ends.tolist(), len(block)], np.unique(np.cumsum(~inside)[inside]).tolist()
+    bounds = [0, *ends.tolist(), len(block)]
+    rows = np.unique(np.cumsum(~inside)[inside]).tolist()
     return ends, [slice(bounds[row], bounds[row + 1]) for row in rows], bool(edges.all())
 
 

@@ -26,7 +26,8 @@ def find_layout(rows: Rows, name: str, options: ReadOptions) -> Layout:
         if (at := _unfamiliar_header(rows)) is None:
             return [f"column {number + 1}" for number in range(usual_width(rows))], 0
         log.info("%s: row %d is read as the names of the columns", name, at + 1)
-    names, below = list(rows[at]), [row for row in rows[at + 1 :] if any(row)]
+    names = list(rows[at])
+    below = [row for row in rows[at + 1 :] if any(row)]
     if below and all(len(r) == len(names) + 1 and r[0].isdecimal() and r[-1] for r in below):
         names.insert(0, "")  # R's write.table gives its row numbers no heading
     # Qualtrics puts each question's wording, then its identifier, below the names.
@@ -93,7 +94,8 @@ def _unfamiliar_header(rows: Rows) -> int | None:
 def _heads(cell: str, column: Sequence[str], among_names: bool) -> bool:
     """Whether a cell is a heading: above figures, or a name or a question above answers."""
     answers = 2 * len(set(column)) <= len(column) or _kind(column) == "sentiments"
-    asks, long = cell.endswith(("?", ":")), len(cell) > 2 * max(map(len, column)) + 5
+    asks = cell.endswith(("?", ":"))
+    long = len(cell) > 2 * max(map(len, column)) + 5
     return normalise_label(cell) not in keywords.MISSING and (
         (_kind(column) == "figures" and not keywords.is_figure(cell))
         or (answers and (among_names or asks or long))

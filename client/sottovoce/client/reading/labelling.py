@@ -26,7 +26,8 @@ def make_labels(
     part: Part, columns: Sequence[str], owner: str | None, name: str, options: ReadOptions
 ) -> tuple[pl.Series, str | None, NDArray[np.bool_]]:
     """Each row's label or null, any rule used, and the rows that had a label but are left out."""
-    renames, thresholds = dict(options.label_map or {}), options.thresholds
+    renames = dict(options.label_map or {})
+    thresholds = options.thresholds
     written = [_single(part, column, renames, name) for column in columns]
     cells = [_spelled(column, renames) for column in written]
     if len(cells) == 1 and "-1" not in renames:
@@ -149,7 +150,8 @@ def _are_signed_scores(cells: pl.Series, name: str) -> bool:
         log.info("%s: each score up to 10 is a class; %s", name, advice)
     if 2 * len(numbers) <= len(distinct) or not ((numbers % 1).any() or len(numbers) > MAX_CLASSES):
         return False
-    low, high = numbers.min(), numbers.max()
+    low = numbers.min()
+    high = numbers.max()
     if low >= 0 and len(numbers) > _FEW_VALUES:
         raise SottovoceError(
             f"{name}: column {quoted(cells.name)} holds scores from {low:g} to {high:g}; say "

@@ -33,7 +33,10 @@ def read_json(head: bytes, chunks: Iterator[bytes], name: str) -> Table:
     first, _, rest = head.lstrip().partition(b"\n")
     if rest.strip() and _parsed([first]):
         return Table(name, "JSON Lines", _json_lines(chunks, name))
-    text, decoder, values, at = b"".join(chunks).decode().rstrip(), json.JSONDecoder(), [], 0
+    text = b"".join(chunks).decode().rstrip()
+    decoder = json.JSONDecoder()
+    values = []
+    at = 0
     try:
         # Several values may follow each other, as jq prints them.
         while at < len(text) and (gap := _SPACE.match(text, at)):

@@ -193,13 +193,15 @@ def _entries(folder: Path) -> list[Path]:
 
 def _joined(first: Table, rest: Iterator[Table], labels: list[str]) -> Iterator[Part]:
     """The rows of all shards, numbered through. A shard's label goes to rows that have none."""
-    columns, last = None, 0
+    columns = None
+    last = 0
     for shard, label in zip(chain([first], rest), labels, strict=True):
         if shard.encoding != first.encoding:
             log_encoding(shard.name, shard.encoding)
         before = last
         for part in (part for part in shard.parts if len(part.rows)):
-            columns, last = columns or set(part.cells.columns), before + part.rows[-1]
+            columns = columns or set(part.cells.columns)
+            last = before + part.rows[-1]
             if columns != set(part.cells.columns) and shard.format != "JSON Lines":
                 raise SottovoceError(f"{shard.name} has other columns than {first.name}; name one")
             added = {"label": pl.coalesce("^label$", pl.lit(label))} if label else {}

@@ -94,7 +94,8 @@ def joined(columns: pl.DataFrame) -> pl.Series:
     """
     texts, *others = (as_text(column).fill_null("") for column in columns)
     for other in others:
-        before, after = pl.lit(texts).str.strip_chars(), pl.lit(other).str.strip_chars()
+        before = pl.lit(texts).str.strip_chars()
+        after = pl.lit(other).str.strip_chars()
         both = before.str.replace(r"\w$", "${0}.") + " " + after
         first = pl.when(~after.str.contains(_VISIBLE)).then(before)
         second = first.when(~before.str.contains(_VISIBLE)).then(after)

@@ -59,7 +59,8 @@ def compacted(book: ZipFile, name: str, packed: int) -> bytes:
     members = {member: book.read(member) for member in book.namelist()}
     shared = b"".join(xml for path, xml in members.items() if "sharedstrings" in path.lower())
     lengths = dict(enumerate(map(len, re.split(rb"<(?:\w+:)?si\b", shared)[1:])))
-    size, copy = 0, io.BytesIO()
+    size = 0
+    copy = io.BytesIO()
     with ZipFile(copy, "w") as out:
         for path, xml in members.items():
             uses = re.findall(rb't="s"[^>]*>\s*<[\w:]+>(\d{1,9})', xml)

@@ -91,7 +91,8 @@ def design(epsilon: float, positions: int, classes: int) -> Randomiser:
 def _signal_to_noise(choice: Randomiser) -> float:
     """How much likelier a kept position is shown with the true label than another position is,
     over the deviation of such a count, which grows as the root of `shown`."""
-    weights, others = choice.weights(), choice.positions - choice.kept
+    weights = choice.weights()
+    others = choice.positions - choice.kept
     lead = sum(
         weight * (overlap * others - (choice.shown - overlap) * choice.kept)
         for overlap, weight in enumerate(weights[: choice.kept + 1])
@@ -125,7 +126,9 @@ def randomise(
     kept: csr_array, classes: Integers, randomiser: Randomiser, stream: Keystream
 ) -> tuple[csr_array, Integers]:
     """Draw an output for each row of kept positions. All sampling is in exact integers."""
-    count, size, shown = len(classes), randomiser.kept, randomiser.shown
+    count = len(classes)
+    size = randomiser.kept
+    shown = randomiser.shown
     lied, overlap = np.divmod(_weighted(randomiser.weights(), count, stream), size + 1)
 
     # Each row: the kept positions, their padding, then enough positions that are neither.

@@ -64,11 +64,13 @@ def sanitise(
     names = tuple(sorted(corpus.classes if labels is None else set(map(normalise_label, labels))))
     if len(names) > MAX_CLASSES:
         raise SottovoceError(f"there can be at most {MAX_CLASSES} labels, not {len(names):,}")
-    classes, stream = class_indices(corpus, names), Keystream()
+    classes = class_indices(corpus, names)
+    stream = Keystream()
 
     with step(f"Sanitising {len(corpus):,} documents"):
         if epsilon is None:
-            randomiser, matrix = None, bloom_matrix(corpus.texts, key, spec)
+            randomiser = None
+            matrix = bloom_matrix(corpus.texts, key, spec)
         else:
             randomiser = design(float(epsilon), spec.positions, len(names))
             words = vocabulary(corpus.texts, key, spec)

@@ -46,7 +46,9 @@ class _RowMaker:
     """A cell is 32 bits: the low bits of a row's number, then a position, then a grade."""
 
     def __init__(self, terms: Terms, key: SharedKey, spec: Spec) -> None:
-        self._terms, self._key, self._spec = terms, key, spec
+        self._terms = terms
+        self._key = key
+        self._spec = spec
         self._graded = grades_for(spec.weighting) is not None
         self._grade_bits = GRADE_BITS if self._graded else 1
         self._singles = positions_of(terms.digests, key, spec) << self._grade_bits
@@ -54,12 +56,14 @@ class _RowMaker:
 
     def __call__(self, words: Ragged) -> _PackedRows:
         cells = side_by_side([self._cells(group) for group in self._terms.runs(words)])
-        values, used = cells.values, self._position_bits + self._grade_bits
+        values = cells.values
+        used = self._position_bits + self._grade_bits
         values |= (np.arange(len(cells), dtype=np.uint32) << used).repeat(cells.sizes)
         # Row numbers start again when they run out of bits, and so does the sort.
         for start, end in pairwise([*cells.bounds[: -1 : 2 ** (32 - used)].tolist(), len(values)]):
             _sort(values[start:end])
-        graded, values = values, values >> self._grade_bits
+        graded = values
+        values = values >> self._grade_bits
         last = np.empty(len(values), bool)
         np.not_equal(values[1:], values[:-1], out=last[:-1])
         last[cells.bounds[1:][cells.sizes > 0] - 1] = True
@@ -82,7 +86,8 @@ class _RowMaker:
 
     def _cells(self, group: list[Runs]) -> Ragged:
         """The position and grade of each term, document by document."""
-        stream, each = group[0].stream, self._spec.positions_per_term
+        stream = group[0].stream
+        each = self._spec.positions_per_term
         grid = np.empty((len(stream.values), len(group), each), np.uint32)
         for column, runs in enumerate(group):
             if runs.digests is None:
@@ -109,12 +114,14 @@ def _sort(cells: NDArray[np.integer]) -> None:
 
 def _stacked(parts: Sequence[_PackedRows], spec: Spec) -> sparse.csr_array:
     bounds = bounds_of(np.concatenate([part.sizes for part in parts]))
-    positions, values = np.empty(bounds[-1], np.int32), np.empty(bounds[-1], np.float32)
+    positions = np.empty(bounds[-1], np.int32)
+    values = np.empty(bounds[-1], np.float32)
     starts = bounds_of([len(part.positions) for part in parts])
     unit = np.float32(GRADE_WEIGHT if grades_for(spec.weighting) else 1)
 
     def fill(number: int) -> None:
-        part, span = parts[number], slice(starts[number], starts[number + 1])
+        part = parts[number]
+        span = slice(starts[number], starts[number + 1])
         positions[span] = part.positions
         np.multiply(1 if part.values is None else part.values, unit, out=values[span])
 
@@ -133,7 +140,9 @@ def vocabulary(tokens: Tokens, known: Cues | None, key: SharedKey, spec: Spec) -
     symbols = pl.Series(terms.symbols(), dtype=pl.String).str.replace_all("ı", "i", literal=True)
     documents = joined(tokens.map(lambda words: words))
     graded = grades_for(spec.weighting) is not None
-    names, digests, counts = [], [], []
+    names = []
+    digests = []
+    counts = []
     for runs in (runs for group in terms.runs(documents) for runs in group):
         starts, matrix = _distinct(runs, terms, graded)
         words = [symbols.gather(runs.stream.values[starts + n]) for n in range(runs.length)]

@@ -87,7 +87,9 @@ class Cues:
             going = np.logical_and(bits & reaching, firsts + gap < ends).nonzero()[0]
             if not len(going):
                 return
-            firsts, ends, bits = firsts.take(going), ends.take(going), bits.take(going) & reaching
+            firsts = firsts.take(going)
+            ends = ends.take(going)
+            bits = bits.take(going) & reaching
             ahead = self._found.take(words.values.take(firsts + gap))
             closed = bits & phrases.closes.take(ahead)
             if len(found := closed.nonzero()[0]):
@@ -203,7 +205,7 @@ def rewritten(tokens: Tokens, version: int, *, lexicons: bool) -> tuple[Tokens, 
                 if form:
                     old = span.values[places].tolist()
                     new = {word: number(form(tokens.words[word])) for word in set(old)}
-                    values[places] = [*map(new.get, old)]
+                    values[places] = [new[word] for word in old]
         return Ragged(values, span.bounds)
 
     spans = list(map(rewrite, tokens.spans, found))
@@ -246,7 +248,8 @@ def overruled(words: Ragged, flags: Flags) -> Mask:
 def _covered(starts: Integers, ends: Integers, size: int) -> Mask:
     """The indices within any span. Starts and ends both ascend."""
     edges = np.zeros(2 * len(starts) + 2, np.intp)
-    edges[1:-1:2], edges[-1] = starts, size
+    edges[1:-1:2] = starts
+    edges[-1] = size
     edges[2:-1:2] = np.minimum(ends, edges[3::2])
     inside = np.zeros(len(edges) - 1, bool)
     inside[1::2] = True

@@ -125,7 +125,8 @@ def rows(
 
 def vocabulary(tokens: Tokens, key: SharedKey, spec: Spec) -> Vocabulary:
     layout = Layout.of(key, spec)
-    found, terms = forms_in(tokens, layout.words, spec.version), layout.terms.rename("term")
+    found = forms_in(tokens, layout.words, spec.version)
+    terms = layout.terms.rename("term")
     order = terms.arg_sort().to_numpy()
     order = order[found.sum(axis=0)[order] > 0]
     positions = layout.positions[order, None].astype(np.uint32)
@@ -172,14 +173,16 @@ class _Trie:
         nodes: dict[int, int] = {}
         ends = {}
         for index, entry in enumerate(words.entries):
-            path, node = [numbers.get(word, -1) for word in entry.split(" ")], 0
+            path = [numbers.get(word, -1) for word in entry.split(" ")]
+            node = 0
             if -1 not in path:
                 for word in path:
                     node = nodes.setdefault(node * len(vocabulary) + word, len(nodes) + 1)
                 ends[node] = index
         edges = np.array(list(nodes), np.intp)
         order = edges.argsort()
-        edges, targets = edges.take(order), order + 1
+        edges = edges.take(order)
+        targets = order + 1
         from_root = np.full(len(vocabulary), -1)
         from_root[edges[edges < len(vocabulary)]] = targets[edges < len(vocabulary)]
         entries = np.full(len(nodes) + 1, -1)
@@ -192,15 +195,21 @@ class _Trie:
         starts = np.flatnonzero(nodes >= 0)
         nodes = nodes.take(starts)
         limits = documents.bounds.take(documents.bounds.searchsorted(starts, side="right"))
-        entries, ends = np.full(len(starts), -1), np.zeros(len(starts), np.intp)
-        alive, length = np.arange(len(starts)), 1
+        entries = np.full(len(starts), -1)
+        ends = np.zeros(len(starts), np.intp)
+        alive = np.arange(len(starts))
+        length = 1
         while len(alive):
-            following, ended = starts.take(alive) + length, self.entries.take(nodes)
+            following = starts.take(alive) + length
+            ended = self.entries.take(nodes)
             whole = ended >= 0
-            entries[alive[whole]], ends[alive[whole]] = ended[whole], following[whole]
+            entries[alive[whole]] = ended[whole]
+            ends[alive[whole]] = following[whole]
             edges = nodes * len(self.from_root) + documents.values.take(following, mode="clip")
             at = self.edges.searchsorted(edges)
             going = (self.edges.take(at, mode="clip") == edges) & (following < limits.take(alive))
-            alive, nodes, length = alive[going], self.targets.take(at[going]), length + 1
+            alive = alive[going]
+            nodes = self.targets.take(at[going])
+            length = length + 1
         kept = np.diff(np.maximum.accumulate(ends), prepend=0) > 0
         return starts[kept], entries[kept]

@@ -38,7 +38,8 @@ def rotate(embeddings: NDArray[np.float32], key: SharedKey) -> NDArray[np.float3
     is exact in a double, in whatever order it is added, and the bits depend on neither the machine
     nor the other documents.
     """
-    width, rotation = embeddings.shape[1], _rotations.get(key)
+    width = embeddings.shape[1]
+    rotation = _rotations.get(key)
     if rotation is None or len(rotation) != width:
         rotation = _rotations[key] = _rotation(key, width)
     columns = np.empty(embeddings.shape, np.float32)
@@ -53,7 +54,8 @@ def rotate(embeddings: NDArray[np.float32], key: SharedKey) -> NDArray[np.float3
 
 def _rotation(key: SharedKey, width: int) -> Floats:
     """Gram-Schmidt on normal rows gives a uniform rotation. A second pass mends the rounding."""
-    stream, basis = Keystream(key.derive("encoder rotation")), np.empty((width, width))
+    stream = Keystream(key.derive("encoder rotation"))
+    basis = np.empty((width, width))
     for done in range(width):
         draws = stream.integers(width * _DRAWS, np.int16).reshape(width, _DRAWS)
         row = _unit(draws.sum(axis=1) + _DRAWS / 2)

@@ -32,7 +32,8 @@ def _columns(known: cues.Cues, words: Ragged) -> NDArray[np.float32]:
         (0.3, cues.following(words, flags, cues.UNREAL, len(flags))),
     ]:
         np.multiply(scores, factor, out=scores, where=affected.take(places))
-    praise, blame = np.maximum(scores, 0), np.maximum(scores * -1.4, 0)
+    praise = np.maximum(scores, 0)
+    blame = np.maximum(scores * -1.4, 0)
     scores = praise - blame
 
     rows = Ragged(places, places.searchsorted(words.bounds)).rows

@@ -16,7 +16,8 @@ from sottovoce.client.sanitiser.text import tokens_of
 
 _SENSE = re.compile(r'<word form="([^"]+)"[^>]*? polarity="([^"]+)"')
 
-GLAD, UNHAPPY = "^_^", "-_-"
+GLAD = "^_^"
+UNHAPPY = "-_-"
 
 _EMOJI = {
     3.0: "😍🥰😻🤩🥳😊😁😄😀😃😘❤♥💕💖💗💓💞💘💝😸",

@@ -20,7 +20,8 @@ class Ragged:
     """List i is `values[bounds[i] : bounds[i + 1]]`."""
 
     def __init__(self, values: NDArray[np.integer], bounds: Integers) -> None:
-        self.values, self.bounds = values, bounds
+        self.values = values
+        self.bounds = bounds
         self.sizes = bounds[1:] - bounds[:-1]
 
     def __len__(self) -> int:

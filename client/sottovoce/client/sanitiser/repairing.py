@@ -153,7 +153,8 @@ class _Misreading:
         return re.sub(self.sequence, lambda sequence: character(sequence) or sequence[0], text)
 
 
-_WINDOWS, _MAC = _Misreading("cp1252"), _Misreading("mac_roman")
+_WINDOWS = _Misreading("cp1252")
+_MAC = _Misreading("mac_roman")
 _CONTROLS = {chr(n): _WINDOWS.characters[n] for n in range(0x80, 0xA0)}
 # One sequence alone proves nothing: "CAFÉ’s" and "Spaß…" are also valid as UTF-8.
 _MOJIBAKE = re.compile(

@@ -25,7 +25,8 @@ from sottovoce.client.sanitiser.versions import RULES
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.linear import Floats
 
-_MARK, _EDGE = "(not)", "(edge)"
+_MARK = "(not)"
+_EDGE = "(edge)"
 
 GRADE_BITS = 5
 GRADE_WEIGHT = 1 / 16
@@ -33,7 +34,9 @@ PREFIX_LENGTH = 5
 
 # A token's state has these cues of its word, and three bits more.
 WORD_CUES = COMMON | POLAR | NEGATOR | CONTRAST
-LONG, NEGATED, HAN = 16, 32, 64
+LONG = 16
+NEGATED = 32
+HAN = 64
 # A run's state has the cues of any of its words, HAN if all have it, and this if all are common.
 ALL_COMMON = 128
 
@@ -136,7 +139,8 @@ class Terms:
             self._cues = known.extended(edge)
             self._states = self._cues.flags & np.uint8(WORD_CUES) | _shapes(self._forms)
             added = digests_of([_MARK, *self._prefixes()], key)
-            mark, prefixes = added[:1], added[1:]
+            mark = added[:1]
+            prefixes = added[1:]
             tables += [prefixes, extended(mark.repeat(len(prefixes), axis=0), tables[0])]
         self._pieces = None
         self._piece_names: list[str] = []
@@ -161,7 +165,8 @@ class Terms:
         ngrams = self._emphasised(words, self._grades) if self._grades else self._ngrams(words)
         groups = [list(ngrams)]
         if self._pieces is not None:
-            pieces, grade = words.expand(self._pieces), self._grades.piece if self._grades else 1
+            pieces = words.expand(self._pieces)
+            grade = self._grades.piece if self._grades else 1
             groups.append([Runs(pieces, 1, None, np.full(len(pieces.values), grade, np.uint8))])
         return groups
 
@@ -222,7 +227,8 @@ def _shapes(forms: list[str]) -> Flags:
 
 def _joint(states: Flags, length: int) -> Flags:
     """The state of the run that starts at each token."""
-    some, every = states & WORD_CUES, states.copy()
+    some = states & WORD_CUES
+    every = states.copy()
     for gap in range(1, length):
         some[:-gap] |= states[gap:] & WORD_CUES
         every[:-gap] &= states[gap:]

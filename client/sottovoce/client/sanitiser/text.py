@@ -101,7 +101,8 @@ def base_forms(words: list[str], spec: Spec) -> list[str]:
     elif spec.lemmatise:
         from simplemma import Lemmatizer
 
-        lemmatise, code = Lemmatizer(cache_max_size=0).lemmatize, LEMMAS[spec.language]
+        lemmatise = Lemmatizer(cache_max_size=0).lemmatize
+        code = LEMMAS[spec.language]
         forms = [lemmatise(word, code).casefold() for word in words]
     else:
         return words

@@ -111,7 +111,8 @@ class _Cutter:
     names: dict[str, str]
 
     def __call__(self, text: str) -> list[str]:
-        tokens, chunks = tokens_of(text), text.split(" ")
+        tokens = tokens_of(text)
+        chunks = text.split(" ")
         named = any(self.names[token] in text for token in self.names.keys() & tokens)
         if not named and self.faces.keys().isdisjoint(chunks):
             return tokens

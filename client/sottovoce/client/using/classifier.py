@@ -73,7 +73,9 @@ class Classifier:
                 f"`forget` erased the shared model of run {model.run[:8]}, which had no noise; "
                 "use a personal model or another run"
             )
-        self.model, self.key, self.personal = model, key, personal
+        self.model = model
+        self.key = key
+        self.personal = personal
         self._spell(_typed(model.labels))
         if personal is None:
             self.parts = [Scorer.of(model)]
@@ -134,7 +136,8 @@ class Classifier:
         A missing or empty text gets None here, and NaN from the next two methods.
         """
         scores = self._scores_or_nan(X)
-        predicted, absent = self._spellings[self.decide(scores)], np.isnan(scores[:, 0])
+        predicted = self._spellings[self.decide(scores)]
+        absent = np.isnan(scores[:, 0])
         if absent.any():
             predicted = predicted.astype(object)
             predicted[absent] = None
@@ -198,7 +201,8 @@ class Classifier:
     def _scores_or_nan(self, X: Column) -> Floats:
         texts = strings_of(X)
         vectors = features(texts, self.key, self.model.spec)
-        scores, bounds = self.scores_of(vectors), vectors.matrix.indptr
+        scores = self.scores_of(vectors)
+        bounds = vectors.matrix.indptr
         if (bounds[1:] == bounds[:-1]).any():  # as for any blank text, and for few others
             scores[is_blank(texts)] = np.nan
         return scores
@@ -227,7 +231,8 @@ class Classifier:
 
     def _spell(self, spellings: NDArray[Any]) -> None:
         """scikit-learn takes `classes_` to be sorted, and the model's order has "10" before "2"."""
-        self._spellings, self._order = spellings, np.argsort(spellings)
+        self._spellings = spellings
+        self._order = np.argsort(spellings)
         self.classes_ = spellings[self._order]
 
     def __repr__(self) -> str:

@@ -47,7 +47,8 @@ def predict_batches(
 
     def labelled(batch: RowBatch) -> pl.DataFrame:
         scores = classifier.scores(batch.texts)
-        chances, predicted = probabilities(scores), classifier.decide(scores)
+        chances = probabilities(scores)
+        predicted = classifier.decide(scores)
         confidence = chances[np.arange(len(chances)), predicted]
         columns = [pl.Series(labels).gather(predicted), confidence.round(4), *chances.round(4).T]
         names = added_columns(labels, batch.table.columns)

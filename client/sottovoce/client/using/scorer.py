@@ -28,11 +28,13 @@ class Scorer:
         self.rows[slice(None) if view.positions is None else view.positions] = np.arange(view.kept)
         self.scale = np.zeros(view.kept + 1)
         self.scale[:-1] = 1 if view.scale is None else view.scale
-        self.binary, self.normalise = view.binary, view.normalise
+        self.binary = view.binary
+        self.normalise = view.normalise
 
         table = weights.reshape(view.width, -1).astype(np.float64)
         dense = table[view.kept :] * view.dense[:, None]
-        self.columns, self.intercept = dense[:-1], dense[-1]
+        self.columns = dense[:-1]
+        self.intercept = dense[-1]
         self.offset = np.zeros(len(self.columns)) + (0 if view.offset is None else view.offset)
         table[view.kept] = 0
         self.weights = table[: view.kept + 1]
@@ -45,7 +47,8 @@ class Scorer:
 
     def scores(self, vectors: Features) -> Floats:
         """A row for each document, which does not depend on the others."""
-        matrix, columns = vectors.matrix, vectors.columns
+        matrix = vectors.matrix
+        columns = vectors.columns
 
         def score(block: slice) -> Floats:
             values, lengths = self.values(matrix if len(blocks) == 1 else matrix[block])
@@ -60,8 +63,10 @@ class Scorer:
 
     def values(self, matrix: sparse.csr_array) -> tuple[sparse.csr_array, Floats]:
         """What multiplies each row of `weights`, and the length that divides each document's."""
-        rows, bounds = self.rows.take(matrix.indices), matrix.indptr
-        values, squares = self.scale.take(rows), np.zeros(len(bounds) - 1)
+        rows = self.rows.take(matrix.indices)
+        bounds = matrix.indptr
+        values = self.scale.take(rows)
+        squares = np.zeros(len(bounds) - 1)
         if not self.binary:
             values *= matrix.data
         if self.normalise:
