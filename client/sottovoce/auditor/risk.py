@@ -159,11 +159,14 @@ def auc(members: ArrayLike, others: ArrayLike, tail: float = TAIL) -> Estimate:
     The interval is a score interval. Its variance is the larger of DeLong's, which follows the
     data but vanishes at an AUC of 1, and Newcombe's, which assumes a shape but never vanishes.
     """
-    inside, outside = _sorted(members), _sorted(others)
-    m, n = inside.size, outside.size
+    inside = _sorted(members)
+    outside = _sorted(others)
+    m = inside.size
+    n = outside.size
     if not (m and n):
         return Estimate(0.5, (0.0, 1.0))
-    wins, losses = _share_below(inside, outside), _share_below(outside, inside)
+    wins = _share_below(inside, outside)
+    losses = _share_below(outside, inside)
     value = float(wins.mean())
     z = float(special.ndtri(tail))
     delong = float(wins.var() / max(m - 1, 1) + losses.var() / max(n - 1, 1))
@@ -179,7 +182,8 @@ def auc(members: ArrayLike, others: ArrayLike, tail: float = TAIL) -> Estimate:
 
 def roc(members: ArrayLike, others: ArrayLike) -> tuple[Floats, Floats]:
     """False and true positive rates from (0, 0) to (1, 1), one point for each distinct score."""
-    inside, outside = _sorted(members), _sorted(others)
+    inside = _sorted(members)
+    outside = _sorted(others)
     thresholds = np.union1d(inside, outside)[::-1]
 
     def flagged(scores: Floats) -> Floats:

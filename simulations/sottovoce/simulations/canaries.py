@@ -79,7 +79,8 @@ def canary(
         if (plan, owners, encoder) != (None, None, None):
             raise SottovoceError("a run has its own settings; give either RUN or the settings")
         files = open_owner_files(Path(run), owner=None, run=None)[0][0]
-        federation, name = files.opening.federation, files.opening.run
+        federation = files.opening.federation
+        name = files.opening.run
         plan = federation.plan
         owners = len(federation.roster)
         pin = federation.spec.encoder
@@ -93,7 +94,7 @@ def canary(
         raise SottovoceError(f"--canaries must be from {_FEWEST_CANARIES} to {MAX_CANARIES:,}")
     if encoder is not None:
         pin = obtain_encoder(encoder)
-    if pin is not None and canaries > (room := MAX_CLASSES * -(-pin.width // 2)):
+    if pin is not None and canaries > (room := MAX_CLASSES * math.ceil(pin.width / 2)):
         log.info("This encoder's columns have room for %s canaries", f"{room:,}")
         canaries = room
 

@@ -72,7 +72,8 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         Rows with no text or no label are left out, as they are from a file.
         """
-        texts, truth = strings_of(X), column_or_1d(y)
+        texts = strings_of(X)
+        truth = column_or_1d(y)
         if len(texts) != len(truth):
             raise SottovoceError(f"there are {len(texts):,} texts and {len(truth):,} labels")
         rows = np.flatnonzero(~is_blank(texts) & ~is_blank(strings_of(y, "labels")))

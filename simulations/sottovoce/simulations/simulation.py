@@ -131,7 +131,8 @@ def simulate(
         model, result = federate(folder, members, randomness)
         del members
         result = replace(result, owners=min(result.owners, named))
-        classifier, held = Classifier(model, key), population.documents.classes
+        classifier = Classifier(model, key)
+        held = population.documents.classes
         classifier.owners_classes = [held[own] for own in population.owners.values()]
         _warn_of_overlap(population, digests, unseen.result().digests, plan)
         if truth is not None:

@@ -118,18 +118,16 @@ def test_the_audit_and_gain_have_one_alone(tmp_path, balanced):
 def test_alone_owes_nothing_to_the_shared_model_where_an_owner_lacks_a_class(tmp_path):
     chance = random.Random(0)
 
-    def rows(**sizes):
-        found = []
-        for label, size in sizes.items():
-            for _ in range(size):
-                cue = label if chance.random() < 0.6 else chance.choice("abc")
-                found.append(
-                    (f"cue{cue} w{chance.getrandbits(5)} z{chance.getrandbits(30)}", label)
-                )
-        return found
+    def rows(label, size, cues):
+        return [
+            (" ".join([*chance.choices(cues, k=3), f"z{chance.getrandbits(30)}"]), label)
+            for _ in range(size)
+        ]
 
-    owners = rows(a=300, b=40), rows(a=50, b=200, c=300), rows(a=50, b=200, c=300)
-    plan = Plan(balanced=True, validation=0.2, test=0.2)
+    cold, warm = ["cold"] * 3 + ["warm", "tea"], ["warm"] * 3 + ["cold", "tea"]
+    others = rows("a", 400, cold) + rows("c", 500, warm)
+    owners = rows("a", 400, cold) + rows("b", 100, warm), others
+    plan = Plan(balanced=True, colluders=0, validation=0.2, test=0.2)
     simulate(*owners, plan=plan, spec=SPEC, seed=1, out=tmp_path / "run")
     before = audit_run(tmp_path / "run").accuracy
     assert gain(tmp_path / "run").overall.alone == before.unsanitised.value

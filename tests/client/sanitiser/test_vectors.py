@@ -14,6 +14,7 @@ from sottovoce.client.sanitiser import (
     bloom_matrix,
     keyed_digests,
     ragged,
+    tokenise,
     tokens,
     vectorise,
     vocabulary,
@@ -210,3 +211,14 @@ def test_bad_input_is_refused_without_being_quoted(texts, message):
     with pytest.raises(SottovoceError, match=message) as caught:
         vectorise(texts, KEY, Spec())
     assert "marker" not in str(caught.value)
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("weighting", ["counts", "emphasis"])
+def test_tokens_give_the_vocabulary_that_their_texts_do(version, weighting):
+    texts = ["Will will :) xD <3 Grace grace 😀 not good", "", "Bill's bill ^_^ D:"]
+    spec = Spec(version=version, weighting=weighting)
+    expected = vocabulary(texts, KEY, spec)
+    found = vocabulary(tokenise(texts, version=version), KEY, spec)
+    assert found.terms.equals(expected.terms) and (found.positions == expected.positions).all()
+    assert (found.matrix != expected.matrix).nnz == 0

@@ -74,7 +74,7 @@ def audit_run(path: StrPath, *, owner: str | None = None, run: str | None = None
     # The work on readable words needs nothing from the messages, so it takes a second core. That
     # is a better use for it than BLAS's threads, which spin between our many short products.
     with threadpool_limits(1), ThreadPoolExecutor(1) as background:
-        words = background.submit(single_words, documents, key, federation.spec)
+        words = background.submit(single_words, tokens, key, federation.spec)
         accuracy = background.submit(_accuracy_lost, owner_files, vectors, rows) if model else None
         replays = []
         with step("Checking every message", total=len(owner_files)):

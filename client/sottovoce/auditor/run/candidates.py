@@ -97,12 +97,12 @@ def as_if_trained(
     return Snapshot.of(documents, key, structs.replace(federation, plan=plan), vectors)
 
 
-def single_words(documents: Documents, key: SharedKey, spec: Spec) -> Vocabulary:
+def single_words(tokens: Tokens, key: SharedKey, spec: Spec) -> Vocabulary:
     """The vocabulary of the shortest terms that the spec has, which are usually words."""
     ngrams = (spec.ngrams[0], spec.ngrams[0])
     # Other weightings add prefixes and marked copies, but leave a plain word where it is.
     plain = structs.replace(spec, ngrams=ngrams, char_ngrams=None, weighting="counts")
-    return vocabulary(documents.texts, key, plain)
+    return vocabulary(tokens, key, plain)
 
 
 def candidates_of(
@@ -133,7 +133,8 @@ def candidates_of(
     cells = words.matrix[texts].tocoo()
     lone = random.permutation(np.flatnonzero(np.bincount(cells.col)[cells.col] == 1))
     chosen = lone[np.unique(unit_of[texts[cells.row[lone]]], return_index=True)[1]]
-    found, columns = cells.row[chosen], cells.col[chosen]
+    found = cells.row[chosen]
+    columns = cells.col[chosen]
     held = unit_of[texts[found]]
     cases = Cases(first, member[first], calibration, holders)
     rare = Cases(texts[found], cases.member[held], calibration[held], holders[held])

@@ -118,7 +118,8 @@ def stationarity_scores(classifier: Classifier, candidates: Candidates) -> Float
     At the end of training, the weights are a multiple of the members' summed pulls on them. So
     they can be read as a total, to which the observer knows what each candidate would have added.
     """
-    model, vectors = classifier.model, candidates.vectors
+    model = classifier.model
+    vectors = candidates.vectors
     assert model.spec.encoder is not None
     span = model.spec.spans[encoder_block(model.spec.encoder)]
     scorer = Scorer.of(model)

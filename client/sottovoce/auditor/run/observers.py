@@ -182,7 +182,8 @@ class Finding:
     @property
     def gap(self) -> Estimate:
         """DR − IL, with Newcombe's interval for a difference."""
-        hits, errors = self.disclosure_risk, self.information_loss
+        hits = self.disclosure_risk
+        errors = self.information_loss
         gap = hits.value - errors.value
         low = gap - math.hypot(hits.value - hits.low, errors.high - errors.value)
         high = gap + math.hypot(hits.high - hits.value, errors.value - errors.low)

@@ -152,7 +152,8 @@ def _all_runs(audit: RunResults) -> tuple[str, str]:
         return "Unknown", "the accounts cannot be read"
     if spent.exact:
         return "Unbounded", "an exact run has no ceiling"
-    policy, unit = audit.top_spender.files.policy, audit.federation.plan.unit
+    policy = audit.top_spender.files.policy
+    unit = audit.federation.plan.unit
     note = f"a ceiling of {guarantees.ceiling(spent.total)} for the most exposed {unit}"
     if math.isfinite(policy.epsilon_total):
         note += f"; the policy allowed ε = {policy.epsilon_total:g}"
@@ -199,7 +200,8 @@ def facts_of(audit: RunResults) -> list[tuple[str, str]]:
 
 
 def _who_took_part(audit: RunResults) -> list[tuple[str, str]]:
-    dropped, absent = audit.attendance.dropped_out, audit.attendance.absent
+    dropped = audit.attendance.dropped_out
+    absent = audit.attendance.absent
     owners, coordinator = guarantees.parties(audit.federation, dropped + absent)
     others = {"Dropped out": dropped, "Took no part": absent}
     return [owners, *((how, listed(who, 8)) for how, who in others.items() if who), coordinator]
@@ -297,7 +299,7 @@ def _sent(audit: RunResults) -> list[list[str]]:
         if split == "train" and 0 < whole < math.inf:
             # Rounding the running total makes the shares add up to 100.
             before = paid
-            paid = paid + 100 * sum(one.rho for one in messages) / whole
+            paid += 100 * sum(one.rho for one in messages) / whole
             share = f"{round(paid) - round(before)}%"
         opened = [one for one in messages if one.noise is not None]
         values = sum(one.length for one in opened)
@@ -329,7 +331,8 @@ def _most_exposed(audit: RunResults) -> list[list[str]]:
     """The training documents that the strongest observer is surest of."""
     scores = audit.strongest.scores
     table = audit.candidates.documents.table
-    roster, labels = audit.federation.roster, audit.federation.labels
+    roster = audit.federation.roster
+    labels = audit.federation.labels
     members = np.flatnonzero(scores.cases.member)
     held_out = np.sort(scores.values[~scores.cases.member])
     rows = []

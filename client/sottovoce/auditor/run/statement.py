@@ -23,12 +23,14 @@ class Adherence:
 
 def adherence(files: OwnerFiles) -> Adherence:
     """To a statement that covers this run. Of several, the latest of those that fit best."""
-    accounts, number = files.accounts, files.opening.earlier_runs
+    accounts = files.accounts
+    number = files.opening.earlier_runs
     if accounts is None or number is None:
         return Adherence()
     found = []
     for path in accounts.site.statements.glob("[0-9]*-*"):
-        one, made_at = STATEMENT.read(path), int(path.name.partition("-")[0])
+        one = STATEMENT.read(path)
+        made_at = int(path.name.partition("-")[0])
         if made_at > number or (made_at < number and one.policy is None):
             continue
         departures = list(_departures(files, one))

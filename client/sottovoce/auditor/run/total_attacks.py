@@ -111,7 +111,8 @@ def _score_rounds(
     basis = None
     powerful = _is_settled(found.unprotected, candidates.cases)
     for total in totals:
-        request, view = total.request, total.view
+        request = total.request
+        view = total.view
         parts = snapshot.faded(request, view)
         parts = parts.scaled(np.isin(candidates.owner_indices, total.owner_indices).astype(float))
         body = len(total.values) - parts.tail.shape[1]
@@ -152,7 +153,8 @@ class _Block:
         self._factors = factors
         self._candidates = candidates
         prior = candidates.prior
-        both = basis.matrix.T @ np.hstack([factors * candidates.member[:, None], factors * prior])
+        trained = np.where(candidates.member[:, None], factors, 0)
+        both = basis.matrix.T @ np.hstack([trained, factors * prior])
         # The total without noise stands in for no protection, and shows how much noise there was.
         self.clean, self._expected = np.hsplit(both, 2)
         # Not knowing who else was trained on is noise too. Rounds that ask the same thing repeat
@@ -195,7 +197,8 @@ class _Block:
         """
         matrix = self._basis.matrix
         candidates = self._candidates
-        classes, weights = self._factors.argmax(axis=1), self._factors.max(axis=1)
+        classes = self._factors.argmax(axis=1)
+        weights = self._factors.max(axis=1)
         room = values + _SHORTFALL * noise
         room[matrix.indices[matrix.data < 0]] = np.inf  # a dense column can subtract
         misses = np.zeros(len(classes))
@@ -269,7 +272,8 @@ def _searches(
         # One number stands for a position's sums over all classes.
         blend = np.sqrt(np.arange(parts.factors.shape[1]) + np.pi)
         sums = total.values[: total.view.kept * len(blend)].reshape(-1, len(blend))
-        factors = parts.factors @ blend * np.isin(candidates.owner_indices, total.owner_indices)
+        answered = np.isin(candidates.owner_indices, total.owner_indices)
+        factors = np.where(answered, parts.factors @ blend, 0)
         reach = 2 * total.noise * float(np.linalg.norm(blend))
         yield _Search(
             total.request.query.kind, parts.rows.positions, factors, np.sort(sums @ blend), reach

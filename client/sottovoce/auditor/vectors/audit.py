@@ -238,7 +238,8 @@ def _texts(source: Source, options: ReadOptions) -> pl.Series:
 
 def _accuracy(inputs: Inputs) -> utility.AccuracyLost:
     """Cross-validate the learner that trains alone. Copies of a document share a fold."""
-    truth, labels = inputs.plain.classes, inputs.header.label_names
+    truth = inputs.plain.classes
+    labels = inputs.header.label_names
     if len(labels) == 1:  # a model needs a second class, though no document has it
         labels = (*labels, "")
     groups = inputs.order[inputs.groups].astype(np.uint64)

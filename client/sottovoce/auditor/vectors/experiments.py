@@ -81,7 +81,8 @@ class Inputs:
 def load_inputs(
     release: Release, corpus: Corpus, key: SharedKey, candidates: int, seed: int
 ) -> Inputs:
-    spec, randomiser = release.header.spec, release.header.randomiser
+    spec = release.header.spec
+    randomiser = release.header.randomiser
     try:
         classes = class_indices(corpus, release.header.label_names)
     except SottovoceError:
@@ -97,8 +98,10 @@ def load_inputs(
         rows = _originals_of(filed, plain, corpus.source)
     elif release.header.merged_copies:
         groups = row_groups(vocabulary(corpus.texts, key, spec).matrix)
-        rows, redrawn = one_of_each(groups, stream), one_of_each(groups, stream)
-    corpus, plain = corpus.take(rows), plain.take(rows)
+        rows = one_of_each(groups, stream)
+        redrawn = one_of_each(groups, stream)
+    corpus = corpus.take(rows)
+    plain = plain.take(rows)
     words = vocabulary(corpus.texts, key, spec)
     expected = released = plain
     if randomiser is not None:
@@ -281,7 +284,8 @@ def word_risk(inputs: Inputs, reference: pl.Series | None, key: SharedKey) -> Wo
     if reference is not None and not known.size:
         raise SottovoceError("every reference document is among the originals; give other text")
 
-    public, originals = words[known], words[targets]
+    public = words[known]
+    originals = words[targets]
     studied = _as_kept(terms, public, inputs.header)
     found = recover_words(studied, originals, inputs.released.matrix[targets], positions)
     if inputs.header.randomiser is None:

@@ -82,7 +82,8 @@ def match_by_likelihood(
 
         # The expected number of vectors that are this document's.
         score = gains @ (1 / totals) + (floor - 1) * by_class[label] + by_class.sum()
-        own_part = np.bincount(row, gains.data * copy / totals[gains.indices], rows.size)
+        own_gains = np.where(copy, gains.data / totals[gains.indices], 0)
+        own_part = np.bincount(row, own_gains, rows.size)
         own_part = own_part + (floor - 1) * by_group[own, label] + by_group[own].sum(axis=1)
         inside.append(score)
         # Average vectors take the place of its own, or the release's size would give it away.

@@ -88,13 +88,15 @@ def _link(originals: csr_array, vectors: csr_array, spec: Spec | None, most: int
     """For each of the first few originals, the row of the vector that the observer picks."""
     sizes, low, high = _sizes(originals, vectors, spec)
     by_size = np.argsort(sizes, kind="stable")
-    vectors, sizes = vectors[by_size], sizes[by_size]
+    vectors = vectors[by_size]
+    sizes = sizes[by_size]
     first = np.minimum(np.searchsorted(sizes, low, "left"), sizes.size - 1)
     last = np.maximum(np.searchsorted(sizes, high, "right"), first + 1)
     # A pair costs a little for its profiles, and more for each entry of the vector.
     work = np.cumsum(vectors.indptr[last] - vectors.indptr[first] + _BINS * (last - first))
     targets = min(max(int(np.searchsorted(work, _WORK_PER_ROUND)), FEWEST_TARGETS), most, work.size)
-    first, last = first[:targets], last[:targets]
+    first = first[:targets]
+    last = last[:targets]
 
     each = spec.positions_per_term if spec else 1
     counted = spec is not None and spec.weighting != "presence"
@@ -299,7 +301,8 @@ def guess_positions(
     reference: csr_array, vectors: csr_array, each: int, most: int
 ) -> tuple[Integers, Integers]:
     """Pair up to `most` positions with columns of `reference`. A word takes `each` positions."""
-    uses, hits = frequencies(reference), frequencies(vectors)
+    uses = frequencies(reference)
+    hits = frequencies(vectors)
     positions = _commonest(hits, int(most * _POSITIONS_PER_GUESS))
     words = _commonest(uses, most).repeat(each)[: min(most, positions.size)]
     if not words.size:
@@ -313,7 +316,8 @@ def guess_positions(
     expected = floor + np.clip(shown, 1e-3, 1) * rates
     gaps = np.log(expected[:, None] * vectors.shape[0] / hits[positions])
     misfit = _TAIL * np.log1p(gaps**2 / (_TAIL * (_DRIFT**2 + 2 / uses[words, None])))
-    left, right = _correlations(reference, words), _correlations(vectors, positions)
+    left = _correlations(reference, words)
+    right = _correlations(vectors, positions)
     noise = 1 / reference.shape[0] + 1 / vectors.shape[0]
 
     size = min(_FIRST_GUESSES, words.size)

@@ -25,7 +25,7 @@ def paper_disclosure_risk(originals: csr_array, vectors: csr_array) -> Estimate:
     sizes = lengths(vectors)
     own = sizes - left.multiply(right).sum(axis=1).astype(np.int64)
     agreeing = left @ frequencies(right[sizes == sizes.min()]) > 0
-    open_rows = np.flatnonzero(own <= sizes.min() - agreeing)
+    open_rows = np.flatnonzero(np.where(agreeing, own < sizes.min(), own <= sizes.min()))
     shortest = np.count_nonzero(sizes == sizes.min())
     columns = right.T.tocsr()
     credit = np.zeros(count)
@@ -35,7 +35,8 @@ def paper_disclosure_risk(originals: csr_array, vectors: csr_array) -> Estimate:
         gaps = sizes[shared.col] - shared.data - own[rows][shared.row]
         beaten = np.bincount(shared.row[gaps < 0], minlength=rows.size) > 0
         ties = np.bincount(shared.row[gaps == 0], minlength=rows.size)
-        credit[rows] = ~beaten / np.maximum(ties + shortest * (own[rows] == sizes.min()), 1)
+        ties[own[rows] == sizes.min()] += shortest
+        credit[rows] = np.where(beaten, 0, 1 / np.maximum(ties, 1))
     return mean_rate(credit)
 
 

@@ -48,7 +48,7 @@ def vectorise(
 
     Tokens, of the spec's version, and `embeddings` save doing that work again.
     """
-    tokens = texts if isinstance(texts, Tokens) else tokenise(texts, version=spec.version)
+    tokens = _tokens_of(texts, spec)
     found = _features(tokens, key, spec, embeddings)
     return Vectors(found.matrix, found.columns, text_digests(tokens, key))
 
@@ -90,9 +90,9 @@ def _encoded(texts: pl.Series, spec: Spec) -> NDArray[np.float32]:
     return encoder_columns.embed(texts, spec.encoder)
 
 
-def vocabulary(texts: Texts, key: SharedKey, spec: Spec) -> Vocabulary:
+def vocabulary(texts: Texts | Tokens, key: SharedKey, spec: Spec) -> Vocabulary:
     if spec.word_list is not None:
-        return dictionary.vocabulary(tokenise(texts, version=spec.version), key, spec)
+        return dictionary.vocabulary(_tokens_of(texts, spec), key, spec)
     return bloom.vocabulary(*_for_bloom(texts, spec), key, spec)
 
 
@@ -101,10 +101,15 @@ def bloom_matrix(texts: Texts, key: SharedKey, spec: Spec) -> sparse.csr_array:
     return bloom.rows(*_for_bloom(texts, spec), key, spec)
 
 
-def _for_bloom(texts: Texts, spec: Spec) -> tuple[Tokens, Cues | None]:
+def _tokens_of(texts: Texts | Tokens, spec: Spec) -> Tokens:
+    return texts if isinstance(texts, Tokens) else tokenise(texts, version=spec.version)
+
+
+def _for_bloom(texts: Texts | Tokens, spec: Spec) -> tuple[Tokens, Cues | None]:
     if grades_for(spec.weighting):
-        tokens = tokenise(texts, version=spec.version)
-        return rewritten(tokens, spec.version, lexicons=spec.lexicon)
+        return rewritten(_tokens_of(texts, spec), spec.version, lexicons=spec.lexicon)
+    if isinstance(texts, Tokens):
+        return replace(texts, words=texts.uncased), None
     # Plain weightings ignore the names and faces that later versions take time to find.
     repaired, _ = as_read(texts, spec.version)
     return tokenise(repaired, dropped(spec), version=1), None

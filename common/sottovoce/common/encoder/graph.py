@@ -88,7 +88,8 @@ def attention_bias(weights: Weights, tokens: int) -> Floats | None:
         return None
     ahead = np.arange(tokens) - np.arange(tokens)[:, None]
     starts = [1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 23, 32, 46, 64, 91]
-    buckets = np.digitize(np.abs(ahead), starts) + 16 * (ahead > 0)
+    buckets = np.digitize(np.abs(ahead), starts)
+    buckets[ahead > 0] += 16
     bias: Floats = table[buckets].transpose(2, 0, 1)[None]
     return bias
 
@@ -102,7 +103,8 @@ def build_graph(
     norm = "embeddings.LayerNorm"
     states = [graph.normalise(EMBEDDINGS, norm)]
     for number in range(max(recipe.layers)):
-        layer, hidden = f"{names.layer}.{number}.", states[-1]
+        layer = f"{names.layer}.{number}."
+        hidden = states[-1]
         joined = graph.dense(hidden, *(layer + name for name in names.attention), after=norm)
         attended = graph.add(
             "MultiHeadAttention",
@@ -126,7 +128,8 @@ def build_graph(
 
 class _Graph:
     def __init__(self, weights: Weights, epsilon: float) -> None:
-        self._weights, self._epsilon = weights, epsilon
+        self._weights = weights
+        self._epsilon = epsilon
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
 
@@ -142,7 +145,8 @@ class _Graph:
         return results
 
     def normalise(self, source: str, name: str) -> str:
-        gain, shift = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
+        gain = self._weights[f"{name}.weight"]
+        shift = self._weights[f"{name}.bias"]
         return self.add("LayerNormalization", source, gain, shift, epsilon=self._epsilon)
 
     def float_dense(self, source: str, name: str) -> str:
@@ -151,12 +155,14 @@ class _Graph:
 
     def dense(self, source: str, *names: str, after: str | None = None) -> str:
         """Linear layers side by side. `after` names the normalisation that made `source`."""
-        matrix, bias = self._joined(names, "weight").T, self._joined(names, "bias")
+        matrix = self._joined(names, "weight").T
+        bias = self._joined(names, "bias")
         if after:
             # A few large gains would use up the input's 8 bits, so the weights take half of each
             # (Xiao et al., SmoothQuant, 2023, with the gains in place of measured ranges).
             share = np.sqrt(np.maximum(np.abs(self._weights[f"{after}.weight"]), _TINY))
-            source, matrix = self.add("Mul", source, 1 / share), matrix * share[:, None]
+            source = self.add("Mul", source, 1 / share)
+            matrix = matrix * share[:, None]
         steps = np.maximum(np.abs(matrix).max(axis=0), _TINY) / _LARGEST_WEIGHT
         whole = np.rint(matrix / steps).astype(np.int8)
         return self.add("DynamicQuantizeMatMul", source, whole, steps, "", bias, domain=_FUSED)

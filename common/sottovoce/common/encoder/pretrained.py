@@ -33,9 +33,14 @@ _EXTRA = ("huggingface_hub", "onnx", "onnxruntime", "safetensors", "tokenizers")
 _FAMILIES = ("bert", "roberta", "xlm-roberta", "mpnet", "distilbert")
 
 # Nothing else is downloaded or opened. None of these can hold code, as a pickle could.
-CONFIG, TOKENIZER, WEIGHTS = REQUIRED = "config.json", "tokenizer.json", "model.safetensors"
-_MODULES, _POOLING = "modules.json", "1_Pooling/config.json"
-_LIMITS, _PROMPTS = "sentence_bert_config.json", "config_sentence_transformers.json"
+CONFIG = "config.json"
+TOKENIZER = "tokenizer.json"
+WEIGHTS = "model.safetensors"
+REQUIRED = (CONFIG, TOKENIZER, WEIGHTS)
+_MODULES = "modules.json"
+_POOLING = "1_Pooling/config.json"
+_LIMITS = "sentence_bert_config.json"
+_PROMPTS = "config_sentence_transformers.json"
 _LENGTH = "tokenizer_config.json"  # only its limit is read, which the recipe brings to the digest
 FILES = (*REQUIRED, _MODULES, _POOLING, _LIMITS, _PROMPTS, _LENGTH)
 
@@ -209,7 +214,8 @@ def read_model(folder: Path, digests: Digests) -> Pretrained:
     )
     architecture = _architecture(config)
     for module in modules:
-        kind, path = module["type"].rpartition(".")[2], module["path"]
+        kind = module["type"].rpartition(".")[2]
+        path = module["path"]
         if kind != "Normalize" and (kind, path) not in {
             ("Transformer", ""),
             ("Pooling", "1_Pooling"),

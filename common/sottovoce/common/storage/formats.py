@@ -37,7 +37,10 @@ class Format(Generic[R]):
         earlier: Mapping[int, Upgrade] | None = None,
         private: bool = False,
     ) -> None:
-        self.name, self.kind, self.private, self._earlier = name, kind, private, earlier or {}
+        self.name = name
+        self.kind = kind
+        self.private = private
+        self._earlier = earlier or {}
         self.version = len(self._earlier) + 1
         self.tag = f"sottovoce-{name}/{self.version}"
 
@@ -55,7 +58,8 @@ class Format(Generic[R]):
     def decode(self, data: bytes, path: Path) -> R:
         tag = data[:80].partition(b"\n")[0]
         rest = memoryview(data)[len(tag) + 1 :]  # a store can be large
-        version, body = self.version_of(tag.decode("latin-1"), path), rest[32:]
+        version = self.version_of(tag.decode("latin-1"), path)
+        body = rest[32:]
         with self._reading(path):
             if hashlib.sha256(body).digest() != rest[:32]:
                 raise ValueError("it was cut short or edited")

@@ -19,7 +19,8 @@ _ACCURACY = Axis("Accuracy", percent=True)
 
 
 def study_page(study: Results) -> str:
-    settings, rows = study.settings, study.rows
+    settings = study.settings
+    rows = study.rows
     sweeps = [(facts, select(rows, corpus=facts.name)) for facts in study.corpora]
     everyone = select(rows, experiment="epsilon", owner=None)
     smallest = next(reversed(select(rows, experiment="owners", measure="gain")), None)
@@ -267,8 +268,7 @@ def _trade_off(
             risk,
             across,
             Axis("Membership AUC", limits=(0.4, 1)),
-            "Another owner holds the key and the model. The strongest may also hold every total, "
-            "and know every other document.",
+            "Another owner holds the key and the model. The strongest may also hold every total.",
         ),
     ]
 

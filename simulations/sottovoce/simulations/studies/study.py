@@ -76,7 +76,8 @@ def study(
     figures, times apart, with any number of `processes`. `encoder` is as in `simulate`, and the
     sweep does without it.
     """
-    settings, options = settings or Settings(), options or ReadOptions()
+    settings = settings or Settings()
+    options = options or ReadOptions()
     if not sources:
         raise SottovoceError("give at least one corpus; `sottovoce fetch` gets the paper's three")
     if processes is not None and processes < 1:
@@ -102,7 +103,8 @@ def study(
             settings = replace(settings, federation_spec=spec)
 
         notes: list[str] = []
-        sweeps, facts = [], []
+        sweeps = []
+        facts = []
         for name, corpus in zip(names, corpora, strict=True) if settings.sweep else ():
             sweep = prepare_sweep(name, corpus, settings)
             notes += _sweep_notes(name, corpus, sweep)

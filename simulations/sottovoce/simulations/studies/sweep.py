@@ -159,7 +159,8 @@ def _cross_validate(sweep: Sweep, name: str, vectors: csr_array) -> tuple[Classe
         test = matrix[fold]
         if sweep.settings.spec.weighting == "tfidf":
             weights = TfidfTransformer().fit(train)
-            train, test = weights.transform(train), weights.transform(test)
+            train = weights.transform(train)
+            test = weights.transform(test)
         predicted.append(fit_and_predict(name, train, classes[~fold], test, width))
     return np.concatenate(predicted), (time.process_time() - start) / len(folds)
 
@@ -189,7 +190,8 @@ def fit_and_predict(
 ) -> Classes:
     """`width` is the vectors' length before the unused positions were dropped."""
     if name == "gaussian-bayes":
-        train, test = train.toarray(), test.toarray()
+        train = train.toarray()
+        test = test.toarray()
     # A feature that never varies divides by zero in Gaussian Naive Bayes; the first class wins.
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.asarray(_estimator(name, train, width).fit(train, classes).predict(test))

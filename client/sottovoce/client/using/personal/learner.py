@@ -1,4 +1,4 @@
-"""An owner's own logistic regression, with its penalties chosen by cross-validation.
+"""An owner's own logistic regression, with its penalties and calibration from cross-validation.
 
 The constants were chosen on training documents of uci, domains, scores, emotions, spanish and
 chinese, for owners of 80 to 1,500. simulations/benchmarks/joining.py measures the result.
@@ -13,20 +13,60 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sottovoce.client.sanitiser import Vectors
-from sottovoce.client.using.personal.calibration import Calibration, calibrate
 from sottovoce.client.using.personal.regression import Design, solve
 from sottovoce.common.features.spec import Spec
-from sottovoce.common.protocol.linear import Classes, Floats, output_count
+from sottovoce.common.protocol.linear import (
+    Classes,
+    Floats,
+    log_losses,
+    output_count,
+    probabilities,
+    slopes,
+)
 from sottovoce.common.protocol.view import View, dense_factors
 
 _FOLDS = 5
 _ENOUGH_CHECKED = 4000  # documents; a large owner needs only its first folds
 # scikit-learn's C starts at this much for each document, up to the usual. Under that, the loss
 # is often level before it falls, so the search goes on.
-_FIRST_STRENGTH, _USUAL_STRENGTH = 1e-3, 4.0
+_FIRST_STRENGTH = 1e-3
+_USUAL_STRENGTH = 4.0
 _WORTHWHILE = 0.5, 0.004  # what a freer model must save: in nats, and as a share of the loss
 # Beside positions of unit length: the length of a block's columns, and of a centred embedding.
-_COLUMNS, _EMBEDDING = 0.3, 1.25
+_COLUMNS = 0.3
+_EMBEDDING = 1.25
+
+_SPREADS = np.geomspace(0.02, 12, 24)  # of the calibrated scores, in log-odds
+_INTERCEPT_SPREAD = 0.2  # the prior's, in log-odds
+_DOUBT = 0.5  # wrong answers, without which a flawless small sample would claim certainty
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A factor on the scores, an intercept for each output, and the loss that they leave."""
+
+    sharpness: float
+    intercepts: Floats
+    loss: float
+
+    def applied(self, scores: Floats) -> Floats:
+        return scores * self.sharpness + self.intercepts
+
+
+def calibrate(scores: Floats, classes: Classes, votes: Floats) -> Calibration:
+    """`votes` weigh the documents. The best factor of a grid, then Newton's step on intercepts."""
+    size = max(float(np.abs(scores).mean()), 1e-9)
+
+    def loss(spread: float, intercepts: Floats | float = 0.0) -> float:
+        losses = log_losses(scores * (spread / size) + intercepts, classes)
+        return float(votes @ losses + _DOUBT * spread)
+
+    spread = min(_SPREADS, key=loss)
+    sharp = scores * (spread / size)
+    chances = probabilities(sharp)[:, -scores.shape[1] :]
+    bends = votes @ (chances * (1 - chances)) + _INTERCEPT_SPREAD**-2
+    intercepts = -(votes @ slopes(sharp, classes, "logistic")) / bends
+    return Calibration(spread / size, intercepts, loss(spread, intercepts))
 
 
 @dataclass(frozen=True)
@@ -159,11 +199,13 @@ def _fold(examples: Examples, learnt: NDArray[np.bool]) -> _Fold:
 
 def _rows(examples: Examples, shares: Floats) -> tuple[Design, View]:
     """Positions are scaled by their rarity, and by how they lean to a class, as in NBSVM."""
-    matrix, columns = examples.vectors.matrix, examples.vectors.columns
+    matrix = examples.vectors.matrix
+    columns = examples.vectors.columns
     documents = max(shares.sum(), 1)
     members = np.eye(examples.class_count)[examples.classes] * shares[:, None]
     sums = matrix.T @ members.astype(np.float32)
-    totals, sizes = sums.sum(axis=1), np.maximum(sums.sum(axis=0), 1)
+    totals = sums.sum(axis=1)
+    sizes = np.maximum(sums.sum(axis=0), 1)
     leanings = np.log(sums * (sizes.mean() / sizes) + 1)
     scale = (2 * leanings.std(axis=1) + 0.6) * np.log(documents / np.maximum(totals, 0.5) + 2)
     scale = np.where(totals > 0, scale, 0).astype(np.float32)

@@ -21,7 +21,8 @@ _BANDS = 4
 _WORTH_THREADS = 2**22  # entries; with fewer, bands cost about as much as two threads save
 # The share of the descent so far below which a step is the last. From zero, the first few steps
 # make nearly all of it.
-_COLD_TOLERANCE, _WARM_TOLERANCE = 1e-3, 1e-2
+_COLD_TOLERANCE = 1e-3
+_WARM_TOLERANCE = 1e-2
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,14 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from sottovoce.client.using.personal.calibration import calibrate
+from sottovoce.client.using.personal.learner import calibrate
 from sottovoce.common.protocol.linear import Classes, Floats, as_outputs, log_losses
 from sottovoce.common.settings.plan import Plan
 
 # How much a private model favours the documents that it trained on, as shares of the most that
 # the guarantee allows: the prior's mean and deviation.
-_USUAL_LEAK, _LEAK_SPREAD = 0.15, 0.15
+_USUAL_LEAK = 0.15
+_LEAK_SPREAD = 0.15
 _MIXTURES = np.linspace(0, 1, 11)
 # What the folds say of the mixture counts as if there were this many documents: the shared model
 # has seen them, so with more they become surer than they are right.
