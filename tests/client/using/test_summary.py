@@ -143,7 +143,11 @@ def test_the_shared_model_has_intervals_only_where_labels_show_the_owners_alike(
     export(run, tmp_path / "own", personal=True, owner="owner-2")
     assert reason(tmp_path / "own") is None
     model = Classifier.load(run)
-    assert "before 0.3.0" in reason(Classifier(replace(model.model, counts=()), model.key))
+    old = Classifier(replace(model.model, counts=()), model.key)
+    assert "before 0.3.0" in reason(old)
+    days = [one.shares["negative"].value for one in summarise(old, DAYS, by="date").groups]
+    averages = old.predict_proba(DAYS["text"])[:, 0].reshape(4, -1).mean(axis=1)
+    assert 1.02 * np.ptp(averages) < np.ptp(days) == pytest.approx(0.2, abs=0.03)
 
     table = POOL[:3000].with_row_index()
     small = (pl.col("index") < 300) & (pl.col("label") == "positive") | (pl.col("index") < 40)

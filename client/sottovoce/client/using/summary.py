@@ -302,8 +302,8 @@ def _basis(classifier: Classifier, scored: Scored) -> tuple[Floats, str | None]:
     personal = classifier.personal
     own = personal.own if personal is not None and personal.fitted else None
     counts = np.array((own or classifier.model).counts)
-    if not counts.size:
-        return scored.mean + 1e-9, _NO_INTERVAL["old"]
+    if not counts.size:  # the file stands in, so that its groups are still corrected
+        return scored.weights @ scored.chances + 1e-9, _NO_INTERVAL["old"]
     if own is not None:
         return counts, None
     if not classifier.owners_classes:
