@@ -40,6 +40,7 @@ from sottovoce.common.settings.federation import Federation
 _SHORTFALL = 4.0  # deviations by which a total must fall short of a candidate's own part
 _SETTLED = 0.997  # the low end of an AUC
 _BLOCK = 4096  # documents at a time
+_FEW_COLUMNS = 4
 _NO_NOISE = 1e-4  # grid steps: more than the error of floating point, and no more
 
 
@@ -145,6 +146,13 @@ def _noise_found(errors: Floats, total: ObservedTotal) -> float:
     return found + _NO_NOISE / scale
 
 
+def _product(matrix: sparse.sparray, table: Floats) -> Floats:
+    """SciPy takes about twice as long over a few columns together as over each in turn."""
+    if table.shape[1] > _FEW_COLUMNS:
+        return np.asarray(matrix @ table)
+    return np.column_stack([matrix @ column for column in table.T])
+
+
 class _Block:
     """Part of one total, to which candidate i would add the product of row i and `factors[i]`."""
 
@@ -154,12 +162,13 @@ class _Block:
         self._candidates = candidates
         prior = candidates.prior
         trained = np.where(candidates.member[:, None], factors, 0)
-        both = basis.matrix.T @ np.hstack([trained, factors * prior])
+        both = _product(basis.matrix.T, np.hstack([trained, factors * prior]))
         # The total without noise stands in for no protection, and shows how much noise there was.
         self.clean, self._expected = np.hsplit(both, 2)
         # Not knowing who else was trained on is noise too. Rounds that ask the same thing repeat
         # that noise rather than average it out.
-        self._membership_variance = basis.squares.T @ factors**2 * (prior * (1 - prior) * repeats)
+        spread = prior * (1 - prior) * repeats
+        self._membership_variance = _product(basis.squares.T, factors**2) * spread
 
     def score(self, values: Floats, noise: float, attacks: AttackScores) -> None:
         """Add this block's log-likelihood ratio for each candidate, and its other scores."""
@@ -167,8 +176,10 @@ class _Block:
         factors = self._factors
         candidates = self._candidates
         precision = 1 / (noise**2 + self._membership_variance)
-        match = (basis.matrix @ (precision * (values - self._expected)) * factors).sum(axis=1)
-        own = (basis.squares @ precision * factors**2).sum(axis=1)
+        match = (_product(basis.matrix, precision * (values - self._expected)) * factors).sum(
+            axis=1
+        )
+        own = (_product(basis.squares, precision) * factors**2).sum(axis=1)
         ratio = match + (candidates.prior - 0.5) * own
         accumulate(attacks.documents, "likelihood", candidates.units @ ratio)
         one_column_each = ((factors != 0).sum(axis=1) <= 1).all()

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sottovoce.client.sanitiser import Vectors
-from sottovoce.client.using.personal.regression import Design, solve
+from sottovoce.client.using.personal.regression import Design, Fit, solve
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.linear import (
     Classes,
@@ -124,22 +124,26 @@ class Learner:
         """Learn what the `offsets` on the scores get wrong. `votes` weigh the checked documents."""
         classes = self._examples.classes
         shares = self._examples.shares
-        found = [np.zeros_like(offsets[fold.learnt]) for fold in self._folds]
+        fits = [Fit(np.zeros_like(offsets[one.learnt]), offsets[one.learnt]) for one in self._folds]
+        latest_dense = 1.0
 
         def attempt(strength: float, dense: float) -> Tuned:
+            """Each fold starts from where the last attempt left it."""
+            nonlocal latest_dense
             scores = offsets.copy()
             for number, fold in enumerate(self._folds):
                 rows = fold.learnt
                 design = fold.training.scaled(dense)
-                importance = strength * shares[rows]
-                found[number] = solve(
-                    design, classes[rows], importance, offsets[rows], found[number]
-                )
-                scores[~rows] += design.scores(found[number], fold.unseen.scaled(dense))
+                fit = fits[number]
+                if dense != latest_dense:
+                    fit = fit._replace(scores=offsets[rows] + design.scores(fit.coefficients))
+                fits[number] = solve(design, classes[rows], strength * shares[rows], fit)
+                scores[~rows] += design.scores(fits[number].coefficients, fold.unseen.scaled(dense))
+            latest_dense = dense
             scores = scores[self.checked]
             calibration = calibrate(scores, classes[self.checked], votes)
             start = np.zeros_like(offsets)
-            start[self._folds[0].learnt] = found[0]
+            start[self._folds[0].learnt] = fits[0].coefficients
             return Tuned(offsets, strength, dense, calibration, calibration.applied(scores), start)
 
         best = attempt(min(_FIRST_STRENGTH * shares.sum(), _USUAL_STRENGTH), 1.0)
@@ -170,7 +174,8 @@ class Learner:
         design, view = self._whole
         design = design.scaled(tuned.dense)
         importance = tuned.strength * self._examples.shares
-        found = solve(design, self._examples.classes, importance, tuned.offsets, tuned.start)
+        start = Fit(tuned.start, tuned.offsets + design.scores(tuned.start))
+        found = solve(design, self._examples.classes, importance, start).coefficients
         weights = design.weights(found).astype(np.float64) * tuned.calibration.sharpness
         weights[view.kept :] *= tuned.dense
         weights[-1] += tuned.calibration.intercepts / view.dense[-1]

@@ -7,6 +7,7 @@ SciPy's L-BFGS-B, which must keep a history of the weights themselves, is slower
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,17 +61,18 @@ class Design:
         return scores
 
 
-def solve(
-    design: Design, classes: Classes, importance: Floats, offsets: Floats, start: Floats
-) -> Floats:
-    """The coefficients that minimise Σ importance × loss(offsets + scores) + |weights|² / 2.
+class Fit(NamedTuple):
+    """Coefficients, and the scores that they give their own documents, with any offsets."""
 
-    This is Polak and Ribière's conjugate gradient method, from the coefficients in `start`.
-    """
-    coefficients = start
-    scores = offsets + design.scores(start)
+    coefficients: Floats
+    scores: Floats
+
+
+def solve(design: Design, classes: Classes, importance: Floats, start: Fit) -> Fit:
+    """Minimise Σ importance × loss(scores) + |weights|² / 2, by Polak and Ribière's method."""
+    coefficients, scores = start
     direction = moves = earlier = np.zeros_like(scores)
-    tolerance = _WARM_TOLERANCE if start.any() else _COLD_TOLERANCE
+    tolerance = _WARM_TOLERANCE if coefficients.any() else _COLD_TOLERANCE
     size = np.inf
     descent = 0.0
     for _ in range(_MOST_STEPS):
@@ -91,7 +93,7 @@ def solve(
         descent += reach * promise
         if reach * promise < tolerance * descent:
             break
-    return coefficients
+    return Fit(coefficients, scores)
 
 
 def _reach(
