@@ -130,7 +130,7 @@ def shared_years(
     return report | {
         "steps": {name: np.diff(report["months"])[at - 1] for at, name in due.items() if at},
         "epsilon": max(recount.epsilon() for recount in recounts.values()),
-        "coordinator": (sizes[-1] - sizes[-1 - months // 4]) / max(months // 4, 1),
+        "coordinator": np.median(np.diff(sizes[months // 2 :])),
         "site": megabytes(club.folder / "a"),
     }
 

@@ -2,6 +2,7 @@
 
 import polars as pl
 import pytest
+import xlsxwriter
 from msgspec.structs import replace
 
 from benchmarks.association import Association
@@ -153,6 +154,18 @@ def test_join_points_out_a_policy_that_does_not_suit_the_file(club):
     assert '"replace"' in preview(site, table(900, 1)[10:], **terms).doubt
     POLICY.write(site / "policy.toml", replace(LAVISH, files="replace"))
     assert '"add"' in preview(site, table(900, 4), **terms).doubt
+
+
+def test_last_months_sheet_is_not_read_again(tmp_path):
+    months, file = Months(tmp_path), tmp_path / "year.xlsx"
+    with xlsxwriter.Workbook(file) as book:
+        for name in ("March", "April"):
+            rows = pl.DataFrame({"body": [f"fine {name}", f"dire {name}"], "stars": [5, 1]})
+            rows.write_excel(book, name)
+    months.join(months.a, file, prepare, options=ReadOptions(thresholds=[3], sheet="March"))
+    with pytest.raises(SottovoceError, match="--sheet"):
+        preview(months.a, file)
+    assert preview(months.a, file, options=ReadOptions(sheet="April")).counts.new == 4
 
 
 def test_a_site_remembers_its_federation_file_and_how_to_read(tmp_path):

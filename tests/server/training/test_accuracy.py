@@ -31,3 +31,15 @@ def test_an_encoder_lifts_a_small_private_run_far_above_its_words(data):
     pairs = list(zip(corpus.texts, corpus.labels, strict=True))
     run = simulate(pairs[:600], test=pairs[600:], owners=3, encoder="english", seed=0)
     assert run.result.test.accuracy >= 0.92
+
+
+@pytest.mark.parametrize("model", ["logistic", "svm"])
+def test_a_label_that_nobody_uses_costs_nothing(data, model):
+    train, test = (
+        pl.read_csv(data / f"domains/{part}.csv.gz", columns=["text", "label"])
+        for part in ("train", "test")
+    )
+    labels = ["negative", "positive", "unsure"]
+    run = simulate(train, test=test, owners=10, labels=labels, plan=Plan(model), seed=0)
+    assert run.result.test.accuracy >= 0.85
+    assert run.classifier.predict_proba(test["text"][:500])[:, 2].mean() < 0.01

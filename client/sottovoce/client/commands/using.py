@@ -54,7 +54,7 @@ def _chosen_model(arguments: Namespace) -> Classifier:
 
     classifier = Classifier.load(arguments.run, **_model_choice(arguments))
     kind = "shared model"
-    if classifier.personal is not None:
+    if classifier.personal is not None and classifier.personal.fitted:
         kind = "personal model, which has no noise and lies outside ε,"
     log.info("Using the %s of run %s", kind, classifier.model.run[:8])
     return classifier
@@ -224,7 +224,11 @@ def run_evaluate(arguments: Namespace) -> Outcome:
         word_list=word_list,
         options=options,
     )
-    title = "Model" if classifier.personal is None else "Personal model, outside ε"
+    title = (
+        "Personal model, outside ε"
+        if classifier.personal and classifier.personal.fitted
+        else "Model"
+    )
     comparisons = {"comparisons": to_builtins(found.comparisons)}
     return Outcome(
         {**to_builtins(found.quality), **comparisons, **_model_facts(classifier)},

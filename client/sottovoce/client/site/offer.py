@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -135,7 +135,9 @@ def offer_of(
     changes: list[str] = []
     if source is not None:
         corpus, options = _read(source, federation, options, routine.options, anew=anew)
-        routine = Routine(routine.federation, options)
+        routine = Routine(
+            routine.federation, replace(options, sheet=None)
+        )  # it may be named for its month
         origin, skipped = _origin_of(corpus, options), len(corpus.skipped)
         if site.origin.exists():
             changes += reading_changes(ORIGIN.read(site.origin), origin)
@@ -262,6 +264,8 @@ def _read(
     anew: bool,
 ) -> tuple[Corpus, ReadOptions]:
     """To accept a new format is not to give up the labels' meaning, so `usual` is tried first."""
+    if given is not None and given.sheet and given == ReadOptions(sheet=given.sheet):
+        given, usual = None, replace(usual, sheet=given.sheet)
     if given is None and usual != ReadOptions() and isinstance(source, str | os.PathLike):
         source = drained(source)
         try:

@@ -119,6 +119,10 @@ def _privacy_costs(before: Federation, after: Federation) -> list[str]:
     if new.unit != old.unit:
         need = "with" if new.unit == "author" else "without"
         lines.append(f"ε covers each {new.unit}, and owners join {need} --author-column.")
+        lines.append(
+            f"Every {new.unit} pays in full for each run that its site made by {old.unit}. By "
+            "default, six such runs leave a site nothing to give."
+        )
     return lines
 
 

@@ -44,6 +44,10 @@ CLIP_SIGNAL = 200_000.0  # the clip is the cube root of the signal over this
 LEAST_CLIP = 0.2
 MOST_CLIP = 0.45
 L1_PENALTY = 1.5  # in deviations of a step's noise
+# A class is unused if its count is within so many deviations of 0, and surely under this share.
+UNUSED_DEVIATIONS = 3.0
+UNUSED_SHARE = 0.03
+UNUSED_SCORE = -8.0
 # At a third of the scores and a quarter of the slope, the hinge takes logistic's settings.
 HINGE_SCORES = 1 / 3
 HINGE_SLOPES = 1 / 4

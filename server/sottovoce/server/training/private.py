@@ -3,7 +3,10 @@
 Every setting follows from public numbers or from totals that are already noised.
 """
 
+from dataclasses import dataclass, replace
+
 import numpy as np
+from numpy.typing import NDArray
 
 from sottovoce.common.features.spec import Spec
 from sottovoce.common.protocol.linear import Floats, as_outputs, output_count
@@ -30,12 +33,16 @@ _TINY = 1e-3  # keeps a scale above 0
 
 def train_private(ask: Ask, federation: Federation, start: WarmStart, counts: Total) -> Fit:
     statistics = class_statistics(ask, federation.spec, start, counts, exact=False)
-    view, bayes = _start(statistics, federation.spec)
-    weights = bayes + start.earlier_steps(view, bayes.shape[1])
     loss = loss_of(federation.plan)
+    hinge = loss == "squared_hinge"
+    every_count = statistics.counts
+    in_use = _InUse.of(counts, every_count, hinge=hinge)
+    statistics = in_use.statistics(statistics)
+    view, bayes = _start(statistics, federation.spec)
+    earlier = start.earlier_steps(view, output_count(len(every_count)))
+    weights = bayes + earlier @ np.linalg.pinv(in_use.spread)
     outputs = weights.shape[1]
     signal = statistics.signal
-    hinge = loss == "squared_hinge"
     to_scores = tuned.HINGE_SCORES if hinge else 1.0
     to_slopes = tuned.HINGE_SLOPES if hinge else 1.0
     # The less signal there is, the more a tight clip and short steps pay.
@@ -48,9 +55,10 @@ def train_private(ask: Ask, federation: Federation, start: WarmStart, counts: To
 
     velocity = np.zeros_like(weights)
     for left in range(tuned.STEPS, 0, -1):
-        ahead = ((weights + tuned.MOMENTUM * velocity) * to_scores).astype(np.float32).ravel()
+        ahead = in_use.weights((weights + tuned.MOMENTUM * velocity) * to_scores, view)
+        query = Query("gradient", "train", clip * in_use.stretch, ahead, loss)
         try:
-            total = ask(Query("gradient", "train", clip, ahead, loss), view, share=1 / left)
+            total = in_use.gradient(ask(query, view, share=1 / left))
         except BudgetSpent:
             break
         gradient = total.values.reshape(-1, outputs)
@@ -62,8 +70,54 @@ def train_private(ask: Ask, federation: Federation, start: WarmStart, counts: To
         if outputs > 1:  # most of a position's weights are then noise alone
             threshold = tuned.L1_PENALTY * start.penalty_factor * step * total.noise
             weights[: view.kept] -= np.clip(weights[: view.kept], -threshold, threshold)
-    start.keep_steps(view, weights - bayes)
-    return Fit(view, (weights * to_scores).astype(np.float32).ravel(), statistics.counts)
+    start.keep_steps(view, (weights - bayes) @ in_use.spread)
+    return Fit(view, in_use.weights(weights * to_scores, view), every_count)
+
+
+@dataclass(frozen=True)
+class _InUse:
+    """The classes that are trained. `spread` turns their outputs into those of all the classes.
+
+    A label that was added, and that nobody uses yet, would bring only noise to the other two.
+    """
+
+    used: NDArray[np.bool_]
+    spread: Floats
+
+    @classmethod
+    def of(cls, today: Total, counts: Floats, *, hinge: bool) -> "_InUse":
+        """`counts` has the earlier runs' too."""
+        doubt = tuned.UNUSED_DEVIATIONS * today.noise
+        used = (today.values > doubt) | (counts + doubt > tuned.UNUSED_SHARE * counts.sum())
+        if used.all() or used.sum() != 2:
+            return cls(np.ones_like(used), np.eye(output_count(len(counts))))
+        spread = np.zeros((1, len(counts)))
+        spread[0, used] = (-1, 1) if hinge else (-0.5, 0.5)
+        return cls(used, spread)
+
+    @property
+    def stretch(self) -> float:
+        """How much longer a gradient is for showing in both classes' outputs."""
+        return 1.0 if self.used.all() else 2**0.5
+
+    def statistics(self, whole: Statistics) -> Statistics:
+        if self.used.all():
+            return whole
+        sums = whole.sums[:, self.used]
+        return replace(whole, counts=whole.counts[self.used], sums=sums)
+
+    def weights(self, own: Floats, view: View) -> NDArray[np.float32]:
+        if self.used.all():
+            return own.astype(np.float32).ravel()
+        weights = own @ self.spread
+        weights[-1, ~self.used] = tuned.UNUSED_SCORE / view.dense[-1]
+        return weights.astype(np.float32).ravel()
+
+    def gradient(self, total: Total) -> Total:
+        if self.used.all():
+            return total
+        first, second = total.values.reshape(-1, len(self.used))[:, self.used].T
+        return Total((second - first) / 2, total.noise / self.stretch)
 
 
 def _start(statistics: Statistics, spec: Spec) -> tuple[View, Floats]:
