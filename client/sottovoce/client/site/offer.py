@@ -265,7 +265,8 @@ def _read(
 ) -> tuple[Corpus, ReadOptions]:
     """To accept a new format is not to give up the labels' meaning, so `usual` is tried first."""
     if given is not None and given.sheet and given == ReadOptions(sheet=given.sheet):
-        given, usual = None, replace(usual, sheet=given.sheet)
+        usual = replace(usual, sheet=given.sheet)
+        given = None
     if given is None and usual != ReadOptions() and isinstance(source, str | os.PathLike):
         source = drained(source)
         try:
