@@ -122,9 +122,14 @@ def scores_on_trial(*models: Personal) -> ModelScores | None:
         paired_differences(trial.truth, predicted, trial.alone, len(labels), copies=copies)[measure]
         for predicted in (trial.shared, trial.personal)
     )
-    if not any(one.trust for one in models):  # then they are one model, on any documents
+    if all(map(_is_alone, models)):  # then they are one model, on any documents
         gained = Estimate(0.0, (0.0, 0.0), gained.trials)
     return ModelScores(len(trial.truth), alone, shared, personal, shared_gain, gained)
+
+
+def _is_alone(personal: Personal) -> bool:
+    """Even with no trust, a model differs from that one if it was taught a class that it lacked."""
+    return not personal.trust and np.array_equal(personal.trial.personal, personal.trial.alone)
 
 
 def _owner_gain(name: str, personal: Personal) -> OwnerGain:
@@ -133,7 +138,7 @@ def _owner_gain(name: str, personal: Personal) -> OwnerGain:
     verdict: Verdict | Literal["alone", "too_few"] = verdict_of(found)
     if not personal.fitted:
         verdict = "too_few"
-    elif not personal.trust:
+    elif _is_alone(personal):
         verdict = "alone"
     documents = counted(len(personal.trial.truth), "held-out document")
     advice = _ADVICE[verdict].format(points=in_points(found), documents=documents)

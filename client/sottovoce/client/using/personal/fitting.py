@@ -101,9 +101,8 @@ def personalise(shared: Model, key: SharedKey, plan: Plan, documents: Documents)
     )
 
     own = _own_model(shared, learner.view, np.asarray(weights), _favour(taught, plan))
-    counts = (
-        np.bincount(taught.classes, taught.shares, taught.class_count) + 0.5
-    )  # no class is impossible
+    # No class is impossible.
+    counts = np.bincount(taught.classes, taught.shares, taught.class_count) + 0.5
     own = replace(own, counts=tuple(counts.tolist()))
     mixed = (1 - part) * alone.scores + part * refit.scores[: len(checked)]
     trial = _trial(shared, plan, examples, checked, alone.scores)
