@@ -32,7 +32,7 @@ def signatures(public):
     if inspect.isfunction(public):
         yield typing.get_type_hints(public)
     elif not is_record(public):
-        for name, method in inspect.getmembers(public, inspect.isroutine):
+        for name, method in inspect.getmembers(public, callable):
             ours = (getattr(method, "__module__", None) or "").startswith("sottovoce.")
             if ours and (name == "__init__" or not name.startswith("_")):
                 yield typing.get_type_hints(method)

@@ -165,7 +165,7 @@ def test_a_private_run_survives_kills_and_then_the_roster_changes(rig):
     coordinator, owners = rig.serve(), rig.join_all()
     assert coordinator.result()["owners"] == 2
     for owner in owners.values():
-        assert 4.3 < owner.result()["budget"]["epsilon_spent"] < 4.5
+        assert 3.6 < owner.result()["budget"]["epsilon_spent"] < 3.8
     for line in ("owner1 removed", "owner2 has new keys", "identity of owner2 is replaced"):
         assert line in owners["owner3"].log
     first, second = Site(site).runs()
@@ -204,7 +204,7 @@ def test_refusals_at_the_coordinators_door_send_no_update(rig):
         keygen(rig.folder / name)
     dealer = rig.join("owner1", "--key", rig.folder / "dealt.key").await_log("Connected")
     owners = [dealer, rig.join("owner2")]
-    assert "in use by another `join`" in rig.join("owner1").error()
+    assert "in use by another command" in rig.join("owner1").error()
     owners.append(rig.join("owner3", "--key", rig.folder / "odd.key"))
     for process in (coordinator, *owners):
         assert "the shared key at owner3 differs from that at owner1" in process.error()

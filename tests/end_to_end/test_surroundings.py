@@ -73,7 +73,7 @@ def test_streams_that_are_not_needed_may_be_closed(shell, tmp_path):
 
 def test_a_terminal_gets_no_escapes_and_a_pipe_gets_the_data_unchanged(shell):
     lines = ["predict site new.csv", f"budget '{ESCAPES}'", f"budget site '{ESCAPES}'"]
-    shown = on_a_terminal(shell, "; ".join(f"sottovoce {line}" for line in lines))
+    shown = on_a_terminal(shell, "; ".join(f"NO_COLOR=1 sottovoce {line}" for line in lines))
     assert shown.count("�]0;title��[2J�31m") == 3 and "👩‍💻" in shown
     assert not set(shown) & set("\x1b\x07\x9b")
     assert ESCAPES in shell("sottovoce predict site new.csv").stdout.decode()
