@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from sottovoce.auditor.run.checks.earlier_releases import fades
 from sottovoce.auditor.run.checks.owner_files import OwnerFiles
 from sottovoce.client.privacy.layout import INTAKE
 from sottovoce.client.site.offer import reading_changes
@@ -35,7 +36,11 @@ def adherence(files: OwnerFiles) -> Adherence:
             continue
         departures = list(_departures(files, one))
         is_next = made_at == number and not files.erased
-        if is_next and digest_of(accounts, files.documents) != one.documents:
+        if (
+            is_next
+            and digest_of(accounts, files.documents, former=not fades(files.opening))
+            != one.documents
+        ):
             source = f" for {one.origin.file}" if one.origin else ""
             departures.append(f"other documents or labels than those stated{source}")
         status = "departed" if departures else "unchecked" if files.erased else "kept"

@@ -114,7 +114,7 @@ def _score_rounds(
     for total in totals:
         request = total.request
         view = total.view
-        parts = snapshot.faded(request, view)
+        parts, _ = snapshot.faded(request, view)
         parts = parts.scaled(np.isin(candidates.owner_indices, total.owner_indices).astype(float))
         body = len(total.values) - parts.tail.shape[1]
         pieces = []
@@ -277,7 +277,7 @@ def _searches(
         assert total.view is not None
         # Nobody can say where a word lies without the key, so each is looked for, kept or not.
         whole = structs.replace(total.view, kept=candidates.vectors.matrix.shape[1], positions=None)
-        parts = snapshot.faded(total.request, whole)
+        parts, _ = snapshot.faded(total.request, whole)
         if parts.rows is None:
             continue
         # One number stands for a position's sums over all classes.

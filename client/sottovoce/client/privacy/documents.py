@@ -81,14 +81,17 @@ class Documents:
             raise SottovoceError(f"the documents must be read with the {federation.plan.unit} unit")
 
 
-def with_names(table: pl.DataFrame, key: SharedKey) -> pl.DataFrame:
-    """Add each `text`'s `name` and `former` name, unless they are there."""
+def with_names(table: pl.DataFrame, key: SharedKey, *, former: bool = True) -> pl.DataFrame:
+    """Add each `text`'s `name` and `former` name, unless they are there.
+
+    A site with no records under `former` names has no use for them, and repeats today's.
+    """
     if "name" in table:
         return table
-    return table.with_columns(
-        name=_digests(table["text"], key, NAMING_VERSION),
-        former=_digests(table["text"], key, _FORMER_VERSION),
-    )
+    names = pl.Series(_digests(table["text"], key, NAMING_VERSION))
+    if former:
+        return table.with_columns(name=names, former=_digests(table["text"], key, _FORMER_VERSION))
+    return table.with_columns(name=names, former=names)
 
 
 def _digests(texts: pl.Series, key: SharedKey, version: int) -> Digests:

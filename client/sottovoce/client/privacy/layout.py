@@ -95,7 +95,8 @@ class _File:
     name: str
 
     def __get__(self, folder: Any, _: type) -> Path:
-        return Path(folder.path, self.name)
+        path: Path = folder.path / self.name
+        return path
 
 
 @dataclass(frozen=True)
@@ -216,18 +217,19 @@ class Site:
         """Until a choice has been recorded, as in a simulation, it is the latest."""
         return CURRENT.read(self.current).run if self.current.exists() else self.latest_run()
 
-    def is_closed(self, name: str, ledger: Ledger) -> bool:
+    def is_closed(self, name: str, ledger: Ledger, opening: Opening | None = None) -> bool:
         """Whether a run answers nothing more, not even a request that it has answered before.
 
         This follows from public facts alone. So `forget`, which cuts the transcripts that held a
-        text, only ever cuts those of closed runs, and nobody can ask which they were.
+        text, only ever cuts those of closed runs, and nobody can ask which they were. The run's
+        `opening` saves reading it again.
         """
         run = self.run(name)
         if run.finished or run.ended.exists():
             return True
-        if not run.transcript.exists():
+        if opening is None and not run.transcript.exists():
             return False
-        opening = run.opening()
+        opening = opening or run.opening()
         return opening.is_superseded(ledger.runs) or opening.version < TRANSCRIPT.version
 
     def read_ledger(self) -> Ledger:

@@ -140,13 +140,14 @@ class Owner:
             raise Refusal(Code.MALFORMED)
         charged = ledger.runs.get(request.run, RunCharges())
         self.policy.check_request(request, rho, federation, self.masks.owner_index, charged)
-        began_under = POLICY.read(self.site.run(request.run).policy) if record else self.policy
-        if began_under.rho_total > self.policy.rho_total:  # which fixed what its documents spend
+        if (
+            record and record.policy.rho_total > self.policy.rho_total
+        ):  # which fixed what its documents spend
             raise Refusal(Code.TOTAL_BUDGET, _LOWERED)
         return rho
 
     def _record(self, run: str) -> RunRecord | None:
-        if self.site.is_closed(run, self.recorder.ledger):
+        if self.site.is_closed(run, self.recorder.ledger, self.recorder.opening(run)):
             raise Refusal(Code.CLOSED, _CLOSED)
         # The splits share a budget only while the key, the spec and the shares stay the same.
         record = self.recorder.open(run)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from sottovoce.client.keys.identity import Identity
 from sottovoce.client.privacy.layout import ERASURE, Site
 from sottovoce.client.privacy.ledger import Charge, RunCharges, read_ledger, write_ledger
+from sottovoce.client.privacy.policy import POLICY, Policy
 from sottovoce.client.privacy.transcript import (
     BrokenTranscript,
     Entry,
@@ -28,6 +29,7 @@ class RunRecord:
     """An index of one transcript, with requests and views by digest."""
 
     opening: Opening
+    policy: Policy  # as it stood when the run began
     last: Entry
     charges: list[Charge] = field(default_factory=list)
     heads: list[bytes] = field(default_factory=list)
@@ -78,6 +80,10 @@ class Recorder:
             self._charge(run, record.charged())
         return record
 
+    def opening(self, run: str) -> Opening | None:
+        """If the run's transcript has been read already."""
+        return self._runs[run].opening if run in self._runs else None
+
     def entry(self, record: RunRecord, place: _Place) -> Entry:
         return read_entry(self._site.run(record.opening.run).transcript, *place)
 
@@ -99,7 +105,7 @@ class Recorder:
     def _index(self, run: str) -> RunRecord:
         opening, first, entries = read_transcript(self._site.run(run).transcript)
         federation = opening.federation
-        record = RunRecord(opening, first)
+        record = RunRecord(opening, POLICY.read(self._site.run(run).policy), first)
         views: dict[bytes, View] = {}
         # A torn last frame was never sent. Worse damage shows against the ledger's head.
         with suppress(BrokenTranscript):

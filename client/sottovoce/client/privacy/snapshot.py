@@ -104,20 +104,17 @@ class Snapshot:
         # An exact sum protects no author, and should equal the pooled one.
         return clip_parts(unbounded, query.clip, importance, None if exact else part.authors)
 
-    def weights(self, request: Request, view: View | None) -> Floats:
-        """What each contribution is multiplied by. It is 1 in a document's first run."""
+    def faded(self, request: Request, view: View | None) -> tuple[Contributions, Floats]:
+        """The contributions times their weights, and those. A first run's are all 1."""
         length = request.query.length(self._classes, view)
-        return faded_weights(self.parts[request.query.split].spends, request.scale, length)
-
-    def faded(self, request: Request, view: View | None) -> Contributions:
-        parts = self.contributions(request.query, view, exact=request.exact)
-        return parts.scaled(self.weights(request, view))
+        weights = faded_weights(self.parts[request.query.split].spends, request.scale, length)
+        return self.contributions(request.query, view, exact=request.exact).scaled(weights), weights
 
     def sum(self, request: Request, view: View | None) -> NDArray[np.int64]:
         """The local sum on the request's grid, before noise."""
-        parts, counted = self.faded(request, view), self.weights(request, view) > 0
-        if not counted.all():  # even a row of zeros could change how the others' sum rounds
-            parts = parts.take(np.flatnonzero(counted))
+        parts, weights = self.faded(request, view)
+        if not weights.all():  # even a row of zeros could change how the others' sum rounds
+            parts = parts.take(np.flatnonzero(weights))
         return to_grid(parts.sum(), request.scale)
 
     def _rows(self, split: Split, view: View) -> Rows:

@@ -70,10 +70,12 @@ class Store:
             path, _Tables(_pieces(self.texts), _pieces(self.rows), embeddings, self.latest)
         )
 
-    def named(self, file: pl.DataFrame, key: SharedKey) -> pl.DataFrame:
+    def named(self, file: pl.DataFrame, key: SharedKey, *, former: bool = True) -> pl.DataFrame:
         """Each `text` with its id and names. Only a text that the store lacks is tokenised."""
         file = file.with_columns(id=keyed_digests(file["text"], key))
-        names = pl.concat([self.texts, with_names(self._lacking(file.select("id", "text")), key)])
+        names = pl.concat(
+            [self.texts, with_names(self._lacking(file.select("id", "text")), key, former=former)]
+        )
         return file.join(names.drop("text"), "id", maintain_order="left")
 
     def with_file(self, file: pl.DataFrame, given: int, *, renamed: bool = False) -> "Store":

@@ -143,7 +143,10 @@ def offer_of(
             changes += reading_changes(ORIGIN.read(site.origin), origin)
         file = documents_of(corpus, federation.labels, by_author=federation.plan.unit == "author")
         file.check(federation)
-        table = held.named(file.table.with_columns(label=corpus.labels), accounts.key)
+        former = site.forgotten.exists() or any(who and who.former for _, who in accounts.runs)
+        table = held.named(
+            file.table.with_columns(label=corpus.labels), accounts.key, former=former
+        )
         table = table.remove(read_forgotten(site).among(table, accounts.key))
         forgotten, doubt = len(file) - len(table), _doubt(held, table, policy.files)
         if renamed := "author" in table and _under_other_authors(accounts, held, table):

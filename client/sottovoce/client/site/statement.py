@@ -78,9 +78,12 @@ def state(offer: Offer, *, one_run: bool) -> tuple[Statement, str]:
     return statement, page
 
 
-def digest_of(accounts: Accounts, documents: Documents) -> bytes:
-    """Of those that take part: the same whatever the file's name, format and order of rows."""
+def digest_of(accounts: Accounts, documents: Documents, *, former: bool = False) -> bytes:
+    """Of those that take part: the same whatever the file's name, format and order of rows.
+
+    Release 0.2 stated them by their `former` names.
+    """
     documents = documents.take(np.flatnonzero(documents.spends))
-    table = accounts.names_of(documents).drop("name")
+    table = accounts.names_of(documents).drop("name" if former else "former")
     table = table.with_columns(documents.table["class"].cast(pl.UInt64))
     return digest(table.sort(pl.all()).to_numpy().tobytes())

@@ -134,7 +134,8 @@ def _judge(
         return ModelCheck("first" if old_model.is_blank else unmeasured, current.run), disputed
 
     # First today's labels: they must not set the standard if they contradict the earlier ones.
-    old, new = (Scored.of(accounts, store, one, table, labels) for one in (standing, run))
+    old = Scored.of(accounts, store, standing, table, labels)
+    new = Scored.of(accounts, store, run, table, labels, old)
     truth, kind, in_use = table["truth"].to_numpy(), table["kind"].to_numpy(), old.in_use()
     earlier, today = kind == "earlier", kind != "earlier"
     dispute = _dispute(in_use, truth, earlier, today)

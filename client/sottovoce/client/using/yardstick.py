@@ -79,11 +79,22 @@ class Scored:
 
     @classmethod
     def of(
-        cls, accounts: Accounts, store: Store, run: Run, table: pl.DataFrame, labels: list[str]
+        cls,
+        accounts: Accounts,
+        store: Store,
+        run: Run,
+        table: pl.DataFrame,
+        labels: list[str],
+        other: "Scored | None" = None,
     ) -> "Scored":
+        """An `other` run lends its vectors, if it has the same key and spec."""
         model, key = MODEL.read(run.model), SharedKey.read(run.key)
         table = store.with_texts(table, model.spec)
-        vectors, had = Documents(table).vectorise(key, model.spec), np.zeros(len(table), bool)
+        if other and (other.model.key, other.model.spec) == (model.key, model.spec):
+            vectors = other.vectors
+        else:
+            vectors = Documents(table).vectorise(key, model.spec)
+        had = np.zeros(len(table), bool)
         if who := accounts.participants(run):
             had |= who.had(table)
         if run.documents.exists():
