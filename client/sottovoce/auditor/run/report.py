@@ -111,7 +111,8 @@ def reasons_of(audit: RunResults) -> list[str]:
     found = ["The record passed its checks."] if audit.sound else []
     if audit.sound and audit.epsilon is not None:
         found.append(
-            f"An observer who knew every other document would reach {audit.worst_case_auc:.1%}."
+            "From this run's messages alone, an observer who knew every other document would "
+            f"reach {audit.worst_case_auc:.1%}."
         )
     if (best := audit.strongest.membership).verdict.conclusive:
         found.append(f"The best of those tried reached {with_span(best.measured)}.")
@@ -184,7 +185,7 @@ def facts_of(audit: RunResults) -> list[tuple[str, str]]:
     rows = sum(len(owner.sent.member) for owner in audit.owners)
     documents = "An unknown number" if audit.erased else f"{rows:,}"
     if audit.file:
-        documents += f" from {audit.file}"
+        documents += f"; the site's last file was {audit.file}"
     facts = [("When", when), ("Documents", documents), *_who_took_part(audit)]
     if not audit.erased:
         each = ", from each owner" if len(audit.owners) > 1 else ""

@@ -256,7 +256,7 @@ def describe_check(check: ModelCheck, run: str, site: str) -> str:
         ]
     for name, gap in (("Shared", check.shared), ("Personal", check.personal)):
         if gap is not None:
-            which = "that neither model learnt from" if gap.held_out else "(too few were held out)"
+            which = "held out from both" if gap.held_out else "(too few were held out)"
             lines.append(
                 f"{name:<12}{in_points(gap.difference)} points, new against old, on "
                 f"{counted(gap.documents, 'document')} {which}"
