@@ -106,9 +106,12 @@ class Snapshot:
 
     def faded(self, request: Request, view: View | None) -> tuple[Contributions, Floats]:
         """The contributions times their weights, and those. A first run's are all 1."""
-        length = request.query.length(self._classes, view)
-        weights = faded_weights(self.parts[request.query.split].spends, request.scale, length)
-        return self.contributions(request.query, view, exact=request.exact).scaled(weights), weights
+        parts = self.contributions(request.query, view, exact=request.exact)
+        spends = self.parts[request.query.split].spends
+        if (spends == 1).all():
+            return parts, spends
+        weights = faded_weights(spends, request.scale, request.query.length(self._classes, view))
+        return parts.scaled(weights), weights
 
     def sum(self, request: Request, view: View | None) -> NDArray[np.int64]:
         """The local sum on the request's grid, before noise."""
