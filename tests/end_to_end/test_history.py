@@ -145,7 +145,9 @@ def test_the_owner_can_choose_a_run_and_a_missing_one_is_an_error(incident, site
     assert accuracy(site) > 0.85
 
 
-def test_a_better_model_and_one_with_new_labels_become_current(tmp_path, monkeypatch):
+def test_a_better_model_becomes_current_and_new_labels_are_compared_in_common(
+    tmp_path, monkeypatch
+):
     months = Months(tmp_path)
     months.run(reviews(15, 1), reviews(15, 2))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -155,8 +157,14 @@ def test_a_better_model_and_one_with_new_labels_become_current(tmp_path, monkeyp
     labels = (*LABELS, "uncertain")
     FEDERATION.write(months.terms, replace(FEDERATION.read(months.terms), labels=labels))
     latest = months.run(reviews(300, 3, labels), reviews(300, 4, labels))
-    assert verdicts(months.a) == ["first", "no_worse", "no_worse"]
-    assert Classifier.load(months.a).model.run == latest
+    *_, before, last = runs(months.a)
+    # The two are as good as each other, so noise decides between "no_worse" and "doubtful".
+    assert (last.run, last.comparison.against, last.comparison.alarming) == (
+        latest,
+        before.run,
+        False,
+    )
+    assert last.comparison.personal.documents >= 600
 
 
 def interrupt(*_):

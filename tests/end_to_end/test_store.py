@@ -119,7 +119,7 @@ def test_a_backwards_first_model_does_not_block_good_ones(tmp_path, backwards):
     club.run(first | {backwards: reversed_labels(first[backwards])}, judging="a")
     for seed in (3, 4, 5):
         joined = club.run({"a": table(300, seed), "b": table(900, 2)}, judging="a")["a"]
-    assert not joined.held_back and accuracy(tmp_path / "a") > 0.8
+    assert not joined.comparison.alarming and accuracy(tmp_path / "a") > 0.8
 
 
 def test_a_class_that_an_owner_lacks_comes_from_the_shared_model(tmp_path):
