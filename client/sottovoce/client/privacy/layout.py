@@ -208,6 +208,10 @@ class Site:
         """Every run that has a folder, whether or not the ledger has it."""
         return [Run(path) for path in sorted(self.path.glob("runs/[!.]*")) if path.is_dir()]
 
+    def begun_in_order(self) -> list[Run]:
+        """Oldest first, and then any that began but never sent a reply."""
+        return [run for run in dict.fromkeys([*self.runs(), *self.begun()]) if run.path.is_dir()]
+
     def latest_run(self) -> str | None:
         """The last run that finished, or that is gone and so may have."""
         ended = [run.name for run in self.runs() if run.finished or not run.policy.exists()]

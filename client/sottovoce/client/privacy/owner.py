@@ -72,10 +72,7 @@ class Owner:
     def sanitise(self) -> None:
         """Do now what the first request of a new run would otherwise wait for."""
         documents = self._admitted().documents
-        name = digest(_stored(documents))
-        if self._snapshot is None or self._snapshot[0] != name:
-            self._snapshot = name, Snapshot.of(documents, self.key, self.federation, self._vectors)
-            self._vectors = None
+        self._sanitise(documents, digest(_stored(documents)))
 
     def answer(self, packed: bytes, packed_view: bytes = b"") -> bytes:
         """The reply to a packed request. Its view must come with it, unless it came before."""
@@ -140,9 +137,8 @@ class Owner:
             raise Refusal(Code.MALFORMED)
         charged = ledger.runs.get(request.run, RunCharges())
         self.policy.check_request(request, rho, federation, self.masks.owner_index, charged)
-        if (
-            record and record.policy.rho_total > self.policy.rho_total
-        ):  # which fixed what its documents spend
+        # The total under which the run began fixed what its documents spend.
+        if record and record.policy.rho_total > self.policy.rho_total:
             raise Refusal(Code.TOTAL_BUDGET, _LOWERED)
         return rho
 
@@ -181,9 +177,13 @@ class Owner:
             self._admission = known
         return known
 
+    def _sanitise(self, documents: Documents, name: bytes) -> None:
+        if self._snapshot is None or self._snapshot[0] != name:
+            self._snapshot = name, Snapshot.of(documents, self.key, self.federation, self._vectors)
+            self._vectors = None
+
     def _begin(self, name: str) -> RunRecord:
         """Pin a new run to today's keys and policy, and to what each document will spend."""
-        self.sanitise()
         site, admission, durable = self.site, self._admitted(), self.site.durable
         documents = _stored(admission.documents)
         opening = Opening(
@@ -194,6 +194,7 @@ class Owner:
             digest(documents),
             earlier_runs=len(self.recorder.ledger.runs),
         )
+        self._sanitise(admission.documents, opening.documents)
         with new_folder(site.run(name).path) as draft:
             run = Run(draft)
             write_file(run.documents, documents, private=True, durable=durable)

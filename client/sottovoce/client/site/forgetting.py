@@ -162,7 +162,7 @@ def _erase(accounts: Accounts, store: Store, wanted: Forgotten, found: Forgettin
     site, ledger = accounts.site, accounts.ledger
     erased: list[str] = []
     exact: list[str] = []
-    with step("Erasing", len(runs := _in_order(site)), delay=1):
+    with step("Erasing", len(runs := site.begun_in_order()), delay=1):
         for run in runs:
             holds = _took_part(wanted, accounts.participants(run))
             noiseless = run.name in ledger.runs and ledger.runs[run.name].exact
@@ -181,7 +181,7 @@ def _erase(accounts: Accounts, store: Store, wanted: Forgotten, found: Forgettin
 def _drop(accounts: Accounts, store: Store, before: date) -> Forgetting:
     site = accounts.site
     moment = before if isinstance(before, datetime) else datetime.combine(before, time())
-    old = [run for run in _in_order(site) if run.began() < moment.astimezone()]
+    old = [run for run in site.begun_in_order() if run.began() < moment.astimezone()]
     for run in old:
         _cut(accounts, run)
         run.documents.unlink(missing_ok=True)
@@ -195,7 +195,7 @@ def _drop(accounts: Accounts, store: Store, before: date) -> Forgetting:
             gone |= table.select("name", "author").to_struct().is_in(pairs)
         return gone
 
-    for run in _in_order(site):
+    for run in site.begun_in_order():
         stale = run in old or (run.documents.exists() and is_old(_rows(accounts, store, run)).any())
         if stale and run.name != site.current_run():
             _drop_measurements(run)
@@ -209,7 +209,7 @@ def _remove(
 ) -> tuple[int, list[Run]]:
     """Take rows out of every run, and then out of the store, so that no run names a lost text."""
     site, touched, used = accounts.site, [], [store.rows["id"].clear()]
-    for run in _in_order(site):
+    for run in site.begun_in_order():
         if run.documents.exists():
             rows = _rows(accounts, store, run)
             if (gone := is_gone(rows)).any():
@@ -272,11 +272,6 @@ def _add(path: Path, more: Forgotten) -> Forgotten:
         more = FORGOTTEN.read(path) | more
     FORGOTTEN.write(path, more)
     return more
-
-
-def _in_order(site: Site) -> list[Run]:
-    """Oldest first, and then any that began but never sent a reply."""
-    return [run for run in dict.fromkeys([*site.runs(), *site.begun()]) if run.path.is_dir()]
 
 
 def describe_forgetting(done: Forgetting) -> str:

@@ -57,7 +57,11 @@ def require_original(site: Site, *, moved: bool) -> None:
 def tidying(site: Site) -> Iterator[None]:
     """Hold a site for work that sends nothing. A copy will do, and stays a copy."""
     site.require()
-    with holding(site) if _is_original(site) else site.locked():
+    if _is_original(site):
+        with holding(site):
+            yield
+        return
+    with site.locked():
         _remove_drafts(site)
         upgrade(site)
         yield

@@ -136,7 +136,7 @@ def _retired(accounts: Accounts, store: Store, federation: Federation) -> pl.Dat
 def _files(site: Site) -> Iterator[tuple[Run | None, int, Federation, Documents]]:
     """Each run's documents, then any prepared for a stock node since, and when they were given."""
     moment, store = 0.0, Store.read(site.store)
-    for run in dict.fromkeys([*site.runs(), *site.begun()]):
+    for run in site.begun_in_order():
         with suppress(OSError, SottovoceError):  # what cannot be read is left as it is
             found = run.opening().federation, run.read_documents(store)
             moment = run.began().timestamp()

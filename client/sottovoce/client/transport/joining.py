@@ -67,10 +67,8 @@ def join(
         offer = offer_of(site, source, federation, options, anew=accept_reading is True)
         given_key = take_extras(site, offer.federation, key, word_list, encoder)
         _confirm(site, offer, fingerprint, accept_reading)
-        session, offered = (
-            Session.at(site, offer.federation, offer.keep(), given_key),
-            offer.preview,
-        )
+        session = Session.at(site, offer.federation, offer.keep(), given_key)
+        offered = offer.preview
         del offer  # and with it the store
 
         # From here until the run is over, the owner answers whatever its documents are.

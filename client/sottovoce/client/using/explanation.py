@@ -14,7 +14,7 @@ from sottovoce.client.using.choosing import owners_runs
 from sottovoce.client.using.classifier import Classifier
 from sottovoce.client.using.scorer import Scorer
 from sottovoce.common.errors import SottovoceError
-from sottovoce.common.protocol.linear import Floats, probabilities
+from sottovoce.common.protocol.linear import Floats, by_label, probabilities
 from sottovoce.common.records import Record
 from sottovoce.common.storage.files import StrPath
 
@@ -124,10 +124,10 @@ def _breakdown(classifier: Classifier, text: pl.Series) -> Breakdown:
     intercept = 0.0
     for part in classifier.parts:
         values, (length,) = part.values(matrix)
-        weights = _by_label(part.weights[values.indices])[:, best]
+        weights = by_label(part.weights[values.indices])[:, best]
         parts[matrix.indices] += values.data / length * weights
-        dense += (vectors.columns[0] - part.offset) * _by_label(part.columns)[:, best]
-        intercept += _by_label(part.intercept[None])[0, best]
+        dense += (vectors.columns[0] - part.offset) * by_label(part.columns)[:, best]
+        intercept += by_label(part.intercept[None])[0, best]
     found = vocabulary(text, classifier.key, spec)
 
     # Words of this text that share a position share its part, as they share its value.
@@ -137,14 +137,14 @@ def _breakdown(classifier: Classifier, text: pl.Series) -> Breakdown:
     claimed = np.bincount(found.positions.ravel(), claims.ravel(), spec.positions)
     weights = (parts[found.positions] * claims / claimed[found.positions]).sum(axis=1)
     for part in classifier.parts:
-        weights += counts * _by_label(_through_columns(found, part))[:, best]
+        weights += counts * by_label(_through_columns(found, part))[:, best]
     blocks = {b.name: float(dense[span].sum()) for b, span in spec.spans.items() if not b.positions}
-    favours = _by_label(np.zeros_like(scores) + classifier.favour)[0]
+    favours = by_label(np.zeros_like(scores) + classifier.favour)[0]
     order = np.argsort(-np.abs(weights), kind="stable")
     return Breakdown(
         prediction=classifier.model.labels[best],
         confidence=float(probabilities(scores)[0, best]),
-        score=float(_by_label(scores)[0, best]),
+        score=float(by_label(scores)[0, best]),
         words=list(map(Contribution, found.terms.gather(order), weights[order].tolist())),
         intercept=float(intercept),
         favour=float(favours[best] - favours.mean()),
@@ -193,16 +193,12 @@ def _weights_of(found: Vocabulary, classifier: Classifier) -> Floats:
             scale /= max(np.sqrt(squares).mean(), 1e-9)
         hashed = (part.weights[rows] * scale[..., None]).sum(axis=1)
         terms.append(hashed + _through_columns(found, part))
-    return _by_label(np.sum(terms, axis=0))
+    return by_label(np.sum(terms, axis=0))
 
 
 def _through_columns(found: Vocabulary, part: Scorer) -> Floats:
     """What each term adds to the scores through its block's dense columns."""
     return found.columns @ part.columns[: found.columns.shape[1]]
-
-
-def _by_label(values: Floats) -> Floats:
-    return np.hstack([-values, values]) if values.shape[1] == 1 else values
 
 
 def _sample(folder: Run, owners: int) -> tuple[pl.Series, int]:

@@ -16,7 +16,7 @@ from sottovoce.client.sanitiser import Vectors, keyed_digests
 from sottovoce.client.using.personal.model import PERSONAL, Personal
 from sottovoce.client.using.scorer import Scorer
 from sottovoce.common.labels import normalise_label
-from sottovoce.common.protocol.linear import Floats
+from sottovoce.common.protocol.linear import Floats, by_label
 from sottovoce.common.results.model import MODEL, Model
 
 Mask = NDArray[np.bool_]
@@ -139,4 +139,4 @@ class Scored:
 
     def _by_label(self, scores: Floats, model: Model) -> Floats:
         scores = scores + np.array(model.favour or 0.0)
-        return (np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores)[:, self.columns]
+        return by_label(scores)[:, self.columns]

@@ -26,6 +26,11 @@ def as_outputs(by_class: Floats) -> Floats:
     return np.diff(by_class) if by_class.shape[-1] == 2 else by_class
 
 
+def by_label(scores: Floats) -> Floats:
+    """A column for each class. With two, the one score counts against the first."""
+    return np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores
+
+
 def favour_for(counts: Floats) -> tuple[float, ...]:
     """What to add to log-odds to predict the class that is likeliest for its share."""
     # A class with at most one document is not rare but unknown, and must not be favoured.

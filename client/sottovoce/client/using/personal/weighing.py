@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sottovoce.client.using.personal.learner import calibrate
-from sottovoce.common.protocol.linear import Classes, Floats, as_outputs, log_losses
+from sottovoce.common.protocol.linear import Classes, Floats, as_outputs, by_label, log_losses
 from sottovoce.common.settings.plan import Plan
 
 # How much a private model favours the documents that it trained on, as shares of the most that
@@ -74,7 +74,7 @@ def mixture(alone: Floats, refit: Floats, classes: Classes, votes: Floats) -> fl
 
 def swapped_pair(scores: Floats, classes: Classes) -> tuple[int, int] | None:
     """Two classes that the scores rank the wrong way round, by Mann and Whitney's test."""
-    by_class = np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores
+    by_class = by_label(scores)
     members = {int(one): by_class[classes == one] for one in np.unique(classes)}
     pairs = list(combinations(members, 2))
     found = {}
