@@ -62,7 +62,8 @@ def test_an_owner_sees_only_its_own_words(run):
 
     first, second, _ = simulated_sites(run)
     assert "mine" in positive(run) and "mine" in positive(first)
-    assert "mine" not in positive(second) == positive(run, owner="owner-2")
+    # Naming the owner fits the personal model, which its site then uses too.
+    assert "mine" not in positive(run, owner="owner-2") == positive(second)
     with pytest.raises(SottovoceError, match="only 'owner-1'"):
         explain(run, owner="nobody")
     with pytest.raises(SottovoceError, match="holds no words"):
